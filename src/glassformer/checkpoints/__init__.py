@@ -1,0 +1,1 @@
+"""Folders to models and back."""

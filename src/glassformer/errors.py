@@ -1,0 +1,45 @@
+"""The exceptions that a user can cause. Each message names the cause and the way out."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class GlassformerError(Exception):
+    """A mistake in what was asked for. The command line prints it and exits with 2."""
+
+
+class ConfigError(GlassformerError, ValueError):
+    """A setting or an argument is unknown or impossible."""
+
+
+class InputError(GlassformerError, ValueError):
+    """A text or a file cannot be read or used."""
+
+
+class ModelError(GlassformerError):
+    """A model cannot be opened, or cannot do what was asked."""
+
+
+class OutputError(GlassformerError):
+    """A result cannot be written."""
+
+
+class TrainingError(GlassformerError):
+    """A run cannot start or go on."""
+
+
+class StepError(GlassformerError, KeyError):
+    """A name matches no step of the model."""
+
+    def __str__(self) -> str:
+        return str(self.args[0])  # KeyError would add quotes
+
+
+class GlassformerWarning(UserWarning):
+    """The work went on, but something was split, cut or left out."""
+
+
+def did_you_mean(name: str, known: Iterable[str]) -> str:
+    """A sentence that suggests the nearest known name, led by a space; empty if none is near."""
+    nearest = get_close_matches(name, list(known), n=1, cutoff=0.5)
+    return f" Did you mean '{nearest[0]}'?" if nearest else ""

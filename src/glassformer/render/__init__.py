@@ -1,0 +1,1 @@
+"""Views of a recording, all drawn from the step table."""

@@ -1,0 +1,1 @@
+"""Tokenizers, corpus readers and sentence splitting. No torch."""
