@@ -1,31 +1,37 @@
 """Pairs of texts, from whichever files they were saved in."""
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator
 from pathlib import Path
-from typing import NamedTuple
 
 from glassformer.errors import InputError
-from glassformer.text.lines import choose_encoding, read_lines
+from glassformer.text.decoding import decode, find_encoding
+from glassformer.text.formats import aligned, delimited, jsonl, tmx, workbook
+from glassformer.text.formats.pairs import Pair, Reader
+from glassformer.text.streams import InputFile
+
+__all__ = ["Corpus", "Pair", "open_corpus"]
 
 
-class Pair(NamedTuple):
-    source: str
-    target: str
-    line: int
-
-    @property
-    def has_empty_side(self) -> bool:
-        return not (self.source.strip() and self.target.strip())
-
-
-@dataclass(frozen=True)
 class Corpus:
-    read: Callable[[], Iterator[Pair]]
-    choices: list[str]
+    """Pairs that are read from their files anew on each pass, and how they were found."""
+
+    def __init__(self, read: Reader, choices: list[str]) -> None:
+        self._read = read
+        self.choices = choices
 
     def __iter__(self) -> Iterator[Pair]:
-        return self.read()
+        """Every row down to the last that holds text, without space around its two sides."""
+        blanks: list[range] = []  # held back as runs of lines, until text follows
+        for source, target, line in self._read():
+            source, target = source.strip(), target.strip()
+            if not (source or target):
+                start = blanks.pop().start if blanks and blanks[-1].stop == line else line
+                blanks.append(range(start, line + 1))
+                continue
+            if blanks:
+                yield from (Pair("", "", number) for run in blanks for number in run)
+                blanks.clear()
+            yield Pair(source, target, line)
 
 
 def open_corpus(
@@ -35,20 +41,36 @@ def open_corpus(
     columns: str | None = None,
     encoding: str | None = None,
 ) -> Corpus:
-    def read() -> Iterator[Pair]:
-        if target_path is None:
-            for number, line in enumerate(read_lines(path, encoding), 1):
-                source, target, *_ = [*line.split("\t"), ""]
-                yield Pair(source, target, number)
-        else:
-            both = zip(read_lines(path, encoding), read_lines(target_path, encoding), strict=False)
-            for number, (source, target) in enumerate(both, 1):
-                yield Pair(source, target, number)
+    """Open one file of pairs, or two aligned files. All is read once, so that faults show now."""
+    file = InputFile(path).rereadable()
+    choices: list[str] = []
+    if target_path is None:
+        read = _open_file(file, columns, encoding, choices)
+    else:
+        target = InputFile(target_path).rereadable()
+        read = aligned.open_files(file, target, columns, encoding, choices)
+    corpus = Corpus(read, choices)
+    if all(pair.has_empty_side for pair in corpus):
+        names = f"{path} and {target_path} hold" if target_path else f"{path} holds"
+        raise InputError(
+            f"{names} no pair with text on both sides ({'; '.join(choices)}). "
+            "Check the content, or choose other --columns."
+        )
+    return corpus
 
-    if target_path is not None:
-        counts = [sum(1 for _ in read_lines(p, encoding)) for p in (path, target_path)]
-        if counts[0] != counts[1]:
-            raise InputError(f"{path} has {counts[0]} lines and {target_path} has {counts[1]}.")
-    if not any(pair.source and pair.target for pair in read()):
-        raise InputError(f"{path} holds no pairs.")
-    return Corpus(read, [f"Encoding: {choose_encoding(path, encoding)}"])
+
+def _open_file(
+    file: InputFile, columns: str | None, named: str | None, choices: list[str]
+) -> Reader:
+    if workbook.recognises(file):
+        return workbook.open_file(file, columns, choices)
+    encoding = find_encoding(file, named)
+    texts = (text.removeprefix("\ufeff").lstrip() for text in decode(file, encoding.name))
+    start = next(filter(None, texts), "")
+    if not start:
+        raise InputError(f"{file} is empty. Name a file that holds pairs.")
+    if tmx.recognises(file, start):
+        return tmx.open_file(file, encoding, columns, choices)
+    if jsonl.recognises(file, start):
+        return jsonl.open_file(file, encoding, columns, choices)
+    return delimited.open_file(file, encoding, columns, choices)

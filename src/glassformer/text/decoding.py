@@ -4,10 +4,10 @@ import codecs
 import warnings
 from collections.abc import Iterable, Iterator
 from itertools import chain
-from pathlib import Path
+from typing import NamedTuple
 
 from glassformer.errors import ConfigError, GlassformerWarning, InputError
-from glassformer.text.streams import is_pipe, name_of, read_chunks
+from glassformer.text.streams import CHUNK_BYTES, InputFile
 
 _BYTE_ORDER_MARKS = {  # UTF-32's mark begins with UTF-16's, so it comes first
     codecs.BOM_UTF32_LE: "utf-32-le",
@@ -16,44 +16,183 @@ _BYTE_ORDER_MARKS = {  # UTF-32's mark begins with UTF-16's, so it comes first
     codecs.BOM_UTF16_BE: "utf-16-be",
     codecs.BOM_UTF8: "utf-8",
 }
+_OTHER_FORMATS = {
+    b"PK\x03\x04": "a zip archive or an office document. Unpack it, or save it as plain text",
+    b"\xd0\xcf\x11\xe0": "an old or password-protected Office file. Save it as .xlsx or plain text",
+    b"%PDF-": "a PDF. Save it as plain text",
+    b"PAR1\x15": "a Parquet file. Save it as JSON Lines or CSV",
+    b"BZh91AY": "a bzip2 archive. Unpack it first",
+    b"\xfd7zXZ": "an xz archive. Unpack it first",
+    b"\x28\xb5\x2f\xfd": "a zstd archive. Unpack it first",
+}
+_WESTERN = "cp1252"
+_CODE_PAGES = [
+    *(_WESTERN, "cp1250", "cp1251", "cp1253", "cp1254", "cp1255", "cp1256", "cp1257", "cp1258"),
+    *("cp874", "cp932", "cp949", "cp950", "gb18030"),
+]
+_NEAR_TIE = 0.98
+_GUESS = "a guess: if letters look wrong, give --encoding"
+_LOOKS_LIKE_UTF8 = "but it looks like UTF-8: if letters look wrong, leave out --encoding"
 
 
-def choose_encoding(path: Path, encoding: str | None = None) -> str:
-    """The encoding in which `path` is read. A pipe is left unread."""
-    if is_pipe(path):
-        return encoding or "utf-8"
-    head = next(read_chunks(path), b"")
+class Encoding(NamedTuple):
+    name: str
+    doubt: str = ""
+
+    @property
+    def guessed(self) -> bool:
+        return self.doubt == _GUESS
+
+    def __str__(self) -> str:
+        return f"{self.name} ({self.doubt})" if self.doubt else self.name
+
+
+def find_encoding(file: InputFile, named: str | None) -> Encoding:
+    """A byte-order mark, else the user's word, else UTF-8 if it fits, else a guess."""
+    evident = _evident_encoding(file, file.head(), checked_encoding(named))
+    if evident is None:
+        fits = _is_utf8(file.chunks())
+        return Encoding("utf-8") if fits else _guess_code_page(file, file.chunks())
+    sample = [] if evident.startswith("utf") else _non_ascii_lines(file.chunks())
+    return Encoding(evident, _LOOKS_LIKE_UTF8 if sample and _is_utf8(sample) else "")
+
+
+def read_text(file: InputFile, named: str | None) -> Iterator[str]:
+    """Yield the text in pieces as it arrives, with a warning if its encoding is in doubt."""
+    if file.is_pipe:
+        yield from _read_pipe(file, checked_encoding(named))
+    else:
+        yield from decode(file, _announced(file, find_encoding(file, named)))
+
+
+def decode(file: InputFile, encoding: str) -> Iterator[str]:
+    return _decode(file, file.chunks(), encoding)
+
+
+def checked_encoding(name: str | None) -> str | None:
+    if name is None:
+        return None
+    try:
+        "a".encode(name)  # unlike a look-up, this refuses codecs such as base64
+    except (LookupError, ValueError) as error:
+        raise ConfigError(
+            f"Unknown --encoding '{name}'. Give a name such as utf-8, utf-16, cp1252 or shift_jis."
+        ) from error
+    return codecs.lookup(name).name
+
+
+def _evident_encoding(file: InputFile, head: bytes, named: str | None) -> str | None:
     for mark, name in _BYTE_ORDER_MARKS.items():
         if head.startswith(mark):
             return name
-    if encoding:
-        return encoding
+    for mark, advice in _OTHER_FORMATS.items():
+        if head.startswith(mark):
+            raise InputError(f"{file} is not a text file but {advice}.")
+    if named and named not in ("utf-16", "utf-32"):
+        return named
+    if b"\0" in head:
+        import chardet
+
+        wide = (chardet.detect(head)["encoding"] or "").lower()
+        if wide.startswith(named or ("utf-16", "utf-32")):
+            return wide
+    if named:
+        return f"{named}-le"  # Windows' byte order
+    return "utf-8" if b"\0" in head else None  # decoding will refuse the NUL
+
+
+def _is_utf8(chunks: Iterable[bytes], final: bool = True) -> bool:
+    decoder = codecs.getincrementaldecoder("utf-8")()
     try:
-        for _ in decode(read_chunks(path), "utf-8", path):
-            pass
-    except InputError:
-        if b"\0" in head:
-            raise
-        return "cp1252"
-    return "utf-8"
+        for chunk in chunks:
+            decoder.decode(chunk)
+        decoder.decode(b"", final)
+    except UnicodeDecodeError:
+        return False
+    return True
 
 
-def read_text(path: Path | None, encoding: str | None = None) -> Iterator[str]:
-    chosen = choose_encoding(path, encoding) if path else encoding or "utf-8"
-    if not encoding and not chosen.startswith("utf"):
-        warnings.warn(f"{path} was read as {chosen}. See --encoding.", GlassformerWarning, 2)
-    yield from decode(read_chunks(path), chosen, path)
+def _guess_code_page(file: InputFile, chunks: Iterable[bytes]) -> Encoding:
+    import chardet
+
+    sample = _non_ascii_lines(chunks)
+    # UTF-8 with a few bad bytes stays UTF-8, to be refused there: a code page would garble it all.
+    if 4 * sum(_is_utf8([line]) for line in sample) > len(sample):
+        return Encoding("utf-8")
+    text = b"\n".join(sample).replace(b"\x1b", b"")  # colour codes do not make it binary
+    guesses = chardet.detect_all(text, ignore_threshold=True, include_encodings=_CODE_PAGES)
+    scores = {checked_encoding(guess["encoding"]): guess["confidence"] for guess in guesses}
+    best = max(scores, key=scores.__getitem__)
+    if best is None:
+        raise InputError(f"{file} is not a text file. Save it as plain text, or give --encoding.")
+    # A few accents fit several code pages about as well, and the Western one is the most used.
+    near_tie = _WESTERN in scores and scores[_WESTERN] >= _NEAR_TIE * scores[best]
+    return Encoding(_WESTERN if near_tie else best, _GUESS)
 
 
-def decode(chunks: Iterable[bytes], encoding: str, path: Path | None) -> Iterator[str]:
-    try:
-        decoder = codecs.getincrementaldecoder(encoding)()
-        for chunk in chain(chunks, [b""]):
+def _non_ascii_lines(chunks: Iterable[bytes]) -> list[bytes]:
+    """The first of the lines that tell one encoding from another."""
+    lines: list[bytes] = []
+    rest = b""
+    for chunk in chain(chunks, [b"\n"]):
+        *whole, rest = (rest + chunk).replace(b"\r", b"\n").split(b"\n")
+        if len(rest) > CHUNK_BYTES:  # a huge line is taken in parts, cut between words
+            part, _, rest = rest.rpartition(b" ") if b" " in rest else (rest, b"", b"")
+            whole.append(part)
+        lines += (line for line in whole if not line.isascii())
+        if sum(map(len, lines)) > CHUNK_BYTES:
+            break
+    return lines
+
+
+def _announced(file: InputFile, encoding: Encoding) -> str:
+    if encoding.doubt:
+        warnings.warn(f"Reading {file} as {encoding}.", GlassformerWarning, stacklevel=2)
+    return encoding.name
+
+
+def _read_pipe(file: InputFile, named: str | None) -> Iterator[str]:
+    """A pipe cannot be looked through, so its first bytes beyond ASCII decide."""
+    chunks = file.chunks()
+    head = b""
+    for chunk in chunks:
+        head += chunk
+        if not any(mark.startswith(head) for mark in _BYTE_ORDER_MARKS):
+            break
+    chunks = chain([head] if head else [], chunks)
+    if evident := _evident_encoding(file, head, named):
+        yield from _decode(file, chunks, evident)
+        return
+    line = 1
+    for chunk in chunks:
+        if not chunk.isascii():
+            fits = _is_utf8([chunk], final=False)
+            encoding = "utf-8" if fits else _announced(file, _guess_code_page(file, [chunk]))
+            yield from _decode(file, chain([chunk], chunks), encoding, line)
+            return
+        yield from _decode(file, [chunk], "utf-8", line)
+        line += chunk.count(b"\n")
+
+
+def _decode(
+    file: InputFile, chunks: Iterable[bytes], encoding: str, line: int = 1
+) -> Iterator[str]:
+    decoder = codecs.getincrementaldecoder(encoding)()
+    for chunk in chain(chunks, [b""]):
+        try:
             text = decoder.decode(chunk, final=not chunk)
-            if "\0" in text:
-                raise InputError(f"{name_of(path)} is not a text file.")
-            yield text
-    except LookupError as error:
-        raise ConfigError(f"Unknown --encoding '{encoding}'.") from error
-    except UnicodeError as error:
-        raise InputError(f"{name_of(path)} is not {encoding}. Give --encoding.") from error
+        except UnicodeError as error:
+            if isinstance(error, UnicodeDecodeError):
+                line += error.object[: error.start].decode(encoding, "replace").count("\n")
+            raise InputError(
+                f"Line {line} of {file} is not valid {encoding}. If the whole file has another "
+                "encoding, name it with --encoding; if not, mend that line."
+            ) from error
+        before, nul, _ = text.partition("\0")
+        line += before.count("\n")
+        if nul:
+            raise InputError(
+                f"{file} is not a text file: line {line} holds a NUL byte. Save it as plain text, "
+                "or give --encoding utf-16 if that is what it is."
+            )
+        yield text

@@ -2,35 +2,28 @@
 
 from array import array
 from bisect import bisect_left
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from hashlib import blake2b
 
-from glassformer.text.corpus import Pair
-
-_LINES_SHOWN = 5
+from glassformer.text.formats.pairs import Pair, Places
 
 
 class LeftOut:
     """How many pairs were left out for each reason, and where the first few are."""
 
     def __init__(self) -> None:
-        self._counts: Counter[str] = Counter()
-        self._lines: dict[str, list[int]] = {}
+        self._places: defaultdict[str, Places] = defaultdict(Places)
 
     def add(self, reason: str, line: int) -> None:
-        self._counts[reason] += 1
-        if self._counts[reason] <= _LINES_SHOWN:
-            self._lines.setdefault(reason, []).append(line)
+        self._places[reason].add(line)
 
     def summary(self) -> list[str]:
-        """One line for each reason, such as `Left out 2 pairs: empty (lines 4, 9)`."""
-        summary = []
-        for reason, count in self._counts.items():
-            plural = "s" if count > 1 else ""
-            lines = ", ".join(map(str, self._lines[reason])) + ", ..." * (count > _LINES_SHOWN)
-            summary.append(f"Left out {count:,} pair{plural}: {reason} (line{plural} {lines})")
-        return summary
+        """One line for each reason, such as `Left out as empty: 2 pairs (lines 4, 9)`."""
+        return [
+            f"Left out as {reason}: {places.describe('pair')}"
+            for reason, places in self._places.items()
+        ]
 
 
 def usable_pairs(
@@ -51,8 +44,8 @@ def usable_pairs(
 
 
 def _fingerprint(pair: Pair) -> int:
-    """64 bits. Two of 4.5 million pairs share one in about one corpus in a million."""
-    text = f"{pair.source.strip()}\0{pair.target.strip()}".encode(errors="surrogatepass")
+    """64 bits. Among 4.5 million pairs, the odds of any clash are under one in a million."""
+    text = f"{pair.source}\0{pair.target}".encode(errors="surrogatepass")
     return int.from_bytes(blake2b(text, digest_size=8).digest())
 
 

@@ -6,10 +6,8 @@ from itertools import chain
 from pathlib import Path
 
 from glassformer.errors import InputError
-from glassformer.text.decoding import choose_encoding, read_text
-from glassformer.text.streams import name_of
-
-__all__ = ["choose_encoding", "read_blocks", "read_lines"]
+from glassformer.text.decoding import checked_encoding, find_encoding, read_text
+from glassformer.text.streams import InputFile
 
 MAX_LINE_CHARACTERS = 10_000_000
 BLOCK_CHARACTERS = 1 << 16
@@ -20,13 +18,14 @@ _WINDOWS_ENDING = re.compile(r"\r\r?\n")  # a CRLF written in Windows' text mode
 
 def read_lines(path: Path | None, encoding: str | None = None) -> Iterator[str]:
     """Yield each line without its ending, as soon as it is whole. None is standard input."""
-    return split_lines(read_text(path, encoding), path)
+    file = InputFile(path)
+    return split_lines(file, read_text(file, encoding))
 
 
 def read_blocks(path: Path, encoding: str | None = None) -> Iterator[str]:
     """Yield the whole text with LF endings, in blocks that end with a line where possible."""
     rest = ""
-    for text in _with_lf_endings(read_text(path, encoding)):
+    for text in _with_lf_endings(read_text(InputFile(path), encoding)):
         rest += text
         while len(rest) > BLOCK_CHARACTERS:
             line_end, word_end = (rest.rfind(mark, 0, BLOCK_CHARACTERS) for mark in "\n ")
@@ -37,15 +36,23 @@ def read_blocks(path: Path, encoding: str | None = None) -> Iterator[str]:
         yield rest
 
 
-def split_lines(texts: Iterable[str], path: Path | None) -> Iterator[str]:
-    """The lines of a text that comes in pieces. `path` is for messages."""
+def choose_encoding(path: Path, encoding: str | None = None) -> str:
+    """The encoding in which `path` is read. A pipe is left unread, and taken for UTF-8."""
+    file = InputFile(path)
+    if file.is_pipe:
+        return checked_encoding(encoding) or "utf-8"
+    return find_encoding(file, encoding).name
+
+
+def split_lines(file: InputFile, texts: Iterable[str]) -> Iterator[str]:
+    """The lines of a file whose text comes in pieces."""
     rest, count = "", 0
     for text in _with_lf_endings(texts):
         lines = text.split("\n")
         lines[0] = rest + lines[0]
         if len(lines[0]) > MAX_LINE_CHARACTERS:
             raise InputError(
-                f"Line {count + 1:,} of {name_of(path)} is longer than {MAX_LINE_CHARACTERS:,} "
+                f"Line {count + 1} of {file} is longer than {MAX_LINE_CHARACTERS:,} "
                 "characters. Break it into shorter lines."
             )
         rest = lines.pop()

@@ -2,10 +2,13 @@
 
 import gzip
 import io
+import shutil
 import sys
+import tempfile
+import weakref
 import zlib
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from pathlib import Path
 from typing import cast
 
@@ -13,46 +16,99 @@ from glassformer.errors import InputError
 
 CHUNK_BYTES = 1 << 16
 MAX_EXPANSION = 100  # text packs to about a third, and a workbook to about a tenth
-FREE_EXPANSION_BYTES = 256 << 20  # below this size, any ratio is accepted
+FREE_GZIP_BYTES = 256 << 20  # up to this size, any ratio is accepted
 
 _GZIP_MARK = b"\x1f\x8b"
 
 
-def name_of(path: Path | None) -> str:
-    return "standard input" if path is None else str(path)
+class InputFile:
+    """Something to read, and its name in messages. A `path` of None is standard input."""
 
+    def __init__(self, path: Path | None) -> None:
+        self.path = path
+        self._name = "standard input" if path is None else str(path)
 
-def is_pipe(path: Path) -> bool:
-    """Whether `path` can be read only once."""
-    with reading(path):
-        return path.exists() and not path.is_file() and not path.is_dir()
+    def __str__(self) -> str:
+        return self._name
 
+    @property
+    def suffix(self) -> str:
+        """The extension in lower case, under any `.gz`."""
+        return Path(self._name.lower().removesuffix(".gz")).suffix
 
-@contextmanager
-def reading(path: Path | None) -> Iterator[None]:
-    """Report a failure of the file system, or a damaged archive, as the user's error."""
-    try:
-        yield
-    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
-        raise InputError(
-            f"Cannot unpack {name_of(path)}: it is damaged or cut short ({error}). "
-            "Copy or download it again."
-        ) from error
-    except FileNotFoundError as error:
-        raise InputError(f"Cannot read {path}: there is no such file. Check the path.") from error
-    except IsADirectoryError as error:
-        raise InputError(f"Cannot read {path}: it is a folder. Name a file.") from error
-    except OSError as error:
-        raise InputError(f"Cannot read {name_of(path)}: {error.strerror or error}.") from error
+    @property
+    def is_pipe(self) -> bool:
+        """Whether it can be read only once."""
+        with self._reading():
+            path = self.path
+            return path is None or (path.exists() and not path.is_file() and not path.is_dir())
 
+    def rereadable(self) -> "InputFile":
+        """Itself, or for a pipe a temporary copy that lasts as long as the result."""
+        if not self.is_pipe:
+            return self
+        copy = InputFile(self.path)
+        with self._reading():
+            folder = tempfile.mkdtemp(prefix="glassformer-")
+            weakref.finalize(copy, shutil.rmtree, folder, ignore_errors=True)
+            copy.path = Path(folder, "copy")
+            with copy.path.open("wb") as file:
+                file.writelines(self.chunks())
+        return copy
 
-def check_expansion(path: Path | None, packed: int, unpacked: int) -> None:
-    if unpacked > max(FREE_EXPANSION_BYTES, MAX_EXPANSION * packed):
-        raise InputError(
-            f"Cannot read {name_of(path)}: it unpacks to more than {FREE_EXPANSION_BYTES >> 20} MB "
-            f"and {MAX_EXPANSION} times its size, which real text does not. "
-            "If you trust it, unpack it or save it as CSV first."
-        )
+    def head(self) -> bytes:
+        """The first bytes of a file that can be read again."""
+        return next(self.chunks(), b"")
+
+    def chunks(self) -> Iterator[bytes]:
+        """Yield bytes as soon as they arrive."""
+        with self._reading(), self._open() as stream:
+            first = stream.peek(len(_GZIP_MARK))
+            if first.startswith(_GZIP_MARK):
+                yield from self._unpacked(_Counted(stream))
+            elif first:  # a terminal reports its end only once
+                yield from iter(lambda: stream.read1(CHUNK_BYTES), b"")
+
+    def _open(self) -> io.BufferedReader:
+        if self.path is not None:
+            return self.path.open("rb")
+        if sys.stdin is None:
+            raise InputError("Cannot read standard input: it is closed. Name a file.")
+        try:
+            # A buffer of our own: a thread that waits on Python's would block the exit.
+            return open(sys.stdin.fileno(), "rb", closefd=False)
+        except io.UnsupportedOperation:  # a stand-in, as in a notebook or a test
+            content = getattr(sys.stdin, "buffer", sys.stdin).read()
+            return io.BufferedReader(
+                io.BytesIO(content.encode() if isinstance(content, str) else content)
+            )
+
+    def _unpacked(self, packed: "_Counted") -> Iterator[bytes]:
+        size = 0
+        with gzip.GzipFile(fileobj=cast(io.BytesIO, packed), mode="rb") as archive:
+            while chunk := archive.read(CHUNK_BYTES):
+                size += len(chunk)
+                if size > max(FREE_GZIP_BYTES, MAX_EXPANSION * packed.count):
+                    raise InputError(
+                        f"{self} unpacks to more than {FREE_GZIP_BYTES >> 20} MB and "
+                        f"{MAX_EXPANSION} times its size. If you trust it, unpack it first."
+                    )
+                yield chunk
+
+    @contextmanager
+    def _reading(self) -> Iterator[None]:
+        try:
+            yield
+        except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+            raise InputError(
+                f"Cannot unpack {self}: it is damaged or cut short. Copy or download it again."
+            ) from error
+        except FileNotFoundError as error:
+            raise InputError(f"Cannot read {self}: no such file. Check the path.") from error
+        except IsADirectoryError as error:
+            raise InputError(f"Cannot read {self}: it is a folder. Name a file.") from error
+        except OSError as error:
+            raise InputError(f"Cannot read {self}: {error.strerror or error}.") from error
 
 
 class _Counted:
@@ -66,27 +122,3 @@ class _Counted:
         data = self._stream.read(size)
         self.count += len(data)
         return data
-
-
-def read_chunks(path: Path | None) -> Iterator[bytes]:
-    """Yield bytes as soon as they arrive. None is standard input."""
-    with reading(path), ExitStack() as stack:
-        stream = _standard_input() if path is None else stack.enter_context(path.open("rb"))
-        if not stream.peek(2).startswith(_GZIP_MARK):
-            yield from iter(lambda: stream.read1(CHUNK_BYTES), b"")
-            return
-        packed, unpacked = _Counted(stream), 0
-        archive = stack.enter_context(gzip.GzipFile(fileobj=cast(io.BytesIO, packed), mode="rb"))
-        while chunk := archive.read(CHUNK_BYTES):
-            unpacked += len(chunk)
-            check_expansion(path, packed.count, unpacked)
-            yield chunk
-
-
-def _standard_input() -> io.BufferedReader:
-    if sys.stdin is None:
-        raise InputError("Cannot read standard input: it is closed. Name a file.")
-    stream = sys.stdin.buffer
-    if isinstance(stream, io.BufferedReader):
-        return stream
-    return io.BufferedReader(io.BytesIO(stream.read()))  # a stand-in that cannot peek

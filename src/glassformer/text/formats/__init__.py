@@ -1,0 +1,5 @@
+"""One file for each format of corpus, and the rules that they share.
+
+A format's `open_file` reads the whole file once, so that any fault is refused before work starts.
+It appends what it chose to `choices`, and returns a function that reads the pairs.
+"""

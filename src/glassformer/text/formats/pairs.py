@@ -1,0 +1,38 @@
+"""What every format gives: pairs, and the lines on which things were found."""
+
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+_LINES_SHOWN = 5
+
+
+class Pair(NamedTuple):
+    source: str
+    target: str
+    line: int  # where it starts in its file, counted from 1
+
+    @property
+    def has_empty_side(self) -> bool:
+        return not (self.source.strip() and self.target.strip())
+
+
+Reader = Callable[[], Iterator[Pair]]
+
+
+class Places:
+    """How often something was found, and on which lines at first."""
+
+    def __init__(self) -> None:
+        self.count = 0
+        self._first: list[int] = []
+
+    def add(self, line: int) -> None:
+        self.count += 1
+        if self.count <= _LINES_SHOWN:
+            self._first.append(line)
+
+    def describe(self, noun: str) -> str:
+        """Such as `2 rows (lines 4, 9)`."""
+        plural = "s" * (self.count != 1)
+        lines = ", ".join(map(str, self._first)) + ", ..." * (self.count > _LINES_SHOWN)
+        return f"{self.count:,} {noun}{plural} (line{plural} {lines})"
