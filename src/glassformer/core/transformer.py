@@ -1,0 +1,90 @@
+"""The Transformer: an encoder, a decoder or both, from ids to logits."""
+
+from torch import Tensor, nn
+
+from glassformer.core.cache import Cache
+from glassformer.core.config import Config
+from glassformer.core.embedding import Embedder, OutputHead
+from glassformer.core.layers import Stack
+from glassformer.core.tap import NO_TAP, Tap
+from glassformer.errors import InputError
+
+
+class Transformer(nn.Module):
+    """Call it as `model(source_ids, target_ids)`, or as `model(ids)` if it has one stack."""
+
+    def __init__(self, config: Config) -> None:
+        super().__init__()
+        self.config = config
+        tokens = source_tokens = nn.Embedding(config.vocab_size, config.d_model)
+        if config.source_vocab_size:
+            source_tokens = nn.Embedding(config.source_vocab_size, config.d_model)
+        if config.encoder_layers:
+            self.encoder_embedder = Embedder(config, source_tokens)
+            self.encoder = Stack(config, causal=False)
+        if config.decoder_layers:
+            self.decoder_embedder = Embedder(config, tokens, config.zero_start_id)
+            self.decoder = Stack(config, causal=True)
+        self.output_head = OutputHead(config)
+        self.apply(self._initialise)
+        if config.tie_output:
+            self.output_head.w_out.weight = tokens.weight
+
+    def _initialise(self, module: nn.Module) -> None:
+        if isinstance(module, nn.Embedding):  # so that E · √d_model has unit variance
+            nn.init.normal_(module.weight, std=self.config.d_model**-0.5)
+        elif isinstance(module, nn.Linear):
+            # Updates start smaller than the stream they join, which post-norm needs to learn fast.
+            nn.init.normal_(module.weight, std=(3 * module.in_features) ** -0.5)
+            if module.bias is not None:
+                nn.init.zeros_(module.bias)
+
+    def forward(
+        self,
+        ids: Tensor,  # (B, S)
+        target_ids: Tensor | None = None,  # (B, T): the decoder's input, so shifted right
+        *,
+        mask: Tensor | None = None,  # (B, S): true for tokens, false for padding
+        target_mask: Tensor | None = None,  # (B, T)
+        tap: Tap = NO_TAP,
+    ) -> Tensor:  # (B, T, V)
+        logits: Tensor = self.output_head(self.states(ids, target_ids, mask, target_mask, tap), tap)
+        return logits
+
+    def states(
+        self,
+        ids: Tensor,
+        target_ids: Tensor | None = None,
+        mask: Tensor | None = None,
+        target_mask: Tensor | None = None,
+        tap: Tap = NO_TAP,
+    ) -> Tensor:
+        """The last stack's output, for callers that apply the output head to a few rows only."""
+        if self.config.is_encoder_decoder != (target_ids is not None):
+            raise InputError("An encoder–decoder takes ids and target_ids; one stack, ids alone.")
+        mask, target_mask = (m if m is None else m.bool() for m in (mask, target_mask))
+        if not self.config.encoder_layers:
+            return self.decode(ids, mask, tap=tap)
+        memory = self.encode(ids, mask, tap)
+        if target_ids is None:
+            return memory
+        return self.decode(target_ids, target_mask, memory, mask, tap=tap)
+
+    def encode(self, ids: Tensor, real: Tensor | None = None, tap: Tap = NO_TAP) -> Tensor:
+        tap = tap.scope("encoder")
+        memory: Tensor = self.encoder(self.encoder_embedder(ids, real, 0, tap), real, tap=tap)
+        return memory  # (B, S, D)
+
+    def decode(
+        self,
+        ids: Tensor,  # with a cache, only the tokens that it has not seen
+        real: Tensor | None = None,
+        memory: Tensor | None = None,
+        memory_real: Tensor | None = None,
+        cache: Cache | None = None,
+        tap: Tap = NO_TAP,
+    ) -> Tensor:
+        tap = tap.scope("decoder")
+        x = self.decoder_embedder(ids, real, cache.length if cache else 0, tap)
+        states: Tensor = self.decoder(x, real, memory, memory_real, cache, tap)
+        return states  # (B, T, D)

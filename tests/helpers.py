@@ -1,0 +1,90 @@
+"""Small random models, and ways to run the command line."""
+
+import random
+import subprocess
+import sys
+
+import torch
+
+from glassformer.checkpoints.checkpoint import Checkpoint, Decoding
+from glassformer.core.config import Config
+from glassformer.core.transformer import Transformer
+from glassformer.text.tokenizer import END_ID, START_ID
+from glassformer.text.vocabulary import CharacterTokenizer
+
+KINDS = ("encoder-decoder", "encoder", "decoder")
+COMMAND = (sys.executable, "-m", "glassformer")
+
+
+def random_config(seed, kind=None, **fixed):
+    """Every axis of the config is drawn, unless it is fixed."""
+    rng = random.Random(seed)
+    kind = kind or rng.choice(KINDS)
+
+    def flip():
+        return rng.random() < 0.5
+
+    drawn = {
+        "vocab_size": rng.randint(6, 14),
+        "source_vocab_size": rng.randint(6, 14) if kind == "encoder-decoder" and flip() else None,
+        "encoder_layers": 0 if kind == "decoder" else rng.randint(1, 2),
+        "decoder_layers": 0 if kind == "encoder" else rng.randint(1, 3),
+        "d_model": rng.choice([3, 5, 8, 12]),
+        "d_ff": rng.randint(2, 16),
+        "heads": rng.randint(1, 4),
+        "d_head": rng.randint(1, 5),
+        "max_length": 64,
+        "scale_embeddings": flip(),
+        "positions": rng.choice(["sinusoidal", "sinusoidal_halves", "learned", "relative"]),
+        "relative_buckets": 8,
+        "relative_max_distance": 12,
+        "segments": rng.choice([0, 0, 2]),
+        "embedding_norm": flip(),
+        "zero_start_id": rng.choice([None, START_ID]),
+        "norm": rng.choice(["layer", "rms"]),
+        "norm_placement": rng.choice(["post", "pre"]),
+        "final_norm": rng.choice([None, True, False]),
+        "scale_scores": flip(),
+        "attention_bias": flip(),
+        "activation": rng.choice(["relu", "gelu", "gelu_tanh", "swish"]),
+        "gated": flip(),
+        "feed_forward_bias": flip(),
+        "output_transform": flip(),
+        "scale_output": flip(),
+        "tie_output": flip(),
+        "output_bias": flip(),
+    }
+    return Config(**drawn | fixed)
+
+
+def random_transformer(config, seed=0):
+    """Biases and gains are random too: zeros and ones would hide mistakes."""
+    torch.manual_seed(seed)
+    transformer = Transformer(config).eval()
+    with torch.no_grad():
+        for parameter in transformer.parameters():
+            parameter.add_(0.2 * torch.randn_like(parameter))
+    return transformer
+
+
+def random_checkpoint(kind="encoder-decoder", alphabet="abcdefgh .", seed=0, **sizes):
+    """An untrained character model of the paper's architecture."""
+    translates = kind == "encoder-decoder"
+    tokenizer = CharacterTokenizer(list(dict.fromkeys(alphabet)), sentences=translates)
+    layers = {"encoder_layers": 2 * (kind != "decoder"), "decoder_layers": 2 * (kind != "encoder")}
+    small = {"d_model": 8, "d_ff": 12, "heads": 2, "max_length": 64}
+    config = Config(vocab_size=len(tokenizer), **layers | small | sizes)
+    decoding = Decoding(start_id=START_ID, end_id=END_ID, banned_ids=(0, START_ID))
+    return Checkpoint(
+        transformer=random_transformer(config, seed),
+        source_tokenizer=tokenizer,
+        target_tokenizer=tokenizer,
+        decoding=decoding if translates else Decoding(banned_ids=(0, START_ID, END_ID)),
+    )
+
+
+def run_process(*arguments, **options):
+    """The command in a process of its own. The `cli` fixture is much quicker."""
+    return subprocess.run(
+        [*COMMAND, *map(str, arguments)], capture_output=True, timeout=300, **options
+    )
