@@ -1,0 +1,129 @@
+"""Our model folder: model.json, model.safetensors and the tokenizer's file."""
+
+import json
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import torch
+
+from glassformer.checkpoints.checkpoint import Checkpoint, Decoding
+from glassformer.checkpoints.tensors import read_tensors, write_tensors
+from glassformer.checkpoints.weights import assemble
+from glassformer.core.config import Config
+from glassformer.errors import ModelError
+from glassformer.files import write_bytes, writing_to
+from glassformer.text.subword import SubwordTokenizer
+from glassformer.text.tokenizer import Tokenizer
+from glassformer.text.vocabulary import CharacterTokenizer, WordTokenizer
+
+FORMAT_VERSION = 1
+DESCRIPTION, WEIGHTS = "model.json", "model.safetensors"
+
+_TOKENIZERS: dict[str, type[Tokenizer]] = {
+    tokenizer.kind: tokenizer for tokenizer in (SubwordTokenizer, WordTokenizer, CharacterTokenizer)
+}
+
+
+@dataclass(kw_only=True)
+class _Description:
+    format_version: int
+    config: Config
+    decoding: Decoding
+    tokenizers: dict[str, str]  # the stem of each file, and its kind
+    prefix: str
+    prose: bool
+
+
+def is_model_folder(folder: Path) -> bool:
+    return (folder / DESCRIPTION).is_file()
+
+
+def save_folder(checkpoint: Checkpoint, folder: Path, dtype: torch.dtype = torch.float32) -> None:
+    """At any moment the folder is a whole model, old or new, or plainly no model."""
+    tokenizers = {"tokenizer": checkpoint.target_tokenizer}
+    if checkpoint.source_tokenizer is not checkpoint.target_tokenizer:
+        tokenizers["source_tokenizer"] = checkpoint.source_tokenizer
+    description = _Description(
+        format_version=FORMAT_VERSION,
+        config=checkpoint.config,
+        decoding=checkpoint.decoding,
+        tokenizers={stem: tokenizer.kind for stem, tokenizer in tokenizers.items()},
+        prefix=checkpoint.prefix,
+        prose=checkpoint.prose,
+    )
+    files = {stem + one.suffix: one.to_bytes() for stem, one in tokenizers.items()}
+    files[DESCRIPTION] = msgspec.json.format(msgspec.json.encode(description)) + b"\n"
+    weights = {name: p.to(dtype) for name, p in checkpoint.transformer.named_parameters()}
+    with writing_to(folder):
+        folder.mkdir(parents=True, exist_ok=True)
+        if all(_holds(folder / name, content) for name, content in files.items()):
+            write_tensors(folder / WEIGHTS, weights)
+            return
+        # Write everything aside first, so that a full disk leaves an older model whole.
+        staged = {name: folder / f".{name}.partial-staged" for name in (WEIGHTS, *files)}
+        try:
+            write_tensors(staged[WEIGHTS], weights)
+            for name, content in files.items():
+                write_bytes(staged[name], content)
+            (folder / DESCRIPTION).unlink(missing_ok=True)
+            for name, path in staged.items():  # the description comes last
+                path.replace(folder / name)
+        finally:
+            for path in staged.values():
+                path.unlink(missing_ok=True)
+
+
+def _holds(path: Path, content: bytes) -> bool:
+    return path.is_file() and path.read_bytes() == content
+
+
+def load_folder(folder: Path) -> Checkpoint:
+    path = folder / DESCRIPTION
+    try:
+        stored = json.loads(path.read_bytes())
+        check_version(stored, FORMAT_VERSION, path)
+        description = msgspec.convert(stored, _Description)
+    except (OSError, ValueError) as error:
+        raise ModelError(f"{path} is damaged ({error}). Restore it from a copy.") from error
+    config = description.config
+    target = source = _load_tokenizer(folder, "tokenizer", description, config.vocab_size)
+    if "source_tokenizer" in description.tokenizers:
+        size = config.source_vocab_size or config.vocab_size
+        source = _load_tokenizer(folder, "source_tokenizer", description, size)
+    weights, _ = read_tensors(folder / WEIGHTS)
+    return Checkpoint(
+        transformer=assemble(config, weights, str(folder / WEIGHTS)),
+        source_tokenizer=source,
+        target_tokenizer=target,
+        decoding=description.decoding,
+        prefix=description.prefix,
+        prose=description.prose,
+        name=str(folder),
+    )
+
+
+def check_version(stored: Any, newest: int, path: Path) -> None:
+    version = stored.get("format_version") if isinstance(stored, dict) else None
+    if not isinstance(version, int):
+        raise ModelError(f"{path} has no format_version, so glassformer did not write it.")
+    if version > newest:
+        raise ModelError(
+            f"{path} has format version {version}, and this glassformer reads up to {newest}. "
+            "Upgrade glassformer."
+        )
+
+
+def _load_tokenizer(folder: Path, stem: str, description: _Description, size: int) -> Tokenizer:
+    kind = description.tokenizers.get(stem)
+    if kind not in _TOKENIZERS:
+        raise ModelError(f"{folder / DESCRIPTION} names an unknown kind of {stem}: {kind}.")
+    path = folder / (stem + _TOKENIZERS[kind].suffix)
+    try:
+        tokenizer = _TOKENIZERS[kind].from_bytes(path.read_bytes())
+    except Exception as error:  # each library has its own exception for a bad file
+        raise ModelError(f"{path} is missing or damaged. Restore it from a copy.") from error
+    if not 0 < len(tokenizer) <= size:
+        raise ModelError(f"{path} has {len(tokenizer)} tokens, but the model has {size}.")
+    return tokenizer

@@ -1,0 +1,66 @@
+"""What every tokenizer offers, whether we learned it or a public checkpoint brought it."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator, Sequence
+from typing import ClassVar, Self
+
+# The first three ids of the tokenizers that we learn. Padding needs no token: masks mark it.
+UNKNOWN_ID, START_ID, END_ID = 0, 1, 2
+SPECIAL_PIECES = ("<unk>", "<s>", "</s>")
+
+_CONTEXT = 8  # earlier tokens that can change how a token is written
+
+
+class Tokenizer(ABC):
+    kind: ClassVar[str]  # its name in a model folder
+    suffix: ClassVar[str]  # of its file there
+
+    @abstractmethod
+    def __len__(self) -> int: ...
+
+    @abstractmethod
+    def encode(self, text: str) -> list[int]:
+        """The ids as the model reads them, with its markers, such as a closing `</s>`."""
+
+    @abstractmethod
+    def decode(self, ids: Sequence[int]) -> str:
+        """The text, without markers."""
+
+    @abstractmethod
+    def piece(self, token_id: int) -> str:
+        """A token as the vocabulary spells it, for labels."""
+
+    @property
+    def special_ids(self) -> frozenset[int]:
+        """The markers: tokens that stand for no text."""
+        return frozenset({START_ID, END_ID})
+
+    @property
+    def unknown_id(self) -> int | None:
+        """The token for text that the vocabulary lacks, if any text can be lacking."""
+        return None
+
+    @abstractmethod
+    def to_bytes(self) -> bytes: ...
+
+    @classmethod
+    @abstractmethod
+    def from_bytes(cls, content: bytes) -> Self: ...
+
+    def stream(self, ids: Iterable[int], after: Sequence[int] = ()) -> Iterator[str]:
+        """For each id, the text that it adds. Parts of a character wait for the rest of it."""
+        written = list(after[-_CONTEXT:])
+        waiting: list[int] = []
+        for token_id in ids:
+            waiting.append(token_id)
+            text = self._added(written, waiting)
+            if text.endswith("\ufffd") and len(waiting) < 4:
+                yield ""
+            else:
+                written, waiting = (written + waiting)[-_CONTEXT:], []
+                yield text
+        if waiting:
+            yield self._added(written, waiting)
+
+    def _added(self, written: list[int], new: list[int]) -> str:
+        return self.decode(written + new)[len(self.decode(written)) :]
