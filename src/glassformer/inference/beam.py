@@ -1,0 +1,77 @@
+"""Batched beam search."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import torch
+
+from glassformer.checkpoints.checkpoint import Decoding
+from glassformer.inference.stepper import Stepper
+
+
+class Hypothesis(NamedTuple):
+    ids: list[int]  # with the end token, unless it was cut at the limit
+    score: float
+
+
+def length_divisor(length: int, decoding: Decoding) -> float:
+    base = (5 + length) / 6 if decoding.length_form == "paper" else length
+    return math.pow(base, decoding.length_penalty)
+
+
+def beam_search(stepper: Stepper, limits: Sequence[int], n_best: int = 1) -> list[list[Hypothesis]]:
+    """For each input its best hypotheses, best first. Fewer than `n_best` if no more exist."""
+    decoding, beam = stepper.decoding, stepper.decoding.beam
+    finished: list[list[Hypothesis]] = [[] for _ in limits]
+    active = list(range(len(limits)))
+    totals = torch.zeros(len(limits), 1, device=stepper.device)  # log P of each source's rows
+    while True:
+        log_p = stepper.constrain(stepper.logits().log_softmax(dim=-1))
+        (sources, width), vocabulary = totals.shape, log_p.size(-1)
+        candidates = log_p.add_(totals.view(-1, 1)).view(sources, -1)
+        # Each row can end in one way, so twice the beam leaves a full beam that goes on.
+        totals, choices = candidates.topk(min(2 * beam, candidates.size(1)))
+        first_rows = width * torch.arange(sources, device=stepper.device)[:, None]
+        rows, tokens = first_rows + choices // vocabulary, choices % vocabulary
+        ends = tokens == (-1 if decoding.end_id is None else decoding.end_id)
+
+        length = stepper.output.size(1) + 1
+        at_limit = torch.tensor([length >= limits[index] for index in active], device=ends.device)
+        closing = (ends | at_limit[:, None]) & totals.isfinite()
+        for source, rank in closing[:, :beam].nonzero().tolist():
+            ids = [*stepper.output[rows[source, rank]].tolist(), int(tokens[source, rank])]
+            score = float(totals[source, rank]) / length_divisor(length, decoding)
+            found = finished[active[source]]
+            found.append(Hypothesis(ids, score))
+            found.sort(key=lambda hypothesis: -hypothesis.score)
+
+        totals, ranks = totals.masked_fill(ends, -torch.inf).topk(min(beam, totals.size(1)))
+        going = [
+            source
+            for source, (index, best) in enumerate(zip(active, totals[:, 0].tolist(), strict=True))
+            if _can_improve(finished[index], best, length, limits[index], n_best, decoding)
+        ]
+        if not going:
+            return [found[:n_best] for found in finished]
+        kept = torch.tensor(going, device=stepper.device)
+        stepper.keep(rows.gather(1, ranks)[kept].flatten(), kept if len(going) < sources else None)
+        stepper.append(tokens.gather(1, ranks)[kept].flatten())
+        totals, active = totals[kept], [active[source] for source in going]
+
+
+def _can_improve(
+    found: list[Hypothesis], best: float, length: int, limit: int, n_best: int, decoding: Decoding
+) -> bool:
+    """Whether a row with log P `best` could still enter the n best.
+
+    Its log P can only fall, so its score is at most `best` over the largest divisor left.
+    """
+    if length >= limit or best == -math.inf:
+        return False
+    if len(found) < n_best:
+        return True
+    if decoding.beam == 1:  # a beam of one is greedy search, which stops at its first end
+        return False
+    divisor = max(length_divisor(length + 1, decoding), length_divisor(limit, decoding))
+    return best / divisor > found[n_best - 1].score

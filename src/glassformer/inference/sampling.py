@@ -1,0 +1,52 @@
+"""Writing one token at a time: the likeliest, or a drawn one."""
+
+from collections.abc import Iterator, Sequence
+
+import torch
+from torch import Tensor
+
+from glassformer.checkpoints.checkpoint import Decoding
+from glassformer.inference.stepper import Stepper
+
+
+def sampling_probabilities(logits: Tensor, decoding: Decoding) -> Tensor:
+    """softmax(logits / temperature), kept to the top k and then to the top p of the mass."""
+    logits = (logits.double() - logits.amax(dim=-1, keepdim=True)) / decoding.temperature
+    if 0 < decoding.top_k < logits.size(-1):
+        logits = logits.masked_fill(logits < logits.topk(decoding.top_k).values[:, -1:], -torch.inf)
+    if decoding.top_p < 1:
+        ranked, order = logits.softmax(dim=-1).sort(descending=True)
+        beyond = ranked.cumsum(dim=-1) - ranked >= decoding.top_p
+        logits = logits.masked_fill(beyond.scatter(-1, order, beyond), -torch.inf)
+    return logits.softmax(dim=-1)
+
+
+def write_tokens(
+    stepper: Stepper, limits: Sequence[int], generator: torch.Generator | None = None
+) -> Iterator[dict[int, int]]:
+    """At each step, the next token of every input that has not ended or reached its limit."""
+    decoding = stepper.decoding
+    active = list(range(len(limits)))
+    while True:
+        logits = stepper.constrain(stepper.logits())
+        if decoding.temperature:  # drawn on the CPU, so that a seed means the same everywhere
+            probabilities = sampling_probabilities(logits.cpu(), decoding)
+            tokens = probabilities.multinomial(1, generator=generator)[:, 0].to(logits.device)
+        else:
+            tokens = logits.argmax(dim=-1)
+        stepper.append(tokens)
+        written = dict(zip(active, tokens.tolist(), strict=True))
+        yield written
+
+        length = stepper.output.size(1)
+        going = [
+            row
+            for row, index in enumerate(active)
+            if written[index] != decoding.end_id and length < limits[index]
+        ]
+        if not going:
+            return
+        if len(going) < len(active):
+            rows = torch.tensor(going, device=stepper.device)
+            stepper.keep(rows, rows)
+            active = [active[row] for row in going]
