@@ -1,0 +1,29 @@
+"""What a worked example adds to a recording."""
+
+from dataclasses import dataclass, field
+
+from torch import Tensor
+
+Cell = tuple[int, ...]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Update:
+    """One step of gradient descent on the mean cross-entropy of the recording's `labels`."""
+
+    rate: float
+    loss_before: float
+    loss_after: float
+    gradients: dict[str, Tensor]  # by parameter name
+    parameters_after: dict[str, Tensor]
+    values_after: dict[str, Tensor]  # by step name
+
+
+@dataclass(frozen=True, kw_only=True)
+class Lesson:
+    title: str
+    note: str = ""
+    decimals: int = 2
+    rounded: bool = False  # each step was rounded to `decimals` before the next one used it
+    blanks: dict[str, frozenset[Cell]] = field(default_factory=dict)  # on an exercise sheet
+    update: Update | None = None

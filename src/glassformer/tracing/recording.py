@@ -1,0 +1,73 @@
+"""A recorded forward pass, as plain data."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from torch import Tensor
+
+from glassformer.core.config import Config
+from glassformer.text.tokenizer import Tokenizer
+from glassformer.text.visible import token_label
+from glassformer.tracing.lesson import Lesson
+from glassformer.tracing.step import Axis, Step
+from glassformer.tracing.table import step_table
+
+
+@dataclass(frozen=True, kw_only=True)
+class Recording:
+    """`values` may hold only some of the table's steps, so a view must expect gaps."""
+
+    config: Config
+    values: dict[str, Tensor]  # on the CPU, without a batch axis, in the table's order
+    parameters: dict[str, Tensor]
+    ids: dict[str, list[int]]  # what each stack read; a model fed vectors has 0, 1, 2, …
+    tokenizers: dict[str, Tokenizer] = field(default_factory=dict)  # by stack
+    labels: list[int] | None = None  # for each row of the logits, the token that did follow
+    model_name: str = "the model"
+    text: str = ""
+    output: str | None = None
+    own_output: bool = True  # false if the output is a target that the user gave
+    edited: frozenset[str] = frozenset()
+    lesson: Lesson | None = None
+
+    @property
+    def table(self) -> Mapping[str, Step]:
+        return step_table(self.config)
+
+    @property
+    def steps(self) -> list[Step]:
+        return [self.table[name] for name in self.values]
+
+    @property
+    def tokens(self) -> dict[str, list[str]]:
+        """As the vocabulary spells them. A view shows `label`s, which are safe to print."""
+        return {stack: [self.piece(stack, one) for one in ids] for stack, ids in self.ids.items()}
+
+    def piece(self, stack: str, token_id: int) -> str:
+        tokenizer = self.tokenizers.get(stack)
+        # Some checkpoints pad their embedding beyond the tokenizer.
+        known = tokenizer is not None and token_id < len(tokenizer)
+        return tokenizer.piece(token_id) if tokenizer and known else f"#{token_id}"
+
+    def label(self, stack: str, token_id: int) -> str:
+        return token_label(self.piece(stack, token_id))
+
+    def axis_labels(self, step: Step, axis: Axis) -> list[str]:
+        if axis in ("token", "query", "key"):
+            stack = step.key_stack if axis == "key" else step.stack
+            return [self.label(stack, one) for one in self.ids[stack]]
+        size = self.values[step.name].size(step.axes.index(axis))
+        return [self.label(step.stack, n) if axis == "vocabulary" else str(n) for n in range(size)]
+
+    def operand(self, name: str) -> Tensor | None:
+        """A step or a parameter; None for a step that was not recorded."""
+        return self.values.get(name, self.parameters.get(name))
+
+    def norm_statistics(self, step: Step) -> dict[str, Tensor]:
+        """For each row of a norm's input, what the norm measures. Empty for other steps."""
+        x = self.operand(step.operands[0]) if step.operation == "norm" else None
+        if x is None:
+            return {}
+        if self.config.norm == "rms":
+            return {"mean square": x.square().mean(dim=-1)}
+        return {"mean": x.mean(dim=-1), "variance": x.var(dim=-1, correction=0)}

@@ -1,0 +1,188 @@
+"""Each kind of step in words: its title, its formula as text and as LaTeX, and one sentence."""
+
+from typing import NamedTuple
+
+
+class Wording(NamedTuple):
+    title: str
+    formula: str
+    latex: str
+    sentence: str
+
+
+# `<name>` is filled in by the table, in text or in LaTeX as the place requires.
+WORDING = {
+    "ids": Wording(
+        "Token ids", "ids = tokenize(text)", r"\mathrm{ids} = \mathrm{tokenize}(\mathrm{text})",
+        "The text is cut into tokens, and each token is replaced by its number in the vocabulary.",
+    ),
+    "shifted_ids": Wording(
+        "Token ids", "ids = start token, output so far",
+        r"\mathrm{ids} = (\mathrm{start}, y_1, \ldots, y_{m-1})",
+        "The decoder reads the output shifted right by one, so each row predicts the next token.",
+    ),
+    "embedding": Wording(
+        "Embedding", "X = E[ids]", r"X = E[\mathrm{ids}]",
+        "Each id picks its row of the embedding matrix: the token's meaning, without context.",
+    ),
+    "zero_start_embedding": Wording(
+        "Embedding", "X = E[ids]", r"X = E[\mathrm{ids}]",
+        "Each id picks its row of the embedding matrix; the start token is a fixed zero vector.",
+    ),
+    "embedding_scaled": Wording(
+        "Scaled embedding", "X · √d_model", r"X \cdot \sqrt{d_{\mathrm{model}}}",
+        "Embeddings are small numbers, so they are scaled up to hold their own beside positions.",
+    ),
+    "sinusoidal": Wording(
+        "Position", "PE(p, 2i) = sin(p / 10000^(2i/d)), PE(p, 2i+1) = cos(…)",
+        r"PE_{p,2i} = \sin\frac{p}{10000^{2i/d}}, \quad PE_{p,2i+1} = \cos\frac{p}{10000^{2i/d}}",
+        "Attention cannot see order, so each position gets its own pattern of sines and cosines.",
+    ),
+    "sinusoidal_halves": Wording(
+        "Position", "PE(p, i) = sin(p / 10000^(2i/d)), PE(p, d/2+i) = cos(…)",
+        r"PE_{p,i} = \sin\frac{p}{10000^{2i/d}}, \quad PE_{p,d/2+i} = \cos\frac{p}{10000^{2i/d}}",
+        "Attention cannot see order, so each position gets its own pattern: sines, then cosines.",
+    ),
+    "learned": Wording(
+        "Position", "PE = P[position]", r"PE = P[\mathrm{position}]",
+        "Attention cannot see order, so each position picks its own row of a table.",
+    ),
+    "segment": Wording(
+        "Segment", "SE = S[0]", r"SE = S[0]",
+        "A learned vector says which of two texts a token is in; here all are in the first.",
+    ),
+    "embedding_sum": Wording(
+        "Embedding plus position", "X + <added>", r"X + <added>",
+        "After this sum, each row says both which token it is and where it stands.",
+    ),
+    "layer": Wording(
+        "Layer norm", "γ · (x − mean) / √(variance + ε) + β",
+        r"\gamma \odot \frac{x - \mu}{\sqrt{\sigma^2 + \varepsilon}} + \beta",
+        "Each row is brought to mean 0 and variance 1, then given a learned gain and shift.",
+    ),
+    "rms": Wording(
+        "RMS norm", "γ · x / √(mean(x²) + ε)",
+        r"\gamma \odot \frac{x}{\sqrt{\mathrm{mean}(x^2) + \varepsilon}}",
+        "Each row is divided by its root mean square, then given a learned gain.",
+    ),
+    "stack_input": Wording(
+        "Input of the <stack>", "X", "X", "These vectors, one a token, enter the first layer.",
+    ),
+    "open_mask": Wording(
+        "Mask", "M = 0, or −∞ at padding",
+        r"M_{ij} = 0, \quad \mathrm{or}\ {-\infty}\ \mathrm{at\ padding}",
+        "Every token may look at every other; only padding would be hidden.",
+    ),
+    "causal_mask": Wording(
+        "Causal mask", "M[i, j] = 0 if j ≤ i, else −∞",
+        r"M_{ij} = 0\ \mathrm{if}\ j \leq i, \quad \mathrm{else}\ {-\infty}",
+        "A token may look at itself and at those before it, never at what it has yet to predict.",
+    ),
+    "input": Wording(
+        "Input", "X", "X", "What the step before passed on: one vector for each token.",
+    ),
+    "q": Wording(
+        "Queries", "Q = X W_Q<b_Q>", r"Q = X W_Q<b_Q>",
+        "In each head, a token's query says what it is looking for.",
+    ),
+    "k": Wording(
+        "Keys", "K = <read> W_K<b_K>", r"K = <read> W_K<b_K>",
+        "In each head, <whose> key says what it can be found by.",
+    ),
+    "v": Wording(
+        "Values", "V = <read> W_V<b_V>", r"V = <read> W_V<b_V>",
+        "In each head, <whose> value is what it hands to the tokens that attend to it.",
+    ),
+    "scores": Wording(
+        "Scores", "S = Q Kᵀ", r"S = Q K^{\top}",
+        "The dot product of a query and a key is large where the two match.",
+    ),
+    "scaled": Wording(
+        "Scaled scores", "S / √d_k", r"S / \sqrt{d_k}",
+        "Dot products grow with the head's width; scaling keeps the softmax from saturating.",
+    ),
+    "position_bias": Wording(
+        "Position bias", "B[i, j] = R[bucket(j − i)]", r"B_{ij} = R[\mathrm{bucket}(j - i)]",
+        "Each head has a learned liking for each distance between a query and a key.",
+    ),
+    "biased": Wording(
+        "Biased scores", "S + B", "S + B", "This sum is the only place where word order enters.",
+    ),
+    "masked": Wording(
+        "Masked scores", "S + M", "S + M",
+        "Where the mask is −∞ the weight will be exactly 0; elsewhere nothing changes.",
+    ),
+    "unmasked": Wording(
+        "Masked scores", "S + 0", "S + 0",
+        "The decoder may see the whole source. Only padding would be hidden, and there is none.",
+    ),
+    "weights": Wording(
+        "Attention weights", "A = softmax(<scores>)", r"A = \mathrm{softmax}\left(<scores>\right)",
+        "Each row becomes shares that add up to 1: how much that token takes from <whom>.",
+    ),
+    "heads": Wording(
+        "Heads", "head = A V", r"\mathrm{head} = A V",
+        "Each token receives the average of the values, weighted by its attention.",
+    ),
+    "concat": Wording(
+        "Concatenated heads", "C = Concat(head_0, head_1, …)",
+        r"C = \mathrm{Concat}(\mathrm{head}_0, \mathrm{head}_1, \ldots)",
+        "The heads' results are laid side by side, in one row for each token.",
+    ),
+    "attention_update": Wording(
+        "Attention's update", "U = C W_O<b_O>", r"U = C W_O<b_O>",
+        "One matrix mixes what the heads found into a change to each token's vector.",
+    ),
+    "hidden": Wording(
+        "Hidden layer", "Z = X W_1<b_1>", r"Z = X W_1<b_1>",
+        "Each token, by itself, is tested against a set of learned patterns.",
+    ),
+    "activated": Wording(
+        "Activation", "F = <activation>", r"F = <activation>",
+        "Patterns that matched pass and the others are held back, which no matrix alone could do.",
+    ),
+    "gate": Wording(
+        "Gate", "G = X W_gate<b_gate>", r"G = X W_{\mathrm{gate}}<b_gate>",
+        "A second projection sets how strongly each hidden unit counts.",
+    ),
+    "gated": Wording(
+        "Gated activation", "F ⊙ G", r"F \odot G", "Each hidden unit is multiplied by its gate.",
+    ),
+    "feed_forward_update": Wording(
+        "Feed-forward's update", "U = <units> W_2<b_2>", r"U = <units> W_2<b_2>",
+        "The hidden units are mapped back to the model's width, as a change to each vector.",
+    ),
+    "sum": Wording(
+        "Residual sum", "X + U", "X + U",
+        "The update is added to the input, so what a token already holds is kept.",
+    ),
+    "output": Wording("Output", "X", "X", "This is what the sublayer passes on."),
+    "stack_output": Wording(
+        "Output of the <stack>", "H", "H", "Each vector now reflects all that its token could see.",
+    ),
+    "head_hidden": Wording(
+        "Output transform", "Z = H W_hidden + b_hidden",
+        r"Z = H W_{\mathrm{hidden}} + b_{\mathrm{hidden}}",
+        "One more dense layer turns each vector into a guess at a token.",
+    ),
+    "head_scaled": Wording(
+        "Scaled output", "H / √d_model", r"H / \sqrt{d_{\mathrm{model}}}",
+        "The vectors are scaled down to suit the embedding matrix, which is used again next.",
+    ),
+    "logits": Wording(
+        "Logits", "logits = H <W_out><b_out>", r"\mathrm{logits} = H <W_out><b_out>",
+        "Every token of the vocabulary gets a score for <predicted>.",
+    ),
+    "probabilities": Wording(
+        "Probabilities", "p = softmax(logits)", r"p = \mathrm{softmax}(\mathrm{logits})",
+        "Each row's scores become probabilities of <predicted>.",
+    ),
+}  # fmt: skip
+
+# As text and as LaTeX
+ACTIVATIONS = {
+    "relu": ("max(0, Z)", r"\max(0, Z)"),
+    "gelu": ("GELU(Z)", r"\mathrm{GELU}(Z)"),
+    "gelu_tanh": ("GELU(Z), by its tanh form", r"\mathrm{GELU}_{\tanh}(Z)"),
+    "swish": ("Z · sigmoid(Z)", r"Z \odot \mathrm{sigmoid}(Z)"),
+}
