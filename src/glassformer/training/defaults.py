@@ -1,0 +1,82 @@
+"""Settings that suit the size of the data and of the model, for what the user leaves out."""
+
+import math
+from dataclasses import fields
+
+from glassformer.training.settings import Request, Settings
+
+_TINY_PARAMETERS = 2.4e6
+_TINY_TOKENS_A_MINUTE = 300_000  # on two cores; only used to guess how often data will repeat
+
+
+def default_max_length(request: Request, language_model: bool) -> int:
+    default = 128 if language_model and request.init is None else 256
+    return int(request.settings.get("max_length", default))
+
+
+def default_vocab_size(characters: int, alphabet: int, d_model: int) -> int:
+    """Pieces must be frequent enough to learn, and the output layer must not dwarf the model."""
+    return max(min(round(4 * math.sqrt(characters)), 64 * d_model, 32_000), alphabet + 360)
+
+
+def default_steps(steps_per_epoch: float) -> int:
+    """For a run without limits, which validation may end sooner."""
+    return min(max(round(20 * steps_per_epoch), 1000), 100_000)
+
+
+def choose_settings(
+    request: Request,
+    *,
+    language_model: bool,
+    max_length: int,
+    tokens: int,
+    parameters: int,
+    d_model: int,
+) -> Settings:
+    given = request.settings
+    fine_tuning = request.init is not None
+    # Little data needs many small steps. Large models need large batches.
+    batch_tokens = round(min(max(2.5 * math.sqrt(tokens), 400), 16 * d_model), -2) or 100
+    batch_tokens = given.get("batch_tokens", 800 if fine_tuning else int(batch_tokens))
+    step_tokens = batch_tokens * given.get("accumulate", 1)
+    steps_per_epoch = tokens / step_tokens
+
+    minute = _TINY_TOKENS_A_MINUTE * _TINY_PARAMETERS / parameters / step_tokens
+    limits = [
+        request.steps,
+        request.epochs and request.epochs * steps_per_epoch,
+        request.minutes and request.minutes * minute,
+    ]
+    steps = min((limit for limit in limits if limit), default=default_steps(steps_per_epoch))
+    epochs = steps / steps_per_epoch
+
+    optimizer = given.get("optimizer", "adam" if fine_tuning else "muon")
+    narrowness = math.sqrt(128 / max(d_model, 128))
+    rates = {"muon": 0.01 * narrowness, "adam": 0.002 * narrowness**2, "paper": 1.0}
+    if fine_tuning:
+        rates["adam"] = 0.001 * math.sqrt(_TINY_PARAMETERS / max(parameters, _TINY_PARAMETERS))
+    chosen = {
+        "dropout": 0.1 if fine_tuning else _dropout(epochs, tokens / parameters),
+        "batch_tokens": batch_tokens,
+        "accumulate": 1,
+        "optimizer": optimizer,
+        "learning_rate": rates[optimizer],
+        "warmup": 4000 if optimizer == "paper" else round(min(100 / narrowness**2, steps / 10)),
+        "weight_decay": 0.05 if optimizer == "muon" else 0.0,
+        "label_smoothing": 0.0 if language_model else 0.1,
+        "clip": 1.0,
+        "valid_steps": round(min(max(5 * steps_per_epoch, 100), 2000)),
+        "patience": 5,
+        "save_seconds": 30.0,
+    }
+    chosen |= {one.name: given[one.name] for one in fields(Settings) if one.name in given}
+    return Settings(**{**chosen, "max_length": max_length})
+
+
+def _dropout(epochs: float, tokens_per_parameter: float) -> float:
+    """Dropout slows learning, and pays only when scarce data is seen again and again."""
+    if epochs < 3:
+        return 0.0
+    if epochs < 12 or tokens_per_parameter > 1:
+        return 0.1
+    return 0.2 if epochs < 40 else 0.3

@@ -1,0 +1,90 @@
+"""From gradients to new weights: the optimisers, their rates over time, and mixed precision."""
+
+import math
+from contextlib import AbstractContextManager
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from glassformer.core.transformer import Transformer
+from glassformer.inference.devices import device_of
+from glassformer.training.muon import Muon
+from glassformer.training.settings import Settings
+
+_DECAYING_SHARE = 0.7
+_ADAM_BESIDE_MUON = 0.4  # Adam's rate on embeddings, biases and norms, as a share of Muon's
+
+
+def learning_rate(settings: Settings, d_model: int, step: int, progress: float) -> float:
+    """The rate of step 1, 2, …, when a share `progress` of the run is behind."""
+    warmup = max(1, settings.warmup)
+    if settings.optimizer == "paper":
+        return (
+            settings.learning_rate
+            / math.sqrt(d_model)
+            * min(1 / math.sqrt(step), step / math.pow(warmup, 1.5))
+        )
+    return settings.learning_rate * min(1, step / warmup) * min(1, (1 - progress) / _DECAYING_SHARE)
+
+
+class Optimizer:
+    def __init__(self, transformer: Transformer, settings: Settings) -> None:
+        self._parameters, self._clip = list(transformer.parameters()), settings.clip
+        self._device = device_of(transformer)
+        matrices, others = [], []
+        for name, parameter in transformer.named_parameters():
+            in_layer = ".layers." in name and parameter.dim() == 2
+            (matrices if in_layer else others).append(parameter)
+
+        groups: list[dict[str, Any]] = [{"params": others, "weight_decay": 0.0}]
+        self._parts: list[torch.optim.Optimizer] = []
+        if settings.optimizer == "muon":
+            groups[0]["share"] = _ADAM_BESIDE_MUON
+            self._parts.append(Muon(matrices, settings.learning_rate, settings.weight_decay))
+        else:
+            groups.append({"params": matrices, "weight_decay": settings.weight_decay})
+        self._parts.append(torch.optim.AdamW(groups, betas=(0.9, 0.98), eps=1e-9, fused=True))
+
+        on_cuda = self._device.type == "cuda"
+        self._float16 = on_cuda and not torch.cuda.is_bf16_supported(including_emulation=False)
+        self._scaler = torch.amp.GradScaler("cuda", enabled=self._float16)
+
+    def mixed_precision(self) -> AbstractContextManager[Any]:
+        dtype = torch.float16 if self._float16 else torch.bfloat16
+        return torch.autocast("cuda", dtype, enabled=self._device.type == "cuda")
+
+    def backward(self, loss: Tensor) -> None:
+        self._scaler.scale(loss).backward()
+
+    def step(self, rate: float) -> bool:
+        """Use up the gradients. If they are not finite, change nothing and return false."""
+        for part in self._parts:
+            self._scaler.unscale_(part)
+        norm = torch.nn.utils.clip_grad_norm_(self._parameters, self._clip or math.inf)
+        finite = bool(norm.isfinite())
+        for part in self._parts:
+            for group in part.param_groups:
+                group["lr"] = rate * group.get("share", 1.0)
+            if finite:
+                part.step()
+            part.zero_grad()
+        self._scaler.update()
+        # In float16 an overflow only means that the scale was too large, until it is down to 1.
+        return finite or (self._float16 and self._scaler.get_scale() >= 1)
+
+    def tensors(self) -> dict[str, Tensor]:
+        return {
+            f"{number}.{index}.{name}": value
+            for number, part in enumerate(self._parts)
+            for index, state in part.state_dict()["state"].items()
+            for name, value in state.items()
+        }
+
+    def restore(self, tensors: dict[str, Tensor]) -> None:
+        stored = [part.state_dict() for part in self._parts]
+        for key, value in tensors.items():
+            number, index, name = key.split(".")
+            stored[int(number)]["state"].setdefault(int(index), {})[name] = value.clone()
+        for part, state in zip(self._parts, stored, strict=True):
+            part.load_state_dict(state)

@@ -1,0 +1,82 @@
+"""A whole run: prepare a new one or find the unfinished one, then loop."""
+
+import time
+from contextlib import ExitStack
+from pathlib import Path
+
+import torch
+
+from glassformer.checkpoints.folder import save_folder
+from glassformer.checkpoints.loading import load_checkpoint
+from glassformer.errors import TrainingError
+from glassformer.training.defaults import choose_settings, default_max_length
+from glassformer.training.display import Display
+from glassformer.training.loop import Loop
+from glassformer.training.material import ParallelText, RunningText, Say
+from glassformer.training.run_folder import Plan, RunFolder, fingerprint
+from glassformer.training.settings import Request, Settings
+from glassformer.training.starting import adapted, new_checkpoint, requested_config, with_dropout
+from glassformer.training.team import join_team
+
+
+def run(request: Request, output: Path, device: torch.device, overwrite: bool) -> None:
+    started, folder = time.monotonic(), RunFolder(output)
+    # Seeding is the run's own business: the caller's random numbers go on as they would have.
+    with join_team(device) as team, torch.random.fork_rng(devices=[]), ExitStack() as claims:
+        display = Display(quiet=not team.leads)
+
+        def begin() -> Settings:
+            words = fingerprint(request, team.size)
+            claims.enter_context(folder.claimed())
+            if plan := folder.plan_to_resume(words, overwrite):
+                return plan.settings
+            with folder.preparing() as scratch:
+                settings = _prepare(request, scratch, scratch / folder.start.name, display.say)
+                folder.write_plan(Plan(request=words, settings=settings), scratch)
+            return settings
+
+        settings = team.from_leader(begin)
+        if team.largest(not folder.start.exists())[0]:
+            raise TrainingError(f"Every machine must see {output}. Put it on a shared file system.")
+        display.say(
+            f"Training on {team.size} × {team.device.type}: {settings.optimizer} at "
+            f"{settings.learning_rate:.2g}, dropout {settings.dropout:g}, "
+            f"batches of {settings.batch_tokens:,} tokens"
+        )
+        Loop(folder, request, settings, team, display, started).run()
+
+
+def _prepare(request: Request, stores: Path, start: Path, say: Say) -> Settings:
+    """Write the tokenised corpus and the starting model, and choose the settings."""
+    if request.init is None:
+        language_model = request.task == "lm"
+        max_length = default_max_length(request, language_model)
+        config = requested_config(request, language_model, max_length)
+        text = RunningText(request, say) if language_model else ParallelText(request, say)
+        checkpoint = new_checkpoint(request, config, text, say)
+    else:
+        checkpoint = load_checkpoint(request.init)
+        language_model = not checkpoint.config.is_encoder_decoder
+        task = "lm" if language_model else "translation"
+        fits = checkpoint.config.decoder_layers and request.task in (None, task)
+        checkpoint.require(fits, f"train for {request.task}" if request.task else "train")
+        max_length = min(default_max_length(request, language_model), checkpoint.config.max_length)
+        text = RunningText(request, say) if language_model else ParallelText(request, say)
+        checkpoint = adapted(checkpoint, request, text)
+
+    tokens = text.store(checkpoint, max_length, stores)
+    parameters = sum(one.numel() for one in checkpoint.transformer.parameters())
+    tokenizer = checkpoint.target_tokenizer
+    say(f"{parameters:,} parameters, and a vocabulary of {len(tokenizer):,} tokens")
+    if not checkpoint.prose:
+        say("The sources are not prose, so this model will get its lines whole, never split.")
+    settings = choose_settings(
+        request,
+        language_model=language_model,
+        max_length=max_length,
+        tokens=tokens,
+        parameters=parameters,
+        d_model=checkpoint.config.d_model,
+    )
+    save_folder(with_dropout(checkpoint, settings.dropout), start)
+    return settings

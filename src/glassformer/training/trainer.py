@@ -1,0 +1,81 @@
+"""One update after another: a model, its optimiser and its batches."""
+
+from contextlib import nullcontext
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.parallel import DistributedDataParallel
+
+from glassformer.core.transformer import Transformer
+from glassformer.errors import TrainingError
+from glassformer.training.batches import Batches
+from glassformer.training.loss import Objective
+from glassformer.training.optimizer import Optimizer
+from glassformer.training.settings import Settings
+from glassformer.training.team import Team
+
+
+class Trainer:
+    def __init__(
+        self, transformer: Transformer, batches: Batches, settings: Settings, team: Team, seed: int
+    ) -> None:
+        self._transformer, self._batches = transformer.to(team.device), batches
+        self._team, self._seed = team, seed
+        self._objective = team.wrap(Objective(transformer, settings.label_smoothing))
+        self._optimizer = Optimizer(transformer, settings)
+        self._per_step = settings.accumulate * team.size
+        self.steps_per_epoch = batches.per_epoch / self._per_step
+
+    def update(self, step: int, rate: float) -> tuple[float, int]:
+        """Take step 0, 1, …. Returns the mean loss of this process, and the team's token count."""
+        team, batches, objective = self._team, self._batches, self._objective
+        if not self._transformer.training:
+            self._transformer.train()
+        indices = range(step * self._per_step, (step + 1) * self._per_step)
+        rows = {index: batches.rows(index) for index in indices}
+        tokens = sum(map(batches.label_count, rows.values()))
+        own = indices[team.rank :: team.size]
+        total = torch.zeros((), device=team.device)
+        for index in own:
+            # Dropout follows from the batch's number, so no random state needs saving.
+            self._seed_dropout(
+                int(np.random.SeedSequence([self._seed, index]).generate_state(1)[0])
+            )
+            holds_back = isinstance(objective, DistributedDataParallel) and index != own[-1]
+            with objective.no_sync() if holds_back else nullcontext():  # type: ignore[operator]
+                with self._optimizer.mixed_precision():
+                    smoothed, plain = objective(batches.tensors(rows[index], team.device))
+                # The team's gradients are averaged, which its size undoes.
+                self._optimizer.backward(smoothed * (team.size / tokens))
+            total += plain
+        if not self._optimizer.step(rate):
+            raise diverged(step + 1)
+        return total.item() / sum(batches.label_count(rows[index]) for index in own), tokens
+
+    def _seed_dropout(self, seed: int) -> None:
+        if self._team.device.type == "cpu":
+            torch.default_generator.manual_seed(seed)  # `manual_seed` queues work for absent GPUs
+        else:
+            torch.manual_seed(seed)
+
+    def tensors(self) -> dict[str, Tensor]:
+        """All that the next update depends on."""
+        weights = {f"model/{name}": one for name, one in self._transformer.named_parameters()}
+        moments = {f"optimizer/{name}": one for name, one in self._optimizer.tensors().items()}
+        return {**weights, **moments}
+
+    @torch.no_grad()
+    def restore(self, tensors: dict[str, Tensor]) -> None:
+        for name, parameter in self._transformer.named_parameters():
+            parameter.copy_(tensors.pop(f"model/{name}"))
+        self._optimizer.restore(
+            {key.removeprefix("optimizer/"): one for key, one in tensors.items()}
+        )
+
+
+def diverged(step: int) -> TrainingError:
+    return TrainingError(
+        f"The loss or its gradient is not finite at step {step:,}. What was saved before is "
+        "unchanged. Start again with --overwrite and a lower --set learning_rate."
+    )

@@ -1,0 +1,84 @@
+"""Measuring a model on the validation data, and judging a run by those measurements."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from glassformer.checkpoints.checkpoint import Checkpoint
+from glassformer.inference.devices import device_of
+from glassformer.inference.generation import generate
+from glassformer.inference.scoring import translation_scores
+from glassformer.inference.search import search
+from glassformer.training.batches import Batches, PairBatches, TextBatches
+from glassformer.training.loss import Objective
+from glassformer.training.settings import Settings
+from glassformer.training.store import Store
+
+Entry = dict[str, Any]
+
+_LARGE_MODEL = 20e6  # parameters, above which fewer sentences are translated
+
+
+def open_batches(
+    folder: Path, part: str, model: Checkpoint, settings: Settings, seed: int
+) -> Batches:
+    targets = Store(folder / f"{part}-target")
+    if model.decoding.start_id is None:
+        return TextBatches(targets, settings.max_length, settings.batch_tokens, seed)
+    sources = Store(folder / f"{part}-source")
+    return PairBatches(sources, targets, model.decoding.start_id, settings.batch_tokens, seed)
+
+
+class Validator:
+    def __init__(self, folder: Path, checkpoint: Checkpoint, settings: Settings) -> None:
+        self._checkpoint, self._folder = checkpoint, folder
+        self._batches = open_batches(folder, "valid", checkpoint, settings, seed=0)
+
+    @torch.no_grad()
+    def measure(self) -> Entry:
+        transformer, batches = self._checkpoint.transformer.eval(), self._batches
+        objective, total, count = Objective(transformer, 0.0), 0.0, 0
+        for rows in map(batches.rows, range(batches.per_epoch)):
+            total += objective(batches.tensors(rows, device_of(transformer)))[1].item()
+            count += batches.label_count(rows)
+        entry: Entry = {"valid_loss": total / count}
+        if isinstance(batches, PairBatches):
+            return entry | self._translate(batches.sources)
+        assert isinstance(batches, TextBatches)
+        length = min(8, self._checkpoint.config.max_length // 2)
+        prompt = self._checkpoint.target_tokenizer.decode(batches.ids[:length].tolist()) or " "
+        written = "".join(generate(self._checkpoint, prompt, max_tokens=60, seed=0, prefix=""))
+        return entry | {"samples": [[prompt, written]]}
+
+    def _translate(self, store: Store) -> Entry:
+        """Greedy search on an evenly spread part, so that validation stays a small share."""
+        checkpoint = self._checkpoint
+        parameters = sum(one.numel() for one in checkpoint.transformer.parameters())
+        count = min(len(store), 500 if parameters < _LARGE_MODEL else 100)
+        chosen = [index * len(store) // count for index in range(count)]
+        sources = [store[index].tolist() for index in chosen]
+        references = json.loads((self._folder / "valid-references.json").read_bytes())
+        found = search(
+            checkpoint.transformer, sources, checkpoint.decoding.but(beam=1, temperature=0.0)
+        )
+        outputs = [checkpoint.target_tokenizer.decode(best.ids) for best, *_ in found]
+        scores = translation_scores(outputs, [references[index] for index in chosen])
+        samples = [
+            [checkpoint.source_tokenizer.decode(s), o]
+            for s, o in zip(sources[:2], outputs, strict=False)
+        ]
+        return {"bleu": scores["bleu"], "chrf": scores["chrf"], "samples": samples}
+
+
+def best_entry(history: list[Entry]) -> Entry:
+    """By chrF, which works on short outputs too, and by loss where that is equal or absent."""
+    return max(history, key=lambda entry: (entry.get("chrf", 0), -entry["valid_loss"]))
+
+
+def validations_without_gain(history: list[Entry]) -> int:
+    """Loss and chrF often peak at different times, so a record in either one is a gain."""
+    lowest_loss = min(history, key=lambda entry: entry["valid_loss"])
+    latest = max(lowest_loss["step"], best_entry(history)["step"])
+    return sum(entry["step"] > latest for entry in history)
