@@ -1,0 +1,60 @@
+"""The command line: one thin file per command. Each imports torch only once it runs."""
+
+import os
+import sys
+import warnings
+from collections.abc import Sequence
+from importlib import import_module
+from importlib.util import find_spec
+from typing import Any
+
+import typer
+
+from glassformer.cli.output import tell, use_utf8
+from glassformer.errors import GlassformerError, GlassformerWarning
+
+_COMMANDS = (
+    *("translate", "generate", "explain", "heads", "why"),
+    *("train", "evaluate", "corpus", "export", "verify"),
+)
+_HELP = """One readable Transformer that trains, translates and shows every number.
+
+Example: glassformer explain "I love dogs."
+"""
+
+
+def build_app() -> typer.Typer:
+    app = typer.Typer(
+        help=_HELP,
+        no_args_is_help=True,
+        add_completion=False,
+        pretty_exceptions_enable=False,
+        rich_markup_mode=None,
+        context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+    )
+    for name in _COMMANDS:
+        if find_spec(f"glassformer.cli.{name}"):
+            app.command()(getattr(import_module(f"glassformer.cli.{name}"), name))
+    return app
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    use_utf8()
+    with warnings.catch_warnings():
+        warnings.simplefilter("always", GlassformerWarning)
+        warnings.showwarning = _show_warning
+        try:
+            try:
+                build_app()(arguments, prog_name="glassformer")
+            finally:
+                sys.stdout.flush()
+        except GlassformerError as error:
+            tell(f"Error: {error}")
+            sys.exit(2)
+        except BrokenPipeError:  # the reader has what it wanted, as with `| head`
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            sys.exit(0)
+
+
+def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
+    tell(f"Warning: {message}")

@@ -1,0 +1,57 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from glassformer.cli import options
+from glassformer.cli.output import as_json, emit, tell
+from glassformer.errors import ConfigError
+
+
+def evaluate(
+    file: Annotated[
+        Path, typer.Argument(metavar="FILE", help="Pairs, sources, or text for a language model.")
+    ],
+    target_file: options.TargetFile = None,
+    model: options.ModelName = None,
+    beam: options.Beam = None,
+    prefix: options.Prefix = None,
+    no_split: options.NoSplit = False,
+    as_object: options.Json = False,
+    columns: options.Columns = None,
+    encoding: options.Encoding = None,
+    device: options.Device = None,
+    threads: options.Threads = None,
+) -> None:
+    """Score a model: BLEU and chrF, or a language model's perplexity.
+
+    Example: glassformer evaluate test.en test.de -m my-model
+    """
+    from glassformer.inference.scoring import language_scores, translation_scores
+    from glassformer.inference.translation import Translator
+    from glassformer.text.corpus import open_corpus
+    from glassformer.text.lines import read_blocks
+
+    checkpoint = options.open_model(model, device, threads)
+    checkpoint.require(checkpoint.config.decoder_layers, "evaluate")
+    if checkpoint.config.is_encoder_decoder:
+        translator = Translator(checkpoint, beam=beam, prefix=prefix, split=not no_split)
+        corpus = open_corpus(file, target_file, columns=columns, encoding=encoding)
+        pairs = list(corpus)
+        tell(f"{file}: {'; '.join(corpus.choices)}")
+        outputs = translator.best([pair.source for pair in pairs])
+        scores = translation_scores(outputs, [pair.target for pair in pairs])
+        report = (
+            "BLEU   {bleu:6.2f}  {bleu_signature}\n"
+            "chrF   {chrf:6.2f}  {chrf_signature}\n"
+            "Exact  {exact:6.2f}% of {pairs:,} pairs"
+        )
+    else:
+        if target_file or columns or beam or prefix:
+            raise ConfigError(
+                f"{checkpoint.name} is a language model, which is scored on one plain text: "
+                "no TARGET_FILE, --columns, --beam or --prefix."
+            )
+        scores = language_scores(checkpoint, read_blocks(file, encoding))
+        report = "Perplexity {perplexity:.2f}  (loss {loss:.4f} over {tokens:,} tokens)"
+    emit(as_json(scores) if as_object else report.format_map(scores))

@@ -1,0 +1,81 @@
+"""Arguments and options that several commands share."""
+
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from glassformer.cli.output import tell, typed
+
+if TYPE_CHECKING:
+    from glassformer.checkpoints.checkpoint import Checkpoint
+
+ModelName = Annotated[
+    str | None,
+    typer.Option(
+        "--model",
+        "-m",
+        metavar="MODEL",
+        help="A folder or a Hugging Face name. [default: the starter]",
+    ),
+]
+Device = Annotated[
+    str | None,
+    typer.Option(
+        "--device", metavar="DEVICE", help="cpu, cuda, cuda:N or mps. [default: a GPU if any]"
+    ),
+]
+Threads = Annotated[int | None, typer.Option(metavar="N", help="CPU threads to use.")]
+Prefix = Annotated[
+    str | None,
+    typer.Option(
+        parser=typed, metavar="TEXT", help="Put before each text, such as an instruction."
+    ),
+]
+Target = Annotated[
+    str | None,
+    typer.Option(
+        parser=typed, metavar="TEXT", help="An output to use in place of the model's own."
+    ),
+]
+Beam = Annotated[
+    int | None, typer.Option(metavar="N", help="Beam width; 1 is greedy. [default: the model's]")
+]
+NoSplit = Annotated[
+    bool, typer.Option("--no-split", help="Give the model each line whole, not by sentence.")
+]
+Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+TargetFile = Annotated[
+    Path | None,
+    typer.Argument(metavar="[TARGET_FILE]", help="The translations of FILE, line for line."),
+]
+Columns = Annotated[
+    str | None,
+    typer.Option(parser=typed, metavar="SOURCE,TARGET", help="Names, numbers or language codes."),
+]
+Encoding = Annotated[
+    str | None,
+    typer.Option(metavar="NAME", help="Of the input, such as cp1252. [default: detected]"),
+]
+
+
+def open_model(model: str | None, device: str | None, threads: int | None) -> "Checkpoint":
+    from glassformer.checkpoints.loading import load_checkpoint
+    from glassformer.inference.devices import choose_device
+
+    place = choose_device(device, threads)
+    checkpoint = load_checkpoint(model)
+    checkpoint.transformer.to(place)
+    return checkpoint
+
+
+def text_or_input(text: str | None) -> str:
+    """The argument or, without one, all of standard input."""
+    from glassformer.text.lines import read_lines
+
+    if text is not None:
+        return typed(text)
+    if sys.stdin.isatty():
+        tell("Type the text, then Ctrl-D on a line of its own.")
+    return "\n".join(read_lines(None))

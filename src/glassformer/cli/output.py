@@ -1,0 +1,46 @@
+"""Results go to standard output, and everything else to standard error."""
+
+import io
+import json
+import os
+import sys
+from contextlib import suppress
+from pathlib import Path
+
+from glassformer.files import writing_to
+from glassformer.text.visible import visible
+
+
+def use_utf8() -> None:
+    """Whatever the locale says, so that a pipe carries the same bytes everywhere."""
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(encoding="utf-8", errors="backslashreplace")
+
+
+def typed(argument: str) -> str:
+    """An argument as it was typed: an ASCII locale hands UTF-8 bytes over undecoded."""
+    with suppress(UnicodeError):
+        argument.encode("utf-8")
+        return argument
+    return os.fsencode(argument).decode("utf-8", errors="surrogateescape")
+
+
+def emit(text: str, end: str = "\n", flush: bool = False) -> None:
+    """A terminal gets control codes spelled out. A pipe or a file gets the text itself."""
+    try:
+        shown = visible(text, keep="\n\t") if sys.stdout.isatty() else text
+        print(shown, end=end, flush=flush)
+    except OSError:
+        with writing_to(Path("the standard output")):
+            raise
+
+
+def as_json(content: object) -> str:
+    """One line, with no character that a terminal or a reader of lines would act on."""
+    line = json.dumps(content, ensure_ascii=False)
+    return line if visible(line) == line else json.dumps(content)
+
+
+def tell(message: str) -> None:
+    print(visible(message, keep="\n"), file=sys.stderr)

@@ -1,0 +1,58 @@
+"""The public `Trace`."""
+
+from collections.abc import Iterator, Mapping
+from os import PathLike
+from pathlib import Path
+
+from torch import Tensor
+
+from glassformer.errors import StepError
+from glassformer.render.formats import save
+from glassformer.tracing.recording import Recording
+from glassformer.tracing.table import matching
+
+
+class Trace(Mapping[str, Tensor]):
+    """One forward pass, as a mapping from step name to tensor, in the order of the computation."""
+
+    def __init__(self, recording: Recording) -> None:
+        self._recording = recording
+
+    def __getitem__(self, name: str) -> Tensor:
+        if name not in self._recording.values:
+            matching(self._recording.table, [str(name)])
+            raise StepError(
+                f"This trace holds no step named '{name}'. Trace again with it in steps."
+            )
+        return self._recording.values[name]
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._recording.values
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._recording.values)
+
+    def __len__(self) -> int:
+        return len(self._recording.values)
+
+    @property
+    def parameters(self) -> Mapping[str, Tensor]:
+        """The model's weights, each as the equations use it: x · W."""
+        return self._recording.parameters
+
+    @property
+    def tokens(self) -> Mapping[str, list[str]]:
+        """The tokens that the "encoder" and the "decoder" read."""
+        return self._recording.tokens
+
+    @property
+    def output(self) -> str | None:
+        """The text that an encoder–decoder was traced over: its own translation, or the target."""
+        return self._recording.output
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """Write the trace in the format that the extension names."""
+        save(self._recording, Path(path))
+
+    def __repr__(self) -> str:
+        return f"<glassformer.Trace: {len(self)} steps of {self._recording.text!r}>"
