@@ -19,7 +19,8 @@ CODE_PAGE_TEXTS = {
     "cp1250": "Zażółć gęślą jaźń, proszę.\nPociąg odjeżdża o piątej.\nDziękuję za książkę.",
     "cp1251": "Паром уходит рано утром.\nСпасибо за книгу, она очень хорошая.",
     "cp1253": "Το πλοίο φεύγει νωρίς το πρωί.\nΕυχαριστώ πολύ για το βιβλίο.",
-    "cp1254": "Gemi sabah erken kalkıyor.\nKitap için çok teşekkür ederim, çok sağ ol.",
+    "cp1254": "Gemi sabah erken kalkıyor.\nKitap için çok teşekkür ederim, çok sağ ol.\n"
+    "Yarın akşam arkadaşlarımla dışarı çıkacağım.\nİstanbul'da hava yağmurlu değil.",
     "cp932": "フェリーは朝早く出発します。\n本をありがとうございました。",
     "gb18030": "渡轮一大早就出发了。\n谢谢你送给我的这本书，我很喜欢。",
     "cp949": "배는 아침 일찍 출발합니다.\n책을 보내 주셔서 감사합니다.",

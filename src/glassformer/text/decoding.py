@@ -30,7 +30,6 @@ _CODE_PAGES = [
     *(_WESTERN, "cp1250", "cp1251", "cp1253", "cp1254", "cp1255", "cp1256", "cp1257", "cp1258"),
     *("cp874", "cp932", "cp949", "cp950", "gb18030"),
 ]
-_NEAR_TIE = 0.98
 _GUESS = "a guess: if letters look wrong, give --encoding"
 _LOOKS_LIKE_UTF8 = "but it looks like UTF-8: if letters look wrong, leave out --encoding"
 
@@ -122,12 +121,11 @@ def _guess_code_page(file: InputFile, chunks: Iterable[bytes]) -> Encoding:
     text = b"\n".join(sample).replace(b"\x1b", b"")  # colour codes do not make it binary
     guesses = chardet.detect_all(text, ignore_threshold=True, include_encodings=_CODE_PAGES)
     scores = {checked_encoding(guess["encoding"]): guess["confidence"] for guess in guesses}
-    best = max(scores, key=scores.__getitem__)
+    # A few accents fit several code pages equally well, and the Western one is the most used.
+    best = max(scores, key=lambda name: (round(scores[name], 4), name == _WESTERN))
     if best is None:
         raise InputError(f"{file} is not a text file. Save it as plain text, or give --encoding.")
-    # A few accents fit several code pages about as well, and the Western one is the most used.
-    near_tie = _WESTERN in scores and scores[_WESTERN] >= _NEAR_TIE * scores[best]
-    return Encoding(_WESTERN if near_tie else best, _GUESS)
+    return Encoding(best, _GUESS)
 
 
 def _non_ascii_lines(chunks: Iterable[bytes]) -> list[bytes]:

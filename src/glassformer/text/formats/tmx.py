@@ -35,7 +35,7 @@ def open_file(
         encoding = _declared_encoding(file) or encoding
     survey = _Memory(file)
     tags: dict[str, None] = {}
-    side_by_side = set()  # languages of which one unit has several variants
+    side_by_side: set[str] = set()  # languages of which one unit has several variants
     for unit in survey.units(encoding):
         tags.update(dict.fromkeys(unit.texts))
         if len(tags) > _MAX_LANGUAGES:
