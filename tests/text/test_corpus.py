@@ -147,6 +147,7 @@ def test_rows_with_an_empty_side_are_given_down_to_the_last_text(opened):
         ({"a.csv": "source,target\n"}, "no pair with text on both sides"),
         ({"a.en": "", "a.de": ""}, "no pair with text on both sides"),
         ({"a.en": side(0)}, "only one column"),
+        ({"a.csv": side(1)}, "only one column"),
         ({"a.en": "Yes, please.\nNo, thanks.\n"}, "only one column"),
     ],
 )

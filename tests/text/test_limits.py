@@ -2,6 +2,7 @@
 
 import gzip
 import io
+import json
 import re
 import subprocess
 import sys
@@ -77,6 +78,11 @@ PAST_A_LIMIT = {
     "segment.tmx": (lambda: repeated("<tmx><tu><seg>", "x" * 999 + "<hi/>", 240), "longer than"),
     "attribute.tmx": (lambda: repeated('<tmx a="', "x", 240), "longer than 10,000,000"),
     "columns.tsv": (lambda: "a\t" * 1_000_000, "more than 16,384 cells"),
+    "keys.jsonl": (lambda: json.dumps(dict.fromkeys(range(20_000), "a")), "16,384 different keys"),
+    "languages.tmx": (
+        lambda: "<tmx>" + "".join(UNIT.replace('"de"', f'"x-{n}"') for n in range(2000)),
+        "more than 1,000 languages",
+    ),
     "nesting.jsonl": (lambda: nested_json(1_000_000), "more than 100 levels"),
     "just.jsonl": (lambda: nested_json(101), "more than 100 levels"),
     "nesting.tmx": (lambda: memory("<hi>" * 1_000_000), "more than 100 levels"),

@@ -122,14 +122,15 @@ def test_an_unknown_encoding_is_refused(saved, name):
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        (random.Random(0).randbytes(4000), "not a text file|not valid"),
+        (random.Random(0).randbytes(4000), "not a text file"),
         (random.Random(0).randbytes(4000).replace(b"\0", b""), "not a text file"),
         (b"one\ntwo\0\n", "line 2 holds a NUL"),
+        (b"one\n" * 20_000 + b"\0", "line 20001 holds a NUL"),
         (b"%PDF-1.7\n", "a PDF"),
         (b"PK\x03\x04rest", "zip archive"),
         (gzip.compress(b"some text\n" * 50)[:-12], "damaged or cut short"),
     ],
-    ids=range(6),
+    ids=range(7),
 )
 def test_what_is_not_text_is_refused(saved, content, message):
     with pytest.raises(InputError, match=message):

@@ -97,7 +97,16 @@ def _evident_encoding(file: InputFile, head: bytes, named: str | None) -> str | 
             return wide
     if named:
         return f"{named}-le"  # Windows' byte order
-    return "utf-8" if b"\0" in head else None  # decoding will refuse the NUL
+    if b"\0" in head:
+        raise _not_text(file, head.partition(b"\0")[0].count(b"\n") + 1)
+    return None
+
+
+def _not_text(file: InputFile, line: int) -> InputError:
+    return InputError(
+        f"{file} is not a text file: line {line} holds a NUL byte. Save it as plain text, "
+        "or give --encoding utf-16 if that is what it is."
+    )
 
 
 def _is_utf8(chunks: Iterable[bytes], final: bool = True) -> bool:
@@ -189,8 +198,5 @@ def _decode(
         before, nul, _ = text.partition("\0")
         line += before.count("\n")
         if nul:
-            raise InputError(
-                f"{file} is not a text file: line {line} holds a NUL byte. Save it as plain text, "
-                "or give --encoding utf-16 if that is what it is."
-            )
+            raise _not_text(file, line)
         yield text

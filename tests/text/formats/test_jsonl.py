@@ -21,6 +21,11 @@ def test_shapes_of_record(read, line):
     assert read("a.jsonl", line)[0] == [("Go.", "Los.")]
 
 
+def test_a_first_record_that_lacks_a_key_does_not_turn_the_direction(read):
+    text = '{"de": "Ja."}\n' + '{"en": "Go.", "de": "Los."}\n' * 2
+    assert read("a.jsonl", text)[0] == [("Go.", "Los.")] * 2
+
+
 def test_three_languages_need_columns(read):
     line = '{"translation": {"de": "Los.", "en": "Go.", "fr": "Va."}}'
     with pytest.raises(InputError, match=r"1 'de', 2 'en', 3 'fr'.*--columns"):
@@ -33,6 +38,7 @@ def test_three_languages_need_columns(read):
     [
         ('{"en": "Go.", "de": ', "Line 2 .* not a whole JSON object"),
         ('[{"en": "Go.", "de": "Los."}]', "Line 2 .* an array"),
+        ('[{"en": "Go.", "de": "Los."},', "Line 2 .* an array"),
         ('{"en": ["Go."], "de": "Los."}', "line 2 .* 'en' is not a text"),
         ('{"en": "\\ud83d", "de": "Los."}', "line 2 .* 'en' is not a text"),
     ],

@@ -61,9 +61,12 @@ def _find_separator(file: InputFile, sample: list[str]) -> str:
         return "\t"
     shares = {separator: _share_of_rows(bare, separator, even=True) for separator in ";,"}
     best = max(shares, key=shares.__getitem__)
-    if file.suffix == ".csv" and shares[best]:
-        return best
-    if shares[best] > 0.8 and any(re.search(f"{best}[^ ]", line) for line in bare):
+    # In a lone column of sentences, only some rows have a comma, and a space follows each.
+    unspaced = any(re.search(f"{best}[^ ]", line) for line in bare)
+    if file.suffix == ".csv":
+        if _share_of_rows(bare, best, even=False) > (0.5 if unspaced else 0.8):
+            return best
+    elif unspaced and shares[best] > 0.8:
         return best
     if file.suffix == ".tsv" and any("\t" in line for line in sample):
         return "\t"

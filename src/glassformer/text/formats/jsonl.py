@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections import Counter
 from collections.abc import Iterator
 from itertools import accumulate
 
@@ -38,6 +39,9 @@ def open_file(
                 yield number, _parse(line, f"Line {number} of {file}")
 
     sample = [record for _, record in sample_of(records(), lambda item: len(str(item[1])))]
+    # The order of the keys gives the direction, so a record that lacks one must not set it.
+    usual = Counter(map(len, sample)).most_common(1)[0][0]
+    sample.sort(key=lambda record: len(record) != usual)
     keys = list({key: None for record in sample for key, v in record.items() if _is_text(v)})
     if len(keys) > MAX_COLUMNS:
         raise InputError(f"{file} has more than {MAX_COLUMNS:,} different keys. {_SHAPE}")
@@ -71,6 +75,8 @@ def _parse(line: str, place: str) -> _Record:
     try:
         value = _DECODER.decode(line)
     except json.JSONDecodeError as error:
+        if line.lstrip().startswith("["):
+            raise InputError(f"{place} starts an array, not an object. {_SHAPE}") from error
         raise InputError(
             f"{place} is not a whole JSON object ({error.msg}: column {error.colno}). {_SHAPE}"
         ) from error
