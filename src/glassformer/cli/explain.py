@@ -1,10 +1,17 @@
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from glassformer.cli import options
 from glassformer.cli.output import tell
+from glassformer.errors import ConfigError
+
+if TYPE_CHECKING:
+    from glassformer.tracing.recording import Recording
+
+_DOCUMENTS = (".html", ".md", ".tex")
 
 
 def explain(
@@ -31,22 +38,92 @@ def explain(
     prefix: options.Prefix = None,
     device: options.Device = None,
     threads: options.Threads = None,
+    example: Annotated[
+        str | None,
+        typer.Option(
+            metavar="NAME_OR_FILE",
+            help="A worked example in place of a model: i-love-dogs, i-like-cats or a TOML file.",
+        ),
+    ] = None,
+    decimals: Annotated[
+        int | None, typer.Option(metavar="N", help="Decimals of an example, 0 to 6. [default: 2]")
+    ] = None,
+    round_steps: Annotated[
+        bool,
+        typer.Option("--round", help="Round each step of an example, so that a calculator agrees."),
+    ] = False,
+    exercise: Annotated[
+        bool, typer.Option("--exercise", help="Make the example a sheet with blanks to fill in.")
+    ] = False,
+    answer_key: Annotated[
+        bool, typer.Option("--answer-key", help="Give the answers to that sheet, worked out.")
+    ] = False,
+    train_step: Annotated[
+        bool, typer.Option("--train-step", help="Add one step of training to the example.")
+    ] = False,
 ) -> None:
     """Walk from tokens to probabilities, with every formula and number.
 
     Example: glassformer explain "I love dogs." -o walk.html
+
+    Example: glassformer explain --example i-love-dogs --round
     """
-    from glassformer.render import formats, terminal
-    from glassformer.tracing.text import record_text
+    kinds = {"--exercise": exercise, "--answer-key": answer_key, "--train-step": train_step}
+    if example is None:
+        flags = {"--decimals": decimals is not None, "--round": round_steps, **kinds}
+        _refuse(flags, "is for worked examples. Add --example, or drop it.")
+    else:
+        given = {"TEXT": text, "--model": model, "--target": target, "--prefix": prefix}
+        given |= {"--device": device, "--threads": None if threads is None else str(threads)}
+        flags = {name: value is not None for name, value in given.items()}
+        _refuse(flags, "does not go with --example, which has its own text and model. Drop one.")
+        _require_one_document(kinds, output)
+
+    from glassformer.render import formats
 
     if output is not None:
         formats.check_format(output)
-    checkpoint = options.open_model(model, device, threads)
-    recording = record_text(
-        checkpoint, options.text_or_input(text), target, steps=steps, prefix=prefix
-    )
+    if example is None:
+        from glassformer.tracing.text import record_text
+
+        checkpoint = options.open_model(model, device, threads)
+        recording = record_text(
+            checkpoint, options.text_or_input(text), target, steps=steps, prefix=prefix
+        )
+    else:
+        from glassformer.analysis.examples import load_example, record_example
+
+        recording = record_example(
+            load_example(example),
+            decimals=2 if decimals is None else decimals,
+            round_steps=round_steps,
+            exercise="sheet" if exercise else "key" if answer_key else None,
+            train=train_step,
+        )
     if output is None:
-        terminal.show(recording, steps)
+        _show(recording, steps)
     else:
         formats.save(recording, output, steps)
         tell(f"Wrote {output}")
+    if exercise:
+        tell("For the answers, put --answer-key in place of --exercise.")
+
+
+def _refuse(flags: Mapping[str, bool], reason: str) -> None:
+    for flag, given in flags.items():
+        if given:
+            raise ConfigError(f"{flag} {reason}")
+
+
+def _require_one_document(kinds: Mapping[str, bool], output: Path | None) -> None:
+    chosen = [flag for flag, given in kinds.items() if given]
+    if len(chosen) > 1:
+        raise ConfigError(f"{' and '.join(chosen)} make separate documents. Run once for each.")
+    if output is not None and output.suffix.lower() not in _DOCUMENTS:
+        _refuse(kinds, f"cannot be shown in {output.name}. Save as {', '.join(_DOCUMENTS)}.")
+
+
+def _show(recording: "Recording", steps: list[str] | None) -> None:
+    from glassformer.render import terminal
+
+    terminal.show(recording, steps)

@@ -27,3 +27,6 @@ class Lesson:
     rounded: bool = False  # each step was rounded to `decimals` before the next one used it
     blanks: dict[str, frozenset[Cell]] = field(default_factory=dict)  # on an exercise sheet
     update: Update | None = None
+    # The cells that an exercise asks for. `blanks` also hides their repeats; a key has no blanks.
+    questions: dict[str, frozenset[Cell]] = field(default_factory=dict)
+    seeded: frozenset[str] = frozenset()  # the parameters that the author left to chance

@@ -1,0 +1,14 @@
+"""Rounding as a person does it: a half goes away from zero."""
+
+import torch
+from torch import Tensor
+
+# In binary, 0.7 × 0.35 falls just short of 0.245. This much short still counts as the half.
+_BINARY_ERROR = 2e-13
+
+
+def rounded(x: Tensor, decimals: int) -> Tensor:
+    size = x.double().abs()
+    size = size + _BINARY_ERROR * size.clamp(min=1, max=1000)
+    units = torch.floor(size * 10**decimals + 0.5)
+    return units.copysign(x) / 10**decimals + 0.0  # adding 0 turns −0 into 0
