@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
+from itertools import chain
 from typing import Any, Literal
 
 from glassformer.core.config import Config
@@ -16,13 +17,27 @@ class Decoding:
 
     start_id: int | None = None  # the decoder's first input, in an encoder–decoder
     end_id: int | None = None
+    first_id: int | None = None  # written first, whatever the model says
+    end_at_limit: bool = False  # the last place within the limit is kept for the end token
     banned_ids: tuple[int, ...] = ()
-    max_tokens: int | None = None  # if not given, the limit grows with the source
+    banned_sequences: tuple[tuple[int, ...], ...] = ()
+    no_repeat_ngram: int = 0  # no run of this many tokens comes twice; 0 allows any
+    repetition_penalty: float = 1.0  # above 1, tokens that have come before are less likely
+
+    min_tokens: int = 0  # written before the end token may come
+    max_tokens: int | None = None
+    min_length: int = 0  # the same two, but counting the start token or the prompt
+    max_length: int | None = None
+    spare_tokens: int = 20  # with neither maximum, the limit is three times the source plus these
 
     beam: int = 1
     length_penalty: float = 1.0  # α
     # A score is log P divided by ((5 + length) / 6)^α, as in the paper, or by length^α.
     length_form: Literal["paper", "power"] = "paper"
+    # A search stops once no row can win. Or, as in transformers, once a beam's worth of outputs
+    # has ended (beam_full), and no row would beat the worst of them by ending now (no_gain).
+    stopping: Literal["exact", "no_gain", "beam_full"] = "exact"
+    renormalize: bool = False  # what is forbidden gives its probability to the other tokens
 
     temperature: float = 0.0  # 0 searches; above 0 samples
     top_k: int = 0  # 0 keeps every token
@@ -32,6 +47,11 @@ class Decoding:
         rules = [
             ("beam", self.beam >= 1, "1 or more"),
             ("max_tokens", self.max_tokens is None or self.max_tokens >= 1, "1 or more"),
+            ("max_length", self.max_length is None or self.max_length >= 1, "1 or more"),
+            ("spare_tokens", self.spare_tokens >= 0, "0 or more"),
+            ("no_repeat_ngram", self.no_repeat_ngram >= 0, "0 (off) or more"),
+            ("repetition_penalty", 0 < self.repetition_penalty < math.inf, "above 0"),
+            ("banned_sequences", all(self.banned_sequences), "free of empty sequences"),
             ("length_penalty", abs(self.length_penalty) <= 10, "between -10 and 10"),
             ("temperature", 0 <= self.temperature < math.inf, "0 or more"),
             ("top_k", self.top_k >= 0, "0 (no limit) or more"),
@@ -45,6 +65,18 @@ class Decoding:
         """These settings with the user's on top. None means that the user did not say."""
         return replace(self, **{key: value for key, value in asked.items() if value is not None})
 
+    def require_within(self, config: Config, origin: str) -> None:
+        """Refuse stored settings that do not fit their model."""
+        if config.is_encoder_decoder != (self.start_id is not None):
+            raise ModelError(f"{origin} needs a start token if, and only if, it has two stacks.")
+        banned = chain(self.banned_ids, *self.banned_sequences)
+        for token_id in (self.start_id, self.end_id, self.first_id, *banned):
+            if token_id is not None and not 0 <= token_id < config.vocab_size:
+                raise ModelError(
+                    f"The generation settings of {origin} name token {token_id}, "
+                    f"but the model has {config.vocab_size:,} tokens."
+                )
+
 
 @dataclass(kw_only=True)
 class Checkpoint:
@@ -53,6 +85,7 @@ class Checkpoint:
     target_tokenizer: Tokenizer  # the same object, unless the vocabularies are separate
     decoding: Decoding
     prefix: str = ""  # put before each source, for models that take an instruction
+    instructions: tuple[str, ...] = ()  # prefixes that ask a public model to translate; not stored
     prose: bool = True  # whether sources are sentences, so that longer text can be split
     name: str = "the model"
 

@@ -10,10 +10,12 @@ import torch
 
 from glassformer.checkpoints.checkpoint import Checkpoint, Decoding
 from glassformer.checkpoints.tensors import read_tensors, write_tensors
-from glassformer.checkpoints.weights import assemble
+from glassformer.checkpoints.weights import assemble, require_room
 from glassformer.core.config import Config
 from glassformer.errors import ModelError
 from glassformer.files import write_bytes, writing_to
+from glassformer.text.imported import PipelineTokenizer
+from glassformer.text.renumbered import RenumberedTokenizer
 from glassformer.text.subword import SubwordTokenizer
 from glassformer.text.tokenizer import Tokenizer
 from glassformer.text.vocabulary import CharacterTokenizer, WordTokenizer
@@ -22,7 +24,14 @@ FORMAT_VERSION = 1
 DESCRIPTION, WEIGHTS = "model.json", "model.safetensors"
 
 _TOKENIZERS: dict[str, type[Tokenizer]] = {
-    tokenizer.kind: tokenizer for tokenizer in (SubwordTokenizer, WordTokenizer, CharacterTokenizer)
+    tokenizer.kind: tokenizer
+    for tokenizer in (
+        SubwordTokenizer,
+        WordTokenizer,
+        CharacterTokenizer,
+        PipelineTokenizer,
+        RenumberedTokenizer,
+    )
 }
 
 
@@ -88,6 +97,8 @@ def load_folder(folder: Path) -> Checkpoint:
     except (OSError, ValueError) as error:
         raise ModelError(f"{path} is damaged ({error}). Restore it from a copy.") from error
     config = description.config
+    require_room(config, str(folder))
+    description.decoding.require_within(config, str(folder))
     target = source = _load_tokenizer(folder, "tokenizer", description, config.vocab_size)
     if "source_tokenizer" in description.tokenizers:
         size = config.source_vocab_size or config.vocab_size

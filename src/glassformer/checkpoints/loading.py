@@ -1,21 +1,69 @@
 """From what the user calls a model to a checkpoint."""
 
-from os import PathLike
+import re
+from os import PathLike, fspath
 from pathlib import Path
 
 from glassformer.checkpoints.checkpoint import Checkpoint
 from glassformer.checkpoints.folder import DESCRIPTION, is_model_folder, load_folder
+from glassformer.checkpoints.importing import CONFIG, import_folder
 from glassformer.errors import ModelError
 
 STARTER = Path(__file__).parent.parent / "starter"
 
+_HUB_NAME = re.compile(r"\w[\w-]*/\w([\w.-]{0,94}\w)?", re.ASCII)
+# The owners of the models that are best known by a bare name
+_OWNERS = {
+    r"gpt2(-medium|-large|-xl)?": "openai-community",
+    r"distilgpt2": "distilbert",
+    r"t5-(small|base|large|3b|11b)": "google-t5",
+    r"bert-(base|large)-(multilingual-)?(un)?cased": "google-bert",
+}
+
 
 def load_checkpoint(model: str | PathLike[str] | None) -> Checkpoint:
+    """A folder of ours, a Hugging Face folder or a name on the Hub. None is the starter."""
     if model is None:
         checkpoint = load_folder(STARTER)
         checkpoint.name = "the starter model"
         return checkpoint
-    folder = Path(model).expanduser()
+    if not fspath(model):
+        raise ModelError("The model's name is empty. Give a folder or a Hugging Face name.")
+    try:
+        path = Path(model).expanduser()
+        if path.is_dir():
+            return _open_folder(path)
+        if path.exists():
+            raise ModelError(f"{path} is a file. Name the model's folder, such as {path.parent}.")
+    except OSError as error:
+        raise ModelError(f"Cannot read {fspath(model)}: {error.strerror or error}.") from error
+    if isinstance(model, str) and (name := _hub_name(model)):
+        from glassformer.checkpoints.hub import fetch  # its client is slow to import
+
+        return import_folder(fetch(name), name)
+    raise ModelError(
+        f"There is no folder {fspath(model)}. Give a model's folder, or a Hugging Face name with "
+        "its owner, such as google-t5/t5-small."
+    )
+
+
+def _open_folder(folder: Path) -> Checkpoint:
     if is_model_folder(folder):
         return load_folder(folder)
-    raise ModelError(f"{folder} is no model folder: it has no {DESCRIPTION}.")
+    if (folder / CONFIG).is_file():
+        return import_folder(folder, str(folder))
+    if (folder / "unfinished-run").is_dir():
+        raise ModelError(
+            f"Training has saved no model in {folder} yet. Wait for its first validation or, "
+            "if it has stopped, run the same train command again."
+        )
+    raise ModelError(f"{folder} is no model folder: it has neither {DESCRIPTION} nor {CONFIG}.")
+
+
+def _hub_name(text: str) -> str | None:
+    """None for what looks like a path, which must never be sent over the network."""
+    for pattern, owner in _OWNERS.items():
+        if re.fullmatch(pattern, text):
+            return f"{owner}/{text}"
+    is_name = _HUB_NAME.fullmatch(text) and ".." not in text and "--" not in text
+    return text if is_name and not Path(text).parent.is_dir() else None

@@ -1,7 +1,9 @@
 """Building a Transformer around weights that already exist."""
 
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 
+import psutil
 import torch
 from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
@@ -9,6 +11,15 @@ from torch.overrides import TorchFunctionMode
 from glassformer.core.config import Config
 from glassformer.core.transformer import Transformer
 from glassformer.errors import ModelError
+
+# Far beyond any trained model
+_LARGEST = {
+    **dict.fromkeys(("encoder_layers", "decoder_layers"), 1000),
+    **dict.fromkeys(("heads", "d_head", "segments", "relative_buckets"), 2**16),
+    **dict.fromkeys(("d_model", "d_ff", "max_length"), 2**20),
+    **dict.fromkeys(("vocab_size", "source_vocab_size"), 2**26),
+}
+_BYTES_A_SINUSOID = 40  # the table is worked out in float64, by way of several copies
 
 
 class _SkipInitialisation(TorchFunctionMode):
@@ -27,14 +38,53 @@ def skeleton(config: Config) -> Transformer:
         return Transformer(config)
 
 
+def count_parameters(config: Config) -> int:
+    """Counted on one layer a stack, since even placeholders for a million layers take long."""
+    depths = {"encoder": config.encoder_layers, "decoder": config.decoder_layers}
+    shallow = replace(
+        config,
+        encoder_layers=min(config.encoder_layers, 1),
+        decoder_layers=min(config.decoder_layers, 1),
+        max_length=config.max_length if config.positions == "learned" else 1,
+    )
+    return sum(
+        parameter.numel() * (depths[name.split(".")[0]] if ".layers." in name else 1)
+        for name, parameter in skeleton(shallow).named_parameters()
+    )
+
+
+def require_room(config: Config, origin: str) -> None:
+    """Refuse a model that cannot be real or cannot fit, before anything is allocated for it."""
+    for name, most in _LARGEST.items():
+        if (size := getattr(config, name) or 0) > most:
+            raise ModelError(
+                f"{origin} claims {name} = {size:,}, and glassformer opens models with up to "
+                f"{most:,}. Its config is probably damaged: restore it from a copy."
+            )
+    parameters = count_parameters(config)
+    needed, memory = 4 * parameters, psutil.virtual_memory().total
+    if config.positions.startswith("sinusoidal"):
+        needed += _BYTES_A_SINUSOID * config.max_length * config.d_model
+    if needed > memory:
+        raise ModelError(
+            f"{origin} has {parameters:,} parameters and needs {needed / 1e9:,.1f} GB of memory, "
+            f"but this machine has {memory / 1e9:,.1f} GB. Choose a smaller model."
+        )
+
+
+def require_names(expected: Iterable[str], found: Iterable[str], origin: str) -> None:
+    expected, found = set(expected), set(found)
+    if missing := expected - found:
+        raise ModelError(f"{origin} lacks tensors that its config needs: {some_of(missing)}.")
+    if leftover := found - expected:
+        raise ModelError(f"{origin} has tensors that its config does not use: {some_of(leftover)}.")
+
+
 def assemble(config: Config, weights: Mapping[str, Tensor], origin: str) -> Transformer:
     """Adopt `weights`, named as in `named_parameters()`, without copying those in float32."""
     transformer = skeleton(config)
     expected = dict(transformer.named_parameters())
-    if missing := expected.keys() - weights.keys():
-        raise ModelError(f"{origin} lacks tensors that its config needs: {some_of(missing)}.")
-    if leftover := weights.keys() - expected.keys():
-        raise ModelError(f"{origin} has tensors that its config does not use: {some_of(leftover)}.")
+    require_names(expected, weights, origin)
     adopted: dict[int, nn.Parameter] = {}
     for name, placeholder in expected.items():
         tensor = weights[name]

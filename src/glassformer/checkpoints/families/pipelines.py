@@ -1,0 +1,49 @@
+"""Building the `tokenizers` pipelines that several families share."""
+
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+from tokenizers import AddedToken, Tokenizer, decoders, models, pre_tokenizers
+
+from glassformer.checkpoints.settings import Settings
+from glassformer.text.imported import PipelineTokenizer
+
+PIPELINE = "tokenizer.json"
+BYTE_PAIRS = ("vocab.json", "merges.txt")
+
+
+def stored_pipeline(folder: Path) -> Any:
+    """None in an older folder, which has the vocabulary alone."""
+    return Tokenizer.from_file(str(folder / PIPELINE)) if (folder / PIPELINE).is_file() else None
+
+
+def byte_level_pipeline(folder: Path, options: Settings, special: Iterable[Any]) -> Any:
+    pipeline = stored_pipeline(folder)
+    if pipeline is None:
+        pipeline = Tokenizer(models.BPE.from_file(*(str(folder / name) for name in BYTE_PAIRS)))
+        pipeline.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
+        pipeline.decoder = decoders.ByteLevel()
+        add_tokens(pipeline, special, folder, options)
+    if options.get("add_prefix_space", False):
+        pipeline.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=True)
+    return pipeline
+
+
+def add_tokens(pipeline: Any, special: Iterable[Any], folder: Path, options: Settings) -> None:
+    """The family's special tokens, then those that a fine-tuning added, in order of id."""
+    pipeline.add_special_tokens(
+        [one for one in special if pipeline.token_to_id(str(one)) is not None]
+    )
+    listed = Settings(folder / "added_tokens.json").values
+    added = {index: AddedToken(content) for content, index in listed.items()}
+    for index, token in options.typed(
+        "added_tokens_decoder", dict[str, dict[str, Any]], {}
+    ).items():
+        added[int(index)] = AddedToken(**token)
+    pipeline.add_tokens([added[index] for index in sorted(added)])
+
+
+def for_both_sides(pipeline: Any, options: Settings) -> tuple[PipelineTokenizer, PipelineTokenizer]:
+    tokenizer = PipelineTokenizer(pipeline, options.get("clean_up_tokenization_spaces", False))
+    return tokenizer, tokenizer

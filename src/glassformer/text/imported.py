@@ -1,0 +1,154 @@
+"""Tokenizers that come with public checkpoints, and the one that the `tokenizers` library runs."""
+
+import codecs
+import json
+import re
+from abc import abstractmethod
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cached_property
+from typing import Any, Self
+
+import tokenizers
+
+from glassformer.text.tokenizer import Tokenizer
+
+# Special tokens that stand in for text, so they are no markers.
+_STAND_IN = re.compile(r"unk|mask|extra_id", re.IGNORECASE)
+_LOOSE_SPACES = (" .", " ?", " !", " ,", " ' ", " n't", " 'm", " 's", " 've", " 're")
+_MAYBE_LOOSE = re.compile(r"( [ 'nvr]*)?\Z")
+
+# Byte-level vocabularies spell a printable byte as itself, and the others from U+0100 up.
+_PRINTABLE = [*range(0x21, 0x7F), *range(0xA1, 0xAD), *range(0xAE, 0x100)]
+_BYTE_OF = {chr(byte): byte for byte in _PRINTABLE} | {
+    chr(0x100 + rank): byte for rank, byte in enumerate(sorted({*range(256)} - {*_PRINTABLE}))
+}
+
+
+def is_marker(special_token: str) -> bool:
+    return not _STAND_IN.search(special_token)
+
+
+def unused_piece(token_id: int) -> str:
+    """A model's table may have more rows than its tokenizer has tokens."""
+    return f"<unused {token_id}>"
+
+
+class ImportedTokenizer(Tokenizer):
+    """`encode` reads a special token that the text spells out, such as `[MASK]`, as that token."""
+
+    suffix = ".json"
+
+    @abstractmethod
+    def encode_literally(self, text: str) -> list[int]:
+        """As `encode`, but `</s>` in the text is four ordinary characters."""
+
+
+class PipelineTokenizer(ImportedTokenizer):
+    """`tidy` drops the space before punctuation in decoded text, as some checkpoints ask."""
+
+    kind = "pipeline"
+
+    def __init__(self, pipeline: tokenizers.Tokenizer, tidy: bool = False) -> None:
+        pipeline.no_padding()
+        pipeline.no_truncation()
+        self._pipeline = pipeline
+        self._byte_level = isinstance(pipeline.decoder, tokenizers.decoders.ByteLevel)
+        self._tidy = tidy and not self._byte_level
+        added = pipeline.get_added_tokens_decoder()
+        self._added_ids = frozenset(added)
+        self._special = {index: token.content for index, token in added.items() if token.special}
+        self._markers = frozenset(i for i, token in self._special.items() if is_marker(token))
+        unknown = (i for i, token in self._special.items() if token.lower()[1:-1] == "unk")
+        self._unknown = None if self._byte_level else next(unknown, None)
+
+    def __len__(self) -> int:
+        return int(self._pipeline.get_vocab_size())
+
+    def encode(self, text: str) -> list[int]:
+        return list(self._pipeline.encode(text).ids)
+
+    def encode_literally(self, text: str) -> list[int]:
+        if any(token in text for token in self._special.values()):
+            return list(self._literal_pipeline.encode(text).ids)
+        return self.encode(text)
+
+    @cached_property
+    def _literal_pipeline(self) -> Any:
+        stored = json.loads(self._pipeline.to_str())
+        if stored["model"]["type"] == "Unigram":
+            # Its pieces include the special tokens. With a space inside, they match no word.
+            pieces = stored["model"]["vocab"]
+            for token in stored["added_tokens"]:
+                if token["special"] and token["id"] < len(pieces):
+                    token["content"] = pieces[token["id"]][0] = f"special {token['id']}"
+        pipeline = tokenizers.Tokenizer.from_str(json.dumps(stored))
+        pipeline.encode_special_tokens = True
+        return pipeline
+
+    def decode(self, ids: Sequence[int]) -> str:
+        if self._byte_level:
+            return b"".join(map(self._bytes, ids)).decode("utf-8", errors="replace")
+        return self._tidied(self._untidy(ids))
+
+    def _untidy(self, ids: Sequence[int]) -> str:
+        kept = [index for index in ids if index not in self._markers and index != self._unknown]
+        return str(self._pipeline.decode(kept, skip_special_tokens=False))
+
+    def _tidied(self, text: str) -> str:
+        for loose in _LOOSE_SPACES if self._tidy else ():
+            text = text.replace(loose, loose.strip())
+        return text
+
+    def _bytes(self, token_id: int) -> bytes:
+        token: str | None = self._pipeline.id_to_token(token_id)
+        if token is None or token_id in self._markers:
+            return b""
+        if token_id in self._added_ids or not _BYTE_OF.keys() >= set(token):
+            return token.encode("utf-8")
+        return bytes(map(_BYTE_OF.__getitem__, token))
+
+    def stream(self, ids: Iterable[int], after: Sequence[int] = ()) -> Iterator[str]:
+        if self._byte_level:  # a token can end one character and begin the next
+            decoder = codecs.getincrementaldecoder("utf-8")(errors="replace")
+            decoder.decode(b"".join(map(self._bytes, after)))
+            yield from (decoder.decode(self._bytes(token_id)) for token_id in ids)
+            held = decoder.decode(b"", final=True)
+        else:
+            held = ""
+            for text in super().stream(ids, after):
+                text, held = held + text, ""
+                if self._tidy and (tail := _MAYBE_LOOSE.search(text)):  # the next token decides
+                    text, held = text[: tail.start()], tail[0]
+                yield self._tidied(text)
+        if held:
+            yield self._tidied(held)
+
+    def _added(self, written: list[int], new: list[int]) -> str:
+        return self._untidy(written + new)[len(self._untidy(written)) :]
+
+    def piece(self, token_id: int) -> str:
+        token: str | None = self._pipeline.id_to_token(token_id)
+        if token is None:
+            return unused_piece(token_id)
+        if not self._byte_level or token_id in self._added_ids:
+            return token
+        # Spelled as in our own vocabularies: ▁ for a space, and <0xE2> for part of a character.
+        text = self._bytes(token_id).decode("utf-8", errors="surrogateescape").replace(" ", "▁")
+        return re.sub("[\udc80-\udcff]", lambda byte: f"<0x{ord(byte[0]) & 0xFF:02X}>", text)
+
+    @property
+    def special_ids(self) -> frozenset[int]:
+        return self._markers
+
+    @property
+    def unknown_id(self) -> int | None:
+        return self._unknown
+
+    def to_bytes(self) -> bytes:
+        content = {"tidy": self._tidy, "pipeline": json.loads(self._pipeline.to_str())}
+        return json.dumps(content, ensure_ascii=False).encode("utf-8")
+
+    @classmethod
+    def from_bytes(cls, content: bytes) -> Self:
+        stored = json.loads(content)
+        return cls(tokenizers.Tokenizer.from_str(json.dumps(stored["pipeline"])), stored["tidy"])
