@@ -5,6 +5,8 @@ from os import PathLike, fspath
 from pathlib import Path
 from typing import Any
 
+from glassformer.analysis.heads import rank_heads
+from glassformer.analysis.why import compare_words
 from glassformer.checkpoints.checkpoint import Checkpoint
 from glassformer.checkpoints.loading import load_checkpoint
 from glassformer.core.config import Config
@@ -90,6 +92,49 @@ class Model:
         patterns = [steps] if isinstance(steps, str) else steps
         return Trace(
             record_text(self._checkpoint, text, target, edits=edits, steps=patterns, prefix=prefix)
+        )
+
+    def heads(
+        self,
+        text: str,
+        query: str,
+        key: str,
+        *,
+        versus: str | None = None,
+        attention: str | None = None,
+        target: str | None = None,
+        prefix: str | None = None,
+    ) -> dict[str, Any]:
+        """Every head, ranked by its weight from `query` to `key`, or by the change in `versus`.
+
+        The result is what `glassformer heads --json` prints.
+        """
+        return rank_heads(
+            self._checkpoint,
+            text,
+            query,
+            key,
+            versus=versus,
+            attention=attention,
+            target=target,
+            prefix=prefix,
+        )
+
+    def why(
+        self,
+        text: str,
+        word: str,
+        instead: str | None = None,
+        *,
+        target: str | None = None,
+        prefix: str | None = None,
+    ) -> dict[str, Any]:
+        """What makes the model write `word` and not `instead`, which is by default the runner-up.
+
+        The result is what `glassformer why --json` prints.
+        """
+        return compare_words(
+            self._checkpoint, text, word, instead=instead, target=target, prefix=prefix
         )
 
     def __repr__(self) -> str:

@@ -1,0 +1,164 @@
+"""Finding a user's word among tokens, whatever the tokenizer."""
+
+import unicodedata
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import regex
+
+from glassformer.errors import InputError, did_you_mean
+from glassformer.text.tokenizer import Tokenizer
+
+# In scripts without spaces each character counts as a word, and a run of them can be asked for.
+UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}ー]"
+LETTER = regex.compile(rf"(?!{UNSPACED})\w")
+_WORD = regex.compile(rf"(?:{LETTER.pattern})+|(?=\S)\X")
+_NUMBERED = regex.compile(r"(.+)#([0-9]{1,9})", regex.DOTALL)
+_MOST_LISTED = 60
+
+
+@dataclass(frozen=True)
+class Word:
+    text: str
+    positions: tuple[int, ...]  # of its tokens
+    lead: str = ""  # what its first token writes before it, such as a space
+    marker: bool = False  # a token such as [SEP], which stands for no text
+
+
+class Words:
+    """The words of one row of ids. Those that spell `prefix` are left out."""
+
+    def __init__(
+        self, tokenizer: Tokenizer, ids: Sequence[int], where: str = "the text", prefix: str = ""
+    ) -> None:
+        self.tokenizer, self.ids, self.where = tokenizer, list(ids), where
+        opening = _split(tokenizer, tokenizer.encode(prefix)) if prefix else []
+        self.all = _split(tokenizer, ids, sum(len(one.text) for one in opening if not one.marker))
+
+    def find(self, asked: str) -> Word:
+        """`asked` is a word or a run of words, and `asked#2` its second occurrence."""
+        text, number = self._parsed(asked)
+        found = self._occurrences(text)
+        if not found:
+            raise InputError(f"There is no '{text}' in {self.where}.{self.offer(text)}")
+        if number is None:
+            exact = found if len(found) == 1 else [one for one in found if one.text == text]
+            if len(exact) == 1:
+                return exact[0]
+        elif 1 <= number <= len(found):
+            return found[number - 1]
+        choices = [f"{text}#{n} (… {self._around(one)} …)" for n, one in enumerate(found, 1)]
+        times = "once" if len(found) == 1 else f"{len(found)} times"
+        raise InputError(f"'{text}' occurs {times} in {self.where}. Choose: {_listed(choices)}.")
+
+    def __contains__(self, asked: str) -> bool:
+        return bool(self._occurrences(self._parsed(asked)[0]))
+
+    def offer(self, asked: str) -> str:
+        """Sentences, led by a space, that say what can be asked for instead."""
+        texts = [word.text for _, word in self.named()]
+        listed = _listed(texts, " ") or "(none)"
+        return f"{did_you_mean(asked, texts)} The words of {self.where} are: {listed}"
+
+    def named(self) -> list[tuple[str, Word]]:
+        """Each word under a name that `find` takes. Words that share a token count as one."""
+        totals = Counter(_folded(word.text) for word in self.all)
+        seen = Counter[str]()
+        names: list[tuple[str, Word]] = []
+        for word in self.all:
+            key = _folded(word.text)
+            seen[key] += 1
+            if names and names[-1][1].positions[-1] >= word.positions[0]:
+                joined = _joined([names.pop()[1], word])
+                names.append((joined.text, joined))
+            else:
+                names.append((f"{word.text}#{seen[key]}" if totals[key] > 1 else word.text, word))
+        return names
+
+    def pieces(self, word: Word) -> list[str]:
+        return [self.tokenizer.piece(self.ids[position]) for position in word.positions]
+
+    def _parsed(self, asked: str) -> tuple[str, int | None]:
+        numbered = _NUMBERED.fullmatch(asked := asked.strip())
+        if numbered and not self._occurrences(asked):  # the text may itself say "no#1"
+            return numbered[1], int(numbered[2])
+        return asked, None
+
+    def _occurrences(self, text: str) -> list[Word]:
+        markers = [word for word in self.all if word.marker and word.text == text]
+        if markers or not text or regex.search(r"\p{Cs}", text):
+            return markers
+        # The tokenizer may have changed the spelling, as BERT does when it drops accents.
+        spellings, ids = [_WORD.findall(text)], self.tokenizer.encode(text)
+        if self.tokenizer.unknown_id not in ids:
+            spellings.append([word.text for word in _split(self.tokenizer, ids) if not word.marker])
+        have = [_folded(word.text) for word in self.all]
+        for parts in filter(None, spellings):
+            wanted = [_folded(part) for part in parts]
+            starts = [at for at in range(len(have)) if have[at : at + len(wanted)] == wanted]
+            if starts:
+                return [_joined(self.all[at : at + len(wanted)]) for at in starts]
+        return []
+
+    def _around(self, word: Word) -> str:
+        before = [one.text for one in self.all if one.positions[-1] < word.positions[0]]
+        after = [one.text for one in self.all if one.positions[0] > word.positions[-1]]
+        return " ".join([*before[-1:], word.text, *after[:1]])
+
+
+def _split(tokenizer: Tokenizer, ids: Sequence[int], skipped: int = 0) -> list[Word]:
+    """`skipped` is how many characters to leave out at the start, spaces aside."""
+    words, text = [], ""
+    owners: list[tuple[int, ...]] = []  # for each character of `text`, the tokens that wrote it
+    waiting: tuple[int, ...] = ()
+    markers = tokenizer.special_ids | {tokenizer.unknown_id}
+    for position, (token, added) in enumerate(zip(ids, _texts(tokenizer, ids), strict=True)):
+        if token in markers:
+            words.append(Word(tokenizer.piece(token), (position,), marker=True))
+            text, waiting = text + "\n", ()
+            owners.append(())
+        elif added in ("", " ") and tokenizer.piece(token) != " ":
+            # Part of a character, or a lone ▁: it belongs to what follows.
+            waiting += (position,)
+            text += added
+            owners += [(position,)] * len(added)
+        else:
+            text += added
+            owners += [(*waiting, position)] * len(added)
+            waiting = ()
+    start = found.end() if (found := regex.match(rf"(?:\s*\S){{{skipped}}}", text)) else 0
+    for match in _WORD.finditer(text, pos=start):
+        positions = sorted({one for owner in owners[match.start() : match.end()] for one in owner})
+        opens = match.start()
+        while opens and positions[0] in owners[opens - 1]:
+            opens -= 1
+        words.append(Word(match[0], tuple(positions), text[opens : match.start()]))
+    return sorted(words, key=lambda word: word.positions[0])
+
+
+def _texts(tokenizer: Tokenizer, ids: Sequence[int]) -> Iterator[str]:
+    """What each token writes. A stream holds text back, which is right only within a character."""
+    for position, streamed in zip(range(len(ids)), tokenizer.stream(ids), strict=False):
+        token = ids[position : position + 1]
+        is_part = "\ufffd" in tokenizer.decode(token)
+        yield streamed if is_part else "".join(tokenizer.stream(token, ids[:position]))
+
+
+def _joined(words: Sequence[Word]) -> Word:
+    first, *rest = words
+    text = first.text
+    for word in rest:
+        spaced = word.lead[-1:].isspace() or (LETTER.match(text[-1]) and LETTER.match(word.text))
+        text += " " * bool(spaced) + word.text
+    positions = range(first.positions[0], words[-1].positions[-1] + 1)
+    return Word(text, tuple(positions), first.lead, first.marker)
+
+
+def _folded(text: str) -> str:
+    return unicodedata.normalize("NFC", text).casefold()
+
+
+def _listed(items: Sequence[str], between: str = ", ") -> str:
+    more = len(items) - _MOST_LISTED
+    return between.join(items[:_MOST_LISTED]) + (f" and {more:,} more" if more > 0 else "")

@@ -1,0 +1,121 @@
+"""What a figure shows of one step, before anything is drawn."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from glassformer.render.grid import fitted
+from glassformer.tracing.recording import Recording
+from glassformer.tracing.step import Axis, Step
+
+_MOST_TOKENS = 14  # of a vocabulary
+_LONGEST_LABEL = 20
+_AXIS_NAMES = {
+    "width": "dimension (d_model)",
+    "d_head": "dimension (d_head)",
+    "concat": "dimension (heads × d_head)",
+    "hidden": "hidden unit (d_ff)",
+}
+
+
+@dataclass(frozen=True)
+class Side:
+    name: str
+    labels: list[str]
+    words: bool  # false if the labels only count
+
+
+@dataclass(frozen=True)
+class Plate:
+    title: str
+    caption: str
+    panels: list[str]  # the title of each matrix
+    values: NDArray[np.float64]  # (panel, row, column)
+    masked: NDArray[np.bool_]
+    blank: NDArray[np.bool_]  # left for a student to fill in
+    rows: Side
+    columns: Side
+    scale: str  # "shares", "numbers", or "none" where size means nothing
+    decimals: int
+
+    @property
+    def texts(self) -> list[str]:
+        sides = [text for side in (self.rows, self.columns) for text in (side.name, *side.labels)]
+        return [self.title, self.caption, *sides]
+
+    def respelled(self, table: dict[int, str]) -> "Plate":
+        rows, columns = (
+            replace(side, labels=[label.translate(table) for label in side.labels])
+            for side in (self.rows, self.columns)
+        )
+        return replace(self, rows=rows, columns=columns)
+
+
+def plate_of(recording: Recording, step: Step) -> Plate:
+    values, lesson = recording.values[step.name].double(), recording.lesson
+    masked, blank = _masked(recording, step), torch.zeros_like(values, dtype=torch.bool)
+    for cell in lesson.blanks.get(step.name, ()) if lesson else ():
+        blank[cell] = True
+    counted = len(step.axes) == 1
+    if step.axes[-1] == "vocabulary" and values.size(-1) > _MOST_TOKENS:
+        kept = _leading_tokens(values)
+        name = f"vocabulary: the {len(kept)} of {values.size(-1):,} tokens that rank highest"
+        columns = Side(name, [_short(recording.label(step.stack, one)) for one in kept], True)
+        values, masked, blank = values[:, kept], masked[:, kept], blank[:, kept]
+    else:
+        columns = _side(recording, step, step.axes[-1])
+    rows = Side("", ["id"], False) if counted else _side(recording, step, step.axes[-2])
+    shape = (-1, len(rows.labels), len(columns.labels))
+    sizes = " × ".join(f"{size:,}" for size in recording.values[step.name].shape)
+    plain = counted or step.name.endswith(".mask")
+    return Plate(
+        title=f"{step.title}:  {step.formula}",
+        caption=f"{step.name}  ({sizes}){'  edited' * (step.name in recording.edited)}",
+        panels=[f"head {head}" for head in range(len(values))] if "head" in step.axes else [""],
+        values=values.reshape(shape).numpy(),
+        masked=masked.reshape(shape).numpy(),
+        blank=blank.reshape(shape).numpy(),
+        rows=rows,
+        columns=columns,
+        scale="none" if plain else "shares" if step.operation == "softmax" else "numbers",
+        decimals=0
+        if plain and values.nan_to_num(0, 0, 0).frac().eq(0).all()
+        else _decimals(recording),
+    )
+
+
+def _decimals(recording: Recording) -> int:
+    return recording.lesson.decimals if recording.lesson else 2
+
+
+def _side(recording: Recording, step: Step, axis: Axis) -> Side:
+    name = _AXIS_NAMES.get(axis, axis)
+    if axis in ("query", "key") and step.stack != step.key_stack:
+        name += " (decoder input)" if axis == "query" else " (source)"
+    labels = [_short(label) for label in recording.axis_labels(step, axis)]
+    return Side(name, labels, axis not in _AXIS_NAMES)
+
+
+def _short(label: str) -> str:
+    return fitted(label, _LONGEST_LABEL).rstrip(" ")
+
+
+def _leading_tokens(values: Tensor) -> list[int]:
+    """Each row's best token, then each row's second best, until there are enough."""
+    ranked = values.nan_to_num(-torch.inf).topk(_MOST_TOKENS).indices.T.flatten().tolist()
+    firsts = len(set(ranked[: len(values)]))
+    return list(dict.fromkeys(ranked))[: max(_MOST_TOKENS, firsts)]
+
+
+def _masked(recording: Recording, step: Step) -> Tensor:
+    values = recording.values[step.name]
+    if not step.name.endswith(".weights"):
+        return values.isneginf()
+    scores = recording.operand(step.operands[0])
+    if scores is not None:
+        return scores.isneginf() & (values == 0)
+    causal = step.stack == step.key_stack == "decoder"
+    return (values == 0).triu(1) & causal
