@@ -124,6 +124,6 @@ def _require_one_document(kinds: Mapping[str, bool], output: Path | None) -> Non
 
 
 def _show(recording: "Recording", steps: list[str] | None) -> None:
-    from glassformer.render import terminal
+    from glassformer.render import lesson_terminal, terminal
 
-    terminal.show(recording, steps)
+    (terminal if recording.lesson is None else lesson_terminal).show(recording, steps)

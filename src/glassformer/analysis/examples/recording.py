@@ -7,13 +7,13 @@ from torch import Tensor
 
 from glassformer.analysis.examples.example import Example
 from glassformer.analysis.examples.exercise import questions, with_repeats
-from glassformer.analysis.examples.rounding import rounded
 from glassformer.analysis.examples.training_step import training_step
 from glassformer.core.transformer import Transformer
 from glassformer.errors import ConfigError
 from glassformer.tracing.lesson import Lesson
 from glassformer.tracing.recorder import record
 from glassformer.tracing.recording import Recording
+from glassformer.tracing.rounding import rounded
 
 _MOST_DECIMALS = 6
 

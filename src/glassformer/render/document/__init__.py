@@ -1,0 +1,1 @@
+"""The walk through a recording, written once as blocks for Markdown, LaTeX and the terminal."""

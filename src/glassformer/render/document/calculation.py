@@ -1,0 +1,164 @@
+"""One cell's arithmetic as lines that a calculator confirms."""
+
+import math
+from collections.abc import Iterable
+
+from glassformer.render.document.numbers import (
+    MOST_DECIMALS,
+    brief,
+    fewest_decimals,
+    near,
+    printed,
+)
+from glassformer.tracing import arithmetic
+from glassformer.tracing.arithmetic import Rest, Working
+
+_ACTIVATIONS = {
+    "relu": ("max(0, {x})", lambda x: max(0.0, x)),
+    "gelu": ("{x} × (1 + erf({x} / √2)) / 2", lambda x: x * (1 + math.erf(x / 2**0.5)) / 2),
+    "gelu_tanh": (
+        "{x} × (1 + tanh(√(2 / π) × ({x} + 0.044715 × {x}³))) / 2",
+        lambda x: x * (1 + math.tanh((2 / math.pi) ** 0.5 * (x + 0.044715 * x**3))) / 2,
+    ),
+    "swish": ("{x} / (1 + exp(−{x}))", lambda x: x * (1 + math.tanh(x / 2)) / 2),
+}
+
+
+def calculation(
+    working: Working, value: float, decimals: int, exact: bool, interim: int | None = None
+) -> list[str]:
+    """The lines that end in `value`, with as few more decimals on the way as make it come out.
+
+    With `exact`, the operands are printed in full. `interim` is the least number of decimals
+    for a result on the way, such as a mean.
+    """
+
+    def attempt(more: int) -> tuple[list[str], float]:
+        operands = MOST_DECIMALS if exact else decimals + more
+        return _Pen(operands, (interim or decimals + 1) + more).write(working, value)
+
+    def comes_out(more: int) -> bool:
+        return near(attempt(more)[1], decimals) == near(value, decimals)
+
+    (*lines, last), result = attempt(fewest_decimals(comes_out, 0, 5))
+    if isinstance(working, arithmetic.Fixed):
+        return [f"{printed(value, decimals)} [{last}]"]
+    sign = _sign(result, near(value, decimals))
+    if exact and sign == "≈" and isinstance(working, arithmetic.Sum):
+        last += f" {_sign(result, near(result, MOST_DECIMALS))} {brief(result)}"
+    return [*lines, f"{last} {sign} {printed(value, decimals)}"]
+
+
+def _sign(true: float, shown: float) -> str:
+    return "=" if math.isclose(true, shown, rel_tol=1e-14, abs_tol=1e-13) else "≈"
+
+
+def _bracketed(text: str) -> str:
+    return f"({text})" if text.startswith("−") else text
+
+
+def _exp(x: float) -> float:
+    return math.exp(min(x, 700))
+
+
+def _ratio(above: float, below: float) -> float:
+    return above / below if below else math.nan
+
+
+class _Pen:
+    """Writes a working, and computes with just the digits that it wrote."""
+
+    def __init__(self, decimals: int, interim: int) -> None:
+        self.decimals, self.interim = decimals, interim
+
+    def write(self, working: Working, value: float) -> tuple[list[str], float]:
+        """The last line lacks its result."""
+        match working:
+            case arithmetic.Fixed(reason):
+                return [reason], value
+            case arithmetic.Taken(source, cell):
+                place = ", ".join(map(str, cell))
+                return [f"{source.rpartition('.')[2]}({place})"], self.read(value)
+            case arithmetic.Sinusoid(function, position, two_i, d_model):
+                result = getattr(math, function)(position / 10000 ** (two_i / d_model))
+                return [f"{function}({position} / 10000^({two_i} / {d_model}))"], result
+            case arithmetic.Scaled(x, factor):  # every factor is a square root or its inverse
+                root = f"× √{factor**2:.0f}" if factor > 1 else f"/ √{factor**-2:.0f}"
+                return [f"{self.text(x)} {root}"], self.read(x) * factor
+            case arithmetic.Activated(x, function):
+                template, apply = _ACTIVATIONS[function]
+                text = self.text(x) if function == "relu" else self.factor(x)
+                return [template.format(x=text)], apply(self.read(x))
+            case arithmetic.Sum(terms, rest):
+                texts = (" × ".join(map(self.factor, term)) for term in terms)
+                total = sum(math.prod(map(self.read, term)) for term in terms)
+                return [self.added(texts, rest)], total + near(rest.total, self.interim)
+            case arithmetic.Softmax():
+                return self.softmax(working)
+            case arithmetic.Norm():
+                return self.norm(working)
+
+    def read(self, x: float) -> float:
+        return near(x, self.decimals)
+
+    def text(self, x: float) -> str:
+        return brief(x, self.decimals)
+
+    def factor(self, x: float) -> str:
+        return _bracketed(self.text(x))
+
+    def result(self, x: float) -> str:
+        return _bracketed(brief(x, self.interim))
+
+    def added(self, terms: Iterable[str], rest: Rest) -> str:
+        others = [f"{self.result(rest.total)} [the rest: {rest.count:,} terms]"] * bool(rest.count)
+        return " + ".join([*terms, *others])
+
+    def ending(self, x: float) -> str:
+        return f"{_sign(x, near(x, self.interim))} {brief(x, self.interim)}"
+
+    def softmax(self, working: arithmetic.Softmax) -> tuple[list[str], float]:
+        shift, rest = self.read(working.shift), working.rest
+
+        def power(x: float) -> tuple[str, float]:
+            minus = f" − {self.factor(shift)}" if shift else ""
+            return f"exp({self.text(x)}{minus})", near(_exp(self.read(x) - shift), self.interim)
+
+        texts, powers = zip(*map(power, working.scores), strict=True)
+        total = sum(powers) + near(rest.total, self.interim)
+        text, share = power(working.x)
+        lines = [
+            f"sum = {self.added(texts, rest)} ≈ {self.added(map(self.result, powers), rest)} "
+            f"= {self.result(total)}",
+            f"{text} / sum ≈ {self.result(share)} / {self.result(total)}",
+        ]
+        note = ["[taking the largest score from each changes no ratio]"] if shift else []
+        return [*note, *lines], _ratio(share, total)
+
+    def norm(self, working: arithmetic.Norm) -> tuple[list[str], float]:
+        row, count = working.row, len(working.row) + working.rest.count
+        lines, mean = [], 0.0
+        if working.mean is not None:
+            true = (sum(map(self.read, row)) + near(working.rest.total, self.interim)) / count
+            terms = self.added(map(self.factor, row), working.rest)
+            lines.append(f"mean = ({terms}) / {count} {self.ending(true)}")
+            mean = near(true, self.interim)
+
+        def centred(x: float) -> str:
+            if working.mean is None:
+                return self.factor(x)
+            return f"({self.text(x)} − {self.result(mean)})"
+
+        squares = sum((self.read(x) - mean) ** 2 for x in row)
+        true = (squares + near(working.rest_of_squares.total, self.interim)) / count
+        terms = self.added((f"{centred(x)}²" for x in row), working.rest_of_squares)
+        name = "mean square" if working.mean is None else "variance"
+        lines.append(f"{name} = ({terms}) / {count} {self.ending(true)}")
+        variance = near(true, self.interim)
+
+        eps = f"{working.eps:.15f}".rstrip("0").rstrip(".")
+        beta = "" if working.beta is None else f" + {self.factor(working.beta)}"
+        root = f"√({self.result(variance)} + {eps})"
+        lines.append(f"{self.factor(working.gamma)} × {centred(working.x)} / {root}{beta}")
+        normal = _ratio(self.read(working.x) - mean, math.sqrt(variance + working.eps))
+        return lines, self.read(working.gamma) * normal + self.read(working.beta or 0.0)

@@ -1,0 +1,47 @@
+"""Numbers as a document prints them."""
+
+from collections.abc import Callable
+
+import torch
+from torch import Tensor
+
+from glassformer.render.grid import number
+from glassformer.tracing.rounding import rounded
+
+MOST_DECIMALS = 10
+
+
+def near(value: float, decimals: int) -> float:
+    return rounded(torch.tensor(value, dtype=torch.float64), decimals).item()
+
+
+def printed(value: float, decimals: int) -> str:
+    return _spelled(near(value, decimals), decimals)
+
+
+def printed_rows(matrix: Tensor, decimals: int) -> list[list[str]]:
+    rows = rounded(matrix, decimals).tolist()
+    return [[_spelled(value, decimals) for value in row] for row in rows]
+
+
+def brief(value: float, decimals: int = MOST_DECIMALS) -> str:
+    """Without the zeros at its end."""
+    text = printed(value, decimals)
+    return text.rstrip("0").rstrip(".") if "." in text else text
+
+
+def fewest_decimals(suffice: Callable[[int], bool], least: int, most: int = MOST_DECIMALS) -> int:
+    return next((decimals for decimals in range(least, most) if suffice(decimals)), most)
+
+
+def exact_decimals(values: Tensor) -> int:
+    """As many as it takes to print every value in full."""
+    return fewest_decimals(lambda n: agree(rounded(values, n), values, MOST_DECIMALS), 0)
+
+
+def agree(first: Tensor, second: Tensor, decimals: int) -> bool:
+    return torch.equal(rounded(first, decimals), rounded(second, decimals))
+
+
+def _spelled(value: float, decimals: int) -> str:
+    return number(value, decimals).replace("-", "−")
