@@ -54,5 +54,11 @@ class Trace(Mapping[str, Tensor]):
         """Write the trace in the format that the extension names."""
         save(self._recording, Path(path))
 
+    def _repr_html_(self) -> str:
+        """A notebook shows the page."""
+        from glassformer.render.page import framed  # most programs never show one
+
+        return framed(self._recording)
+
     def __repr__(self) -> str:
         return f"<glassformer.Trace: {len(self)} steps of {self._recording.text!r}>"

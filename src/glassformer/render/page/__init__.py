@@ -1,0 +1,38 @@
+"""A recording as one interactive page, which needs no network."""
+
+import html
+import warnings
+from pathlib import Path
+
+from glassformer.errors import GlassformerWarning
+from glassformer.render.page.blanks import without_answers
+from glassformer.render.page.contents import budget_for, choose_contents
+from glassformer.render.page.description import describe
+from glassformer.render.page.document import document
+from glassformer.render.page.store import Store
+from glassformer.tracing.recording import Recording
+
+
+def write(recording: Recording, names: list[str] | None, path: Path) -> None:
+    path.write_bytes(_page(recording, names))
+
+
+def framed(recording: Recording) -> str:
+    """The page for a notebook, in a frame that keeps each from the other's scripts and styles."""
+    source = html.escape(_page(recording, None).decode())
+    return (
+        '<iframe title="glassformer trace" sandbox="allow-scripts" allow="fullscreen" '
+        f'style="width:100%;height:780px;border:0" srcdoc="{source}"></iframe>'
+    )
+
+
+def _page(recording: Recording, names: list[str] | None) -> bytes:
+    recording = without_answers(recording)
+    shown = names or list(recording.values)
+    description = describe(recording, shown)
+    budget = budget_for(recording, asked=names is not None)
+    store = Store(budget - len(document(description, [])))
+    notice = choose_contents(recording, shown, store, budget)
+    if notice:
+        warnings.warn(notice, GlassformerWarning, stacklevel=3)
+    return document(description | {"arrays": store.entries, "notice": notice}, store.blobs)

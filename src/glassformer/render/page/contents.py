@@ -1,0 +1,161 @@
+"""Filling the page's budget in order of worth, and saying what did not fit."""
+
+import math
+import re
+from collections.abc import Iterable
+from itertools import groupby
+
+from glassformer.render.page.description import parameter_count
+from glassformer.render.page.packing import pack_drift, pack_parameter, pack_step, pack_update
+from glassformer.render.page.store import Packed, Store
+from glassformer.render.page.terms import FEWEST_TERMS, MOST_TERMS, Ranked, rank_weights
+from glassformer.tracing.recording import Recording
+from glassformer.tracing.step import Step
+
+_SMALL_MODEL = 20_000_000  # parameters
+_SMALL_BUDGET, _LARGE_BUDGET = 5_000_000, 25_000_000  # bytes
+_FOR_NOTICE = 5_000
+_FOR_WEIGHTS = 0.1  # the share of the page that steps may not take
+_SMALL_TABLE = 20_000  # numbers
+_MOST_PRODUCTS = 4e9  # to search for largest terms
+_BYTES_A_WEIGHT, _BYTES_A_TERM = 1.7, 2.6  # low guesses, to skip what has no chance to fit
+
+
+def budget_for(recording: Recording, asked: bool) -> int:
+    """A small model's page suits an email, unless its steps were asked for by name."""
+    small = parameter_count(recording) <= _SMALL_MODEL and not asked
+    return _SMALL_BUDGET if small else _LARGE_BUDGET
+
+
+def choose_contents(recording: Recording, shown: list[str], store: Store, budget: int) -> str:
+    """Fills the store, and returns a notice of what was left out, if anything was."""
+    store.room -= _FOR_NOTICE
+    store.add(pack_drift(recording))
+    operands = {name for one in shown for name in recording.table[one].operands}
+    wanted = [step for step in recording.steps if step.name in {*shown, *operands}]
+    _add_steps(recording, wanted, store, leaving=int(budget * _FOR_WEIGHTS))
+    has_update = store.add(pack_update(recording))
+
+    kept = sorted((recording.table[n] for n in shown if n in store.entries), key=_depth)
+    linear = [s for s in kept if s.operation == "linear" and s.operands[0] in store.entries]
+    linear = [step for step in linear if step.operands[1] in recording.parameters]
+    for name in dict.fromkeys(name for step in kept for name in step.operands):
+        one = recording.parameters.get(name)
+        if one is not None and (one.dim() == 1 or one.numel() <= _SMALL_TABLE):
+            store.add(pack_parameter(recording, name))
+    _add_weights(recording, [s for s in linear if s.operands[1] not in store.entries], store)
+
+    missing = [name for name in shown if name not in store.entries]
+    unworked = [step.name for step in linear if step.operands[1] not in store.entries]
+    return _notice(budget, missing, unworked, has_update)
+
+
+def _depth(step: Step) -> float:
+    """The embedding, then the first layers of both stacks, then their second, and so on."""
+    if layer := re.search(r"\.(\d+)\.", step.name):
+        return int(layer[1])
+    return math.inf if "vocabulary" in step.axes else -1
+
+
+def _worth(step: Step) -> tuple[int, float, str]:
+    """Lower comes first. Steps of equal worth are kept or left out together."""
+    if step.name.endswith(".ids"):
+        return 0, 0, ""
+    if step.name.endswith(".weights"):
+        return 1, _depth(step), step.name
+    if step.name.endswith((f"{step.stack}.input", "feed_forward.output", f"{step.stack}.output")):
+        return 2, _depth(step), step.name
+    return 3, _depth(step), step.name.rpartition(".")[0] or step.name
+
+
+def _add_steps(recording: Recording, steps: list[Step], store: Store, leaving: int) -> None:
+    too_many = math.inf  # as many numbers as have failed to fit
+    for _, members in groupby(sorted(steps, key=_worth), key=_worth):
+        group = list(members)
+        count = sum(recording.values[step.name].numel() for step in group)
+        # Shares are mostly zeros, which take next to no room.
+        least_bytes = count / 10 if group[0].operation == "softmax" else count
+        if count < too_many and least_bytes < store.room - leaving:
+            arrays = _merged(pack_step(recording, step) for step in group)
+            if not store.add(arrays, leaving):
+                too_many = count
+
+
+def _add_weights(recording: Recording, steps: list[Step], store: Store) -> None:
+    """Whole matrices if they fit; else as many largest terms as fit, for the first layers first."""
+    names = [step.operands[1] for step in steps]
+    size = sum(recording.parameters[name].numel() for name in names)
+    if size * _BYTES_A_WEIGHT < store.room and _add_whole(recording, names, store):
+        return
+    ranked = _rank(recording, steps, store.room)
+    if "W_out" in ranked:  # often larger than all the layers of a small model
+        rest = [name for name in names if name != "W_out"]
+        terms = ranked["W_out"].pack("W_out", MOST_TERMS)
+        size -= recording.parameters["W_out"].numel()
+        if size * _BYTES_A_WEIGHT < store.room and _add_whole(recording, rest, store, terms):
+            return
+    for most in range(MOST_TERMS, FEWEST_TERMS, -1):
+        least_bytes = sum(one.count(most) for one in ranked.values()) * _BYTES_A_TERM
+        packed = (one.pack(name, most) for name, one in ranked.items())
+        if least_bytes < store.room and store.add(_merged(packed)):
+            return
+    for name, one in ranked.items():
+        store.add(one.pack(name, FEWEST_TERMS))
+
+
+def _add_whole(
+    recording: Recording, names: list[str], store: Store, *others: dict[str, Packed]
+) -> bool:
+    return store.add(_merged([*others, *(pack_parameter(recording, name) for name in names)]))
+
+
+def _rank(recording: Recording, steps: list[Step], room: float) -> dict[str, Ranked]:
+    ranked, products = {}, 0
+    for step in steps:
+        x, weights = recording.values[step.operands[0]], recording.parameters[step.operands[1]]
+        products += len(x) * weights.numel()
+        if room < 0 or products > _MOST_PRODUCTS:
+            break
+        ranked[step.operands[1]] = one = rank_weights(x, weights)
+        room -= one.count(FEWEST_TERMS) * _BYTES_A_TERM
+    return ranked
+
+
+def _merged(parts: Iterable[dict[str, Packed]]) -> dict[str, Packed]:
+    return {name: one for part in parts for name, one in part.items()}
+
+
+def _notice(budget: int, missing: list[str], unworked: list[str], has_update: bool) -> str:
+    parts = [
+        *([f"the numbers of {_listed(missing)}"] if missing else []),
+        *([f"the weights behind the arithmetic of {_listed(unworked)}"] if unworked else []),
+        *([] if has_update else ["the training step"]),
+    ]
+    if not parts:
+        return ""
+    example = _globs(missing or unworked or ["logits"])[0]
+    return (
+        f"To stay under {budget / 1e6:g} MB and quick to make, the page leaves out "
+        f"{', and '.join(parts)}. To see them, shorten the text or ask for fewer steps, as with "
+        f"--step '{example}' (steps= in Python). A .npz file holds every step."
+    )
+
+
+def _globs(names: list[str]) -> list[str]:
+    return list(dict.fromkeys(re.sub(r"(\.\d+\.).*", r"\1*", name) for name in names))
+
+
+def _listed(names: list[str]) -> str:
+    """Such as `40 steps (in encoder layers 2–5, logits)`."""
+    layers: dict[str, list[int]] = {}
+    others = []
+    for glob in _globs(names):
+        if layer := re.fullmatch(r"(\w+)\.(\d+)\.\*", glob):
+            layers.setdefault(layer[1], []).append(int(layer[2]))
+        else:
+            others.append(glob)
+    places = [
+        f"in {stack} layer {first}" if first == last else f"in {stack} layers {first}–{last}"
+        for stack, first, last in ((s, min(found), max(found)) for s, found in layers.items())
+    ]
+    return f"{len(names)} step{'s' * (len(names) > 1)} ({', '.join(places + others)})"

@@ -1,0 +1,101 @@
+"""Everything that the page knows apart from its arrays: steps, tokens and summaries, as JSON."""
+
+from dataclasses import asdict
+from functools import lru_cache
+from typing import Any
+
+import torch
+from latex2mathml.converter import convert
+
+from glassformer.core.positions import RelativePositions
+from glassformer.render.page.summaries import nearest_tokens, predictions, special_places
+from glassformer.text.visible import visible
+from glassformer.tracing.lesson import Lesson
+from glassformer.tracing.recording import Recording
+from glassformer.tracing.step import Step
+
+
+def describe(recording: Recording, shown: list[str]) -> dict[str, Any]:
+    lesson, text = recording.lesson, visible(recording.text, keep="\n")
+    steps = [step for step in recording.table.values() if step.stack in recording.ids]
+    formulas = list(dict.fromkeys(step.latex for step in steps))
+    return {
+        "title": visible(lesson.title if lesson else recording.text[:80] or recording.model_name),
+        "model": visible(recording.model_name),
+        "text": text,
+        "output": recording.output and visible(recording.output, keep="\n"),
+        "ownOutput": recording.own_output,
+        "config": asdict(recording.config) | {"d_head": recording.config.d_k},
+        "parameterCount": parameter_count(recording),
+        "stacks": {stack: _stack(recording, stack) for stack in recording.ids},
+        "steps": [_step(recording, s) | {"formula": formulas.index(s.latex)} for s in steps],
+        "formulas": [_mathml(latex) for latex in formulas],
+        "shown": shown,
+        "predictions": predictions(recording),
+        "lesson": lesson and _lesson(lesson),
+    }
+
+
+def parameter_count(recording: Recording) -> int:
+    """A tied matrix counts once."""
+    return sum({one.data_ptr(): one.numel() for one in recording.parameters.values()}.values())
+
+
+@lru_cache(maxsize=256)
+def _mathml(latex: str) -> str:
+    return convert(latex, display="block").replace(' xmlns="http://www.w3.org/1998/Math/MathML"', "")
+
+
+def _step(recording: Recording, step: Step) -> dict[str, Any]:
+    values = recording.values.get(step.name)
+    return {
+        "name": step.name,
+        "title": step.title,
+        "sentence": step.sentence,
+        "axes": step.axes,
+        "operation": step.operation,
+        "operands": step.operands,
+        "stack": step.stack,
+        "keyStack": step.key_stack,
+        "factor": step.factor,
+        "shape": None if values is None else list(values.shape),
+        "edited": step.name in recording.edited,
+    }
+
+
+def _stack(recording: Recording, stack: str) -> dict[str, Any]:
+    ids = recording.ids[stack]
+    return {
+        "ids": ids,
+        "tokens": [recording.label(stack, one) for one in ids],
+        "special": special_places(recording, stack),
+        "nearest": nearest_tokens(recording, stack),
+        "buckets": _buckets(recording, stack),
+    }
+
+
+def _buckets(recording: Recording, stack: str) -> list[int]:
+    """The bucket of each distance from a query to a key, from the most negative on."""
+    if recording.config.positions != "relative":
+        return []
+    with torch.device("meta"):  # only its rule is needed, not a table
+        positions = RelativePositions(recording.config, causal=stack == "decoder")
+    length = len(recording.ids[stack])
+    return positions.buckets(torch.arange(1 - length, length)).tolist()
+
+
+def _lesson(lesson: Lesson) -> dict[str, Any]:
+    update = lesson.update
+    return {
+        "note": visible(lesson.note, keep="\n"),
+        "decimals": lesson.decimals,
+        "rounded": lesson.rounded,
+        "exercise": bool(lesson.blanks),
+        "update": update
+        and {
+            "rate": f"{update.rate:g}",
+            "losses": [f"{loss:.4f}" for loss in (update.loss_before, update.loss_after)],
+            "parameters": list(update.gradients),
+            "steps": list(update.values_after),
+        },
+    }

@@ -1,0 +1,54 @@
+// Where the reader is: a view or a step's name, and its settings, as in #logits?row=2&col=7
+
+// A notebook's frame has no address of its own.
+const hasAddress = location.protocol !== "about:";
+let redraw;
+
+export let here = parsed(location.hash);
+
+function parsed(hash) {
+  const [view, query] = hash.replace(/^#/, "").split("?");
+  return { view: view || "overview", ...Object.fromEntries(new URLSearchParams(query)) };
+}
+
+export function addressOf({ view, ...settings }) {
+  const given = Object.entries(settings).filter(([, value]) => (value ?? null) !== null);
+  return `#${view}${given.length ? "?" : ""}${new URLSearchParams(given)}`;
+}
+
+function record(place, method) {
+  here = parsed(addressOf(place));
+  try {
+    if (hasAddress) history[method](null, "", addressOf(place));
+  } catch (error) {
+    if (error.name !== "SecurityError") throw error; // Safari limits how often the address changes
+  }
+}
+
+export function go(place) {
+  record(place, "pushState");
+  redraw();
+}
+
+// For a view that has already shown the change by itself
+export const remember = (settings) => record({ ...here, ...settings }, "replaceState");
+
+export function adjust(settings) {
+  remember(settings);
+  redraw();
+}
+
+export function followAddress(draw) {
+  redraw = draw;
+  addEventListener("hashchange", () => {
+    here = parsed(location.hash);
+    draw();
+  });
+  document.addEventListener("click", (event) => {
+    const link = event.target.closest("a[href^='#']");
+    if (!link || (hasAddress && (event.ctrlKey || event.metaKey))) return;
+    event.preventDefault();
+    go(parsed(link.getAttribute("href")));
+  });
+  draw();
+}

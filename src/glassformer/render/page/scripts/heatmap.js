@@ -1,0 +1,49 @@
+// A sheet as a picture.
+import { theme } from "./colours.js";
+import { h } from "./dom.js";
+
+const MOST_PIXELS = 1024; // along a side
+
+// Where cells must share a pixel, it shows the one farthest from zero.
+function pooled(sheet, top, bottom, left, right) {
+  let value = sheet.at(top, left);
+  for (let row = top; row < bottom; row++) {
+    for (let col = left; col < right; col++) {
+      const other = sheet.at(row, col);
+      if (Math.abs(other) > Math.abs(value) && Number.isFinite(other)) value = other;
+    }
+  }
+  return value;
+}
+
+// Masked cells stay clear, so that the hatching behind the canvas shows.
+export function heatMap(sheet, most = MOST_PIXELS) {
+  const [rows, cols] = [sheet.rows.size, sheet.cols.size];
+  const [height, width] = [Math.min(rows, most), Math.min(cols, most)];
+  const image = new ImageData(width, height);
+  const plain = theme() === "dark" ? [60, 64, 78] : [222, 222, 228];
+  for (let y = 0; y < height; y++) {
+    const [top, bottom] = [y, y + 1].map((edge) => Math.floor((edge * rows) / height));
+    for (let x = 0; x < width; x++) {
+      const left = Math.floor((x * cols) / width);
+      if (sheet.masked(top, left)) continue;
+      const value = pooled(sheet, top, bottom, left, Math.floor(((x + 1) * cols) / width));
+      const at = 4 * (y * width + x);
+      image.data.set(Number.isFinite(value) && sheet.scale ? sheet.scale.colour(value) : plain, at);
+      image.data[at + 3] = 255;
+    }
+  }
+  const canvas = h("canvas.heat.masked", { width, height, "aria-hidden": "true" });
+  canvas.getContext("2d").putImageData(image, 0, 0);
+  return canvas;
+}
+
+// An outline over a heat map. Without `row` or `col`, it spans all of them.
+export function outlineOn(sheet, { row, col, rows = 1, cols = 1 }, kind) {
+  const span = (first, count, size) =>
+    first === undefined ? [0, 100] : [(100 * first) / size, (100 * count) / size];
+  const [top, height] = span(row, rows, sheet.rows.size);
+  const [left, width] = span(col, cols, sheet.cols.size);
+  const style = `top:${top}%;height:${height}%;left:${left}%;width:${width}%`;
+  return h(`span.outline.${kind}`, { style });
+}

@@ -1,0 +1,60 @@
+// Attention as lines from each query on the left to each key on the right.
+import { shading, theme } from "./colours.js";
+import { digits } from "./data.js";
+import { fill, h, range, tokenText } from "./dom.js";
+
+const FAINTEST = 0.02; // a lighter line could not be seen
+
+// With `focus`, the lines of that query alone
+export function lineCanvas(sheet, focus, width, height) {
+  const canvas = h("canvas.lines", { width, height, "aria-hidden": "true" });
+  const pen = canvas.getContext("2d");
+  const pitch = height / Math.max(sheet.rows.size, sheet.cols.size);
+  pen.strokeStyle = theme() === "dark" ? "#b3a6ff" : "#4a33b8";
+  for (const row of focus === null ? range(sheet.rows.size) : [focus]) {
+    for (let col = 0; col < sheet.cols.size; col++) {
+      const weight = Math.min(sheet.at(row, col), 1);
+      if (!(weight >= FAINTEST)) continue;
+      const [from, to] = [(row + 0.5) * pitch, (col + 0.5) * pitch];
+      pen.globalAlpha = weight ** (focus === null ? 0.85 : 0.5);
+      pen.lineWidth = Math.max(1.5, Math.min(pitch, 64) * (0.04 + 0.24 * weight));
+      pen.beginPath();
+      pen.moveTo(0, from);
+      pen.bezierCurveTo(width * 0.4, from, width * 0.6, to, width, to);
+      pen.stroke();
+    }
+  }
+  return canvas;
+}
+
+// Pointing at a query shows its lines alone, and choosing it keeps them so.
+export function linesView(sheet, chosen, choose) {
+  const count = Math.max(sheet.rows.size, sheet.cols.size);
+  const [middle, keys] = [h(".between"), h(".keys")];
+  const [hidden] = sheet.extras;
+
+  function draw(focus) {
+    const weight = (value) => focus !== null && h("span.weight", digits(value, sheet.decimals));
+    fill(middle, lineCanvas(sheet, focus, 480, Math.min(count * 56, 16000)));
+    const rows = range(sheet.cols.size).map((col) => {
+      const masked = focus !== null && sheet.masked(focus, col);
+      const style = focus !== null && !masked && shading(sheet.scale, sheet.at(focus, col));
+      return h(masked ? ".masked" : "", { style }, tokenText(sheet.cols.label(col)), weight(sheet.at(focus, col)));
+    });
+    fill(keys, rows, hidden && focus !== null && h(".hidden-weight", "hidden", weight(hidden.at(focus))));
+  }
+
+  const queries = range(sheet.rows.size).map((row) =>
+    h("button", tokenText(sheet.rows.label(row)), {
+      type: "button",
+      "aria-pressed": String(row === chosen),
+      "data-key": `query ${row}`,
+      onmouseenter: () => draw(row),
+      onmouseleave: () => draw(chosen),
+      onclick: () => choose(row === chosen ? null : row),
+    }),
+  );
+  draw(chosen);
+  const captions = ["query", "", "key"].map((text) => h("span.caption", text));
+  return h(".links", { style: `--count:${count}` }, captions, h(".queries", queries), middle, keys);
+}

@@ -1,0 +1,60 @@
+// A sheet, or a window on it, as a table of numbers.
+import { shading } from "./colours.js";
+import { digits, isBlank } from "./data.js";
+import { h, range, tokenText } from "./dom.js";
+
+export const labelOf = (axis, n) => (axis.words ? tokenText(axis.label(n)) : axis.label(n));
+
+// `chosen` is the selected cell; `used` is a row, a column or a cell that some arithmetic reads.
+export function numberTable(sheet, { view, chosen, used, pick } = {}) {
+  const rows = view ? range(view.rows, view.row) : range(sheet.rows.size);
+  const cols = view ? range(view.cols, view.col) : range(sheet.cols.size);
+  const heading = (axis, n, scope, on) =>
+    h("th", labelOf(axis, n), { scope, title: axis.label(n), "data-on": on });
+
+  function cell(row, col) {
+    const value = sheet.at(row, col);
+    const masked = sheet.masked(row, col);
+    const isChosen = chosen?.row === row && chosen?.col === col;
+    const kind = masked ? "td.masked" : isBlank(value) ? "td.blank" : "td";
+    return h(kind, digits(value, sheet.decimals), {
+      style: !masked && sheet.scale && shading(sheet.scale, value),
+      title: masked && "Masked",
+      "data-cell": `${row},${col}`,
+      "data-used": used && (used.row ?? row) === row && (used.col ?? col) === col,
+      "aria-selected": isChosen && "true",
+      tabindex: isChosen && "0",
+      onclick: pick && (() => pick({ row, col })),
+    });
+  }
+
+  const head = h(
+    "tr",
+    h("td.corner"),
+    cols.map((col) => heading(sheet.cols, col, "col", col === chosen?.col)),
+    sheet.extras.map((extra) => h("th.extra", extra.label, { scope: "col" })),
+  );
+  const body = rows.map((row) =>
+    h(
+      "tr",
+      heading(sheet.rows, row, "row", row === chosen?.row),
+      cols.map((col) => cell(row, col)),
+      sheet.extras.map((extra) =>
+        h("td.extra", digits(extra.at(row), extra.decimals), { "data-extra": extra.label }),
+      ),
+    ),
+  );
+  const attributes = { "data-sheet": sheet.name, role: pick && "grid" };
+  return h("table.numbers", attributes, h("thead", head), h("tbody", body));
+}
+
+// Names both axes, each along its own side.
+export function withAxes(sheet, ...parts) {
+  const caption = (axis) => [axis.name, h("span.size", ` ${axis.size.toLocaleString("en")}`)];
+  return h(
+    ".axes",
+    h(".across", sheet.cols.name && [caption(sheet.cols), " →"]),
+    h(".down", "← ", caption(sheet.rows)),
+    h(".within", parts),
+  );
+}

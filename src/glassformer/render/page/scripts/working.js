@@ -1,0 +1,110 @@
+// Showing the arithmetic behind a cell, and the matrices that it reads.
+import { addressOf } from "./address.js";
+import { digits, lesson, page, rounded, stepNamed } from "./data.js";
+import { clamp, counted, h, hint, symbol } from "./dom.js";
+import { heatMap, outlineOn } from "./heatmap.js";
+import { isSmall } from "./matrix.js";
+import { hasHeads, parameterSymbol } from "./sheet.js";
+import { labelOf, numberTable } from "./table.js";
+
+const pictures = new WeakMap(); // by the step's sheet, so that moving the cell redraws no canvas
+
+function operandName({ name, row, col, head }, ownHead) {
+  const step = stepNamed.get(name);
+  if (!step) return symbol(parameterSymbol(name));
+  if (!page.shown.includes(name)) return step.title;
+  const place = { view: name, head: hasHeads(step) ? (head ?? ownHead) : null, row, col };
+  return h("a", step.title, { href: addressOf(place) });
+}
+
+function operandPicture(use, own) {
+  const { sheet } = use;
+  if (!pictures.has(own)) pictures.set(own, {});
+  const drawn = pictures.get(own);
+  const canvas = (drawn[`${use.name} ${use.head}`] ??= sheet.terms ? null : heatMap(sheet, 160));
+  const side = (size) => `${clamp(0.62 * Math.log2(size), 0.55, 5.2)}rem`;
+  const style = `height:${side(sheet.rows.size)};width:${side(sheet.cols.size)}`;
+  const absent = sheet.terms && h("span.absent", "largest terms only");
+  return h(".picture", { style }, canvas, absent, outlineOn(sheet, use, "used"));
+}
+
+// As tables of numbers, or as small pictures. Either way, what the cell reads is outlined.
+export function operandsView({ uses }, { own, head }, asNumbers) {
+  const figures = uses.map((use) => {
+    const { rows, cols } = use.sheet;
+    const size = rows.size === 1 ? cols.size : `${rows.size} × ${cols.size}`;
+    const body =
+      asNumbers && isSmall(use.sheet)
+        ? h(".scroll", numberTable({ ...use.sheet, extras: [] }, { used: use }))
+        : operandPicture(use, own);
+    const caption = h("figcaption", operandName(use, head), h("span.size", ` ${size}`));
+    return [use.sign && h("span.sign", use.sign), h("figure", caption, body)];
+  });
+  return uses.length ? h(".operands", figures) : null;
+}
+
+function sumView({ axis, terms, rest, total, decimals, mine, expandable }, expand) {
+  const most = Math.max(...[...terms, rest ?? []].flat().map(({ value }) => Math.abs(value)));
+  const signed = terms.some((term) => term.factors);
+
+  function line(kind, label, text, value, attributes) {
+    const width = `width:${((signed ? 50 : 100) * Math.abs(value)) / most || 0}%`;
+    const side = signed ? (value < 0 ? "negative" : "positive") : "share";
+    return h(
+      `tr.${kind}`,
+      attributes,
+      h("th", label, { scope: "row" }),
+      h("td.how", text),
+      h("td.value", digits(value, decimals)),
+      h("td.part", kind !== "total" && h(`span.${side}`, { style: width })),
+    );
+  }
+
+  const lines = terms.map(({ index, name, factors, text, value }) => {
+    const how = factors ? [h("span", factors[0]), " × ", h("span", factors[1])] : text;
+    const attributes = { "data-index": index, "data-on": index !== undefined && index === mine };
+    return line(name ?? "term", name ?? labelOf(axis, index), how, value, attributes);
+  });
+  const others = rest && counted(rest.count, "term");
+  const more = expandable ? h("button.link", others, { type: "button", onclick: expand }) : others;
+  return h(
+    "table.sum",
+    h("caption", rest ? "The largest terms, by " : "Every term, by ", axis.name),
+    h("tbody", lines, rest && line("rest", "the rest", more, rest.value)),
+    h("tfoot", line("total", "sum", "", total)),
+  );
+}
+
+function lackingView(lacking, step) {
+  const flags = [step.name, ...step.operands.filter((name) => stepNamed.has(name))];
+  return [
+    hint(`The page does not hold ${lacking.join(" or ")}. For this arithmetic, ask for:`),
+    h("code.command", flags.map((name) => `--step ${name}`).join(" ")),
+  ];
+}
+
+export function workingView(working, { step, own, row, col }, expand) {
+  const { text, sum: terms, lines, result, lacking } = working;
+  const value = digits(own.at(row, col), own.decimals);
+  const differs = result !== undefined && digits(rounded(result, own.decimals), own.decimals) !== value;
+  const where = [labelOf(own.rows, row), own.cols.name && [h("span.comma", ", "), labelOf(own.cols, col)]];
+  const worked = lines?.map(([label, how, outcome]) =>
+    h(
+      ".line",
+      label && h("span.label", label),
+      h("span.how", how),
+      h("span.value", outcome ? `= ${outcome}` : `${differs ? "≈" : "="} ${value}`),
+    ),
+  );
+  const why = lesson?.rounded
+    ? "The last digit differs because the lines above are rounded."
+    : "The last digits differ because the operands are shown rounded; the model used them whole.";
+  return [
+    h(".answer", h("span.where", where), h("strong", value)),
+    text && hint(text),
+    lacking && lackingView(lacking, step),
+    terms && sumView(terms, expand),
+    worked,
+    differs && h("p.hint.rounding", why),
+  ];
+}

@@ -1,0 +1,95 @@
+"""What the page says about tokens that it could not work out from the arrays it holds."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from glassformer.tracing.recording import Recording
+from glassformer.tracing.step import Step
+
+_LISTED = 8
+
+
+def special_places(recording: Recording, stack: str) -> list[int]:
+    tokenizer = recording.tokenizers.get(stack)
+    markers = tokenizer.special_ids if tokenizer else frozenset()
+    return [place for place, one in enumerate(recording.ids[stack]) if one in markers]
+
+
+def nearest_tokens(recording: Recording, stack: str) -> list[list[tuple[str, float]]] | None:
+    """For each token, the others whose embeddings have the highest cosine with its own."""
+    table, tokenizer = recording.parameters.get(f"{stack}.E"), recording.tokenizers.get(stack)
+    if table is None or tokenizer is None:
+        return None
+    lengths = table[: len(tokenizer)].norm(dim=1).clamp(min=1e-12)
+    ids, found = recording.ids[stack], {}
+    for batch in torch.tensor(sorted(set(ids))).split(64):
+        cosines = functional.normalize(table[batch], dim=1) @ table[: len(lengths)].T / lengths
+        best = cosines.nan_to_num().topk(min(_LISTED + 1, len(lengths)))
+        for one, values, others in zip(batch.tolist(), best.values, best.indices, strict=True):
+            pairs = zip(others.tolist(), values.tolist(), strict=True)
+            near = [(recording.label(stack, n), round(cos, 3)) for n, cos in pairs if n != one]
+            is_zero = stack == "decoder" and one == recording.config.zero_start_id
+            found[one] = [] if is_zero else near[:_LISTED]
+    return [found[one] for one in ids]
+
+
+def predictions(recording: Recording) -> dict[str, Any] | None:
+    """For each row of the logits, the likeliest tokens and the one that the text has there."""
+    probabilities, logits = recording.values.get("probabilities"), recording.values.get("logits")
+    if probabilities is None and logits is not None:
+        probabilities = logits.softmax(dim=-1)
+    if probabilities is None:
+        return None
+    stack = recording.table["logits"].stack
+    ids, decimals = recording.ids[stack], recording.lesson.decimals if recording.lesson else 4
+    actual = recording.labels or (ids[1:] if stack == "decoder" else ids)
+    rows = []
+    for place, row in enumerate(probabilities):
+        taken = actual[place] if place < len(actual) else None
+        listed = row.topk(min(_LISTED, len(row))).indices.tolist()
+        listed += [] if taken is None or taken in listed else [taken]
+        candidates = [
+            {"id": n, "token": recording.label(stack, n), "p": round(float(row[n]), decimals)}
+            for n in (listed if row.isfinite().all() else [])  # an order would fill in a blank
+        ]
+        token = None if taken is None else recording.label(stack, taken)
+        rows.append({"id": taken, "token": token, "candidates": candidates})
+    return {"stack": stack, "decimals": decimals, "rows": rows}
+
+
+def attention_summaries(recording: Recording, step: Step) -> dict[str, Tensor]:
+    """The mean over heads, the weight on special tokens, and the cells that a mask forbids."""
+    weights = recording.values[step.name]
+    special = weights[..., special_places(recording, step.key_stack)].sum(dim=-1)
+    mask = recording.values.get(step.operands[0])
+    if mask is None and step.key_stack == step.stack:
+        mask = recording.values.get(f"{step.stack}.mask")
+    if mask is not None:
+        forbidden = mask.isneginf()
+    else:
+        forbidden = torch.full(weights.shape[1:], step.key_stack == "decoder").triu(1)
+    return {
+        "mean": weights.mean(dim=0),
+        "special": torch.cat([special, special.mean(dim=0, keepdim=True)]),
+        "masked": (forbidden & (weights == 0)).all(dim=0),
+    }
+
+
+def drift(recording: Recording) -> dict[str, Tensor]:
+    """Of the vectors between layers: their lengths, and their cosines with earlier ones."""
+    found = {}
+    for stack in recording.ids:
+        depth = getattr(recording.config, f"{stack}_layers")
+        names = [f"{stack}.input", *(f"{stack}.{n}.feed_forward.output" for n in range(depth))]
+        vectors = [recording.values.get(name) for name in names]
+        for name, now, before in zip(names, vectors, [None, *vectors], strict=False):
+            if now is None:
+                continue
+            found[f"{name}#length"] = now.norm(dim=-1)
+            for label, other in (("previous", before), ("first", vectors[0])):
+                if other is not None and other is not now:
+                    found[f"{name}#{label}"] = functional.cosine_similarity(now, other, dim=-1)
+    return found
