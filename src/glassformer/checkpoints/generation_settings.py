@@ -1,16 +1,17 @@
-"""From transformers' generation settings to our `Decoding`."""
+"""From transformers' generation settings to our `Decoding`, and back."""
 
 import warnings
+from collections.abc import Sequence
 from typing import Any, Literal
 
-from glassformer.checkpoints.checkpoint import Decoding
+from glassformer.checkpoints.checkpoint import Checkpoint, Decoding
 from glassformer.checkpoints.families.family import Family
 from glassformer.checkpoints.settings import Settings
 from glassformer.core.config import Config
 from glassformer.errors import GlassformerWarning
 
 GENERATION = "generation_config.json"
-STOPPING: dict[bool | str, Any] = {True: "beam_full", False: "no_gain", "never": "exact"}
+_STOPPING: dict[bool | str, Any] = {True: "beam_full", False: "no_gain", "never": "exact"}
 _LIBRARY_MAX_LENGTH = 20  # older config files spell out every default
 _SPARE_TOKENS = 100  # an answer to an instruction can be far longer than the instruction
 
@@ -103,7 +104,7 @@ def read_decoding(family: Family, model: Settings, config: Config, origin: str) 
         beam=beam,
         length_penalty=settings.get("length_penalty", 1.0),
         length_form="power",
-        stopping=STOPPING[settings.typed("early_stopping", bool | Literal["never"], False)],
+        stopping=_STOPPING[settings.typed("early_stopping", bool | Literal["never"], False)],
         renormalize=settings.get("renormalize_logits", False),
         temperature=settings.get("temperature", 1.0) if samples else 0.0,
         top_k=settings.get("top_k", 50 if samples else 0),
@@ -117,3 +118,35 @@ def read_instructions(model: Settings) -> tuple[str, ...]:
     found = (task for name, task in tasks.items() if name.startswith("translation"))
     prefixes = (task.get("prefix") for task in found if isinstance(task, dict))
     return tuple(prefix for prefix in prefixes if prefix and isinstance(prefix, str))
+
+
+def written_settings(checkpoint: Checkpoint, new_ids: Sequence[int], pad_id: int) -> dict[str, Any]:
+    """The way back, for an export that renumbers the tokens and starts from `pad_id`."""
+    decoding, longest = checkpoint.decoding, checkpoint.config.max_length
+    assert decoding.end_id is not None
+    banned = dict.fromkeys([*(new_ids[one] for one in decoding.banned_ids), pad_id])
+    sequences = [[new_ids[one] for one in sequence] for sequence in decoding.banned_sequences]
+    settings = {
+        "decoder_start_token_id": pad_id,
+        "pad_token_id": pad_id,
+        "eos_token_id": new_ids[decoding.end_id],
+        "forced_bos_token_id": None if decoding.first_id is None else new_ids[decoding.first_id],
+        "forced_eos_token_id": new_ids[decoding.end_id] if decoding.end_at_limit else None,
+        "bad_words_ids": [[one] for one in banned] + sequences,
+        "no_repeat_ngram_size": decoding.no_repeat_ngram,
+        "repetition_penalty": float(decoding.repetition_penalty),
+        "renormalize_logits": decoding.renormalize,
+        "min_length": max(decoding.min_length, decoding.min_tokens and decoding.min_tokens + 1),
+        "max_length": decoding.max_tokens + 1
+        if decoding.max_tokens
+        else decoding.max_length or longest,
+        "num_beams": decoding.beam,
+    }
+    if decoding.beam > 1:
+        settings["length_penalty"] = float(decoding.length_penalty)
+        # With transformers' length^α, the exact rule would search on to the limit every time.
+        settings["early_stopping"] = decoding.stopping == "beam_full"
+    if decoding.temperature:
+        sampling = {key: getattr(decoding, key) for key in ("temperature", "top_k", "top_p")}
+        settings |= {"do_sample": True, **sampling}
+    return {key: value for key, value in settings.items() if value is not None}

@@ -1,5 +1,6 @@
 """Fetching the files that a model needs from the Hugging Face Hub, once."""
 
+import errno
 import json
 from collections.abc import Callable, Container
 from contextlib import suppress
@@ -16,11 +17,12 @@ from glassformer.errors import GlassformerError, ModelError
 from glassformer.files import write_json
 
 _OPTIONAL = (GENERATION, TOKENIZER_OPTIONS, "added_tokens.json")
+_DISK_ERRORS = (errno.ENOSPC, errno.EDQUOT, errno.EACCES, errno.EROFS, errno.ENOTDIR)
 _PATIENCE = 15  # seconds to wait for the list of a repository's files
 
 
-class _Unreachable(ModelError):
-    pass
+class UnreachableError(ModelError):
+    """The Hub did not answer, so a cached copy is all that there is."""
 
 
 def fetch(name: str) -> Path:
@@ -32,7 +34,7 @@ def fetch(name: str) -> Path:
         return folder
     try:
         return _download(name)
-    except _Unreachable:
+    except UnreachableError:
         if folder and _is_whole(folder, {path.name for path in folder.iterdir()}, name):
             return folder
         raise
@@ -96,13 +98,13 @@ def _explained(error: Exception, name: str) -> ModelError:
             f"There is no folder {name} here, and no model of that name on Hugging Face. "
             "Check the spelling. For a private model, log in with `hf auth login`."
         )
-    if isinstance(error, OSError) and error.errno and error.filename:
+    if isinstance(error, OSError) and error.errno in _DISK_ERRORS:
         return ModelError(
             f"Cannot store {name} in {constants.HF_HUB_CACHE}: {error.strerror}. "
             "Make room there, or set HF_HOME to another folder."
         )
     way_out = "Unset HF_HUB_OFFLINE" if constants.HF_HUB_OFFLINE else "Check the connection"
-    return _Unreachable(
+    return UnreachableError(
         f"{name} is neither a folder here nor fully downloaded, and Hugging Face cannot be reached "
         f"({status or type(error).__name__}). {way_out}, or name a folder that holds the model."
     )

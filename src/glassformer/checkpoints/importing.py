@@ -14,6 +14,7 @@ from glassformer.checkpoints.weights import assemble, require_room
 from glassformer.core.config import Config
 from glassformer.core.transformer import Transformer
 from glassformer.errors import ConfigError, ModelError
+from glassformer.text.imported import PipelineTokenizer
 from glassformer.text.tokenizer import Tokenizer
 
 CONFIG, TOKENIZER_OPTIONS = "config.json", "tokenizer_config.json"
@@ -52,6 +53,8 @@ def import_folder(folder: Path, name: str) -> Checkpoint:
     present = {path.name for path in folder.iterdir() if path.is_file()}
     weights = folder / weights_file(present, name)
     source, target = _read_tokenizers(family, folder, present, name)
+    if isinstance(target, PipelineTokenizer):
+        source = target = target.cut_to(config.vocab_size)
     transformer = import_weights(family, config, open_tensors(weights), name)
     sizes = (config.source_vocab_size or config.vocab_size, config.vocab_size)
     for tokenizer, size in zip((source, target), sizes, strict=True):

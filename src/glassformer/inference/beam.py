@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import torch
+from torch import Tensor
 
 from glassformer.checkpoints.checkpoint import Decoding
 from glassformer.inference.stepper import Stepper
@@ -28,7 +29,11 @@ def beam_search(stepper: Stepper, limits: Sequence[int], n_best: int = 1) -> lis
     totals = torch.zeros(len(limits), 1, device=stepper.device)  # log P of each source's rows
     while True:
         log_p = stepper.constrain(stepper.logits().log_softmax(dim=-1))
+        if decoding.renormalize:
+            log_p = log_p.log_softmax(dim=-1)
         (sources, width), vocabulary = totals.shape, log_p.size(-1)
+        must_end = [stepper.must_end(limits[index]) for index in active for _ in range(width)]
+        cut = _force_end(log_p, must_end, decoding)
         candidates = log_p.add_(totals.view(-1, 1)).view(sources, -1)
         # Each row can end in one way, so twice the beam leaves a full beam that goes on.
         totals, choices = candidates.topk(min(2 * beam, candidates.size(1)))
@@ -40,7 +45,8 @@ def beam_search(stepper: Stepper, limits: Sequence[int], n_best: int = 1) -> lis
         at_limit = torch.tensor([length >= limits[index] for index in active], device=ends.device)
         closing = (ends | at_limit[:, None]) & totals.isfinite()
         for source, rank in closing[:, :beam].nonzero().tolist():
-            ids = [*stepper.output[rows[source, rank]].tolist(), int(tokens[source, rank])]
+            row = int(rows[source, rank])
+            ids = stepper.output[row].tolist() + ([] if row in cut else [int(tokens[source, rank])])
             score = float(totals[source, rank]) / length_divisor(length, decoding)
             found = finished[active[source]]
             found.append(Hypothesis(ids, score))
@@ -60,6 +66,16 @@ def beam_search(stepper: Stepper, limits: Sequence[int], n_best: int = 1) -> lis
         totals, active = totals[kept], [active[source] for source in going]
 
 
+def _force_end(log_p: Tensor, must_end: list[bool], decoding: Decoding) -> set[int]:
+    """Leave these rows only the end token, at no cost. Returns those that would have gone on."""
+    rows = [row for row, must in enumerate(must_end) if must]
+    cut = {row for row in rows if int(log_p[row].argmax()) != decoding.end_id}
+    if rows:
+        log_p[rows] = -torch.inf
+        log_p[rows, decoding.end_id] = 0
+    return cut
+
+
 def _can_improve(
     found: list[Hypothesis], best: float, length: int, limit: int, n_best: int, decoding: Decoding
 ) -> bool:
@@ -73,5 +89,10 @@ def _can_improve(
         return True
     if decoding.beam == 1:  # a beam of one is greedy search, which stops at its first end
         return False
+    if decoding.stopping != "exact":  # transformers' rules, which can stop too soon or too late
+        if len(found) < decoding.beam:
+            return True
+        gains = best / length_divisor(length, decoding) > found[decoding.beam - 1].score
+        return gains and decoding.stopping == "no_gain"
     divisor = max(length_divisor(length + 1, decoding), length_divisor(limit, decoding))
     return best / divisor > found[n_best - 1].score

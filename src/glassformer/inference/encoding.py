@@ -4,15 +4,19 @@ import warnings
 
 from glassformer.checkpoints.checkpoint import Checkpoint
 from glassformer.errors import GlassformerWarning, InputError
+from glassformer.text.imported import encode_literally
 from glassformer.text.tokenizer import Tokenizer
 
 
-def encode(tokenizer: Tokenizer, text: str, where: str = "The text") -> list[int]:
+def encode(
+    tokenizer: Tokenizer, text: str, where: str = "The text", literal: bool = False
+) -> list[int]:
+    """If `literal`, a special token that the text spells out, such as `</s>`, stays text."""
     try:
         text.encode("utf-8")
     except UnicodeEncodeError as error:
         raise InputError(f"{where} holds bytes that are not valid UTF-8.") from error
-    ids = tokenizer.encode(text)
+    ids = encode_literally(tokenizer, text) if literal else tokenizer.encode(text)
     if tokenizer.unknown_id is not None and tokenizer.unknown_id in ids:
         warnings.warn(
             f"{where} has words or characters outside the model's vocabulary. "

@@ -34,15 +34,20 @@ def write_tokens(
             tokens = probabilities.multinomial(1, generator=generator)[:, 0].to(logits.device)
         else:
             tokens = logits.argmax(dim=-1)
+        written = {
+            index: token
+            for index, token in zip(active, tokens.tolist(), strict=True)
+            if token == decoding.end_id or not stepper.must_end(limits[index])
+        }
         stepper.append(tokens)
-        written = dict(zip(active, tokens.tolist(), strict=True))
-        yield written
+        if written:
+            yield written
 
         length = stepper.output.size(1)
         going = [
             row
             for row, index in enumerate(active)
-            if written[index] != decoding.end_id and length < limits[index]
+            if length < limits[index] and written[index] != decoding.end_id
         ]
         if not going:
             return

@@ -18,9 +18,13 @@ _PROMPT_LIMIT = 100
 
 def output_limit(transformer: Transformer, source: Sequence[int], decoding: Decoding) -> int:
     """The most tokens to write. A decoder-only model can write beyond its length."""
-    if not transformer.config.is_encoder_decoder:
-        return decoding.max_tokens or _PROMPT_LIMIT
-    return min(decoding.max_tokens or 3 * len(source) + 20, transformer.config.max_length)
+    config = transformer.config
+    given = 1 if config.is_encoder_decoder else len(source)
+    asked = decoding.max_tokens or max(0, (decoding.max_length or 0) - given)
+    if not config.is_encoder_decoder:
+        return asked or _PROMPT_LIMIT
+    shortest = max(decoding.min_tokens, decoding.min_length)
+    return min(asked or max(3 * len(source), shortest) + decoding.spare_tokens, config.max_length)
 
 
 @torch.inference_mode()

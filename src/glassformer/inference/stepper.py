@@ -55,7 +55,32 @@ class Stepper:
 
     def constrain(self, scores: Tensor) -> Tensor:
         """Rule out, in place, the tokens that the model's settings forbid here."""
+        decoding, ids, written = self.decoding, self.ids, self.output.size(1)
+        if (penalty := decoding.repetition_penalty) != 1:
+            seen = scores.gather(1, ids)
+            scores.scatter_(1, ids, torch.where(seen < 0, seen * penalty, seen / penalty))
+        if 0 < (size := decoding.no_repeat_ngram) <= ids.size(1):
+            ngrams = ids.unfold(1, size, 1)  # (rows, n-grams, size)
+            begun = (ngrams[..., :-1] == ids[:, None, ids.size(1) - size + 1 :]).all(dim=-1)
+            scores[begun.nonzero()[:, 0], ngrams[..., -1][begun]] = -torch.inf
+        for *start, last in decoding.banned_sequences:
+            if len(start) <= ids.size(1):
+                begun = (ids[:, ids.size(1) - len(start) :] == ids.new_tensor(start)).all(dim=-1)
+                scores[begun, last] = -torch.inf
+        too_short = written < decoding.min_tokens or ids.size(1) < decoding.min_length
+        if too_short and decoding.end_id is not None:
+            scores[:, decoding.end_id] = -torch.inf
+        if decoding.first_id is not None and not written:
+            scores.fill_(-torch.inf)[:, decoding.first_id] = 0
+            return scores
         return scores.index_fill_(1, self._banned, -torch.inf)
+
+    def must_end(self, limit: int) -> bool:
+        """Whether the next place is kept for the end token.
+
+        An end that the model did not choose is left off, so that the output shows as cut.
+        """
+        return self.decoding.end_at_limit and 1 < limit == self.output.size(1) + 1
 
     def append(self, tokens: Tensor) -> None:
         self.ids = torch.cat([self.ids, tokens[:, None]], dim=1)

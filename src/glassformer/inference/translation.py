@@ -11,6 +11,7 @@ from glassformer.errors import ConfigError, GlassformerWarning
 from glassformer.inference.beam import Hypothesis
 from glassformer.inference.encoding import encode, require_fit
 from glassformer.inference.search import search
+from glassformer.text.imported import encode_literally
 from glassformer.text.prose import Segment, split_prose
 
 _LINE_BREAK = regex.compile(r"(\r?\n)")
@@ -52,6 +53,8 @@ class Translator:
         require_fit(
             checkpoint, encode(checkpoint.source_tokenizer, self.prefix + "a"), "The prefix"
         )
+        self._instructions = () if self.prefix or prefix is not None else checkpoint.instructions
+        self._told_instruction = False
         self.split = split and checkpoint.prose
         self._lines_done = 0
 
@@ -82,30 +85,50 @@ class Translator:
 
     def _parts(self, text: str, place: str) -> Iterator[str | list[int]]:
         """Text to pass through, and ids to translate, in order."""
+        prefix, text = self._instructed(text)
         for line in _LINE_BREAK.split(text):
             segments = split_prose(line) if self.split and line.strip() else [Segment(line, True)]
             for segment in segments:
                 if not (segment.translate and segment.text.strip()):
                     yield segment.text
                     continue
-                ids = encode(self.checkpoint.source_tokenizer, self.prefix + segment.text, place)
+                tokenizer = self.checkpoint.source_tokenizer
+                ids = encode(tokenizer, prefix + segment.text, place, literal=True)
                 if self.split and len(ids) > self.checkpoint.config.max_length:
                     _warn(f"{place} has a sentence too long for the model. It is split into parts.")
-                    yield from self._halves(segment.text, place)
+                    yield from self._halves(prefix, segment.text, place)
                 else:
                     yield require_fit(self.checkpoint, ids, place)
 
-    def _halves(self, text: str, place: str) -> Iterator[str | list[int]]:
+    def _instructed(self, text: str) -> tuple[str, str]:
+        """The prefix and the text. A model that needs an instruction gets the one that the text
+        opens with, or else its first."""
+        if not self._instructions or not text.strip():
+            return self.prefix, text
+        for instruction in self._instructions:
+            if text.lower().startswith(instruction.lower()):
+                return instruction, text[len(instruction) :]
+        first, *others = self._instructions
+        if not self._told_instruction:
+            self._told_instruction = True
+            example = f', such as "{others[0]}"' if others else ""
+            _warn(
+                f'{self.checkpoint.name} needs an instruction, so it was given "{first}". '
+                f"Choose one with --prefix{example}."
+            )
+        return first, text
+
+    def _halves(self, prefix: str, text: str, place: str) -> Iterator[str | list[int]]:
         """Cut near the middle until each part has room for a translation longer than itself."""
-        ids = self.checkpoint.source_tokenizer.encode(self.prefix + text)
+        ids = encode_literally(self.checkpoint.source_tokenizer, prefix + text)
         if 2 * len(ids) > self.checkpoint.config.max_length:
             quarter = max(1, len(text) // 4)
             for pattern in _CUTS:
                 cuts = pattern.finditer(text, quarter, len(text) - quarter)
                 if cut := min(cuts, key=lambda at: abs(at.start() - len(text) // 2), default=None):
-                    yield from self._halves(text[: cut.start()], place)
+                    yield from self._halves(prefix, text[: cut.start()], place)
                     yield cut[0]
-                    yield from self._halves(text[cut.end() :], place)
+                    yield from self._halves(prefix, text[cut.end() :], place)
                     return
         yield require_fit(self.checkpoint, ids, place)
 

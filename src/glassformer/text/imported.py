@@ -43,6 +43,13 @@ class ImportedTokenizer(Tokenizer):
         """As `encode`, but `</s>` in the text is four ordinary characters."""
 
 
+def encode_literally(tokenizer: Tokenizer, text: str) -> list[int]:
+    """For documents. The tokenizers that we learn never read a special token from text."""
+    if isinstance(tokenizer, ImportedTokenizer):
+        return tokenizer.encode_literally(text)
+    return tokenizer.encode(text)
+
+
 class PipelineTokenizer(ImportedTokenizer):
     """`tidy` drops the space before punctuation in decoded text, as some checkpoints ask."""
 
@@ -63,6 +70,17 @@ class PipelineTokenizer(ImportedTokenizer):
 
     def __len__(self) -> int:
         return int(self._pipeline.get_vocab_size())
+
+    def cut_to(self, size: int) -> "PipelineTokenizer":
+        """Without the special tokens that a model of `size` tokens has no row for."""
+        surplus = {token for index, token in self._special.items() if index >= size}
+        if not surplus:
+            return self
+        stored = json.loads(self._pipeline.to_str())
+        stored["added_tokens"] = [t for t in stored["added_tokens"] if t["content"] not in surplus]
+        if isinstance(vocabulary := stored["model"]["vocab"], dict):
+            stored["model"]["vocab"] = {t: i for t, i in vocabulary.items() if t not in surplus}
+        return PipelineTokenizer(tokenizers.Tokenizer.from_str(json.dumps(stored)), self._tidy)
 
     def encode(self, text: str) -> list[int]:
         return list(self._pipeline.encode(text).ids)

@@ -4,7 +4,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import ClassVar
 
-from tokenizers import AddedToken, processors
+from tokenizers import AddedToken
 from torch import Tensor
 
 from glassformer.checkpoints.families import pipelines
@@ -89,6 +89,5 @@ class Bart(BartLayout):
         special = ["<s>", "<pad>", "</s>", "<unk>", AddedToken("<mask>", lstrip=True)]
         pipeline = pipelines.byte_level_pipeline(folder, options, special)
         if pipeline.post_processor is None:
-            ends = [(token, pipeline.token_to_id(token)) for token in ("</s>", "<s>")]
-            pipeline.post_processor = processors.RobertaProcessing(*ends)
+            pipelines.put_between(pipeline, "<s>", "</s>")
         return pipelines.for_both_sides(pipeline, options)

@@ -80,8 +80,7 @@ class Bert(Family):
             pipeline = tokenizers.Tokenizer(pieces)
             pipeline.pre_tokenizer = tokenizers.pre_tokenizers.BertPreTokenizer()
             pipeline.decoder = tokenizers.decoders.WordPiece()
-            ends = [(token, pipeline.token_to_id(token)) for token in ("[SEP]", "[CLS]")]
-            pipeline.post_processor = tokenizers.processors.BertProcessing(*ends)
+            pipelines.put_between(pipeline, "[CLS]", "[SEP]")
             special = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]"]
             pipelines.add_tokens(pipeline, special, folder, options)
         if stored is None or "do_lower_case" in options.values:

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from tokenizers import AddedToken, Tokenizer, decoders, models, pre_tokenizers
+from tokenizers import AddedToken, Tokenizer, decoders, models, pre_tokenizers, processors
 
 from glassformer.checkpoints.settings import Settings
 from glassformer.text.imported import PipelineTokenizer
@@ -42,6 +42,13 @@ def add_tokens(pipeline: Any, special: Iterable[Any], folder: Path, options: Set
     ).items():
         added[int(index)] = AddedToken(**token)
     pipeline.add_tokens([added[index] for index in sorted(added)])
+
+
+def put_between(pipeline: Any, first: str, last: str) -> None:
+    markers = [(token, pipeline.token_to_id(token)) for token in (first, last)]
+    pipeline.post_processor = processors.TemplateProcessing(
+        single=[first, "$A", last], special_tokens=markers
+    )
 
 
 def for_both_sides(pipeline: Any, options: Settings) -> tuple[PipelineTokenizer, PipelineTokenizer]:

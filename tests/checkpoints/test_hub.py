@@ -1,0 +1,122 @@
+"""Downloads, against a stand-in for the Hub's client that fills a cache from a local folder."""
+
+import errno
+import shutil
+from types import SimpleNamespace
+from unittest.mock import Mock
+
+import huggingface_hub
+import pytest
+from huggingface_hub import constants, errors
+
+from glassformer.checkpoints.loading import load_checkpoint
+from glassformer.errors import ModelError
+from tests.checkpoints.peers import edit_json, write_peer
+
+NAME, COMMIT = "owner/model", "a" * 40
+
+
+class Hub:
+    def __init__(self, files, cache):
+        self.files, self.repository = files, cache / "models--owner--model"
+        self.snapshot = self.repository / "snapshots" / COMMIT
+        self.calls, self.failure, self.failing_call = [], None, "list"
+
+    def _call(self, what):
+        self.calls.append(what)
+        if self.failure and what == self.failing_call:
+            raise self.failure
+
+    def model_info(self, name, timeout):
+        self._call("list")
+        return SimpleNamespace(siblings=[Mock(rfilename=one.name) for one in self.files.iterdir()])
+
+    def hf_hub_download(self, name, file, revision=None):
+        self._call(file)
+        self.snapshot.mkdir(parents=True, exist_ok=True)
+        (self.repository / "refs").mkdir(exist_ok=True)
+        (self.repository / "refs" / "main").write_text(COMMIT)
+        return str(shutil.copy(self.files / file, self.snapshot))
+
+
+@pytest.fixture
+def hub(tmp_path, monkeypatch):
+    write_peer("gpt2", tmp_path / "files")
+    for name in ("pytorch_model.bin", "tf_model.h5", "modeling.py", "README.md"):
+        (tmp_path / "files" / name).write_text("not needed")
+    hub = Hub(tmp_path / "files", tmp_path / "cache")
+    monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path / "cache"))
+    monkeypatch.setattr(constants, "HF_ASSETS_CACHE", str(tmp_path / "assets"))
+    monkeypatch.setattr(constants, "HF_HUB_OFFLINE", False)
+    monkeypatch.setattr(huggingface_hub, "model_info", hub.model_info)
+    monkeypatch.setattr(huggingface_hub, "hf_hub_download", hub.hf_hub_download)
+    return hub
+
+
+def answer(kind, status):
+    return kind("refused", response=Mock(status_code=status, headers={}))
+
+
+def test_only_the_needed_files_are_fetched_and_only_once(hub):
+    assert load_checkpoint(NAME).name == NAME
+    assert hub.calls == [
+        *("list", "config.json", "generation_config.json"),
+        *("tokenizer_config.json", "tokenizer.json", "model.safetensors"),
+    ]
+    hub.calls.clear()
+    load_checkpoint(NAME)
+    assert not hub.calls
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [({"model_type": "llama"}, "family 'llama'"), ({"n_embd": 240_000}, "GB of memory")],
+)
+def test_a_model_that_cannot_run_is_refused_before_its_weights_are_fetched(hub, changes, message):
+    edit_json(hub.files / "config.json", **changes)
+    with pytest.raises(ModelError, match=message):
+        load_checkpoint(NAME)
+    assert hub.calls == ["list", "config.json"]
+
+
+@pytest.mark.parametrize(
+    ("failure", "message"),
+    [
+        (answer(errors.RepositoryNotFoundError, 401), "no model of that name"),
+        (answer(errors.GatedRepoError, 401), "refuses access"),
+        (answer(errors.HfHubHTTPError, 503), r"cannot be reached \(503\)"),
+        (ConnectionError("no route"), "cannot be reached.* Check the connection"),
+        (OSError(errno.ENOSPC, "No space left", "blob"), "Cannot store .* No space left"),
+        (OSError(errno.ENOSPC, "No space left"), "Cannot store .* No space left"),
+    ],
+)
+def test_each_failure_has_its_message(hub, failure, message):
+    hub.failure = failure
+    with pytest.raises(ModelError, match=message):
+        load_checkpoint(NAME)
+
+
+def test_offline_mode_is_named(hub, monkeypatch):
+    monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)
+    hub.failure = errors.OfflineModeIsEnabled()
+    with pytest.raises(ModelError, match="Unset HF_HUB_OFFLINE"):
+        load_checkpoint(NAME)
+
+
+def test_an_interrupted_download_goes_on(hub):
+    hub.failure, hub.failing_call = ConnectionError(), "model.safetensors"
+    with pytest.raises(ModelError, match="cannot be reached"):
+        load_checkpoint(NAME)
+    hub.failure, hub.calls = None, []
+    load_checkpoint(NAME)
+    assert hub.calls == ["list", "config.json", "model.safetensors"]
+
+
+def test_what_another_program_cached_works_offline_and_is_completed_online(hub):
+    edit_json(hub.files / "generation_config.json", num_beams=3)
+    for file in ("config.json", "tokenizer.json", "model.safetensors"):
+        hub.hf_hub_download(NAME, file)
+    hub.failure = ConnectionError()
+    assert load_checkpoint(NAME).decoding.beam == 1
+    hub.failure = None
+    assert load_checkpoint(NAME).decoding.beam == 3
