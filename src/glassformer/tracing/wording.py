@@ -34,12 +34,12 @@ WORDING = {
         "Embeddings are small numbers, so they are scaled up to hold their own beside positions.",
     ),
     "sinusoidal": Wording(
-        "Position", "PE(p, 2i) = sin(p / 10000^(2i/d)), PE(p, 2i+1) = cos(…)",
+        "Position", "PE(p, 2i) = sin(p / 10000^(2i/d)), cos at 2i+1",
         r"PE_{p,2i} = \sin\frac{p}{10000^{2i/d}}, \quad PE_{p,2i+1} = \cos\frac{p}{10000^{2i/d}}",
         "Attention cannot see order, so each position gets its own pattern of sines and cosines.",
     ),
     "sinusoidal_halves": Wording(
-        "Position", "PE(p, i) = sin(p / 10000^(2i/d)), PE(p, d/2+i) = cos(…)",
+        "Position", "PE(p, i) = sin(p / 10000^(2i/d)), cos at d/2+i",
         r"PE_{p,i} = \sin\frac{p}{10000^{2i/d}}, \quad PE_{p,d/2+i} = \cos\frac{p}{10000^{2i/d}}",
         "Attention cannot see order, so each position gets its own pattern: sines, then cosines.",
     ),

@@ -1,0 +1,72 @@
+"""A matrix as lines of a terminal, with labelled rows and columns."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from rich.cells import cell_len, set_cell_size
+from rich.text import Text
+from torch import Tensor
+
+_LONGEST_LABEL = 16
+_SHADES = " ░▒▓█"
+
+
+def number(value: float, decimals: int) -> str:
+    if math.isinf(value):
+        return "−∞" if value < 0 else "∞"
+    return f"{value:z.{decimals}f}"
+
+
+def fitted(label: str, width: int, right: bool = False) -> str:
+    if cell_len(label) > width:
+        return set_cell_size(label, width - 1) + "…"
+    gap = " " * (width - cell_len(label))
+    return gap + label if right else label + gap
+
+
+@dataclass
+class Grid:
+    values: Tensor  # (rows, columns)
+    rows: Sequence[str]
+    columns: Sequence[str] | None  # None for no heading
+    decimals: int
+    longest_column: int = _LONGEST_LABEL
+    shading: str | None = None  # "colour" or "glyphs", for weights between 0 and 1
+
+    def __post_init__(self) -> None:
+        finite = self.values[self.values.isfinite()]
+        extremes = [finite.min().item(), finite.max().item()] if len(finite) else [0.0]
+        digits = max(len(number(value, self.decimals)) for value in extremes)
+        heading = min(max(map(cell_len, self.columns or [""])), self.longest_column)
+        self.cell_width = max(digits + (self.shading == "glyphs"), heading, 5) + 1
+        self.label_width = min(max(map(cell_len, self.rows)), _LONGEST_LABEL)
+
+    def columns_within(self, width: int) -> int:
+        return max(1, (width - self.label_width) // self.cell_width)
+
+    def lines(self, start: int, stop: int, labelled: bool = True) -> Iterator[Text]:
+        """The columns from `start` to before `stop`."""
+        margin = self.label_width if labelled else 0
+        if self.columns is not None:
+            names = (fitted(name, self.cell_width - 1, True) for name in self.columns[start:stop])
+            yield Text(" " * margin + "".join(" " + name for name in names), "dim")
+        for label, row in zip(self.rows, self.values[:, start:stop].tolist(), strict=True):
+            line = Text.assemble((fitted(label, margin) if labelled else "", "cyan"))
+            for value in row:
+                line.append(*self._cell(value))
+            yield line
+
+    def _cell(self, value: float) -> tuple[str, str | None]:
+        text = number(value, self.decimals)
+        if self.shading is None or not math.isfinite(value):
+            return text.rjust(self.cell_width), None if math.isfinite(value) else "dim"
+        share = min(max(value, 0.0), 1.0)
+        if self.shading == "glyphs":
+            return (_SHADES[math.ceil(share * 4 - 0.3)] + text).rjust(self.cell_width), None
+        # From near white to deep blue. With both colours set, it reads on any background.
+        red, green, blue = (
+            round(a + (b - a) * share) for a, b in ((244, 8), (248, 69), (252, 148))
+        )
+        ink = "white" if share > 0.55 else "black"
+        return text.rjust(self.cell_width - 1) + " ", f"{ink} on rgb({red},{green},{blue})"
