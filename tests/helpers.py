@@ -88,3 +88,10 @@ def run_process(*arguments, **options):
     return subprocess.run(
         [*COMMAND, *map(str, arguments)], capture_output=True, timeout=300, **options
     )
+
+
+SMALL = {"encoder_layers": 1, "decoder_layers": 1, "d_model": 32, "d_ff": 32, "heads": 2}
+
+
+def set_flags(**settings):
+    return [word for key, value in settings.items() for word in ("--set", f"{key}={value}")]

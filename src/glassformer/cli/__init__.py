@@ -1,6 +1,5 @@
 """The command line: one thin file per command. Each imports torch only once it runs."""
 
-import os
 import sys
 import warnings
 from collections.abc import Sequence
@@ -10,7 +9,7 @@ from typing import Any
 
 import typer
 
-from glassformer.cli.output import tell, use_utf8
+from glassformer.cli.output import emit, tell, use_utf8
 from glassformer.errors import GlassformerError, GlassformerWarning
 
 _COMMANDS = (
@@ -47,13 +46,10 @@ def main(arguments: Sequence[str] | None = None) -> None:
             try:
                 build_app()(arguments, prog_name="glassformer")
             finally:
-                sys.stdout.flush()
+                emit("", end="", flush=True)
         except GlassformerError as error:
             tell(f"Error: {error}")
             sys.exit(2)
-        except BrokenPipeError:  # the reader has what it wanted, as with `| head`
-            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-            sys.exit(0)
 
 
 def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:

@@ -30,6 +30,7 @@ def evaluate(
     from glassformer.inference.scoring import language_scores, translation_scores
     from glassformer.inference.translation import Translator
     from glassformer.text.corpus import open_corpus
+    from glassformer.text.filtering import LeftOut
     from glassformer.text.lines import read_blocks
 
     checkpoint = options.open_model(model, device, threads)
@@ -37,8 +38,13 @@ def evaluate(
     if checkpoint.config.is_encoder_decoder:
         translator = Translator(checkpoint, beam=beam, prefix=prefix, split=not no_split)
         corpus = open_corpus(file, target_file, columns=columns, encoding=encoding)
-        pairs = list(corpus)
-        tell(f"{file}: {'; '.join(corpus.choices)}")
+        pairs, left_out = [], LeftOut()
+        for pair in corpus:  # duplicates stay, or the score would not be the test set's
+            if pair.has_empty_side:
+                left_out.add("empty", pair.line)
+            else:
+                pairs.append(pair)
+        tell("\n".join([f"{file}: {'; '.join(corpus.choices)}", *left_out.summary()]))
         outputs = translator.best([pair.source for pair in pairs])
         scores = translation_scores(outputs, [pair.target for pair in pairs])
         report = (

@@ -5,9 +5,8 @@ import json
 import os
 import sys
 from contextlib import suppress
-from pathlib import Path
 
-from glassformer.files import writing_to
+from glassformer.errors import OutputError
 from glassformer.text.visible import visible
 
 
@@ -31,9 +30,12 @@ def emit(text: str, end: str = "\n", flush: bool = False) -> None:
     try:
         shown = visible(text, keep="\n\t") if sys.stdout.isatty() else text
         print(shown, end=end, flush=flush)
-    except OSError:
-        with writing_to(Path("the standard output")):
-            raise
+    except OSError as error:
+        # What is still buffered would fail again as Python exits.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        if isinstance(error, BrokenPipeError):  # the reader has what it wanted, as with `| head`
+            sys.exit(0)
+        raise OutputError(f"Cannot write to standard output: {error.strerror}.") from error
 
 
 def as_json(content: object) -> str:

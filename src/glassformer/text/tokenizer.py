@@ -54,7 +54,7 @@ class Tokenizer(ABC):
         for token_id in ids:
             waiting.append(token_id)
             text = self._added(written, waiting)
-            if text.endswith("\ufffd") and len(waiting) < 4:
+            if text.endswith("\ufffd"):
                 yield ""
             else:
                 written, waiting = (written + waiting)[-_CONTEXT:], []

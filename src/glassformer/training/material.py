@@ -76,9 +76,12 @@ class ParallelText:
         references = [pair.target for pair, _ in stored]
         write_json(folder / "valid-references.json", references)
 
-        for name, reasons in (("training", left_out), ("validation", valid_left_out)):
+        for name, reasons in (
+            (request.file, left_out),
+            (request.valid or request.file, valid_left_out),
+        ):
             for line in reasons.summary():
-                self._say(f"For {name}: {line}")
+                self._say(f"{name}: {line}")
         if not count or not references:
             raise InputError(
                 f"No pair is left for {'validation' if count else 'training'}. If they are longer "
@@ -117,8 +120,9 @@ class RunningText:
         if request.target_file or request.valid_target or request.columns:
             raise ConfigError("A language model reads one plain text: no target file or columns.")
         self._request, self._say = request, say
-        say(f"{request.file}: plain text; {choose_encoding(request.file, request.encoding)}")
-        size = sum(map(len, read_blocks(request.file, request.encoding)))
+        self._encoding = choose_encoding(request.file, request.encoding)
+        say(f"{request.file}: Format: plain text; Encoding: {self._encoding}")
+        size = sum(map(len, read_blocks(request.file, self._encoding)))
         self._cut = size if request.valid else size - min(size // 10, _MOST_HELD_CHARACTERS)
         self.sources: list[str] = []
         self.targets = _sample(self._part(held_out=False), _SAMPLE_BLOCKS, request.seed)
@@ -130,7 +134,7 @@ class RunningText:
         if held_out and request.valid:
             yield from read_blocks(request.valid, request.encoding)
             return
-        for block in read_blocks(request.file, request.encoding):
+        for block in read_blocks(request.file, self._encoding):
             if part := block[before:] if held_out else block[:before]:
                 yield part
             before = max(0, before - len(block))

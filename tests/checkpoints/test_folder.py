@@ -1,0 +1,77 @@
+import errno
+import os
+
+import pytest
+import torch
+
+import glassformer as gf
+from glassformer.checkpoints.folder import load_folder, save_folder
+from glassformer.text.vocabulary import WordTokenizer
+from tests.helpers import random_checkpoint
+
+
+@pytest.fixture
+def folder(tmp_path):
+    save_folder(random_checkpoint(), tmp_path / "model")
+    return tmp_path / "model"
+
+
+@pytest.mark.parametrize("sizes", [{}, {"source_vocab_size": 5, "tie_output": False}])
+def test_a_saved_model_is_the_same_model(tmp_path, sizes):
+    saved = random_checkpoint(**sizes)
+    if sizes:
+        saved.source_tokenizer = WordTokenizer(["bad", "egg"], sentences=True)
+    save_folder(saved, tmp_path)
+    loaded = load_folder(tmp_path)
+    assert (loaded.config, loaded.decoding) == (saved.config, saved.decoding)
+    assert len(list(loaded.transformer.parameters())) == len(list(saved.transformer.parameters()))
+    before, after = (gf.Model(one).trace("bad egg", "face") for one in (saved, loaded))
+    torch.testing.assert_close(dict(before), dict(after), atol=1e-6, rtol=0)
+
+
+def replaced(old, new):
+    return lambda content: content.replace(old, new)
+
+
+@pytest.mark.parametrize(
+    ("name", "change", "named"),
+    [
+        ("model.safetensors", lambda content: content[:-100], "damaged"),
+        ("model.safetensors", lambda content: content[:-4] + b"flip", "checksum"),
+        ("model.safetensors", None, "missing"),
+        ("tokenizer.json", lambda content: content[:9], "tokenizer.json is missing or damaged"),
+        ("model.json", lambda content: content[:50], "damaged"),
+        ("model.json", lambda content: b"[]", "format_version"),
+        (
+            "model.json",
+            replaced(b'"format_version": 1', b'"format_version": 7'),
+            "version 7.*Upgrade",
+        ),
+        ("model.json", replaced(b'"d_ff": 12', b'"d_ff": 13'), "shape"),
+        ("model.json", replaced(b'"encoder_layers": 2', b'"encoder_layers": 3'), "lacks"),
+        ("model.json", replaced(b'"encoder_layers": 2', b'"encoder_layers": 1'), "does not use"),
+        ("model.json", None, "model.json"),
+    ],
+)
+def test_a_damaged_folder_names_its_fault(folder, name, change, named):
+    if change:
+        (folder / name).write_bytes(change((folder / name).read_bytes()))
+    else:
+        (folder / name).unlink()
+    with pytest.raises(gf.GlassformerError, match=named):
+        gf.load(folder)
+
+
+@pytest.mark.parametrize("writes", range(3))
+def test_a_full_disk_leaves_the_older_model_whole(folder, monkeypatch, writes):
+    before, room = {path: path.read_bytes() for path in folder.iterdir()}, [None] * writes
+
+    def fsync(_):
+        if not room:
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+        room.pop()
+
+    monkeypatch.setattr(os, "fsync", fsync)
+    with pytest.raises(gf.GlassformerError, match="No space left"):
+        save_folder(random_checkpoint(alphabet="xyz"), folder)
+    assert {path: path.read_bytes() for path in folder.iterdir()} == before
