@@ -11,7 +11,8 @@ from glassformer.errors import ConfigError
 if TYPE_CHECKING:
     from glassformer.tracing.recording import Recording
 
-_DOCUMENTS = (".html", ".md", ".tex")
+_WORKED_OUT = (".md", ".tex")
+_DOCUMENTS = (".html", *_WORKED_OUT)
 
 
 def explain(
@@ -68,6 +69,7 @@ def explain(
 
     Example: glassformer explain --example i-love-dogs --round
     """
+    suffix = None if output is None else output.suffix.lower()
     kinds = {"--exercise": exercise, "--answer-key": answer_key, "--train-step": train_step}
     if example is None:
         flags = {"--decimals": decimals is not None, "--round": round_steps, **kinds}
@@ -77,18 +79,22 @@ def explain(
         given |= {"--device": device, "--threads": None if threads is None else str(threads)}
         flags = {name: value is not None for name, value in given.items()}
         _refuse(flags, "does not go with --example, which has its own text and model. Drop one.")
-        _require_one_document(kinds, output)
+        _require_one_kind(kinds, suffix)
+        if suffix == ".npz" and decimals is not None and not round_steps:
+            raise ConfigError("An .npz file holds every digit. Add --round, or drop --decimals.")
 
     from glassformer.render import formats
 
     if output is not None:
         formats.check_format(output)
     if example is None:
+        from glassformer.tracing.arithmetic import with_operands
         from glassformer.tracing.text import record_text
 
         checkpoint = options.open_model(model, device, threads)
+        kept = with_operands(checkpoint.config, steps) if steps and suffix in _WORKED_OUT else steps
         recording = record_text(
-            checkpoint, options.text_or_input(text), target, steps=steps, prefix=prefix
+            checkpoint, options.text_or_input(text), target, steps=kept, prefix=prefix
         )
     else:
         from glassformer.analysis.examples import load_example, record_example
@@ -115,12 +121,13 @@ def _refuse(flags: Mapping[str, bool], reason: str) -> None:
             raise ConfigError(f"{flag} {reason}")
 
 
-def _require_one_document(kinds: Mapping[str, bool], output: Path | None) -> None:
+def _require_one_kind(kinds: Mapping[str, bool], suffix: str | None) -> None:
     chosen = [flag for flag, given in kinds.items() if given]
     if len(chosen) > 1:
         raise ConfigError(f"{' and '.join(chosen)} make separate documents. Run once for each.")
-    if output is not None and output.suffix.lower() not in _DOCUMENTS:
-        _refuse(kinds, f"cannot be shown in {output.name}. Save as {', '.join(_DOCUMENTS)}.")
+    # A figure can have blanks, but has no room for a training step.
+    if suffix == ".npz" or (kinds["--train-step"] and suffix not in (None, *_DOCUMENTS)):
+        _refuse(kinds, f"cannot be saved as {suffix or 'that'}. Use {', '.join(_DOCUMENTS)}.")
 
 
 def _show(recording: "Recording", steps: list[str] | None) -> None:

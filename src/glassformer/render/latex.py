@@ -12,8 +12,8 @@ from glassformer.render.latex_text import OTHER_SCRIPT, as_math, as_text
 from glassformer.tracing.recording import Recording
 
 _PREAMBLE = Path(__file__).with_name("latex_preamble.tex")
-# In digits and rows of a table: what fits a page, with room for letters wider than digits
-_WIDTH, _GAP, _HEIGHT = 92, 2, 40
+# In digits and rows of a table: what fits a page
+_WIDTH, _GAP, _HEIGHT = 104, 2, 40
 _HEADINGS = {1: "doctitle", 2: "docsection", 3: "docstep"}
 
 

@@ -7,12 +7,12 @@ from itertools import groupby
 OTHER_SCRIPT = r"\otherscript{"
 
 _SYMBOLS = {
-    "−": "-", "×": r"\times", "∞": r"\infty", "≈": r"\approx", "→": r"\to", "≤": r"\leq",
-    "γ": r"\gamma", "β": r"\beta", "η": r"\eta", "π": r"\pi", "²": "^2", "³": "^3",
-}
+    "−": "-", "×": r"\times", "∞": r"\infty", "≈": r"\approx", "→": r"\to", "²": "^2", "³": "^3",
+    "γ": r"\gamma", "β": r"\beta", "η": r"\eta", "ε": r"\varepsilon", "π": r"\pi",
+}  # fmt: skip
 _ESCAPES = {
     **{character: f"\\{character}" for character in "#$%&_{}"},
-    **{character: f"${_SYMBOLS[character]}$" for character in "−∞≈→≤η"},
+    **{character: f"${_SYMBOLS[character]}$" for character in "−∞≈→ηε"},
     "\\": r"\textbackslash{}",
     "^": r"\textasciicircum{}",
     "~": r"\textasciitilde{}",

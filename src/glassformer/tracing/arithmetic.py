@@ -1,15 +1,18 @@
 """How one cell of a step follows from its operands, as plain data."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import torch
 from torch import Tensor
 
+from glassformer.core.config import Config
 from glassformer.core.positions import RelativePositions
 from glassformer.tracing.lesson import Cell
 from glassformer.tracing.recording import Recording
 from glassformer.tracing.step import Step
+from glassformer.tracing.table import matching, step_table
 
 
 @dataclass(frozen=True)
@@ -91,6 +94,13 @@ class Norm:
 
 
 Working = Fixed | Taken | Sinusoid | Scaled | Activated | Sum | Softmax | Norm
+
+
+def with_operands(config: Config, patterns: Sequence[str]) -> list[str]:
+    """The steps to record so that those that the globs match can be worked out."""
+    table = step_table(config)
+    names = matching(table, patterns)
+    return names + [one for name in names for one in table[name].operands if one in table]
 
 
 def work_out(
@@ -192,7 +202,7 @@ def _softmax(row: Tensor, column: int, most: int | None) -> Working:
     top = row.max().item()
     if top == -math.inf:
         return Fixed("the query may see no key")
-    shift = 0.0 if -2 <= top <= 8 else top
+    shift = 0.0 if -4 <= top <= 8 else top
     powers = (row - shift).exp()
     listed = _largest(powers, most)
     return Softmax(row[column].item(), shift, tuple(row[listed].tolist()), _rest(powers, listed))

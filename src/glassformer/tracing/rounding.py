@@ -9,6 +9,6 @@ _BINARY_ERROR = 2e-13
 
 def rounded(x: Tensor, decimals: int) -> Tensor:
     size = x.double().abs()
-    size = size + _BINARY_ERROR * size.clamp(min=1, max=1000)
-    units = torch.floor(size * 10**decimals + 0.5)
+    slack = (_BINARY_ERROR * 10**decimals * size.clamp(min=1)).clamp(max=1e-4)
+    units = torch.floor(size * 10**decimals + 0.5 + slack)
     return units.copysign(x) / 10**decimals + 0.0  # adding 0 turns −0 into 0

@@ -11,7 +11,7 @@ import torch
 
 from glassformer.analysis.examples.example import Example, GivenTokenizer
 from glassformer.analysis.examples.settings import Settings, Words, split_keys
-from glassformer.analysis.examples.weights import fill
+from glassformer.analysis.examples.weights import fill, unknown
 from glassformer.core.config import Config
 from glassformer.core.transformer import Transformer
 from glassformer.errors import GlassformerError, InputError, did_you_mean
@@ -62,6 +62,9 @@ def _read(path: Path) -> dict[str, Any]:
 
 
 def _build(settings: Settings, matrices: Mapping[str, Any]) -> Example:
+    for name in () if settings.tokens else matrices:
+        if "token" in name.lower():  # misspelled or misplaced, not missing
+            raise unknown(name)
     tokens = _words("tokens", settings.tokens)
     layers = _layers(settings)
     last = "decoder" if layers["decoder_layers"] else "encoder"

@@ -2,7 +2,7 @@
 
 import hashlib
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from itertools import product
 from typing import Any
 
@@ -28,6 +28,7 @@ _SHAPES = {
     "W_out": "d_model × vocabulary",
     "b_out": "vocabulary",
 }
+_OTHER_NAMES = {"d_k": "d_head", "layers": "encoder_layers", "text": "tokens"}
 _SWITCHES = {
     r"b_[QKVO]": "attention_bias = true",
     r"b_[12]": "feed_forward_bias = true",
@@ -59,7 +60,7 @@ def fill(
         parameter.copy_(_default(name, parameter.shape, seed))
     for name, value in given.items():
         if name not in parameters:
-            raise InputError(f"There is no key or matrix '{name}'.{_hint(name, parameters)}")
+            raise unknown(name, parameters)
         shape = tuple(parameters[name].shape)
         if name.endswith(".P"):  # the rows that no token reaches may be left out
             rows = len(value) if isinstance(value, list) else 0
@@ -120,7 +121,11 @@ def _what_it_is(value: Any) -> str:
     return f"is {value!r:.40}"
 
 
-def _hint(name: str, parameters: Mapping[str, Tensor]) -> str:
+def unknown(name: str, parameters: Collection[str] = ()) -> InputError:
+    return InputError(f"There is no key or matrix '{name}'.{_hint(name, parameters)}")
+
+
+def _hint(name: str, parameters: Collection[str]) -> str:
     owner, _, last = name.rpartition(".")
     if owner and (last in KEYS or last in parameters):
         return f" Move {last} above the first [table]."
@@ -131,7 +136,6 @@ def _hint(name: str, parameters: Mapping[str, Tensor]) -> str:
         if re.fullmatch(pattern, last):
             return f" It needs {switch}."
     known = [*KEYS, *parameters]
-    same_but_for_case = [one for one in known if one.lower() == name.lower()]
-    if same_but_for_case:
-        return f" Did you mean '{same_but_for_case[0]}'?"
+    if meant := ({one.lower(): one for one in known} | _OTHER_NAMES).get(name.lower()):
+        return f" Did you mean '{meant}'?"
     return did_you_mean(name, known) or f" The keys are: {', '.join(KEYS)}."

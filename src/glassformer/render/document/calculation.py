@@ -7,6 +7,7 @@ from glassformer.render.document.numbers import (
     MOST_DECIMALS,
     brief,
     fewest_decimals,
+    in_full,
     near,
     printed,
 )
@@ -78,7 +79,7 @@ class _Pen:
                 return [reason], value
             case arithmetic.Taken(source, cell):
                 place = ", ".join(map(str, cell))
-                return [f"{source.rpartition('.')[2]}({place})"], self.read(value)
+                return [f"{source.rpartition('.')[2]}({place})"], value
             case arithmetic.Sinusoid(function, position, two_i, d_model):
                 result = getattr(math, function)(position / 10000 ** (two_i / d_model))
                 return [f"{function}({position} / 10000^({two_i} / {d_model}))"], result
@@ -156,9 +157,8 @@ class _Pen:
         lines.append(f"{name} = ({terms}) / {count} {self.ending(true)}")
         variance = near(true, self.interim)
 
-        eps = f"{working.eps:.15f}".rstrip("0").rstrip(".")
         beta = "" if working.beta is None else f" + {self.factor(working.beta)}"
-        root = f"√({self.result(variance)} + {eps})"
+        root = f"√({self.result(variance)} + {in_full(working.eps)})"
         lines.append(f"{self.factor(working.gamma)} × {centred(working.x)} / {root}{beta}")
         normal = _ratio(self.read(working.x) - mean, math.sqrt(variance + working.eps))
         return lines, self.read(working.gamma) * normal + self.read(working.beta or 0.0)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -25,9 +26,13 @@ def printed_rows(matrix: Tensor, decimals: int) -> list[list[str]]:
 
 
 def brief(value: float, decimals: int = MOST_DECIMALS) -> str:
-    """Without the zeros at its end."""
-    text = printed(value, decimals)
+    """Without the zeros at its end, and without digits beyond those that a float holds."""
+    text = printed(value, max(0, min(decimals, 14 - len(f"{abs(value):.0f}"))))
     return text.rstrip("0").rstrip(".") if "." in text else text
+
+
+def in_full(setting: float) -> str:
+    return np.format_float_positional(setting, trim="-")
 
 
 def fewest_decimals(suffice: Callable[[int], bool], least: int, most: int = MOST_DECIMALS) -> int:

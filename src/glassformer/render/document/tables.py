@@ -134,12 +134,9 @@ class Tabulator:
         rows = rows if values.dim() == 2 else [""]
         return Table(_LETTERS.get(symbol, symbol), when, rows, columns, cells)
 
-    def of_operand(self, step: Step, name: str) -> list[Table]:
-        """A parameter as the step uses it: each head by itself, if the step has heads."""
-        table = self.of_parameter(name)
-        if "head" not in step.axes:
-            return [table]
-        d_k = self.recording.config.d_k
+    def by_head(self, name: str) -> list[Table]:
+        """A parameter whose columns are the heads' side by side."""
+        table, d_k = self.of_parameter(name), self.recording.config.d_k
         return [
             replace(
                 table,

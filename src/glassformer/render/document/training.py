@@ -16,7 +16,13 @@ from glassformer.render.document.blocks import (
     Tables,
 )
 from glassformer.render.document.calculation import calculation
-from glassformer.render.document.numbers import agree, brief, fewest_decimals, printed, printed_rows
+from glassformer.render.document.numbers import (
+    agree,
+    fewest_decimals,
+    in_full,
+    printed,
+    printed_rows,
+)
 from glassformer.render.document.tables import Tabulator
 from glassformer.tracing.arithmetic import Rest, Sum
 from glassformer.tracing.lesson import Update
@@ -87,7 +93,7 @@ def _descent(tables: Tabulator, update: Update) -> Iterator[Block]:
     yield Heading(2, "Gradients and new weights")
     text = (
         "A weight's gradient says how fast the loss grows with that weight. Each weight moves "
-        f"against its gradient, at a learning rate of η = {brief(update.rate)}. In each matrix, "
+        f"against its gradient, at a learning rate of η = {in_full(update.rate)}. In each matrix, "
         "the cell that moves most is worked out."
     )
     if lesson.rounded:

@@ -5,10 +5,11 @@ import re
 from collections.abc import Iterator
 from itertools import product
 
+from glassformer.errors import ConfigError
 from glassformer.render.document import blocks
 from glassformer.render.document.blocks import Block, Calculation, Heading, Paragraph, Tables
 from glassformer.render.document.calculation import calculation
-from glassformer.render.document.numbers import printed
+from glassformer.render.document.numbers import in_full, printed
 from glassformer.render.document.tables import Tabulator, Window
 from glassformer.render.document.training import training_blocks
 from glassformer.text.visible import visible
@@ -37,6 +38,10 @@ class _Walk:
         self.steps = [recording.table[name] for name in names or recording.values]
         if not self.chosen:
             self.steps = [step for step in self.steps if self._is_worth_showing(step)]
+        if self.lesson.questions and self.lesson.questions.keys().isdisjoint(
+            names or recording.values
+        ):
+            raise ConfigError("None of these steps has a blank. Choose others, or drop --step.")
         self.numbers = {step.name: number for number, step in enumerate(self.steps, 1)}
         window = _CLOSE_LOOK if self.chosen else _GLANCE
         self.tables = Tabulator(recording, self.lesson, None if self.is_example else window)
@@ -68,13 +73,13 @@ class _Walk:
         if not self.is_key:
             for paragraph in filter(None, re.split(r"\n\s*\n", lesson.note)):
                 yield Paragraph(visible(paragraph.replace("\n", " ")))
-            facts = [] if self.is_example else [f"Model: {recording.model_name}."]
+            facts = [] if self.is_example else [f"Model: {recording.model_name}"]
             if recording.text:
-                facts.append(f"Input: “{recording.text}”.")
+                facts.append(f"Input: “{recording.text}”")
             if recording.output is not None:
                 kind = "Output" if recording.own_output else "Target"
-                facts.append(f"{kind}: “{recording.output}”.")
-            yield Paragraph(visible(" ".join([*facts, self._sizes()])))
+                facts.append(f"{kind}: “{recording.output}”")
+            yield from map(Paragraph, [*map(visible, facts), self._sizes()])
         yield Paragraph(self._how_to_read())
 
     def _sizes(self) -> str:
@@ -116,13 +121,15 @@ class _Walk:
     def _step(self, step: Step) -> Iterator[Block]:
         yield Paragraph(" ".join(filter(None, (step.sentence, *self._facts(step)))))
         yield blocks.Formula(step.formula, step.latex)
-        for name in step.operands if self.is_example else ():
-            if name in self.recording.parameters and "head" in step.axes:
-                yield Tables(self.tables.of_operand(step, name))
-        tables = self.tables.of_statistics(step)
-        if self.is_example and "head" not in step.axes:
-            weights = [name for name in step.operands if name in self.recording.parameters]
-            tables = [*map(self.tables.of_parameter, weights), *tables]
+        tables = []
+        for name in step.operands:
+            if not self.is_example or name not in self.recording.parameters:
+                continue
+            if "head" in step.axes and self.recording.config.heads > 1:
+                yield Tables(self.tables.by_head(name))
+            else:
+                tables.append(self.tables.of_parameter(name))
+        tables += self.tables.of_statistics(step)
         cell = None if self.is_sheet else self._telling_cell(step)
         lines = self._calculation(step, cell) if cell else []
         yield Tables(tables + self.tables.of_step(step, cell if lines else None))
@@ -142,6 +149,8 @@ class _Walk:
             yield f"It uses {' and '.join(map(self._reference, read))}."
             if any(name not in recording.values for name in read):
                 yield "No cell is worked out, since this trace does not hold all of that."
+        if step.operation == "norm":
+            yield f"Here ε = {in_full(recording.config.norm_eps)}."
         for name in step.operands:
             if name in self.lesson.seeded:
                 yield f"The numbers in {name.rpartition('.')[2]} were drawn at random."
@@ -164,7 +173,7 @@ class _Walk:
             yield Calculation(self._calculation(step, cell))
 
     def _telling_cell(self, step: Step) -> Cell | None:
-        """A masked cell if there is one; else the largest of the last row, which sees the most."""
+        """A masked cell if there is one; else the largest of the last word, which sees the most."""
         if len(step.axes) == 1 or (step.operation == "copy" and not self.chosen):
             return None
         values = self.recording.values[step.name]
@@ -175,9 +184,13 @@ class _Walk:
         )
         if step.name.endswith((".mask", ".masked")) and (cell := next(hidden, None)):
             return cell
-        row = values[(*head, rows[-1])][columns]
+        stack = step.key_stack if step.axes[-2] == "key" else step.stack
+        tokenizer, ids = self.recording.tokenizers.get(stack), self.recording.ids[stack]
+        markers = tokenizer.special_ids if tokenizer else ()
+        last = max((row for row in rows if ids[row] not in markers), default=rows[-1])
+        row = values[(*head, last)][columns]
         size = row if step.axes[-1] in ("vocabulary", "key") else row.abs()
-        return (*head, rows[-1], columns[int(size.argmax())])
+        return (*head, last, columns[int(size.argmax())])
 
     def _place(self, step: Step, cell: Cell) -> str:
         parts = []
