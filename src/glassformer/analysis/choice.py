@@ -45,7 +45,7 @@ def written_choice(question: Question) -> Choice:
     tokenizer, speller = checkpoint.target_tokenizer, Speller(checkpoint, ids.get("encoder"))
     if labels is None and target is None:
         context, lead = ids["decoder"], ""
-        chosen = speller.spell(context, _lead_of(word, lead, text), word)
+        chosen = speller.spell(context, _lead_of(word, lead, tokenizer.decode(context)), word)
     else:
         where = "the output" if target is None else "the target"
         opening = [] if labels is None else ids["decoder"][:1]

@@ -8,16 +8,15 @@ from matplotlib.backends.backend_pdf import PdfPages
 from matplotlib.figure import Figure
 
 from glassformer.errors import ConfigError
-from glassformer.render.fonts import choose_fonts
+from glassformer.render.fonts import all_truetype, choose_fonts
 from glassformer.render.heatmap import FONT_SIZE, Heatmaps
-from glassformer.render.plate import plate_of
+from glassformer.render.plate import plates_of
 from glassformer.tracing.recording import Recording
 
 _TALLEST = 100  # inches, for the steps that share one picture
 _STYLE = {
     "font.size": FONT_SIZE,
     "text.parse_math": False,  # a token may hold $
-    "pdf.fonttype": 42,  # publishers refuse Type 3 fonts
     "svg.hashsalt": "glassformer",  # the same figure gives the same bytes
     "savefig.dpi": 200,
     "savefig.bbox": "tight",
@@ -41,15 +40,18 @@ _STYLE = {
 def write(recording: Recording, names: list[str] | None, path: Path) -> None:
     """A PDF has a page for each step. In a picture they stand one below the other."""
     kind = path.suffix.lower()[1:]
-    plates = [plate_of(recording, recording.table[name]) for name in names or _default(recording)]
+    steps = [recording.table[name] for name in names or _default(recording)]
+    plates = [plate for step in steps for plate in plates_of(recording, step)]
     families, spelled = choose_fonts(text for plate in plates for text in plate.texts)
     maps = [Heatmaps(plate.respelled(spelled), vector=kind != "png") for plate in plates]
-    if kind != "pdf" and len(maps) > 1 and sum(one.height for one in maps) > _TALLEST:
+    if kind != "pdf" and len(steps) > 1 and sum(one.height for one in maps) > _TALLEST:
         raise ConfigError(
-            f"{len(maps)} steps are too many for one picture. Choose fewer with --step "
+            f"{len(steps)} steps are too many for one picture. Choose fewer with --step "
             "(steps= in Python), or save as .pdf, which gives each a page."
         )
-    with style.context(["default", _STYLE | {"font.family": families}]), path.open("wb") as file:
+    # Publishers dislike Type 3 fonts, but only a TrueType font makes a valid Type 42.
+    fonts = {"font.family": families, "pdf.fonttype": 42 if all_truetype(families) else 3}
+    with style.context(["default", _STYLE | fonts]), path.open("wb") as file:
         if kind == "pdf":
             with PdfPages(file, metadata={"CreationDate": None}) as pages:
                 for one in maps:

@@ -36,10 +36,18 @@ def choose_fonts(texts: Iterable[str]) -> tuple[list[str], dict[int, str]]:
     return families, {code: f"⟨{name}⟩" for code, name in spelled.items()}
 
 
-def _lacking(family: str, characters: set[str]) -> set[str]:
+def all_truetype(families: Iterable[str]) -> bool:
+    return all(_file_of(family).lower().endswith(".ttf") for family in families)
+
+
+def _file_of(family: str) -> str:
     properties = font_manager.FontProperties(family=[family], style="normal", weight="normal")
+    return font_manager.findfont(properties, fallback_to_default=False)
+
+
+def _lacking(family: str, characters: set[str]) -> set[str]:
     try:
-        font = font_manager.get_font(font_manager.findfont(properties, fallback_to_default=False))
+        font = font_manager.get_font(_file_of(family))
     except (OSError, RuntimeError, ValueError):
         return characters
     return {one for one in characters if not font.get_char_index(ord(one))}

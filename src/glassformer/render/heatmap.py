@@ -21,7 +21,7 @@ FONT_SIZE = 7
 _PAGE = 6.5  # the text width of a paper
 _LETTER = 0.062  # about the width of one character
 _LINE = 0.125  # the least room for a label
-_MOST_LABELS = 64
+_MOST_LABELS = 48
 _MOST_NUMBERS = 600
 _GAP, _PANEL_TITLE, _TITLE, _BAR = 0.1, 0.2, 0.42, 0.65
 _HATCH: dict[str, Any] = {
@@ -55,18 +55,19 @@ class Heatmaps:
             self.panel_width = min(columns, _MOST_LABELS) * _LINE
             if not plate.columns.words:
                 self.panel_width = min(room, 1.55 if count > 1 else columns * 0.2)
+        self.panel_width = max(self.panel_width, 0.4)  # room for its title
         most = max(1, int((room + _GAP + 0.3) // (self.panel_width + _GAP)))
         if count > 4:  # a page-long column of panels is worse than a wide figure
-            most = max(most, 3)
+            most = max(most, 3 if count % 3 == 0 else 4)
         self.down = math.ceil(count / most)
         self.across = math.ceil(count / self.down)
-        self.top = _TITLE + _PANEL_TITLE * (count > 1)
+        self.top = _TITLE + _PANEL_TITLE * any(plate.panels)
         self.upright = _longest(plate.columns) * _LETTER > self.panel_width / columns
         self.upright &= plate.columns.words
         below = _longest(plate.columns) * _LETTER if self.upright else 0.12
         self.right = self.left + self.across * (self.panel_width + _GAP) - _GAP
         self.bottom = self.top + self.down * (self.panel_height + _PANEL_TITLE) - _PANEL_TITLE
-        self.width, self.height = self.right + _BAR, self.bottom + below + 0.45
+        self.width, self.height = self.right + _BAR, self.bottom + below + 0.42
 
     def draw(self, figure: Figure, offset: float) -> None:
         """`offset` is the room that the steps above have taken."""
@@ -84,7 +85,7 @@ class Heatmaps:
         name = {"color": "0.35", "ha": "center", "va": "center"}
         beside = at(0.06, (self.top + self.bottom) / 2)
         figure.text(*beside, _name(plate.rows, self.panel_height), name, rotation=90)
-        beneath = at((self.left + self.right) / 2, self.height - 0.22)
+        beneath = at((self.left + self.right) / 2, self.height - 0.26)
         figure.text(*beneath, _name(plate.columns, self.panel_width), name)
         for panel in range(len(plate.panels)):
             row, column = divmod(panel, self.across)

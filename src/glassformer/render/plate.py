@@ -12,6 +12,7 @@ from glassformer.tracing.recording import Recording
 from glassformer.tracing.step import Axis, Step
 
 _MOST_TOKENS = 14  # of a vocabulary
+_IDS_IN_A_ROW = 16
 _LONGEST_LABEL = 20
 _AXIS_NAMES = {
     "width": "dimension (d_model)",
@@ -52,6 +53,25 @@ class Plate:
             for side in (self.rows, self.columns)
         )
         return replace(self, rows=rows, columns=columns)
+
+
+def plates_of(recording: Recording, step: Step) -> list[Plate]:
+    """One plate or, for the ids of a long text, one for each run of them."""
+    whole = plate_of(recording, step)
+    count = len(whole.columns.labels)
+    if len(step.axes) > 1 or count <= _IDS_IN_A_ROW:
+        return [whole]
+    runs = [slice(at, min(at + _IDS_IN_A_ROW, count)) for at in range(0, count, _IDS_IN_A_ROW)]
+    return [
+        replace(
+            whole,
+            values=whole.values[..., run],
+            masked=whole.masked[..., run],
+            blank=whole.blank[..., run],
+            columns=Side(f"tokens {run.start}–{run.stop - 1}", whole.columns.labels[run], True),
+        )
+        for run in runs
+    ]
 
 
 def plate_of(recording: Recording, step: Step) -> Plate:

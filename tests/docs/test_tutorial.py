@@ -1,0 +1,84 @@
+"""The tutorial is fresh, and its commands give the known figures. Each runs once for both."""
+
+import re
+
+import numpy as np
+import pytest
+from PIL import Image
+
+import glassformer as gf
+from docs.tutorial.generate import BERT, HERE, T5, WIDE, output_of, page
+from glassformer.checkpoints.hub import fetch
+from glassformer.errors import ModelError
+
+HEADS = 'heads "$TIRED" -m $BERT --query it --key animal'
+NUMBER = re.compile(r"[-+]?\d+\.(\d+)")
+STALE = "docs/tutorial.md is stale. Run: python -m docs.tutorial.generate"
+
+
+def require(*names):
+    for name in names:
+        try:
+            fetch(name)
+        except ModelError as error:
+            pytest.skip(f"cannot download {name}: {error}")
+
+
+def first_row(output):
+    return re.search(r"─\n(.*)", output)[1].split()
+
+
+def same_but_for_last_digits(first, second):
+    """A bar is drawn from the number beside it, so its length is not compared."""
+    wording = [re.sub(r"[ █-▏]+", " ", NUMBER.sub("#", line)) for line in (first, second)]
+    if wording[0] != wording[1]:
+        return False
+    pairs = zip(NUMBER.finditer(first), NUMBER.finditer(second), strict=True)
+    return all(abs(float(a[0]) - float(b[0])) < 1.5 * 10 ** -len(a[1]) for a, b in pairs)
+
+
+def test_the_comparison_forgives_only_a_last_digit():
+    line = "3  10  0.866  ███▍  -0.00"
+    assert same_but_for_last_digits(line, "3  10  0.867  ███▌  +0.00")
+    assert not same_but_for_last_digits(line, "3  10  0.868  ███▍  -0.00")
+    assert not same_but_for_last_digits(line, "3  11  0.866  ███▍  -0.00")
+
+
+def test_bert_links_it_to_animal_in_layer_3_head_10():
+    require(BERT)
+    assert first_row(output_of(HEADS))[:3] == ["3", "10", "0.866"]
+
+
+def test_the_second_sentence_brings_out_layer_6_head_10():
+    require(BERT)
+    row = first_row(output_of(HEADS + ' --versus "$WIDE"'))
+    assert " ".join(row[:9]) == "6 10 0.335 → 0.013 street 0.060 → 0.581"
+    weights = gf.load(BERT).trace(WIDE)["encoder.3.self_attention.weights"]
+    assert weights[10, 9].argmax() == 2  # as the page says, the top head stays with "animal"
+
+
+def test_t5_writes_il_for_the_wide_street():
+    require(T5)
+    output = output_of('why "$WIDE" -m $T5 --prefix "$FRENCH" --word il --instead elle')
+    assert "qu'il était trop large" in output
+    chances = [float(re.search(rf"^{word} +(\S+)", output, re.M)[1]) for word in ("il", "elle")]
+    assert chances == pytest.approx([0.98, 0.01], abs=0.005)
+    assert "leads" not in output  # as the page says, no word or head turns the choice round
+
+
+def test_the_tutorial_is_fresh(tmp_path):
+    require(BERT, T5)
+    fresh = page(tmp_path).splitlines()
+    stored = (HERE.parent / "tutorial.md").read_text("utf-8").splitlines()
+    changed = [
+        pair for pair in zip(stored, fresh, strict=False) if not same_but_for_last_digits(*pair)
+    ]
+    assert (changed, len(stored)) == ([], len(fresh)), STALE
+
+    assert {one.name for one in tmp_path.iterdir()} == {one.name for one in HERE.glob("*.png")}
+    for path in tmp_path.iterdir():
+        with Image.open(path) as new, Image.open(HERE / path.name) as old:
+            if new.info["Software"] == old.info["Software"]:  # each matplotlib draws its own way
+                assert new.size == old.size, STALE
+                difference = np.abs(np.asarray(new, int) - np.asarray(old, int))
+                assert (difference > 16).mean() < 1e-3, STALE
