@@ -33,7 +33,7 @@ def why(
 ) -> None:
     """Find the source words and the heads that decide between two output words.
 
-    Example: glassformer why "I love dogs." --word Hunde --instead Katzen
+    Example: glassformer why "I love dogs." --word liebe --instead mag
     """
     from glassformer.analysis.why import compare_words
     from glassformer.render.answers import show, why_view, working
