@@ -30,7 +30,7 @@ def _page(recording: Recording, names: list[str] | None) -> bytes:
     recording = without_answers(recording)
     shown = names or list(recording.values)
     description = describe(recording, shown)
-    budget = budget_for(recording, asked=names is not None)
+    budget = budget_for(recording, shown)
     store = Store(budget - len(document(description, [])))
     notice = choose_contents(recording, shown, store, budget)
     if notice:

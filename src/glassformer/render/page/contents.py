@@ -21,9 +21,9 @@ _MOST_PRODUCTS = 4e9  # to search for largest terms
 _BYTES_A_WEIGHT, _BYTES_A_TERM = 1.7, 2.6  # low guesses, to skip what has no chance to fit
 
 
-def budget_for(recording: Recording, asked: bool) -> int:
+def budget_for(recording: Recording, shown: list[str]) -> int:
     """A small model's page suits an email, unless its steps were asked for by name."""
-    small = parameter_count(recording) <= _SMALL_MODEL and not asked
+    small = parameter_count(recording) <= _SMALL_MODEL and len(shown) == len(recording.table)
     return _SMALL_BUDGET if small else _LARGE_BUDGET
 
 
@@ -133,9 +133,11 @@ def _notice(budget: int, missing: list[str], unworked: list[str], has_update: bo
     ]
     if not parts:
         return ""
-    example = _globs(missing or unworked or ["logits"])[0]
+    names = missing or unworked or ["logits"]
+    globs = _globs(names)
+    example = globs[0] if len(globs) > 1 else names[0]
     return (
-        f"To stay under {budget / 1e6:g} MB and quick to make, the page leaves out "
+        f"To stay under {budget / 1e6:g} MB and to be made quickly, the page leaves out "
         f"{', and '.join(parts)}. To see them, shorten the text or ask for fewer steps, as with "
         f"--step '{example}' (steps= in Python). A .npz file holds every step."
     )

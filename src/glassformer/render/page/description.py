@@ -8,7 +8,12 @@ import torch
 from latex2mathml.converter import convert
 
 from glassformer.core.positions import RelativePositions
-from glassformer.render.page.summaries import nearest_tokens, predictions, special_places
+from glassformer.render.page.summaries import (
+    compared_steps,
+    nearest_tokens,
+    predictions,
+    special_places,
+)
 from glassformer.text.visible import visible
 from glassformer.tracing.lesson import Lesson
 from glassformer.tracing.recording import Recording
@@ -43,7 +48,9 @@ def parameter_count(recording: Recording) -> int:
 
 @lru_cache(maxsize=256)
 def _mathml(latex: str) -> str:
-    return convert(latex, display="block").replace(' xmlns="http://www.w3.org/1998/Math/MathML"', "")
+    return convert(latex, display="block").replace(
+        ' xmlns="http://www.w3.org/1998/Math/MathML"', ""
+    )
 
 
 def _step(recording: Recording, step: Step) -> dict[str, Any]:
@@ -91,11 +98,13 @@ def _lesson(lesson: Lesson) -> dict[str, Any]:
         "decimals": lesson.decimals,
         "rounded": lesson.rounded,
         "exercise": bool(lesson.blanks),
+        "questions": {name: sorted(cells) for name, cells in lesson.questions.items()},
+        "seeded": sorted(lesson.seeded),
         "update": update
         and {
             "rate": f"{update.rate:g}",
             "losses": [f"{loss:.4f}" for loss in (update.loss_before, update.loss_after)],
             "parameters": list(update.gradients),
-            "steps": list(update.values_after),
+            "steps": compared_steps(update),
         },
     }

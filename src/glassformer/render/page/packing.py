@@ -1,27 +1,28 @@
 """Which arrays stand for a step or a parameter on the page, and to how many decimals."""
 
-import torch
 from torch import Tensor
 
+from glassformer.render.document.numbers import exact_decimals
 from glassformer.render.page.store import Packed, decimals_for, pack_labels, pack_numbers
-from glassformer.render.page.summaries import attention_summaries, drift
+from glassformer.render.page.summaries import attention_summaries, compared_steps, drift
 from glassformer.tracing.recording import Recording
+from glassformer.tracing.rounding import rounded
 from glassformer.tracing.step import Step
-
-_FINEST = 6  # decimals, of the seven digits that a 32-bit number has
 
 
 def pack_step(recording: Recording, step: Step) -> dict[str, Packed]:
     """What is derived from a step is named `step#what`."""
     values = recording.values[step.name]
     decimals = _step_decimals(recording, step)
-    arrays = {step.name: pack_numbers(values, decimals)}
+    arrays = {step.name: _pack(recording, values, decimals)}
     for label, statistic in recording.norm_statistics(step).items():
-        finer = min(max(decimals + 1, decimals_for(statistic) + 1), _FINEST)
-        arrays[f"{step.name}#{label}"] = pack_numbers(statistic, finer)
+        finer = decimals + 2 if recording.lesson else max(decimals, decimals_for(statistic)) + 1
+        arrays[f"{step.name}#{label}"] = _pack(recording, statistic, finer)
     if step.name.endswith(".weights"):
         for label, summary in attention_summaries(recording, step).items():
-            arrays[f"{step.name}#{label}"] = pack_numbers(summary, decimals * (label != "masked"))
+            arrays[f"{step.name}#{label}"] = _pack(
+                recording, summary, decimals * (label != "masked")
+            )
     if "vocabulary" in step.axes:
         arrays |= _pack_vocabulary(recording, step.stack, values.size(-1))
     return arrays
@@ -29,7 +30,7 @@ def pack_step(recording: Recording, step: Step) -> dict[str, Packed]:
 
 def pack_parameter(recording: Recording, name: str) -> dict[str, Packed]:
     values = _used_part(recording, name, recording.parameters[name])
-    arrays = {name: pack_numbers(values, _parameter_decimals(recording, values))}
+    arrays = {name: _pack(recording, values, _parameter_decimals(recording, values))}
     if name.endswith(".E"):
         arrays |= _pack_vocabulary(recording, name.partition(".")[0], len(values))
     return arrays
@@ -40,7 +41,7 @@ def pack_drift(recording: Recording) -> dict[str, Packed]:
 
 
 def pack_update(recording: Recording) -> dict[str, Packed]:
-    """With two more decimals than the lesson has, or one small step would not show."""
+    """With up to two more decimals than the lesson has, or one small step would not show."""
     lesson = recording.lesson
     if lesson is None or lesson.update is None:
         return {}
@@ -49,12 +50,19 @@ def pack_update(recording: Recording) -> dict[str, Packed]:
         before, after = recording.parameters[name], update.parameters_after[name]
         for label, one in (("before", before), ("gradient", gradient), ("after", after)):
             arrays[f"{name}#{label}"] = _used_part(recording, name, one)
-    for name, after in update.values_after.items():
-        before = recording.values[name]
+    for name in compared_steps(update):
+        before, after = recording.values[name], update.values_after[name]
         for label, one in (("before", before), ("change", after - before), ("after", after)):
             arrays[f"{name}#{label}"] = one
-    decimals = max(lesson.decimals, min(lesson.decimals + 2, _FINEST))
-    return {name: pack_numbers(one, decimals) for name, one in arrays.items()}
+    return {
+        name: _pack(recording, one, _within(exact_decimals(one), lesson.decimals, more=2))
+        for name, one in arrays.items()
+    }
+
+
+def _pack(recording: Recording, values: Tensor, decimals: int) -> Packed:
+    """A lesson rounds halves as a person does, in every format."""
+    return pack_numbers(rounded(values, decimals) if recording.lesson else values, decimals)
 
 
 def _pack_vocabulary(recording: Recording, stack: str, size: int) -> dict[str, Packed]:
@@ -75,14 +83,16 @@ def _step_decimals(recording: Recording, step: Step) -> int:
         return recording.lesson.decimals
     if step.operation == "softmax":
         return 4 if "vocabulary" in step.axes else 3
-    return decimals_for(values)
+    # A softmax magnifies what rounding takes from its scores, however large they are.
+    return max(decimals_for(values), 3 * (step.axes[-1] in ("key", "vocabulary")))
 
 
 def _parameter_decimals(recording: Recording, values: Tensor) -> int:
     """A lesson's author may have written a matrix with more decimals than its results get."""
     if recording.lesson is None:
-        return max(decimals_for(values), 3)
-    for decimals in range(recording.lesson.decimals, _FINEST):
-        if torch.allclose(values, values.round(decimals=decimals), rtol=2e-7, atol=0):
-            return decimals
-    return recording.lesson.decimals
+        return max(decimals_for(values), 3) + (values.dim() == 1)  # gains and biases are few
+    return _within(exact_decimals(values), recording.lesson.decimals, more=4)
+
+
+def _within(decimals: int, least: int, more: int) -> int:
+    return max(least, min(decimals, least + more))

@@ -6,7 +6,9 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from glassformer.tracing.lesson import Update
 from glassformer.tracing.recording import Recording
+from glassformer.tracing.rounding import rounded
 from glassformer.tracing.step import Step
 
 _LISTED = 8
@@ -51,9 +53,10 @@ def predictions(recording: Recording) -> dict[str, Any] | None:
         taken = actual[place] if place < len(actual) else None
         listed = row.topk(min(_LISTED, len(row))).indices.tolist()
         listed += [] if taken is None or taken in listed else [taken]
+        listed = listed if row.isfinite().all() else []  # an order would hint at a blank
         candidates = [
-            {"id": n, "token": recording.label(stack, n), "p": round(float(row[n]), decimals)}
-            for n in (listed if row.isfinite().all() else [])  # an order would fill in a blank
+            {"id": n, "token": recording.label(stack, n), "p": p}
+            for n, p in zip(listed, rounded(row[listed], decimals).tolist(), strict=True)
         ]
         token = None if taken is None else recording.label(stack, taken)
         rows.append({"id": taken, "token": token, "candidates": candidates})
@@ -76,6 +79,13 @@ def attention_summaries(recording: Recording, step: Step) -> dict[str, Tensor]:
         "special": torch.cat([special, special.mean(dim=0, keepdim=True)]),
         "masked": (forbidden & (weights == 0)).all(dim=0),
     }
+
+
+def compared_steps(update: Update) -> list[str]:
+    """Those to show before and after a step of training."""
+    return [
+        name for name in update.values_after if name.endswith((".q", ".k", ".v", "probabilities"))
+    ]
 
 
 def drift(recording: Recording) -> dict[str, Tensor]:

@@ -4,10 +4,11 @@ import { MEAN, attentionKinds, attentionSheet, hidesSpecial, specialToggle } fro
 import { legend } from "./colours.js";
 import { config, digits, page } from "./data.js";
 import { choice, clamp, h, hint, indexIn, range, sum } from "./dom.js";
-import { heatMap, outlineOn } from "./heatmap.js";
+import { heatMap } from "./heatmap.js";
 import { lineCanvas, linesView } from "./lines.js";
 import { isSmall, matrixView } from "./matrix.js";
 import { depthOf } from "./outline.js";
+import { peakOf } from "./sheet.js";
 import { numberTable, withAxes } from "./table.js";
 
 const headName = (head) => (head === MEAN ? "mean of the heads" : `head ${head}`);
@@ -17,9 +18,7 @@ async function headGrid(kind, chosen, query, asLines) {
 
   async function tile(layer, head) {
     const sheet = await attentionSheet(kind.nameAt(layer), head);
-    const picture = asLines
-      ? lineCanvas(sheet, query, 128, 128)
-      : [heatMap(sheet, 128), query !== null && outlineOn(sheet, { row: query }, "row")];
+    const picture = asLines ? lineCanvas(sheet, query, 128, 128) : heatMap(sheet, 128);
     const isChosen = layer === chosen.layer && head === chosen.head;
     return h("button.tile.picture", picture, {
       type: "button",
@@ -36,17 +35,34 @@ async function headGrid(kind, chosen, query, asLines) {
     await Promise.all(heads.map((head) => tile(layer, head))),
   ]);
   const numbers = heads.map((head) => h("span.index", head === MEAN ? "mean" : head));
-  const grid = h(".head-grid", { style: `--heads:${heads.length}` }, h("span"), numbers, await Promise.all(rows));
-  const axes = { rows: { name: "layer", size: depthOf(kind.stack) }, cols: { name: "head", size: config.heads } };
+  const grid = h(
+    ".head-grid",
+    { style: `--heads:${heads.length}` },
+    h("span"),
+    numbers,
+    await Promise.all(rows),
+  );
+  const axes = {
+    rows: { name: "layer", size: depthOf(kind.stack) },
+    cols: { name: "head", size: config.heads },
+  };
   return withAxes(axes, grid);
 }
 
 function weightTable(sheet, head, query) {
-  const cell = { row: query ?? 0, col: 0 };
-  if (!isSmall(sheet)) return matrixView(sheet, cell, () => {}).node;
+  const cell = { row: query ?? 0, col: peakOf(sheet, query ?? 0) };
+  if (!isSmall(sheet)) return withAxes(sheet, matrixView(sheet, cell).nodes);
   const opens = head !== MEAN && page.shown.includes(sheet.name);
-  const pick = opens && (({ row, col }) => go({ view: sheet.name, head, row, col: sheet.cols.places[col] }));
-  return withAxes(sheet, h(".scroll.compact", numberTable(sheet, { pick, used: query !== null && { row: query } })));
+  const pick =
+    opens && (({ row, col }) => go({ view: sheet.name, head, row, col: sheet.cols.places[col] }));
+  return withAxes(
+    sheet,
+    h(
+      ".scroll.compact",
+      { "data-narrow": sheet.cols.size > 6 },
+      numberTable(sheet, { pick, used: query !== null && { row: query } }),
+    ),
+  );
 }
 
 function hiddenNote({ extras: [hidden], rows }) {
@@ -63,7 +79,10 @@ export async function attentionView() {
   const query = indexIn(here.query, sheet.rows.size, null);
   const asLines = here.as === "lines";
   const kinds = attentionKinds.map((one) => [one.id, one.title]);
-  const styles = [["heat", "Heat maps"], ["lines", "Lines"]];
+  const styles = [
+    ["heat", "Heat maps"],
+    ["lines", "Lines"],
+  ];
   const masked = range(sheet.rows.size).some((row) => sheet.masked(row, sheet.cols.size - 1));
   const place = { view: sheet.name, head: head === MEAN ? null : head, row: query };
   const detail = h(
@@ -73,10 +92,18 @@ export async function attentionView() {
       h("h1", `Layer ${layer}, ${headName(head)}`),
       page.shown.includes(sheet.name) && h("a", "How it is computed →", { href: addressOf(place) }),
     ),
-    h(".pair", linesView(sheet, query, (row) => adjust({ query: row })), weightTable(sheet, head, query)),
+    h(
+      ".pair",
+      linesView(sheet, query, (row) => adjust({ query: row })),
+      weightTable(sheet, head, query),
+    ),
     h(
       ".card-foot",
-      hint(hidesSpecial() && sheet.extras.length ? hiddenNote(sheet) : "Click a query to keep to its weights, in every head."),
+      hint(
+        hidesSpecial() && sheet.extras.length
+          ? hiddenNote(sheet)
+          : "Click a query to see its lines alone, here and in the grid of lines.",
+      ),
       legend(sheet.scale, masked),
     ),
   );
@@ -92,7 +119,7 @@ export async function attentionView() {
     adjust({ layer: kind.layers[row], head: clamp(head + right, 0, lastHead) });
   };
   return {
-    nodes: [controls, h(".attention", { "data-many": config.heads > 8 }, grid, detail)],
+    nodes: [controls, h(".attention", { "data-many": config.heads > 5 }, grid, detail)],
     advance: (by) => shift(0, by),
     descend: (by) => shift(by, 0),
   };

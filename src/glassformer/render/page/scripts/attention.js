@@ -33,7 +33,13 @@ function kept(stack, name, hiding) {
   const { tokens, special } = page.stacks[stack];
   const places = range(tokens.length).filter((place) => !(hiding && special.includes(place)));
   if (!places.length) return kept(stack, name, false);
-  return { ...worded(name, places.map((place) => tokens[place])), places };
+  return {
+    ...worded(
+      name,
+      places.map((place) => tokens[place]),
+    ),
+    places,
+  };
 }
 
 // Hiding special keys never renormalises: their weight moves to an extra column. Every query stays.
@@ -52,7 +58,7 @@ export async function attentionSheet(name, head) {
     decimals,
     at: (row, col) => values[start + row * keys + cols.places[col]],
     masked: (row, col) => forbidden.values[row * keys + cols.places[col]] === 1,
-    scale: shareScale(),
+    scale: shareScale(keys),
     extras: cols.size < keys ? [hidden] : [],
   };
 }

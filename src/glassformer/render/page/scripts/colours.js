@@ -28,10 +28,11 @@ function along(stops, share) {
   return stops[n].map((from, k) => Math.round(from + (stops[n + 1][k] - from) * (place - n)));
 }
 
-// The root spreads out small shares, which is most of them.
-export function shareScale() {
+// A root spreads out the small shares, and the more there are in a row, the smaller they are.
+export function shareScale(count) {
+  const power = count > 32 ? 1 / 3 : 1 / 2;
   const stops = RAMPS[theme()].share.map(channels);
-  return { least: 0, most: 1, colour: (value) => along(stops, Math.sqrt(Math.max(value, 0))) };
+  return { least: 0, most: 1, colour: (value) => along(stops, Math.max(value, 0) ** power) };
 }
 
 // In a large array a few huge numbers would wash out the rest, so the scale ends before them.

@@ -28,7 +28,7 @@ export const clamp = (value, least, most) => Math.max(least, Math.min(most, valu
 export const sum = (numbers) => numbers.reduce((total, one) => total + one, 0);
 export const capital = (text) => text[0].toUpperCase() + text.slice(1);
 export const counted = (count, noun) =>
-  `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
+  `${count.toLocaleString("en")} ${count === 1 ? noun : `${noun.replace(/ry$/, "rie")}s`}`;
 
 // The whole number in `text` if it is below `count`, and otherwise `fallback`.
 export const indexIn = (text, count, fallback = 0) =>

@@ -4,13 +4,14 @@ import { h } from "./dom.js";
 
 const MOST_PIXELS = 1024; // along a side
 
-// Where cells must share a pixel, it shows the one farthest from zero.
+// Where cells must share a pixel, it shows the one that stands out: a word's by being high.
 function pooled(sheet, top, bottom, left, right) {
+  const measure = sheet.cols.words ? Number : Math.abs;
   let value = sheet.at(top, left);
   for (let row = top; row < bottom; row++) {
     for (let col = left; col < right; col++) {
       const other = sheet.at(row, col);
-      if (Math.abs(other) > Math.abs(value) && Number.isFinite(other)) value = other;
+      if (measure(other) > measure(value) && Number.isFinite(other)) value = other;
     }
   }
   return value;
@@ -21,13 +22,15 @@ export function heatMap(sheet, most = MOST_PIXELS) {
   const [rows, cols] = [sheet.rows.size, sheet.cols.size];
   const [height, width] = [Math.min(rows, most), Math.min(cols, most)];
   const image = new ImageData(width, height);
+  const samples = most < MOST_PIXELS && sheet.scale?.least < 0; // pooled, it would be all extremes
   const plain = theme() === "dark" ? [60, 64, 78] : [222, 222, 228];
   for (let y = 0; y < height; y++) {
     const [top, bottom] = [y, y + 1].map((edge) => Math.floor((edge * rows) / height));
     for (let x = 0; x < width; x++) {
       const left = Math.floor((x * cols) / width);
       if (sheet.masked(top, left)) continue;
-      const value = pooled(sheet, top, bottom, left, Math.floor(((x + 1) * cols) / width));
+      const right = Math.floor(((x + 1) * cols) / width);
+      const value = samples ? sheet.at(top, left) : pooled(sheet, top, bottom, left, right);
       const at = 4 * (y * width + x);
       image.data.set(Number.isFinite(value) && sheet.scale ? sheet.scale.colour(value) : plain, at);
       image.data[at + 3] = 255;

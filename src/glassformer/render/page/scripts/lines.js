@@ -4,6 +4,7 @@ import { digits } from "./data.js";
 import { fill, h, range, tokenText } from "./dom.js";
 
 const FAINTEST = 0.02; // a lighter line could not be seen
+const MOST_SIDE = 16000; // pixels that a canvas may have
 
 // With `focus`, the lines of that query alone
 export function lineCanvas(sheet, focus, width, height) {
@@ -16,8 +17,8 @@ export function lineCanvas(sheet, focus, width, height) {
       const weight = Math.min(sheet.at(row, col), 1);
       if (!(weight >= FAINTEST)) continue;
       const [from, to] = [(row + 0.5) * pitch, (col + 0.5) * pitch];
-      pen.globalAlpha = weight ** (focus === null ? 0.85 : 0.5);
-      pen.lineWidth = Math.max(1.5, Math.min(pitch, 64) * (0.04 + 0.24 * weight));
+      pen.globalAlpha = weight ** (focus === null ? 0.75 : 0.4);
+      pen.lineWidth = Math.max(1.5, pitch * (0.05 + 0.22 * weight));
       pen.beginPath();
       pen.moveTo(0, from);
       pen.bezierCurveTo(width * 0.4, from, width * 0.6, to, width, to);
@@ -35,13 +36,23 @@ export function linesView(sheet, chosen, choose) {
 
   function draw(focus) {
     const weight = (value) => focus !== null && h("span.weight", digits(value, sheet.decimals));
-    fill(middle, lineCanvas(sheet, focus, 480, Math.min(count * 56, 16000)));
+    const zoom = Math.min(devicePixelRatio, MOST_SIDE / (middle.clientHeight || 1));
+    fill(middle, lineCanvas(sheet, focus, middle.clientWidth * zoom, middle.clientHeight * zoom));
     const rows = range(sheet.cols.size).map((col) => {
       const masked = focus !== null && sheet.masked(focus, col);
       const style = focus !== null && !masked && shading(sheet.scale, sheet.at(focus, col));
-      return h(masked ? ".masked" : "", { style }, tokenText(sheet.cols.label(col)), weight(sheet.at(focus, col)));
+      return h(
+        masked ? ".masked" : "",
+        { style },
+        tokenText(sheet.cols.label(col)),
+        weight(sheet.at(focus, col)),
+      );
     });
-    fill(keys, rows, hidden && focus !== null && h(".hidden-weight", "hidden", weight(hidden.at(focus))));
+    fill(
+      keys,
+      rows,
+      hidden && focus !== null && h(".hidden-weight", "hidden", weight(hidden.at(focus))),
+    );
   }
 
   const queries = range(sheet.rows.size).map((row) =>
@@ -55,6 +66,7 @@ export function linesView(sheet, chosen, choose) {
     }),
   );
   draw(chosen);
+  new ResizeObserver(() => draw(chosen)).observe(middle);
   const captions = ["query", "", "key"].map((text) => h("span.caption", text));
   return h(".links", { style: `--count:${count}` }, captions, h(".queries", queries), middle, keys);
 }

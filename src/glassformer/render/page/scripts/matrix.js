@@ -2,14 +2,14 @@
 import { lesson } from "./data.js";
 import { clamp, fill, h, hint, range } from "./dom.js";
 import { heatMap, outlineOn } from "./heatmap.js";
-import { labelOf, numberTable, withAxes } from "./table.js";
+import { labelOf, numberTable } from "./table.js";
 
 const MOVES = { ArrowUp: [-1, 0], ArrowDown: [1, 0], ArrowLeft: [0, -1], ArrowRight: [0, 1] };
 const MOST_LABELLED_ROWS = 32;
 
 export function isSmall({ rows, cols }) {
   const most = lesson ? 32 : cols.words ? 20 : 16;
-  return rows.size <= (cols.size === 1 ? Infinity : 32) && cols.size <= most;
+  return cols.size === 1 || (rows.size <= 32 && cols.size <= most);
 }
 
 // Keeps the window where it is for as long as the cell is inside it.
@@ -67,7 +67,7 @@ export function matrixView(sheet, start, changed) {
   function select({ row, col }) {
     cell = { row: clamp(row, 0, sheet.rows.size - 1), col: clamp(col, 0, sheet.cols.size - 1) };
     draw(numbers.contains(document.activeElement));
-    changed(cell);
+    changed?.(cell);
   }
 
   function move(key) {
@@ -80,5 +80,5 @@ export function matrixView(sheet, start, changed) {
     else if (!event.altKey && !event.metaKey && move(event.key)) event.preventDefault();
   });
   draw(false);
-  return { select, move, node: withAxes(sheet, overview && [overview.node, caption], numbers) };
+  return { select, move, nodes: [overview && [overview.node, caption], numbers] };
 }

@@ -32,7 +32,11 @@ function attendedColumns(sheet, at) {
   const most = Math.max(0.5, ...entries.map(([, , weight]) => weight || 0));
   const columns = entries.map(([kind, label, weight]) => {
     const height = `height:${(85 * weight) / most || 0}%`;
-    const stick = h(".stick", h("span.weight", digits(weight, sheet.decimals)), h("span.fill", { style: height }));
+    const stick = h(
+      ".stick",
+      h("span.weight", digits(weight, sheet.decimals)),
+      h("span.fill", { style: height }),
+    );
     return h(kind, stick, label);
   });
   return h(".columns", columns);
@@ -45,17 +49,26 @@ export async function outputView() {
   const sheet = kind && (await attentionSheet(kind.nameAt(layer), MEAN));
   const isPrompt = stack === "decoder" && !page.stacks.encoder;
   const [text, candidates, attended] = [h(".chips.large.written"), h(""), h("")];
-  const slider = h("input", { type: "range", min: 0, max: rows.length - 1, "aria-label": "Output token" });
+  const slider = h("input", {
+    type: "range",
+    min: 0,
+    max: rows.length - 1,
+    "aria-label": "Output token",
+  });
   const count = h("span.count");
 
   function show(at) {
     const words = rows.map(({ token }, n) =>
-      h(n > at && stack === "decoder" ? "button.chip.later" : "button.chip", tokenText(token ?? "…"), {
-        type: "button",
-        tabindex: "-1",
-        "aria-current": n === at && "true",
-        onclick: () => select(n),
-      }),
+      h(
+        n > at && stack === "decoder" ? "button.chip.later" : "button.chip",
+        tokenText(token ?? "…"),
+        {
+          type: "button",
+          tabindex: "-1",
+          "aria-current": n === at && "true",
+          onclick: () => select(n),
+        },
+      ),
     );
     fill(text, isPrompt && h("span.chip", tokenText(page.stacks.decoder.tokens[0])), words);
     fill(candidates, candidateTable(at));
@@ -72,7 +85,14 @@ export async function outputView() {
 
   slider.addEventListener("input", () => select(Number(slider.value)));
   show(indexIn(here.at, rows.length, isPrompt ? rows.length - 1 : 0));
-  const layers = kind && choice("Layer", kind.layers.map((n) => [n, n]), layer, (n) => adjust({ layer: n }));
+  const layers =
+    kind &&
+    choice(
+      "Layer",
+      kind.layers.map((n) => [n, n]),
+      layer,
+      (n) => adjust({ layer: n }),
+    );
   const looks =
     kind &&
     card(

@@ -1,29 +1,45 @@
 // A sheet is what gets drawn: one matrix (of one head), with its labels and its colour scale.
 import { shareScale, signedScale } from "./colours.js";
-import { config, load, loadAll, page, stepNamed } from "./data.js";
+import { config, digits, lesson, load, loadAll, page, stepNamed } from "./data.js";
 
 const AXIS_NAMES = {
   width: "model dimension",
   d_head: "head dimension",
-  concat: "head × dimension",
+  concat: "column",
+  vocabulary: "vocabulary entry",
   hidden: "hidden unit",
 };
 const LETTERS = { gamma: "γ", beta: "β" };
 
 export const numbered = (name, size, first = 0) => ({ name, size, label: (n) => `${first + n}` });
-export const worded = (name, words) => ({ name, size: words.length, words, label: (n) => words[n] });
+export const worded = (name, words) => ({
+  name,
+  size: words.length,
+  words,
+  label: (n) => words[n],
+});
 export const hasHeads = (step) => step.axes[0] === "head";
 export const axisName = (axis) => AXIS_NAMES[axis] ?? axis;
 export const rowStack = (step) => (step.axes.at(-2) === "key" ? step.keyStack : step.stack);
 
+export const shown = (sheet, row, col) => digits(sheet.at(row, col), sheet.decimals);
+export const bracketed = (text) => (text.startsWith("−") ? `(${text})` : text);
+
+// The cells of one head that an exercise asks for
+export const questionsOf = (step, head) =>
+  (lesson?.questions[step.name] ?? [])
+    .filter((cell) => !hasHeads(step) || cell[0] === head)
+    .map((cell) => ({ row: cell.at(-2), col: cell.at(-1) }));
+
 export function parameterSymbol(name) {
+  if (name === "W_out" && config.tie_output) return "Eᵀ";
   const last = name.split(".").at(-1);
   return LETTERS[last] ?? last;
 }
 
 async function vocabularyAxis(stack, size) {
   const words = await load(`${stack}#vocabulary`);
-  return words ? worded("vocabulary", words) : numbered("vocabulary", size);
+  return words ? worded(axisName("vocabulary"), words) : numbered("row", size);
 }
 
 function axisOf(step, axis, size) {
@@ -46,10 +62,11 @@ export async function stepSheet(name, head = 0, variant = "") {
   const masked = forbidden
     ? (row, col) => forbidden.values[row * cols.size + col] === 1
     : (row, col) => at(row, col) === -Infinity;
-  const isShare = step.operation === "softmax";
-  const scale = axes.length === 1 ? null : isShare ? shareScale() : signedScale(values);
+  const isShare = step.operation === "softmax" && variant !== "#change";
+  const scale = axes.length === 1 ? null : isShare ? shareScale(cols.size) : signedScale(values);
   const extras = step.operation === "norm" && !variant ? await normStatistics(name) : [];
-  return { name: name + variant, rows, cols, decimals, at, masked, scale, extras };
+  const asked = questionsOf(step, head);
+  return { name: name + variant, rows, cols, decimals, at, masked, scale, extras, asked };
 }
 
 async function normStatistics(name) {
@@ -69,7 +86,9 @@ export async function parameterSheet(name, head = null, variant = "") {
   const first = head === null ? 0 : head * config.d_head;
   const rows = name.endsWith(".E")
     ? await vocabularyAxis(name.split(".")[0], height)
-    : numbered("row", height);
+    : shape.length === 1
+      ? worded("row", [""])
+      : numbered("row", height);
   const cols = name.endsWith("_out")
     ? await vocabularyAxis(stepNamed.get("logits").stack, width)
     : numbered("column", head === null ? width : config.d_head, first);

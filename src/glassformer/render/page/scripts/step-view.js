@@ -3,10 +3,11 @@ import { adjust, go, here, remember } from "./address.js";
 import { workingOf } from "./arithmetic.js";
 import { legend } from "./colours.js";
 import { config, digits, holds, lesson, page, shownSteps } from "./data.js";
-import { choice, fill, h, hint, indexIn, range, tokenText } from "./dom.js";
+import { choice, counted, fill, h, hint, indexIn, range, tokenText } from "./dom.js";
 import { isSmall, matrixView } from "./matrix.js";
 import { axisName, hasHeads, peakOf, rowStack, stepSheet } from "./sheet.js";
 import { stepBar } from "./step-bar.js";
+import { numberTable, withAxes } from "./table.js";
 import { operandsView, workingView } from "./working.js";
 
 function heading(step) {
@@ -17,17 +18,20 @@ function heading(step) {
 }
 
 function shapeOf(step) {
-  const axes = step.axes.map((axis, n) => [n > 0 && " × ", h("b", step.shape[n]), ` ${axisName(axis)}`]);
-  return h(".shape", h("code", step.name), h("span", axes));
+  const axes = step.axes.map((axis, n) => counted(step.shape[n], axisName(axis)));
+  return h(".shape", h("code", step.name), h("span", axes.join(" × ")));
 }
 
 // A cell worth a look: the largest of its row and, on an exercise sheet, one that can be worked.
 async function startingCell(step, own, head) {
+  if (own.asked.length && !lesson.exercise && !here.col) return own.asked[0]; // an answer key
   const row = indexIn(here.row, own.rows.size, Math.floor(own.rows.size / 2));
-  const measure = "vocabulary" === step.axes.at(-1) || own.cols.words ? undefined : Math.abs;
+  const measure = own.cols.words ? undefined : Math.abs;
   const cell = { row, col: indexIn(here.col, own.cols.size, peakOf(own, row, measure)) };
   if (!lesson?.exercise || here.col) return cell;
-  const every = range(own.rows.size).flatMap((r) => range(own.cols.size).map((c) => ({ row: r, col: c })));
+  const every = range(own.rows.size).flatMap((r) =>
+    range(own.cols.size).map((c) => ({ row: r, col: c })),
+  );
   for (const one of [cell, ...every]) {
     if (!(await workingOf({ step, own, head, ...one })).blank) return one;
   }
@@ -37,7 +41,7 @@ async function startingCell(step, own, head) {
 // A vocabulary is too long to scan, so offer its likeliest tokens and a search.
 function vocabularyTools(own, row, select) {
   const candidates = page.predictions?.rows[row].candidates ?? [];
-  const buttons = candidates.slice(0, 6).map(({ id, token }) =>
+  const buttons = candidates.slice(0, 5).map(({ id, token }) =>
     h("button.chip", tokenText(token), h("span.size", digits(own.at(row, id), own.decimals)), {
       type: "button",
       onclick: () => select({ row, col: id }),
@@ -54,8 +58,22 @@ function vocabularyTools(own, row, select) {
   return [h("span.name", "Highest in this row"), buttons, search];
 }
 
+// A worked example is small enough to show the other heads beside the chosen one.
+async function everyHead(step, chosen, nodes) {
+  const count = hasHeads(step) ? config.heads : 1;
+  const figures = range(count).map(async (head) => {
+    const sheet = await stepSheet(step.name, head);
+    const pick = (cell) => adjust({ head, ...cell });
+    const table = head === chosen ? nodes : h(".scroll", numberTable(sheet, { pick }));
+    const caption = count > 1 && h("figcaption", `head ${head}`);
+    return h("figure", { "data-head": head, "data-on": head === chosen }, caption, table);
+  });
+  return h(".heads", await Promise.all(figures));
+}
+
 async function stepBody(step) {
-  const head = indexIn(here.head, config.heads);
+  const askedHead = hasHeads(step) ? lesson?.questions[step.name]?.[0][0] : 0;
+  const head = indexIn(here.head, config.heads, askedHead ?? 0);
   const own = await stepSheet(step.name, head);
   const asNumbers = Boolean(lesson) && isSmall(own);
   const [operands, tools] = [h(".operand-place"), h(".tools")];
@@ -68,8 +86,11 @@ async function stepBody(step) {
     const worked = await workingOf(cell);
     if (cell !== latest) return;
     fill(operands, operandsView(worked, cell, asNumbers));
-    fill(working, workingView(worked, cell, () => showCell(cell, true)));
-    if (own.cols.name === "vocabulary" && !isSmall(own)) {
+    fill(
+      working,
+      workingView(worked, cell, () => showCell(cell, true)),
+    );
+    if (step.axes.includes("vocabulary") && !isSmall(own)) {
       fill(tools, vocabularyTools(own, row, matrix.select));
     }
     working.removeAttribute("aria-busy");
@@ -82,9 +103,12 @@ async function stepBody(step) {
   });
   await showCell(start);
   const heads = range(config.heads).map((n) => [n, n]);
-  const picker = hasHeads(step) && config.heads > 1 && choice("Head", heads, head, (n) => adjust({ head: n }));
+  const picker =
+    hasHeads(step) && config.heads > 1 && choice("Head", heads, head, (n) => adjust({ head: n }));
   const masked = range(own.rows.size).some((row) => own.masked(row, own.cols.size - 1));
-  const result = h(".result", matrix.node);
+  const tables = asNumbers ? await everyHead(step, head, matrix.nodes) : matrix.nodes;
+  const result =
+    step.axes.length === 1 ? h(".result.ids", tables) : h(".result", withAxes(own, tables));
   const node = h(
     ".step-body",
     h(
@@ -92,7 +116,11 @@ async function stepBody(step) {
       h(".card-head", shapeOf(step), picker),
       asNumbers ? h(".equation", operands, result) : result,
       tools,
-      h(".card-foot", hint("Click a number for its arithmetic."), own.scale && legend(own.scale, masked)),
+      h(
+        ".card-foot",
+        hint("Click a number for its arithmetic."),
+        own.scale && legend(own.scale, masked),
+      ),
     ),
     h("aside.card", h("h2", "The arithmetic"), working, !asNumbers && operands),
   );

@@ -1,7 +1,7 @@
 // A sheet, or a window on it, as a table of numbers.
 import { shading } from "./colours.js";
 import { digits, isBlank } from "./data.js";
-import { h, range, tokenText } from "./dom.js";
+import { counted, h, range, tokenText } from "./dom.js";
 
 export const labelOf = (axis, n) => (axis.words ? tokenText(axis.label(n)) : axis.label(n));
 
@@ -22,6 +22,7 @@ export function numberTable(sheet, { view, chosen, used, pick } = {}) {
       title: masked && "Masked",
       "data-cell": `${row},${col}`,
       "data-used": used && (used.row ?? row) === row && (used.col ?? col) === col,
+      "data-asked": sheet.asked?.some((one) => one.row === row && one.col === col),
       "aria-selected": isChosen && "true",
       tabindex: isChosen && "0",
       onclick: pick && (() => pick({ row, col })),
@@ -32,7 +33,7 @@ export function numberTable(sheet, { view, chosen, used, pick } = {}) {
     "tr",
     h("td.corner"),
     cols.map((col) => heading(sheet.cols, col, "col", col === chosen?.col)),
-    sheet.extras.map((extra) => h("th.extra", extra.label, { scope: "col" })),
+    sheet.extras.map((extra) => h("th.extra", h("span", extra.label), { scope: "col" })),
   );
   const body = rows.map((row) =>
     h(
@@ -44,13 +45,17 @@ export function numberTable(sheet, { view, chosen, used, pick } = {}) {
       ),
     ),
   );
-  const attributes = { "data-sheet": sheet.name, role: pick && "grid" };
+  const attributes = {
+    "data-sheet": sheet.name,
+    role: pick && "grid",
+    style: `--cols:${cols.length + sheet.extras.length}`,
+  };
   return h("table.numbers", attributes, h("thead", head), h("tbody", body));
 }
 
 // Names both axes, each along its own side.
 export function withAxes(sheet, ...parts) {
-  const caption = (axis) => [axis.name, h("span.size", ` ${axis.size.toLocaleString("en")}`)];
+  const caption = (axis) => counted(axis.size, axis.name);
   return h(
     ".axes",
     h(".across", sheet.cols.name && [caption(sheet.cols), " →"]),

@@ -23,24 +23,38 @@ function stepChanges(name) {
   });
 }
 
-export const hasUpdate = () => Boolean(lesson?.update?.parameters.some((name) => holds(`${name}#after`)));
+export const hasUpdate = () =>
+  Boolean(lesson?.update?.parameters.some((name) => holds(`${name}#after`)));
 
 export async function updateView() {
   const { rate, losses, parameters, steps } = lesson.update;
   const weights = parameters.map((name) =>
-    changeRow(symbol(parameterSymbol(name)), name, "gradient", `− ${rate} ×`, (variant) => parameterSheet(name, null, variant)),
+    changeRow(symbol(parameterSymbol(name)), name, "gradient", `− ${rate} ×`, (variant) =>
+      parameterSheet(name, null, variant),
+    ),
   );
   const loss = (label, value) => h("", h("h2", label), h("strong", value));
   const nodes = [
     h(
       "header.step-head",
-      h("", h("h1", "One step of training"), h("p.sentence", `Each weight moves against its gradient, at a learning rate of ${rate}.`)),
-      h(".losses", loss("Loss before", losses[0]), h("span.sign", "→"), loss("Loss after", losses[1])),
+      h(
+        "",
+        h("h1", "One step of training"),
+        h("p.sentence", `Each weight moves against its gradient, at a learning rate of ${rate}.`),
+      ),
+      h(
+        ".losses",
+        loss("Loss before", losses[0]),
+        h("span.sign", "→"),
+        loss("Loss after", losses[1]),
+      ),
     ),
     card("The pass, before and after", await Promise.all(steps.flatMap(stepChanges))),
     card(
       "The weights and their gradients",
-      hint("The loss is the mean of −ln p over the tokens that should come. A gradient says how fast it grows with each weight."),
+      hint(
+        "The loss is the mean of −ln p over the tokens that should come. A gradient says how fast it grows with each weight.",
+      ),
       await Promise.all(weights),
     ),
   ];

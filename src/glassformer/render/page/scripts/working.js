@@ -22,25 +22,32 @@ function operandPicture(use, own) {
   if (!pictures.has(own)) pictures.set(own, {});
   const drawn = pictures.get(own);
   const canvas = (drawn[`${use.name} ${use.head}`] ??= sheet.terms ? null : heatMap(sheet, 160));
-  const side = (size) => `${clamp(0.62 * Math.log2(size), 0.55, 5.2)}rem`;
+  const side = (size) => `${clamp(0.68 * Math.log2(size), 0.55, 5.4)}rem`;
   const style = `height:${side(sheet.rows.size)};width:${side(sheet.cols.size)}`;
-  const absent = sheet.terms && h("span.absent", "largest terms only");
-  return h(".picture", { style }, canvas, absent, outlineOn(sheet, use, "used"));
+  return h(".picture", { style }, canvas, outlineOn(sheet, use, "used"));
 }
 
 // As tables of numbers, or as small pictures. Either way, what the cell reads is outlined.
 export function operandsView({ uses }, { own, head }, asNumbers) {
   const figures = uses.map((use) => {
     const { rows, cols } = use.sheet;
-    const size = rows.size === 1 ? cols.size : `${rows.size} × ${cols.size}`;
+    const size = rows.size === 1 ? counted(cols.size, "number") : `${rows.size} × ${cols.size}`;
     const body =
       asNumbers && isSmall(use.sheet)
         ? h(".scroll", numberTable({ ...use.sheet, extras: [] }, { used: use }))
         : operandPicture(use, own);
-    const caption = h("figcaption", operandName(use, head), h("span.size", ` ${size}`));
+    const caption = h(
+      "figcaption",
+      operandName(use, head),
+      h("span.size", ` ${size}`, lesson?.seeded.includes(use.name) && ", seeded"),
+    );
     return [use.sign && h("span.sign", use.sign), h("figure", caption, body)];
   });
-  return uses.length ? h(".operands", figures) : null;
+  const partial = uses.some((use) => use.sheet.terms);
+  return [
+    uses.length > 0 && h(".operands", figures),
+    partial && hint("Of this matrix, the page holds the weights behind the largest terms."),
+  ];
 }
 
 function sumView({ axis, terms, rest, total, decimals, mine, expandable }, expand) {
@@ -86,25 +93,36 @@ function lackingView(lacking, step) {
 export function workingView(working, { step, own, row, col }, expand) {
   const { text, sum: terms, lines, result, lacking } = working;
   const value = digits(own.at(row, col), own.decimals);
-  const differs = result !== undefined && digits(rounded(result, own.decimals), own.decimals) !== value;
-  const where = [labelOf(own.rows, row), own.cols.name && [h("span.comma", ", "), labelOf(own.cols, col)]];
-  const worked = lines?.map(([label, how, outcome]) =>
+  const differs =
+    result !== undefined && digits(rounded(result, own.decimals), own.decimals) !== value;
+  const place = (axis, n) => axis.name && h("", h("span.name", axis.name, " "), labelOf(axis, n));
+  const where = [place(own.rows, row), place(own.cols, col)];
+  const worked = lines?.map(([label, how, outcome, near]) =>
     h(
       ".line",
       label && h("span.label", label),
       h("span.how", how),
-      h("span.value", outcome ? `= ${outcome}` : `${differs ? "≈" : "="} ${value}`),
+      h("span.value", `${(outcome ? near : differs) ? "≈" : "="} ${outcome ?? value}`),
     ),
   );
   const why = lesson?.rounded
     ? "The last digit differs because the lines above are rounded."
-    : "The last digits differ because the operands are shown rounded; the model used them whole.";
+    : "The last digits differ because the operands are shown rounded. " +
+      (lesson ? "With --round they agree." : "The model used them whole.");
   return [
-    h(".answer", h("span.where", where), h("strong", value)),
+    h(".answer", h(".where", where), h("strong", value)),
     text && hint(text),
     lacking && lackingView(lacking, step),
     terms && sumView(terms, expand),
     worked,
+    lesson &&
+      terms &&
+      !lines &&
+      h(
+        ".line",
+        h("span.how", "to ", counted(own.decimals, "decimal")),
+        h("span.value", `${differs ? "≈" : "="} ${value}`),
+      ),
     differs && h("p.hint.rounding", why),
   ];
 }

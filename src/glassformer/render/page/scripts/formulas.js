@@ -1,0 +1,99 @@
+// The arithmetic of norms, activations, and steps that have no operands.
+import { config, digits, rounded } from "./data.js";
+import { range, sum } from "./dom.js";
+import { bracketed, shown } from "./sheet.js";
+
+function normalCdf(x) {
+  // Abramowitz and Stegun 26.2.17, good to seven decimals
+  const t = 1 / (1 + 0.2316419 * Math.abs(x));
+  const series = [1.330274429, -1.821255978, 1.781477937, -0.356563782, 0.31938153];
+  const tail = series.reduce((total, b) => (total + b) * t, 0) * Math.exp(-(x * x) / 2);
+  return x < 0 ? tail / Math.sqrt(2 * Math.PI) : 1 - tail / Math.sqrt(2 * Math.PI);
+}
+
+const GATES = {
+  gelu: ["Φ", normalCdf, "Φ(z) is the chance that a standard normal number is below z."],
+  gelu_tanh: [
+    "Φ",
+    (z) => (1 + Math.tanh(Math.sqrt(2 / Math.PI) * (z + 0.044715 * z ** 3))) / 2,
+    "Here Φ(z) = (1 + tanh(√(2/π) · (z + 0.044715 z³))) / 2.",
+  ],
+  swish: ["sigmoid", (z) => 1 / (1 + Math.exp(-z)), "sigmoid(z) = 1 / (1 + exp(−z))."],
+};
+
+// A statistic of the trace, which is the mean of `term` over the row. A short row is written out.
+function statisticLine(statistic, { own, row }, term, text) {
+  const { label, decimals } = statistic;
+  const [value, count] = [statistic.at(row), own.cols.size];
+  if (count > 8) return [label, `of the row's ${count} numbers`, digits(value, decimals)];
+  const near = rounded(sum(range(count).map(term)) / count, decimals) !== value;
+  return [
+    label,
+    `(${range(count).map(text).join(" + ")}) ÷ ${count}`,
+    digits(value, decimals),
+    near,
+  ];
+}
+
+export function norm(cell, x, gamma, beta) {
+  const { own, row, col } = cell;
+  const [mean, spread] = own.extras.length === 2 ? own.extras : [null, own.extras[0]];
+  const said = (statistic) => digits(statistic.at(row), statistic.decimals);
+  const plain = (n) => bracketed(shown(x, row, n));
+  const centred = (n) => x.at(row, n) - (mean?.at(row) ?? 0);
+  const centredText = (n) => (mean ? `(${shown(x, row, n)} − ${bracketed(said(mean))})` : plain(n));
+  const decimals = own.decimals + 2;
+  const unit = rounded(centred(col) / Math.sqrt(spread.at(row) + config.norm_eps), decimals);
+  const shift = beta ? ` + ${bracketed(shown(beta, 0, col))}` : "";
+  const gained = `${shown(gamma, 0, col)} × ${bracketed(digits(unit, decimals))}${shift}`;
+  const lines = [
+    mean && statisticLine(mean, cell, (n) => x.at(row, n), plain),
+    statisticLine(
+      spread,
+      cell,
+      (n) => centred(n) ** 2,
+      (n) => `${centredText(n)}²`,
+    ),
+    [
+      "normalised",
+      `${centredText(col)} ÷ √(${said(spread)} + ${config.norm_eps})`,
+      digits(unit, decimals),
+    ],
+    [beta ? "gain, shift" : "gain", gained],
+  ];
+  const result = gamma.at(0, col) * unit + (beta?.at(0, col) ?? 0);
+  return { lines: lines.filter(Boolean), result };
+}
+
+export function activation({ row, col }, x) {
+  const [z, text] = [x.at(row, col), shown(x, row, col)];
+  if (!(config.activation in GATES)) {
+    return { lines: [["", `max(0, ${text})`]], result: Math.max(0, z) };
+  }
+  const [name, gate, meaning] = GATES[config.activation];
+  const decimals = x.decimals + 2;
+  const open = rounded(gate(z), decimals);
+  const lines = [
+    ["how much passes", `${name}(${text})`, digits(open, decimals)],
+    ["", `${text} × ${digits(open, decimals)}`],
+  ];
+  return { text: meaning, lines, result: z * open };
+}
+
+export function given({ step, own, row, col }) {
+  const token = `“${own.rows.label(row)}”`;
+  if (step.name.endsWith(".ids")) return { text: `The vocabulary's number for ${token}.` };
+  if (step.name.endsWith(".mask")) {
+    const may = own.masked(row, col) ? "may not" : "may";
+    return { text: `${token} at place ${row} ${may} look at “${own.cols.label(col)}” at ${col}.` };
+  }
+  const [width, half] = [own.cols.size, Math.ceil(own.cols.size / 2)];
+  const halves = config.positions === "sinusoidal_halves";
+  const [pair, cosine] = halves ? [col % half, col >= half] : [col >> 1, col % 2 === 1];
+  const wave = cosine ? "cos" : "sin";
+  return {
+    text: `${token} stands at position ${row}.`,
+    lines: [["", `${wave}(${row} ÷ 10000^(${2 * pair}/${width}))`]],
+    result: Math[wave](row / 10000 ** ((2 * pair) / width)),
+  };
+}

@@ -1,0 +1,83 @@
+"""Reading an open page, and the recordings that the tests read."""
+
+import json
+from decimal import ROUND_HALF_EVEN, ROUND_HALF_UP, Decimal
+from pathlib import Path
+
+from glassformer.tracing.text import record_text
+from tests.helpers import random_checkpoint
+
+_SCRIPT = Path(__file__).with_name("reader.js").read_text(encoding="utf-8")
+_LEARNED = {"positions": "learned", "scale_embeddings": False, "attention_bias": True}
+_PRE_NORM = {"norm_placement": "pre", "output_bias": False}
+
+# Each has the mechanisms of its namesake.
+SHAPES = {
+    "paper": ("encoder-decoder", {"encoder_layers": 1, "d_model": 20, "zero_start_id": 1}),
+    "bert": (
+        "encoder",
+        {**_LEARNED, "segments": 2, "embedding_norm": True, "activation": "gelu"}
+        | {"output_transform": True, "encoder_layers": 1},
+    ),
+    "gpt2": ("decoder", {**_LEARNED, **_PRE_NORM, "activation": "gelu_tanh", "decoder_layers": 1}),
+    "t5": (
+        "encoder-decoder",
+        {**_PRE_NORM, "positions": "relative", "norm": "rms", "gated": True, "activation": "swish"}
+        | {"scale_scores": False, "scale_output": True, "encoder_layers": 1, "decoder_layers": 1},
+    ),
+    "marian": ("decoder", {"positions": "sinusoidal_halves", "decoder_layers": 1}),
+}
+
+
+def recording_of(shape="paper", text="a bad face.", target="fed a", edits=None, steps=None, **more):
+    kind, sizes = SHAPES[shape]
+    checkpoint = random_checkpoint(kind, **sizes | more)
+    target = target if kind == "encoder-decoder" else None
+    return record_text(checkpoint, text, target, edits=edits, steps=steps)
+
+
+def number(text):
+    return Decimal(text.replace("−", "-").replace("∞", "Infinity"))
+
+
+def is_rounding_of(text, value):
+    """Whether the digits are right to the last one. An exact half may go either way."""
+    shown, true = number(text), Decimal(float(value))
+    if not (shown.is_finite() and true.is_finite()):
+        return str(shown) == str(true)
+    by_hand = round(true, 11).quantize(shown, ROUND_HALF_UP)
+    return shown in (true.quantize(shown, ROUND_HALF_EVEN), by_hand)
+
+
+class Reader:
+    def __init__(self, page):
+        self.page = page
+        self.settle()
+
+    def settle(self):
+        self.page.wait_for_selector("main[aria-busy=false]:not(:has([aria-busy=true]))")
+
+    def visit_all(self, addresses):
+        return json.loads(self.page.evaluate(_SCRIPT, list(addresses)))
+
+    def visit(self, address):
+        return self.visit_all([address])[0]
+
+    def look(self):
+        return self.visit(self.address)
+
+    def click(self, selector):
+        self.page.locator(selector).first.click()
+        self.settle()
+
+    def press(self, *keys):
+        for key in keys:
+            self.page.keyboard.press(key)
+            self.settle()
+
+    def texts(self, selector):
+        return self.page.locator(selector).all_text_contents()
+
+    @property
+    def address(self):
+        return self.page.evaluate("location.hash")[1:]

@@ -1,0 +1,110 @@
+"""Each step on the page shows the trace's numbers, and arithmetic that comes out."""
+
+from dataclasses import replace
+
+import pytest
+import torch
+
+from tests.render.page.checks import check_every_step, check_products, check_working
+from tests.render.page.reader import SHAPES, is_rounding_of, recording_of
+
+Q = "encoder.0.self_attention.q"
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+def test_every_step_equals_the_trace_and_adds_up(read, shape):
+    recording = recording_of(shape)
+    reader = read(recording)
+    check_every_step(reader, recording)
+    assert all(view["title"] for view in reader.visit_all(["attention", "token", "output"]))
+
+
+def test_a_clicked_cell_is_worked_out_and_can_show_every_term(read):
+    recording = recording_of()
+    reader, step = read(recording, f"#{Q}"), recording.table[Q]
+    reader.click("[data-key='Head:1']")
+    reader.click("[data-cell='2,3']")
+    assert reader.address == f"{Q}?head=1&row=2&col=3"
+    check_working(reader.look(), recording, step, (1, 2, 3))
+    reader.click(".sum .rest button")
+    rows = reader.look()["sum"]
+    assert [row["index"] for row in rows[:-1]] == list(range(20))
+    check_products(rows, recording, step, (1, 2, 3))
+
+
+def test_a_click_on_a_heat_map_moves_its_window(read):
+    recording = recording_of(d_ff=100)
+    reader = read(recording, "#encoder.0.feed_forward.hidden")
+    picture = reader.page.locator(".whole .picture")
+    box = picture.bounding_box()
+    picture.click(position={"x": box["width"] * 0.805, "y": box["height"] * 3.5 / 12})
+    view = reader.look()
+    assert reader.address.endswith("row=3&col=80")
+    assert "80" in view["tables"][0]["columns"]
+    assert is_rounding_of(view["answer"], recording.values["encoder.0.feed_forward.hidden"][3, 80])
+
+
+def test_a_token_can_be_found_in_a_long_vocabulary(read):
+    recording = recording_of(alphabet="abcdefghijklmnopqrstuvwxyz .")
+    reader = read(recording, "#logits?row=1")
+    reader.page.get_by_placeholder("Find a token").fill("x")
+    reader.press("Enter")
+    column = recording.axis_labels(recording.table["logits"], "vocabulary").index("x")
+    assert is_rounding_of(reader.look()["answer"], recording.values["logits"][1, column])
+
+
+def test_an_edited_step_claims_no_arithmetic_and_odd_numbers_survive(read):
+    odd = [torch.nan, torch.inf, -1e12, -1e-9, 2.0**-4]
+
+    def edit(q):
+        q[0, 0, :5] = torch.tensor(odd)
+        return q
+
+    reader = read(recording_of(edits={Q: edit}))
+    assert Q in reader.texts(".notice")[0]
+    view = reader.visit(Q)
+    texts = [cell["text"] for cell in view["tables"][0]["cells"][:5]]
+    assert texts == ["NaN", "∞", "−999999995904.000", "0.000", "0.062"]
+    assert view["sum"] == []
+    assert "edit" in view["working"]
+    later = ["encoder.0.self_attention.weights?row=0", "logits", "attention", "token", "output"]
+    assert all(view["title"] for view in reader.visit_all(later))
+
+
+def test_a_page_of_some_steps_says_what_its_arithmetic_needs(read):
+    recording = recording_of(steps=["decoder.1.*.weights"])
+    reader = read(recording, steps=["decoder.1.*.weights"])
+    assert reader.texts("#views a") == ["Overview", "Steps", "Attention", "Follow a token"]
+    assert reader.texts("a.block .title") == ["Masked self‑attention", "Cross-attention"]
+    view = reader.visit("decoder.1.self_attention.weights")
+    assert "--step decoder.1.self_attention.masked" in view["working"]
+    cells = view["tables"][0]["cells"]
+    assert all(cell["masked"] == (cell["at"][1] > cell["at"][0]) for cell in cells)
+    assert all(view["title"] for view in reader.visit_all(["attention", "token?stack=decoder"]))
+
+
+def test_steps_asked_for_by_name_keep_their_operands(read):
+    recording = recording_of()
+    reader = read(recording, steps=[Q])
+    check_every_step(reader, recording, [recording.table[Q]])
+    assert reader.texts(".paging .count") == ["1 / 1"]
+
+
+def test_a_model_fed_vectors_has_no_embedding_logits_or_tokenizer(read):
+    whole = recording_of()
+    ends = (".ids", ".embedding", "_scaled", ".position", "coder.sum", "logits", "probabilities")
+    recording = replace(
+        whole,
+        values={name: one for name, one in whole.values.items() if not name.endswith(ends)},
+        parameters={name: one for name, one in whole.parameters.items() if name.count(".") > 1},
+        ids={stack: list(range(len(ids))) for stack, ids in whole.ids.items()},
+        tokenizers={},
+        labels=None,
+        text="",
+        output=None,
+    )
+    reader = read(recording)
+    assert reader.texts(".decoder > .block .title") == ["Input", "Decoder output"]
+    assert "Output" not in reader.texts("#views a")
+    check_every_step(reader, recording, recording.steps[:8])
+    assert reader.visit("token?at=2")["title"].startswith("Following #2")
