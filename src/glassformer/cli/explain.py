@@ -104,6 +104,7 @@ def explain(
             decimals=2 if decimals is None else decimals,
             round_steps=round_steps,
             exercise="sheet" if exercise else "key" if answer_key else None,
+            exercise_steps=steps,
             train=train_step,
         )
     if output is None:

@@ -50,7 +50,7 @@ def _latin(character: str) -> str | None:
         return _ESCAPES[character]
     if _NATIVE.fullmatch(character):
         return character
-    letter, *marks = unicodedata.normalize("NFD", character)
+    letter, *marks = list(unicodedata.normalize("NFD", character))
     if not (letter.isascii() and letter.isalpha() and all(mark in _ACCENTS for mark in marks)):
         return None
     for mark in sorted(marks, key=lambda mark: _ACCENTS[mark] in "dc"):  # those below go on last

@@ -1,5 +1,7 @@
 """Rounding as a person does it: a half goes away from zero."""
 
+import math
+
 import torch
 from torch import Tensor
 
@@ -8,7 +10,7 @@ _BINARY_ERROR = 2e-13
 
 
 def rounded(x: Tensor, decimals: int) -> Tensor:
-    size = x.double().abs()
-    slack = (_BINARY_ERROR * 10**decimals * size.clamp(min=1)).clamp(max=1e-4)
-    units = torch.floor(size * 10**decimals + 0.5 + slack)
-    return units.copysign(x) / 10**decimals + 0.0  # adding 0 turns −0 into 0
+    size, unit = x.double().abs(), math.pow(10, decimals)
+    slack = (_BINARY_ERROR * unit * size.clamp(min=1)).clamp(max=1e-4)
+    units = torch.floor(size * unit + 0.5 + slack)
+    return units.copysign(x) / unit + 0.0  # adding 0 turns −0 into 0

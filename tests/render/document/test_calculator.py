@@ -225,3 +225,12 @@ def test_the_key_answers_exactly_the_blanks_of_the_sheet(printed, name):
         assert re.search(r"is (\S+)\.$", key[step].prose)[1] in hidden
         assert len(hidden) == 1 or step.endswith("activated")
         assert sum(map(check_line, key[step].lines))
+
+
+def test_a_sheet_of_one_step_prints_its_operands_in_full(printed):
+    sheet = read_walk(printed("i-like-cats", "--exercise", "--step", "*.scores"))
+    at = "decoder.0.self_attention"
+    scores = sheet[f"{at}.q"].matrix("Q") @ sheet[f"{at}.k"].matrix("K").T
+    (blank,) = np.argwhere(np.array(sheet[f"{at}.scores"].tables["S"]) == "____")
+    key = read_walk(printed("i-like-cats", "--answer-key", "--step", "*.scores"))
+    assert f"is {by_hand(scores[*blank], '0.01')}." in key[f"{at}.scores"].prose.replace("−", "-")

@@ -1,22 +1,28 @@
 """Choosing the cells that an exercise sheet leaves blank."""
 
+from collections.abc import Sequence
+
 from glassformer.analysis.examples.weights import seeded_number
+from glassformer.errors import ConfigError
 from glassformer.tracing.lesson import Cell
 from glassformer.tracing.recording import Recording
 from glassformer.tracing.step import Step
+from glassformer.tracing.table import matching
 
 Cells = dict[str, frozenset[Cell]]
 
 
-def questions(recording: Recording, seed: int) -> Cells:
-    """One cell of each step that takes arithmetic, and where possible not a 0."""
+def questions(recording: Recording, seed: int, patterns: Sequence[str]) -> Cells:
+    """One cell of each matching step that takes arithmetic, and where possible not a 0 or a 1."""
     chosen = {}
-    for step in recording.steps:
+    for step in (recording.table[name] for name in matching(recording.values, patterns)):
         if _takes_arithmetic(step):
             values = recording.values[step.name]
             cells = (values.ne(0) & values.ne(1)).nonzero().tolist() or [[0] * values.dim()]
             cell = cells[seeded_number(seed, "blank", step.name) % len(cells)]
             chosen[step.name] = frozenset({tuple(cell)})
+    if not chosen:
+        raise ConfigError("None of these steps has a blank. Choose others, or drop --step.")
     return chosen
 
 

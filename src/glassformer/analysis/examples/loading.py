@@ -56,8 +56,8 @@ def _read(path: Path) -> dict[str, Any]:
         return tomllib.loads(text)
     except (ValueError, RecursionError) as error:
         raise InputError(
-            f"{path} is not TOML: {error}. Put text in straight quotes, and write a matrix as "
-            "[[0.5, -1], [0, 2]]."
+            f"{path} is not TOML: {error}. Use straight quotes and ordinary spaces, and write a "
+            "matrix as [[0.5, -1], [0, 2]]."
         ) from error
 
 

@@ -1,5 +1,6 @@
 """Running an example through the forward pass."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Literal
 
@@ -24,6 +25,7 @@ def record_example(
     decimals: int = 2,
     round_steps: bool = False,
     exercise: Literal["sheet", "key"] | None = None,
+    exercise_steps: Sequence[str] | None = None,  # globs
     train: bool = False,
 ) -> Recording:
     """Every step of the example. An exercise is always rounded, so that its answers are exact."""
@@ -38,7 +40,7 @@ def record_example(
         return record(transformer, example.ids, edits={"*": keep})
 
     recording = run(example.transformer)
-    asked = questions(recording, example.seed) if exercise else {}
+    asked = questions(recording, example.seed, exercise_steps or ["*"]) if exercise else {}
     texts = [example.tokenizers[stack].decode(ids) for stack, ids in example.ids.items()]
     return replace(
         recording,

@@ -39,7 +39,7 @@ def training_step(
         for weight, slope in zip(model.parameters(), slopes.parameters(), strict=True):
             assert weight.grad is not None
             slope.copy_(keep(weight.grad))
-            weight -= example.learning_rate * slope
+            weight.sub_(example.learning_rate * slope)
 
     before, after = run(example.transformer), run(model)
     return Update(

@@ -1,7 +1,7 @@
 """One cell's arithmetic as lines that a calculator confirms."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 from glassformer.render.document.numbers import (
     MOST_DECIMALS,
@@ -14,7 +14,7 @@ from glassformer.render.document.numbers import (
 from glassformer.tracing import arithmetic
 from glassformer.tracing.arithmetic import Rest, Working
 
-_ACTIVATIONS = {
+_ACTIVATIONS: dict[str, tuple[str, Callable[[float], float]]] = {
     "relu": ("max(0, {x})", lambda x: max(0.0, x)),
     "gelu": ("{x} × (1 + erf({x} / √2)) / 2", lambda x: x * (1 + math.erf(x / 2**0.5)) / 2),
     "gelu_tanh": (

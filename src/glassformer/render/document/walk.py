@@ -5,7 +5,6 @@ import re
 from collections.abc import Iterator
 from itertools import product
 
-from glassformer.errors import ConfigError
 from glassformer.render.document import blocks
 from glassformer.render.document.blocks import Block, Calculation, Heading, Paragraph, Tables
 from glassformer.render.document.calculation import calculation
@@ -13,7 +12,7 @@ from glassformer.render.document.numbers import in_full, printed
 from glassformer.render.document.tables import Tabulator, Window
 from glassformer.render.document.training import training_blocks
 from glassformer.text.visible import visible
-from glassformer.tracing.arithmetic import work_out
+from glassformer.tracing.arithmetic import with_operands, work_out
 from glassformer.tracing.lesson import Cell, Lesson
 from glassformer.tracing.recording import Recording
 from glassformer.tracing.step import Step
@@ -35,13 +34,11 @@ class _Walk:
         self.is_sheet = bool(self.lesson.blanks)
         self.is_key = bool(self.lesson.questions) and not self.is_sheet
         self.chosen = names is not None or len(recording.values) < len(recording.table)
-        self.steps = [recording.table[name] for name in names or recording.values]
+        if names and self.lesson.questions:  # a blank cannot be filled without its operands
+            names = with_operands(recording.config, names)
+        self.steps = [step for step in recording.steps if names is None or step.name in names]
         if not self.chosen:
             self.steps = [step for step in self.steps if self._is_worth_showing(step)]
-        if self.lesson.questions and self.lesson.questions.keys().isdisjoint(
-            names or recording.values
-        ):
-            raise ConfigError("None of these steps has a blank. Choose others, or drop --step.")
         self.numbers = {step.name: number for number, step in enumerate(self.steps, 1)}
         window = _CLOSE_LOOK if self.chosen else _GLANCE
         self.tables = Tabulator(recording, self.lesson, None if self.is_example else window)
