@@ -5,10 +5,12 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from glassformer.api import Model, load, train
+    from glassformer.converted import from_torch
     from glassformer.core.config import Config
     from glassformer.core.transformer import Transformer
     from glassformer.errors import GlassformerError, GlassformerWarning
     from glassformer.trace import Trace
+    from glassformer.verification import verify
 
 __all__ = [
     "Config",
@@ -17,8 +19,10 @@ __all__ = [
     "Model",
     "Trace",
     "Transformer",
+    "from_torch",
     "load",
     "train",
+    "verify",
 ]
 
 # Imported on first use, so that `--help` does not wait for torch.
@@ -29,8 +33,10 @@ _HOMES = {
     "Model": "api",
     "Trace": "trace",
     "Transformer": "core.transformer",
+    "from_torch": "converted",
     "load": "api",
     "train": "api",
+    "verify": "verification",
 }
 
 

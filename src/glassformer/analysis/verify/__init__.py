@@ -1,0 +1,1 @@
+"""Checking someone else's Transformer against ours: its numbers, its parts or its behaviour."""

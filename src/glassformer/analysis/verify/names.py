@@ -1,0 +1,67 @@
+"""What people call things: the role of an argument or an attribute, judged by its name."""
+
+import re
+from collections.abc import Iterable
+
+_COUNT = "(n|num|nb|numberof)?"
+_SIZE = "(dim|dims|size|dimension|width)"
+_SIDE = "(src|source|enc|encoder|tgt|trg|target|dec|decoder|input|output)?"
+
+# Names are compared in lower case, without underscores.
+_ROLES = {
+    # Sizes and settings
+    "d_model": f"d|dim|dims|width|size|depth|channels|dimension|{_COUNT}(features|hiddens)"
+    f"|(d|n|dim)(model|embd|embed|emb|embedding|in|out|inp|hidden|state)|(normalized|parameters)?shape"
+    f"|(model|embed|embedding|emb|em|hidden|hid|feature|features|input|output|in|out){_SIZE}",
+    "d_k": f"dk|dv|dq|dkv|(d|dim)(head|key|k|v|value)|(head|key|value){_SIZE}",
+    "heads": f"h|nh|{_COUNT}(attention|attn|kv)?heads?|headcount|headnum",
+    "d_ff": f"dff|dffn|dinner|dhid|nhid|ninner|(d|dim)(ff|feedforward|mlp)|ffn?hidden"
+    f"|(ff|ffn|pf|mlp|inner|feedforward|intermediate)(hidden)?{_SIZE}",
+    "expansion": "(forward)?expansion(factor)?|mlpratio",
+    "layers": f"n|depth|{_COUNT}{_SIDE}(hidden)?(layers?|blocks?)",
+    "vocabulary": f"{_COUNT}{_SIDE}(vocab|voc|vocabulary)(size|len)?|(n|num)(tokens?|words|classes)"
+    "|(input|output)dim",
+    "max_length": f"{_SIDE}max(imum)?(seq|sequence)?(len|length|positions?|pos|tokens)"
+    f"|maxpositionembeddings|blocksize|(context|ctx)(len|length|size|window)?|nctx|npositions?"
+    f"|{_SIDE}(seq|sequence)(len|length)",
+    "length": f"n|t|l|sz|size|len|length|dim|{_SIDE}(max)?(seq|sequence)?(len|length|size)"
+    "|(n|num|max)(positions?|pos|tokens)|blocksize|context(length|size)",
+    "pad": f"{_SIDE}pad(ding)?(token)?(id|idx|index|value)?",
+    "dropout": "p|pdrop(out)?|.*(dropout|pdrop)(p|rate|prob|ratio)?|drop(prob|rate)?",
+    "bias": "(use|qkv)?bias",
+    "eps": "(layernorm|norm|ln)?eps(ilon)?",
+    "temperature": "temperature",
+    "batch": "b|bs|batch(size)?",
+    "device": "device",
+    # Inputs
+    "q": "q|query|queries|(input|x)q|qin",
+    "k": "k|key|keys|(input|x)k|kin",
+    "v": "v|val|value|values|(input|x)v|vin",
+    "x": "x|inputs?|hidden(states?)?|(token)?emb(eddings?)?|tensor",
+    "memory": "memory|context|kv|xkv|y|source|(enc|encoder)(out|outputs?|hiddenstates)",
+    "causal": "(is|use)?causal(mask)?|masked",
+    "mask": ".*mask.*|keep|allowed|visible|hide|blocked",
+    "gamma": "gamma|g|gain|weight|w|scale|alpha|a|a2",
+    "beta": "beta|b|bias|shift|offset|b2",
+    "positions": "pos|positions|position(ids)?",
+    "lengths": f"{_SIDE}(valid|seq)?(lens|lengths)",
+    "ids": f"x|idx|seqs?|seq[qk]|batch|sequences?|{_SIDE}(token)?(ids|tokens|seq|inputs?)?",
+    "target": "(tgt|trg|target|dec|decoder)s?(in|inputs?)?(ids|tokens|seq)?|y|labels",
+    # Weights
+    **{
+        f"w_{letter}": f"(w|weight|to|fc|linear|lin|proj)?({words})(w|weight|proj|projection"
+        "|linear|lin|layer|fc|net|matrix)*"
+        for letter, words in {
+            "q": "qs?|query|queries",
+            "k": "ks?|keys?",
+            "v": "vs?|values?",
+            "o": "o|0|out|output|cproj|proj|fc|dense|concat|final|unifyheads",
+        }.items()
+    },
+}
+
+
+def role_of(name: str, roles: Iterable[str]) -> str | None:
+    """The first of `roles` that goes by this name."""
+    plain = name.lower().replace("_", "")
+    return next((role for role in roles if re.fullmatch(_ROLES[role], plain)), None)

@@ -1,0 +1,1 @@
+"""Their function or module beside ours, on the same probing inputs."""
