@@ -144,7 +144,7 @@ def _notice(budget: int, missing: list[str], unworked: list[str], has_update: bo
 
 
 def _globs(names: list[str]) -> list[str]:
-    return list(dict.fromkeys(re.sub(r"(\.\d+\.).*", r"\1*", name) for name in names))
+    return list(dict.fromkeys(re.sub(r"(\.\d+\.|_head\.).*", r"\1*", name) for name in names))
 
 
 def _listed(names: list[str]) -> str:

@@ -1,7 +1,7 @@
 // Every head of every layer at a glance, and one of them large.
 import { addressOf, adjust, go, here } from "./address.js";
 import { MEAN, attentionKinds, attentionSheet, hidesSpecial, specialToggle } from "./attention.js";
-import { legend } from "./colours.js";
+import { legend, theme } from "./colours.js";
 import { config, digits, page } from "./data.js";
 import { choice, clamp, h, hint, indexIn, range, sum } from "./dom.js";
 import { heatMap } from "./heatmap.js";
@@ -11,16 +11,25 @@ import { depthOf } from "./outline.js";
 import { peakOf } from "./sheet.js";
 import { numberTable, withAxes } from "./table.js";
 
+let drawnGrid; // kept, so that choosing a head does not redraw all the others
+
 const headName = (head) => (head === MEAN ? "mean of the heads" : `head ${head}`);
 
 async function headGrid(kind, chosen, query, asLines) {
   const heads = range(config.heads + (config.heads > 1));
+  const side = config.heads > 5 ? 56 : 112;
+  const look = [kind.id, asLines && query, hidesSpecial(), theme()].join();
+  if (drawnGrid?.look !== look) drawnGrid = { look, tiles: new Map() };
+  const { tiles } = drawnGrid;
 
   async function tile(layer, head) {
-    const sheet = await attentionSheet(kind.nameAt(layer), head);
-    const picture = asLines ? lineCanvas(sheet, query, 128, 128) : heatMap(sheet, 128);
+    const key = `${layer} ${head}`;
+    if (!tiles.has(key)) {
+      const sheet = await attentionSheet(kind.nameAt(layer), head);
+      tiles.set(key, asLines ? lineCanvas(sheet, query, side, side) : heatMap(sheet, side));
+    }
     const isChosen = layer === chosen.layer && head === chosen.head;
-    return h("button.tile.picture", picture, {
+    return h("button.tile.picture", tiles.get(key), {
       type: "button",
       title: `Layer ${layer}, ${headName(head)}`,
       "aria-pressed": String(isChosen),

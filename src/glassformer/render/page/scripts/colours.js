@@ -38,8 +38,8 @@ export function shareScale(count) {
 // In a large array a few huge numbers would wash out the rest, so the scale ends before them.
 export function signedScale(values) {
   const stride = 1 + 2 * Math.floor(values.length / 40000);
-  const sizes = values.filter((v, n) => n % stride === 0 && Number.isFinite(v)).map(Math.abs);
-  sizes.sort();
+  const sample = range(Math.ceil(values.length / stride)).map((n) => Math.abs(values[n * stride]));
+  const sizes = Float64Array.from(sample.filter(Number.isFinite)).sort();
   const clipped = values.length > 400;
   const most = sizes[Math.ceil((sizes.length - 1) * (clipped ? 0.99 : 1))] || sizes.at(-1) || 1;
   const negative = RAMPS[theme()].negative.map(channels);

@@ -21,7 +21,7 @@ export const loadAll = (names) => Promise.all(names.map(load));
 async function unpack(name, { blob, shape, decimals, width, terms }) {
   const bytes = await inflate(document.getElementById(`blob-${blob}`).textContent);
   if (!shape) return JSON.parse(new TextDecoder().decode(bytes));
-  let values = digitsOf(bytes, width).map((digits) => digits / 10 ** decimals);
+  const values = numbersOf(bytes, width, decimals);
   if (!terms) return { shape, decimals, values };
   // Only the weights behind each cell's largest terms: a map from row to weight for each column.
   const columns = Array.from({ length: shape[1] }, () => new Map());
@@ -42,15 +42,19 @@ async function inflate(base64) {
 }
 
 // The inverse of `pack_numbers` in store.py
-function digitsOf(planes, width) {
+function numbersOf(planes, width, decimals) {
   const count = planes.length / width;
   const size = width === 8 ? 8 : 4;
   const bytes = new Uint8Array(count * size);
   for (let plane = 0; plane < width; plane++) {
     for (let n = 0; n < count; n++) bytes[n * size + plane] = planes[plane * count + n];
   }
-  if (width === 8) return new Float64Array(bytes.buffer);
-  return new Float64Array(new Int32Array(bytes.buffer).map((code) => (code >> 1) ^ -(code & 1)));
+  const codes = new (width === 8 ? Float64Array : Int32Array)(bytes.buffer);
+  const [numbers, unit] = [new Float64Array(count), 10 ** decimals];
+  for (let n = 0; n < count; n++) {
+    numbers[n] = (width === 8 ? codes[n] : (codes[n] >> 1) ^ -(codes[n] & 1)) / unit;
+  }
+  return numbers;
 }
 
 export const isBlank = (value) => Number.isNaN(value) && Boolean(lesson?.exercise);

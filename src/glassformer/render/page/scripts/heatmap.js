@@ -2,7 +2,7 @@
 import { theme } from "./colours.js";
 import { h } from "./dom.js";
 
-const MOST_PIXELS = 1024; // along a side
+const MOST_PIXELS = 512; // along a side: fewer than the screen gives it, or a lone peak could be lost
 
 // Where cells must share a pixel, it shows the one that stands out: a word's by being high.
 function pooled(sheet, top, bottom, left, right) {

@@ -12,7 +12,7 @@ const FEED_FORWARD_STEPS = ["activated", "hidden", "update"];
 async function block(kind, title, step, optional = true) {
   if (!step && optional) return null;
   const sheet = step && (await stepSheet(step.name));
-  const picture = h(".thumb", sheet ? heatMap(sheet, 128) : step && h("span.size", "left out"));
+  const picture = h(".thumb", sheet ? heatMap(sheet, 96) : step && h("span.size", "left out"));
   const size = step && h("span.size", step.shape.join(" × "));
   const href = step && addressOf({ view: step.name });
   return h(`${step ? "a" : "span"}.block.${kind}`, { href }, picture, h("span.title", title), size);

@@ -99,6 +99,7 @@ async function stepBody(step) {
   const start = await startingCell(step, own, head);
   const matrix = matrixView(own, start, (cell) => {
     remember(cell);
+    working.classList.add("picked");
     showCell(cell);
   });
   await showCell(start);
@@ -132,7 +133,7 @@ function leftOut(step) {
   const node = h(
     "section.card.notice",
     shapeOf(step),
-    h("p", "These numbers did not fit on the page. For a page that has them, ask for:"),
+    h("p", "These numbers did not fit. Save a .npz file, or ask for a page of this step alone:"),
     h("code.command", names.map((name) => `--step ${name}`).join(" ")),
   );
   return { node, move: () => false };

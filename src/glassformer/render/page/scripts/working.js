@@ -46,7 +46,7 @@ export function operandsView({ uses }, { own, head }, asNumbers) {
   const partial = uses.some((use) => use.sheet.terms);
   return [
     uses.length > 0 && h(".operands", figures),
-    partial && hint("Of this matrix, the page holds the weights behind the largest terms."),
+    partial && hint("The weights are too many, so only those behind the largest terms are here."),
   ];
 }
 
