@@ -68,7 +68,8 @@ class Converted(nn.Module):
         )
         # Where torch's mask is not the one that a step's formula states, a page must say so.
         edited = recording.edited | added.keys()
-        return Trace(replace(recording, model_name=self._name, edited=edited))
+        text = f"{inputs['encoder'].size(1)} vectors"
+        return Trace(replace(recording, model_name=self._name, text=text, edited=edited))
 
     def _run(self, inputs: Mapping[str, Tensor], added: Mapping[str, Tensor], tap: Tap) -> Tensor:
         def visit(name: str, tensor: Tensor) -> Tensor:

@@ -133,6 +133,23 @@ def test_more_decimals_are_held_to_a_finer_tolerance(tmp_path):
     assert not report(typed(tmp_path / "a.toml", steps, 4), example="i-love-dogs")["passed"]
 
 
+@pytest.mark.parametrize(
+    ("eps", "bugs"),
+    [
+        (1e-12, set()),
+        (1e-5, {"epsilon-outside-root"}),
+        (1e-6, {"unbiased-variance", "epsilon-outside-root"}),
+    ],
+)
+def test_a_norm_may_have_an_epsilon_of_its_own(eps, bugs):
+    x = torch.tensor([[0.094, 0.084, 0.134], [0.2, 0.1, 0.15], [0.0, 0.03, 0.02]])
+    at = "encoder.0.self_attention"
+    steps = {f"{at}.sum": x, f"{at}.norm": planted.LayerNorm(3, eps, bugs=bugs)(x)}
+    found = report(steps, example="i-love-dogs")
+    assert explanations(found) == [bugs] * bool(bugs)
+    assert (f"{at}.norm" in with_status(found, "failed")) == bool(bugs)
+
+
 def test_other_conventions_are_understood(example):
     steps = true_steps(example)
     theirs = {

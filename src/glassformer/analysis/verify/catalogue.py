@@ -110,6 +110,13 @@ def _standard(
     return (x - x.mean(axes, keepdim=True)) / spread
 
 
+def _with_epsilon(mistake: Mistake, eps: float) -> Mistake:
+    def edit(x: Tensor, at: Place) -> Tensor:
+        return mistake.edits[_NORM](x, replace(at, reference=replace(at.reference, eps=eps)))
+
+    return replace(mistake, edits={_NORM: edit})
+
+
 def _waves(x: Tensor, exponent: Callable[[Tensor, int], Tensor], first: int = 0) -> Tensor:
     """Sinusoids whose column j has the frequency 10000^−exponent(j, d)."""
     position, column = (torch.arange(n, dtype=torch.float64) for n in x.shape[1:])
@@ -250,6 +257,14 @@ NORM = (
     _norm("norm-without-root", "The norm divides by the variance, not by its root.", _INSIDE,
           lambda x, at: (x - x.mean(-1, True))
           / (x.var(-1, correction=0, keepdim=True) + at.reference.eps)),
+)
+
+# Whoever works an example may not use its ε, which shows from the fourth decimal on.
+OTHER_EPSILON = tuple(
+    _with_epsilon(mistake, eps)
+    for mistake in (_norm("other-epsilon", "Its norm has a smaller ε, or none.", "", _standard),
+                    *NORM[:3])
+    for eps in (1e-6, 0.0)
 )
 
 RMS_NORM = _norm("rms-norm", "It is RMSNorm, which subtracts no mean.", "",

@@ -176,7 +176,7 @@ def _pool(config: Config) -> Sequence[Mistake]:
     pool = [*catalogue.ATTENTION, *catalogue.MASK, *catalogue.MASKING, *catalogue.HEADS]
     pool += catalogue.RESIDUAL
     if config.norm == "layer":
-        pool += catalogue.NORM
+        pool += [*catalogue.NORM, *catalogue.OTHER_EPSILON]
     if config.positions == "sinusoidal":
         pool += catalogue.POSITIONS
     if not config.scale_scores:

@@ -1,6 +1,7 @@
 """From what the user named to a report."""
 
 import sys
+import warnings
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import partial, reduce
@@ -55,7 +56,9 @@ def make_report(subject: Any, kind: str | None, example: str | None) -> Report:
 
 def _judged(thing: Any, name: str, kind: str) -> Report:
     try:
-        return Report(name, kind, *_KINDS[kind](thing))
+        # Trying every convention draws warnings that their own calls would never get.
+        with warnings.catch_warnings(action="ignore"):
+            return Report(name, kind, *_KINDS[kind](thing))
     except GlassformerError:
         raise
     except Exception as error:  # an object unlike any foreseen must not look like a mistake found

@@ -81,8 +81,9 @@ def _vocabulary(subject: Subject) -> int:
     size = min(sizes, default=subject.stated("vocabulary"))
     if size is None:
         raise InputError(
-            f"{name_of(subject.target)} has no nn.Embedding and no vocab_size, so it may not take "
-            "ids. Verify a module that wraps it with an embedding, positions and an output layer."
+            f"{name_of(subject.target)} has no nn.Embedding of 4 tokens or more, and no "
+            "vocab_size. Verify a module that wraps it in an embedding, positions and an output "
+            "layer."
         )
     return size
 
