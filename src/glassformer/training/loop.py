@@ -103,7 +103,7 @@ class Loop:
     def _finished(self) -> bool:
         history = self.progress.history
         just_validated = history and 0 < history[-1]["step"] == self.progress.step
-        return bool(just_validated) and (self._share() >= 1 or self._stale())
+        return bool(just_validated) and (history[-1]["share"] >= 1 or self._stale())
 
     def _stale(self) -> bool:
         return 0 < self.settings.patience <= validations_without_gain(self.progress.history)
@@ -170,7 +170,7 @@ class Loop:
     def _finish(self) -> None:
         self.folder.discard_work()
         best = best_entry(self.progress.history)
-        if self._share() < 1:
+        if self.progress.history[-1]["share"] < 1:
             self.display.say(f"Stopped early: no gain in {self.settings.patience} validations.")
         if not best["step"]:
             self.display.say("Fine-tuning did not beat the starting model, so that one is kept.")

@@ -7,7 +7,7 @@ import psutil
 import torch
 
 from glassformer.checkpoints.checkpoint import Checkpoint, Decoding
-from glassformer.checkpoints.weights import assemble, skeleton
+from glassformer.checkpoints.weights import assemble, count_parameters
 from glassformer.core.config import PRESETS, Config
 from glassformer.core.transformer import Transformer
 from glassformer.errors import ConfigError, InputError
@@ -40,18 +40,7 @@ def requested_config(request: Request, language_model: bool, max_length: int) ->
 
 
 def require_memory(config: Config) -> None:
-    shallow = replace(
-        config,
-        encoder_layers=min(config.encoder_layers, 1),
-        decoder_layers=min(config.decoder_layers, 1),
-        max_length=1,
-    )
-    # Counted on one layer a stack, since even placeholders for a million layers take long.
-    depths = {"encoder": config.encoder_layers, "decoder": config.decoder_layers}
-    parameters = config.max_length * config.d_model + sum(
-        parameter.numel() * (depths[name.split(".")[0]] if ".layers." in name else 1)
-        for name, parameter in skeleton(shallow).named_parameters()
-    )
+    parameters = count_parameters(config) + config.max_length * config.d_model  # with positions
     needed, memory = parameters * _BYTES_A_PARAMETER, psutil.virtual_memory().total
     if needed > memory:
         raise ConfigError(

@@ -8,9 +8,10 @@ import torch
 
 from glassformer.checkpoints.checkpoint import Checkpoint
 from glassformer.inference.devices import device_of
-from glassformer.inference.generation import generate
+from glassformer.inference.sampling import write_tokens
 from glassformer.inference.scoring import translation_scores
 from glassformer.inference.search import search
+from glassformer.inference.stepper import Stepper
 from glassformer.training.batches import Batches, PairBatches, TextBatches
 from glassformer.training.loss import Objective
 from glassformer.training.settings import Settings
@@ -18,6 +19,7 @@ from glassformer.training.store import Store
 
 Entry = dict[str, Any]
 
+_SAMPLE_TOKENS = 60
 _LARGE_MODEL = 20e6  # parameters, above which fewer sentences are translated
 
 
@@ -47,10 +49,16 @@ class Validator:
         if isinstance(batches, PairBatches):
             return entry | self._translate(batches.sources)
         assert isinstance(batches, TextBatches)
-        length = min(8, self._checkpoint.config.max_length // 2)
-        prompt = self._checkpoint.target_tokenizer.decode(batches.ids[:length].tolist()) or " "
-        written = "".join(generate(self._checkpoint, prompt, max_tokens=60, seed=0, prefix=""))
-        return entry | {"samples": [[prompt, written]]}
+        return entry | self._continue(batches.ids[: min(8, transformer.config.max_length)].tolist())
+
+    def _continue(self, prompt: list[int]) -> Entry:
+        checkpoint = self._checkpoint
+        stepper = Stepper(
+            checkpoint.transformer, [prompt], checkpoint.decoding.but(temperature=0.8)
+        )
+        steps = write_tokens(stepper, [_SAMPLE_TOKENS], torch.Generator().manual_seed(0))
+        ids, tokenizer = [written[0] for written in steps], checkpoint.target_tokenizer
+        return {"samples": [[tokenizer.decode(prompt), "".join(tokenizer.stream(ids, prompt))]]}
 
     def _translate(self, store: Store) -> Entry:
         """Greedy search on an evenly spread part, so that validation stays a small share."""
