@@ -97,10 +97,9 @@ class Checkpoint:
         """Refuse what this kind of model cannot do, and say what it can."""
         if possible:
             return
+        kind, abilities = "encoder-only", "explain, heads or why"
+        if self.config.decoder_layers:
+            kind, abilities = "decoder-only", f"generate, evaluate, {abilities}"
         if self.config.is_encoder_decoder:
-            kind, abilities = "an encoder–decoder", "translate, generate, evaluate and explain"
-        elif self.config.decoder_layers:
-            kind, abilities = "decoder-only", "generate, evaluate and explain"
-        else:
-            kind, abilities = "encoder-only", "explain and heads"
+            kind, abilities = "an encoder–decoder", f"translate, {abilities}"
         raise ModelError(f"Cannot {action} with {self.name}: it is {kind}. Use {abilities}.")

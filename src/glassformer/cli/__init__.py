@@ -4,7 +4,6 @@ import sys
 import warnings
 from collections.abc import Sequence
 from importlib import import_module
-from importlib.util import find_spec
 from typing import Any
 
 import typer
@@ -32,8 +31,7 @@ def build_app() -> typer.Typer:
         context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
     )
     for name in _COMMANDS:
-        if find_spec(f"glassformer.cli.{name}"):
-            app.command()(getattr(import_module(f"glassformer.cli.{name}"), name))
+        app.command()(getattr(import_module(f"glassformer.cli.{name}"), name))
     return app
 
 

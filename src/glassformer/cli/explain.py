@@ -16,9 +16,7 @@ _DOCUMENTS = (".html", *_WORKED_OUT)
 
 
 def explain(
-    text: Annotated[
-        str | None, typer.Argument(metavar="[TEXT]", help="Without TEXT, standard input is read.")
-    ] = None,
+    text: options.Text = None,
     model: options.ModelName = None,
     target: options.Target = None,
     steps: Annotated[

@@ -16,9 +16,7 @@ def heads(
         ),
     ],
     key: Annotated[str, typer.Option(parser=typed, metavar="WORD", help="The word looked at.")],
-    text: Annotated[
-        str | None, typer.Argument(metavar="[TEXT]", help="Without TEXT, standard input is read.")
-    ] = None,
+    text: options.Text = None,
     model: options.ModelName = None,
     versus: Annotated[
         str | None,

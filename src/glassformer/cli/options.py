@@ -11,6 +11,9 @@ from glassformer.cli.output import tell, typed
 if TYPE_CHECKING:
     from glassformer.checkpoints.checkpoint import Checkpoint
 
+Text = Annotated[
+    str | None, typer.Argument(metavar="[TEXT]", help="Without TEXT, standard input is read.")
+]
 ModelName = Annotated[
     str | None,
     typer.Option(

@@ -17,9 +17,7 @@ def why(
             "a language model's next word, or the word for a [MASK].",
         ),
     ],
-    text: Annotated[
-        str | None, typer.Argument(metavar="[TEXT]", help="Without TEXT, standard input is read.")
-    ] = None,
+    text: options.Text = None,
     instead: Annotated[
         str | None,
         typer.Option(parser=typed, metavar="WORD", help="The other word. [default: the runner-up]"),
