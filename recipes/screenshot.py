@@ -15,8 +15,8 @@ from playwright.sync_api import sync_playwright
 
 import glassformer as gf
 
-TEXT = "My sister is reading a book in the garden."
-VIEWS = {"overview": "light", "decoder.2.cross_attention.weights?head=0&row=2": "dark"}
+TEXT = "I don't know why she bought a new car."
+VIEWS = {"overview": "light", "decoder.2.cross_attention.weights?head=0&row=8": "dark"}
 PICTURE = Path(__file__).parent.parent / "docs" / "images" / "page.png"
 WIDTH = 1440
 QUIET = [
@@ -49,7 +49,7 @@ def main() -> None:
     for shot in shots:
         picture.paste(shot, (0, top))
         top += shot.height
-    picture.save(PICTURE, optimize=True)
+    picture.quantize(256, Image.Quantize.MAXCOVERAGE, kmeans=500).save(PICTURE, optimize=True)
     print(f"Wrote {PICTURE}: {PICTURE.stat().st_size:,} bytes")
 
 

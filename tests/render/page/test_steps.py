@@ -1,10 +1,9 @@
 """Each step on the page shows the trace's numbers, and arithmetic that comes out."""
 
-from dataclasses import replace
-
 import pytest
 import torch
 
+import glassformer as gf
 from tests.render.page.checks import check_every_step, check_products, check_working
 from tests.render.page.reader import SHAPES, is_rounding_of, recording_of
 
@@ -91,20 +90,15 @@ def test_steps_asked_for_by_name_keep_their_operands(read):
 
 
 def test_a_model_fed_vectors_has_no_embedding_logits_or_tokenizer(read):
-    whole = recording_of()
-    ends = (".ids", ".embedding", "_scaled", ".position", "coder.sum", "logits", "probabilities")
-    recording = replace(
-        whole,
-        values={name: one for name, one in whole.values.items() if not name.endswith(ends)},
-        parameters={name: one for name, one in whole.parameters.items() if name.count(".") > 1},
-        ids={stack: list(range(len(ids))) for stack, ids in whole.ids.items()},
-        tokenizers={},
-        labels=None,
-        text="",
-        output=None,
-    )
+    torch.manual_seed(0)
+    module = torch.nn.Transformer(8, 2, 1, 1, 12, batch_first=True)
+    # Without tgt_mask, torch's decoder is not causal.
+    recording = gf.from_torch(module).trace(torch.randn(5, 8), torch.randn(4, 8))._recording
     reader = read(recording)
     assert reader.texts(".decoder > .block .title") == ["Input", "Decoder output"]
     assert "Output" not in reader.texts("#views a")
-    check_every_step(reader, recording, recording.steps[:8])
+    check_every_step(reader, recording, [s for s in recording.steps if s.name != "decoder.mask"])
+    assert reader.visit("decoder.mask")["title"].endswith("edited")
     assert reader.visit("token?at=2")["title"].startswith("Following #2")
+    cells = reader.visit("attention?kind=decoder")["tables"][0]["cells"]
+    assert [cell["masked"] for cell in cells] == [False] * 16

@@ -27,7 +27,8 @@ async function startingCell(step, own, head) {
   if (own.asked.length && !lesson.exercise && !here.col) return own.asked[0]; // an answer key
   const row = indexIn(here.row, own.rows.size, Math.floor(own.rows.size / 2));
   const measure = own.cols.words ? undefined : Math.abs;
-  const cell = { row, col: indexIn(here.col, own.cols.size, peakOf(own, row, measure)) };
+  const col = step.operation === "given" ? 0 : peakOf(own, row, measure); // sinusoids end flat
+  const cell = { row, col: indexIn(here.col, own.cols.size, col) };
   if (!lesson?.exercise || here.col) return cell;
   const every = range(own.rows.size).flatMap((r) =>
     range(own.cols.size).map((c) => ({ row: r, col: c })),
