@@ -3,6 +3,8 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
 
+INPUTS := pyproject.toml constraints.txt src/glassformer/inference/kernels/kernels.c
+
 .PHONY: demo test lint
 
 demo: $(VENV)/.has-package
@@ -22,10 +24,10 @@ $(BIN)/python:
 	$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("glassformer needs Python 3.11 or later: make PYTHON=python3.11")'
 	$(PYTHON) -m venv $(VENV)
 
-$(VENV)/.has-package: pyproject.toml constraints.txt | $(BIN)/python
+$(VENV)/.has-package: $(INPUTS) | $(BIN)/python
 	$(INSTALL) .
 	touch $@
 
-$(VENV)/.has-%: pyproject.toml constraints.txt | $(BIN)/python
+$(VENV)/.has-%: $(INPUTS) | $(BIN)/python
 	$(INSTALL) '.[$*]'
 	touch $@

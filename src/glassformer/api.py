@@ -8,11 +8,11 @@ from typing import Any
 from glassformer.analysis.heads import rank_heads
 from glassformer.analysis.why import compare_words
 from glassformer.checkpoints.checkpoint import Checkpoint
-from glassformer.checkpoints.loading import load_checkpoint
 from glassformer.core.config import Config
 from glassformer.core.transformer import Transformer
 from glassformer.inference.devices import choose_device
 from glassformer.inference.generation import generate
+from glassformer.inference.precision import open_checkpoint
 from glassformer.inference.translation import Translator
 from glassformer.trace import Trace
 from glassformer.tracing.recorder import Edit
@@ -142,12 +142,14 @@ class Model:
         return f"<glassformer.Model: {self._checkpoint.name}, {parameters:,} parameters>"
 
 
-def load(model: StrPath | None = None, *, device: str | None = None) -> Model:
-    """Open a model folder or a Hugging Face name. Without one, the bundled starter."""
-    place = choose_device(device)
-    checkpoint = load_checkpoint(model)
-    checkpoint.transformer.to(place)
-    return Model(checkpoint)
+def load(
+    model: StrPath | None = None, *, device: str | None = None, precision: str = "fp32"
+) -> Model:
+    """Open a model folder or a Hugging Face name. Without one, the bundled starter.
+
+    `precision` is fp32, int8, bf16 or fp16.
+    """
+    return Model(open_checkpoint(model, choose_device(device), precision))
 
 
 def train(

@@ -45,12 +45,12 @@ def test_traced_equals_fused(seed):
 
 
 def test_attention_is_fused_only_where_nobody_looks(monkeypatch):
-    model = Transformer(Config(vocab_size=5, encoder_layers=3, decoder_layers=0))
     calls, fused = [], torch.nn.functional.scaled_dot_product_attention
     monkeypatch.setattr(
         "torch.nn.functional.scaled_dot_product_attention",
         lambda *arguments, **named: calls.append(1) or fused(*arguments, **named),
     )
+    model = Transformer(Config(vocab_size=5, encoder_layers=3, decoder_layers=0))
     wanted = {"encoder.1.self_attention.weights", "encoder.2.self_attention.heads"}
     model(torch.tensor([[1, 2]]), tap=Probe(wanted, lambda name, tensor: tensor))
     assert len(calls) == 2

@@ -20,6 +20,7 @@ def evaluate(
     as_object: options.Json = False,
     columns: options.Columns = None,
     encoding: options.Encoding = None,
+    precision: options.Precision = "fp32",
     device: options.Device = None,
     threads: options.Threads = None,
 ) -> None:
@@ -33,7 +34,7 @@ def evaluate(
     from glassformer.text.filtering import LeftOut
     from glassformer.text.lines import read_blocks
 
-    checkpoint = options.open_model(model, device, threads)
+    checkpoint = options.open_model(model, device, threads, precision)
     checkpoint.require(checkpoint.config.decoder_layers, "evaluate")
     if checkpoint.config.is_encoder_decoder:
         translator = Translator(checkpoint, beam=beam, prefix=prefix, split=not no_split)

@@ -24,6 +24,7 @@ def generate(
     ] = None,
     seed: Annotated[int | None, typer.Option(metavar="N", help="Draw the same each time.")] = None,
     prefix: options.Prefix = None,
+    precision: options.Precision = "fp32",
     device: options.Device = None,
     threads: options.Threads = None,
 ) -> None:
@@ -33,7 +34,7 @@ def generate(
     """
     from glassformer.inference import generation
 
-    checkpoint = options.open_model(model, device, threads)
+    checkpoint = options.open_model(model, device, threads, precision)
     prompt = options.text_or_input(prompt)
     pieces = generation.generate(
         checkpoint,

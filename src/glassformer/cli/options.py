@@ -29,6 +29,9 @@ Device = Annotated[
         "--device", metavar="DEVICE", help="cpu, cuda, cuda:N or mps. [default: a GPU if any]"
     ),
 ]
+Precision = Annotated[
+    str, typer.Option(metavar="fp32|int8|bf16|fp16", help="int8 is quickest on a CPU.")
+]
 Threads = Annotated[int | None, typer.Option(metavar="N", help="CPU threads to use.")]
 Prefix = Annotated[
     str | None,
@@ -63,14 +66,13 @@ Encoding = Annotated[
 ]
 
 
-def open_model(model: str | None, device: str | None, threads: int | None) -> "Checkpoint":
-    from glassformer.checkpoints.loading import load_checkpoint
+def open_model(
+    model: str | None, device: str | None, threads: int | None, precision: str = "fp32"
+) -> "Checkpoint":
     from glassformer.inference.devices import choose_device
+    from glassformer.inference.precision import open_checkpoint
 
-    place = choose_device(device, threads)
-    checkpoint = load_checkpoint(model)
-    checkpoint.transformer.to(place)
-    return checkpoint
+    return open_checkpoint(model, choose_device(device, threads), precision)
 
 
 def text_or_input(text: str | None) -> str:

@@ -37,6 +37,7 @@ def translate(
     no_split: options.NoSplit = False,
     as_objects: options.Json = False,
     encoding: options.Encoding = None,
+    precision: options.Precision = "fp32",
     device: options.Device = None,
     threads: options.Threads = None,
 ) -> None:
@@ -50,7 +51,7 @@ def translate(
     from glassformer.text.chunks import chunks_of_lines
 
     translator = Translator(
-        options.open_model(model, device, threads),
+        options.open_model(model, device, threads, precision),
         beam=beam,
         n_best=1 if as_objects and n_best is None else n_best,
         length_penalty=length_penalty,

@@ -1,6 +1,7 @@
 """Scaled dot-product attention, and the multi-head layer around it."""
 
 import math
+from collections.abc import Callable
 
 import torch
 from torch import Tensor, nn
@@ -21,12 +22,12 @@ def attend(
     mask: Tensor | None,  # (B, 1, T, S)
     position_bias: Tensor | None,  # (1, H, T, S)
     scale: bool,
+    fused: Callable[..., Tensor],
     tap: Tap,
 ) -> Tensor:
     """Attention(Q, K, V) = softmax(Q Kᵀ / √d_k + M) V"""
     if not tap.wants(*_INNER_STEPS):  # nobody is looking: the same equation as one kernel
-        added = combined(mask, position_bias)
-        return functional.scaled_dot_product_attention(q, k, v, added, scale=None if scale else 1.0)
+        return fused(q, k, v, combined(mask, position_bias), scale=None if scale else 1.0)
 
     scores = tap("scores", q @ k.mT)  # (B, H, T, S)
     if scale:
@@ -53,6 +54,7 @@ class MultiHeadAttention(nn.Module):
     def __init__(self, config: Config) -> None:
         super().__init__()
         self.heads, self.scale = config.heads, config.scale_scores
+        self.fused: Callable[..., Tensor] = functional.scaled_dot_product_attention
         width, bias = config.heads * config.d_k, config.attention_bias
         self.w_q = nn.Linear(config.d_model, width, bias)  # all heads side by side
         self.w_k = nn.Linear(config.d_model, width, bias)
@@ -73,7 +75,7 @@ class MultiHeadAttention(nn.Module):
         queries = x.reshape(k.size(0), -1, x.size(-1))
         q = tap("q", self._split_heads(self.w_q(queries)))
         mask = None if mask is None else mask[:, None]  # the same for every head
-        heads = tap("heads", attend(q, k, v, mask, position_bias, self.scale, tap))
+        heads = tap("heads", attend(q, k, v, mask, position_bias, self.scale, self.fused, tap))
         concat = tap("concat", heads.transpose(1, 2).reshape(*x.shape[:2], -1))  # (B, T, H·K)
         update: Tensor = self.w_o(concat)
         return update

@@ -1,5 +1,6 @@
 """Keys and values of the tokens that a decoder has read, so that each is computed once."""
 
+import torch
 from torch import Tensor, nn
 
 _FIRST_ROOM = 32
@@ -29,12 +30,23 @@ class Cache:
 
     def keep_rows(self, rows: Tensor) -> None:
         """Drop, repeat or reorder rows, as a search finishes, forks or ranks its hypotheses."""
+        places, origins = _moves(rows)
         for owner, past in self._past.items():
-            kept = past[:, :, :, : self.length].index_select(1, rows)
             if len(rows) > past.size(1):
-                past = past.new_empty(2, len(rows), *past.shape[2:])
-            past = self._past[owner] = past[:, : len(rows)]
-            past[:, :, :, : self.length] = kept
+                self._past[owner] = past[:, rows]
+                continue
+            filled = past[:, :, :, : self.length]
+            filled.index_copy_(1, places, filled.index_select(1, origins))
+            self._past[owner] = past[:, : len(rows)]
 
     def keep_sources(self, sources: Tensor) -> None:
-        self.source = {owner: (k[sources], v[sources]) for owner, (k, v) in self.source.items()}
+        places, origins = _moves(sources)
+        for owner, (k, v) in self.source.items():
+            k[places], v[places] = k[origins], v[origins]
+            self.source[owner] = k[: len(sources)], v[: len(sources)]
+
+
+def _moves(rows: Tensor) -> tuple[Tensor, Tensor]:
+    """Where rows go and where they come from, leaving out those that stay in their place."""
+    places = (rows != torch.arange(len(rows), device=rows.device)).nonzero()[:, 0]
+    return places, rows[places]

@@ -61,4 +61,4 @@ class RelativePositions(nn.Module):
         key = torch.arange(keys, device=self.table.weight.device)
         distance = key - key[keys - queries :, None]  # the queries are the last of the keys
         bias: Tensor = self.table(self.buckets(distance))  # (T, S, H)
-        return bias.permute(2, 0, 1)[None]  # (1, H, T, S)
+        return bias.permute(2, 0, 1)[None].contiguous()  # (1, H, T, S)

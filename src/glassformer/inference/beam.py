@@ -8,7 +8,8 @@ import torch
 from torch import Tensor
 
 from glassformer.checkpoints.checkpoint import Decoding
-from glassformer.inference.stepper import Stepper
+from glassformer.inference.ranking import top
+from glassformer.inference.stepper import Stepper, close_gaps
 
 
 class Hypothesis(NamedTuple):
@@ -36,7 +37,7 @@ def beam_search(stepper: Stepper, limits: Sequence[int], n_best: int = 1) -> lis
         cut = _force_end(log_p, must_end, decoding)
         candidates = log_p.add_(totals.view(-1, 1)).view(sources, -1)
         # Each row can end in one way, so twice the beam leaves a full beam that goes on.
-        totals, choices = candidates.topk(min(2 * beam, candidates.size(1)))
+        totals, choices = top(candidates, 2 * beam)
         first_rows = width * torch.arange(sources, device=stepper.device)[:, None]
         rows, tokens = first_rows + choices // vocabulary, choices % vocabulary
         ends = tokens == (-1 if decoding.end_id is None else decoding.end_id)
@@ -44,12 +45,12 @@ def beam_search(stepper: Stepper, limits: Sequence[int], n_best: int = 1) -> lis
         length = stepper.output.size(1) + 1
         at_limit = torch.tensor([length >= limits[index] for index in active], device=ends.device)
         closing = (ends | at_limit[:, None]) & totals.isfinite()
-        for source, rank in closing[:, :beam].nonzero().tolist():
-            row = int(rows[source, rank])
-            ids = stepper.output[row].tolist() + ([] if row in cut else [int(tokens[source, rank])])
-            score = float(totals[source, rank]) / length_divisor(length, decoding)
+        at = closing[:, :beam].nonzero(as_tuple=True)
+        closed = at[0], rows[at], stepper.output[rows[at]], tokens[at], totals[at]
+        for source, row, ids, token, total in zip(*(one.tolist() for one in closed), strict=True):
+            score = total / length_divisor(length, decoding)
             found = finished[active[source]]
-            found.append(Hypothesis(ids, score))
+            found.append(Hypothesis(ids if row in cut else [*ids, token], score))
             found.sort(key=lambda hypothesis: -hypothesis.score)
 
         totals, ranks = totals.masked_fill(ends, -torch.inf).topk(min(beam, totals.size(1)))
@@ -60,6 +61,7 @@ def beam_search(stepper: Stepper, limits: Sequence[int], n_best: int = 1) -> lis
         ]
         if not going:
             return [found[:n_best] for found in finished]
+        going = close_gaps(going)
         kept = torch.tensor(going, device=stepper.device)
         stepper.keep(rows.gather(1, ranks)[kept].flatten(), kept if len(going) < sources else None)
         stepper.append(tokens.gather(1, ranks)[kept].flatten())

@@ -6,7 +6,8 @@ import torch
 from torch import Tensor
 
 from glassformer.checkpoints.checkpoint import Decoding
-from glassformer.inference.stepper import Stepper
+from glassformer.inference.ranking import best
+from glassformer.inference.stepper import Stepper, close_gaps
 
 
 def sampling_probabilities(logits: Tensor, decoding: Decoding) -> Tensor:
@@ -33,7 +34,7 @@ def write_tokens(
             probabilities = sampling_probabilities(logits.cpu(), decoding)
             tokens = probabilities.multinomial(1, generator=generator)[:, 0].to(logits.device)
         else:
-            tokens = logits.argmax(dim=-1)
+            tokens = best(logits)
         written = {
             index: token
             for index, token in zip(active, tokens.tolist(), strict=True)
@@ -52,6 +53,7 @@ def write_tokens(
         if not going:
             return
         if len(going) < len(active):
+            going = close_gaps(going)
             rows = torch.tensor(going, device=stepper.device)
             stepper.keep(rows, rows)
             active = [active[row] for row in going]

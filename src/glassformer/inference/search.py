@@ -2,17 +2,20 @@
 
 from collections.abc import Sequence
 
+import psutil
 import torch
 
 from glassformer.checkpoints.checkpoint import Decoding
+from glassformer.core.config import Config
 from glassformer.core.transformer import Transformer
+from glassformer.errors import ConfigError
 from glassformer.inference.batching import batches_by_length
 from glassformer.inference.beam import Hypothesis, beam_search
 from glassformer.inference.sampling import write_tokens
 from glassformer.inference.stepper import Stepper
 
-_BATCH_TOKENS = 4096  # source tokens × beam
-_BATCH_ROWS = 256
+_BATCH_FLOATS = 32_000_000  # of keys, values and logits
+_SAFE_BEAM = 64
 _PROMPT_LIMIT = 100
 
 
@@ -38,9 +41,11 @@ def search(
 
     Greedy search skips the softmax, so its score is NaN unless `n_best` asks for one.
     """
+    _require_memory(transformer, max(sources, key=len, default=[]), decoding)
     results: list[list[Hypothesis]] = [[] for _ in sources]
-    lengths = [max(len(source), _BATCH_TOKENS // _BATCH_ROWS) for source in sources]
-    for batch in batches_by_length(lengths, _BATCH_TOKENS // decoding.beam):
+    # An output is about as long as its source.
+    sizes = [_floats(transformer.config, len(one), len(one), decoding.beam) for one in sources]
+    for batch in batches_by_length(sizes, _BATCH_FLOATS):
         stepper = Stepper(transformer, [sources[index] for index in batch], decoding)
         limits = [output_limit(transformer, sources[index], decoding) for index in batch]
         if decoding.beam > 1 or n_best:
@@ -53,3 +58,23 @@ def search(
         for index, hypotheses in zip(batch, found, strict=True):
             results[index] = hypotheses
     return results
+
+
+def _floats(config: Config, source: int, output: int, beam: int) -> int:
+    """What the search for one source holds, given its length and its output's."""
+    per_token = 2 * config.decoder_layers * config.heads * config.d_k
+    return per_token * (source + beam * output) + 2 * beam * config.vocab_size
+
+
+def _require_memory(transformer: Transformer, source: Sequence[int], decoding: Decoding) -> None:
+    """Batches shrink to suit a beam, but no further than to one source."""
+    if decoding.beam <= _SAFE_BEAM:
+        return
+    limit = output_limit(transformer, source, decoding)
+    needed = 2 * 4 * _floats(transformer.config, len(source), limit, decoding.beam)  # with copies
+    free = psutil.virtual_memory().available
+    if needed > free:
+        raise ConfigError(
+            f"A beam of {decoding.beam:,} may need {needed / 1e9:,.0f} GB of memory, and "
+            f"{free / 1e9:,.0f} GB are free. Narrow the beam."
+        )

@@ -67,7 +67,7 @@ def record_pass(
         if name.endswith(".ids"):
             read[table[name].stack] = tensor.tolist()
         if name in kept:
-            values[name] = tensor.to("cpu", copy=True, memory_format=torch.contiguous_format)
+            values[name] = _plain(tensor).clone(memory_format=torch.contiguous_format)
         return tensor[None]
 
     with torch.no_grad(), evaluating(model):
@@ -75,7 +75,7 @@ def record_pass(
     return Recording(
         config=config,
         values={name: values[name] for name in table if name in values},
-        parameters={name: one.detach().cpu() for name, one in equation_parameters(model).items()},
+        parameters={name: _plain(one) for name, one in equation_parameters(model).items()},
         ids=read,
         edited=frozenset(changes),
     )
@@ -90,6 +90,11 @@ def evaluating(model: nn.Module) -> Iterator[None]:
         yield
     finally:
         model.train(was_training)
+
+
+def _plain(tensor: Tensor) -> Tensor:
+    """On the CPU, and no narrower than NumPy and the views can take."""
+    return tensor.detach().to("cpu", torch.float32 if tensor.itemsize == 2 else tensor.dtype)
 
 
 def _edited(name: str, tensor: Tensor, edit: Edit) -> Tensor:

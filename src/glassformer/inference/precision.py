@@ -1,0 +1,70 @@
+"""Making a model quick to decode with, by swapping modules. The equations do not change.
+
+The swaps act only in inference mode, so tracing and training still take torch's own path.
+"""
+
+import warnings
+from os import PathLike
+
+import torch
+from torch import Tensor, nn
+
+from glassformer.checkpoints.checkpoint import Checkpoint
+from glassformer.checkpoints.loading import load_checkpoint
+from glassformer.core.attention import MultiHeadAttention
+from glassformer.errors import ConfigError, GlassformerWarning
+from glassformer.inference import kernels
+
+_DTYPES = {
+    "fp32": torch.float32,
+    "int8": torch.float32,
+    "bf16": torch.bfloat16,
+    "fp16": torch.float16,
+}
+
+
+class QuickLinear(nn.Linear):
+    """Has the very parameters of the layer that it replaces. For int8 it has a copy too."""
+
+    def __init__(self, plain: nn.Linear, int8: bool) -> None:
+        nn.Module.__init__(self)
+        self.out_features, self.in_features = plain.weight.shape
+        self.weight, self.bias = plain.weight, plain.bias
+        self.int8 = kernels.Int8Matrix(plain.weight, plain.bias) if int8 else None
+
+    def forward(self, input: Tensor) -> Tensor:
+        if self.int8 is not None and input.is_cpu and torch.is_inference_mode_enabled():
+            return self.int8(input)
+        return kernels.linear(input, self.weight, self.bias)
+
+
+def open_checkpoint(
+    model: str | PathLike[str] | None, device: torch.device, precision: str
+) -> Checkpoint:
+    if precision not in _DTYPES:
+        raise ConfigError(f"The precision is one of {', '.join(_DTYPES)}, not '{precision}'.")
+    if precision == "int8" and device.type != "cpu":
+        raise ConfigError("int8 runs on a CPU. Add --device cpu, or choose bf16 or fp16.")
+    checkpoint = load_checkpoint(model)
+    prepare(checkpoint.transformer, device, precision)
+    return checkpoint
+
+
+def prepare(model: nn.Module, device: torch.device, precision: str = "fp32") -> None:
+    """Move `model` to `device` and set it up, in place, to decode at `precision`."""
+    model.to(device, _DTYPES[precision])
+    if device.type != "cpu":
+        return
+    if precision == "int8" and kernels.library is None:
+        warnings.warn(
+            "int8 is emulated here, and slower than fp32. Its kernel needs Linux, an x86-64 CPU "
+            "with AVX2, and a C compiler when glassformer is installed.",
+            GlassformerWarning,
+            stacklevel=2,
+        )
+    for module in list(model.modules()):
+        if isinstance(module, MultiHeadAttention):
+            module.fused = kernels.attention
+        for name, child in module.named_children():
+            if isinstance(child, nn.Linear):
+                setattr(module, name, QuickLinear(child, precision == "int8").train(child.training))
