@@ -29,6 +29,7 @@ MODELS = (
     BART,
 )
 LINES = 200
+LIMIT = 100  # tokens, for both engines, so that an output that loops is cut at the same place
 
 
 def models(english: list[str], german: list[str]) -> None:
@@ -84,12 +85,18 @@ def export(english: list[str], german: list[str]) -> None:
         logits = starter.transformer(torch.tensor([ids]), torch.tensor([shifted]))
         largest = max(largest, (peer(**batch).logits[..., :-1] - logits).abs().max().item())
     print(f"exported starter in transformers: logits within {largest:.1e}")
+    starter.decoding = starter.decoding.but(max_tokens=LIMIT)
     sources = [tokenizer.convert_ids_to_tokens(tokenizer(line).input_ids) for line in lines]
     for beam in (1, 4):
-        results = engine.translate_batch(sources, beam_size=beam, max_batch_size=32)
+        results = engine.translate_batch(
+            sources, beam_size=beam, max_batch_size=32, max_decoding_length=LIMIT
+        )
         theirs = [tokenizer.convert_tokens_to_string(one.hypotheses[0]) for one in results]
         ours = Translator(starter, beam=beam, split=False).best(lines)
         report(f"exported starter in CTranslate2, beam {beam}", ours, theirs)
+    starter.decoding = starter.decoding.but(length_form="power", stopping="beam_full")
+    ours = Translator(starter, beam=4, split=False).best(lines)
+    report("exported starter in CTranslate2, beam 4, both by its ranking rules", ours, theirs)
 
 
 def report(what: str, ours: list[str], theirs: list[str]) -> None:

@@ -45,7 +45,7 @@ class Decoding:
 
     def __post_init__(self) -> None:
         rules = [
-            ("beam", self.beam >= 1, "1 or more"),
+            ("beam", 1 <= self.beam <= 10_000, "from 1 to 10,000"),
             ("max_tokens", self.max_tokens is None or self.max_tokens >= 1, "1 or more"),
             ("max_length", self.max_length is None or self.max_length >= 1, "1 or more"),
             ("spare_tokens", self.spare_tokens >= 0, "0 or more"),

@@ -50,9 +50,12 @@ def _token_tables(
     found: dict[str, Tensor] = {}
     for name in (_SHARED, *names.values()):
         if name in stored:
-            table = _checked(stored.pop(name)(), name, origin).float()
+            table = _checked(stored.pop(name)(), name, origin)
             found[name] = next((one for one in found.values() if torch.equal(one, table)), table)
             del table
+    widened = {id(table): table for table in found.values()}  # each once, however many its names
+    widened = {key: table.float() for key, table in widened.items()}
+    found = {name: widened[id(table)] for name, table in found.items()}
 
     source, target = names[roles[0]], names[roles[-1]]
     tied = [names[OUTPUT]] if config.tie_output else []
