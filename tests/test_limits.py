@@ -26,6 +26,7 @@ for arguments in json.loads(sys.argv[1]):
 def test_what_is_too_large_is_refused_before_it_is_allocated(tmp_path):
     save_folder(random_checkpoint("encoder", max_length=9000), tmp_path / "long")
     save_folder(random_checkpoint(), tmp_path / "wide")
+    save_folder(random_checkpoint(d_head=20_000), tmp_path / "heavy")
     description = tmp_path / "wide" / "model.json"
     description.write_text(description.read_text().replace('"d_model": 8', '"d_model": 800000'))
     (tmp_path / "pairs.tsv").write_text("One dog.\tEin Hund.\nTwo dogs.\tZwei Hunde.\n")
@@ -35,7 +36,8 @@ def test_what_is_too_large_is_refused_before_it_is_allocated(tmp_path):
         (["translate", "a", "-m", "wide"], "Choose a smaller model"),
         (["explain", "a" * 9000, "-m", "long"], "--step"),
         (["explain", "a" * 9001, "-m", "long"], "at most 9,000"),
-        (["translate", "Hello.", "--beam", "900000000"], "Narrow the beam"),
+        (["translate", "a" * 60, "-m", "heavy", "--beam", "10000"], "Narrow the beam"),
+        (["translate", "Hello.", "--beam", "900000000"], "from 1 to 10,000"),
     ]
     command = [sys.executable, "-c", CAPPED, json.dumps([arguments for arguments, _ in commands])]
     result = subprocess.run(command, capture_output=True, text=True, cwd=tmp_path, timeout=600)

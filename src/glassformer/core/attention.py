@@ -22,8 +22,8 @@ def attend(
     mask: Tensor | None,  # (B, 1, T, S)
     position_bias: Tensor | None,  # (1, H, T, S)
     scale: bool,
-    fused: Callable[..., Tensor],
     tap: Tap,
+    fused: Callable[..., Tensor] = functional.scaled_dot_product_attention,
 ) -> Tensor:
     """Attention(Q, K, V) = softmax(Q Kᵀ / √d_k + M) V"""
     if not tap.wants(*_INNER_STEPS):  # nobody is looking: the same equation as one kernel
@@ -75,7 +75,7 @@ class MultiHeadAttention(nn.Module):
         queries = x.reshape(k.size(0), -1, x.size(-1))
         q = tap("q", self._split_heads(self.w_q(queries)))
         mask = None if mask is None else mask[:, None]  # the same for every head
-        heads = tap("heads", attend(q, k, v, mask, position_bias, self.scale, self.fused, tap))
+        heads = tap("heads", attend(q, k, v, mask, position_bias, self.scale, tap, self.fused))
         concat = tap("concat", heads.transpose(1, 2).reshape(*x.shape[:2], -1))  # (B, T, H·K)
         update: Tensor = self.w_o(concat)
         return update

@@ -26,7 +26,7 @@ class Objective(nn.Module):
         states = self.transformer.states(batch.ids, batch.target_ids, batch.mask)[real]
         labels = batch.labels[real]
         if states.is_cpu and torch.is_grad_enabled():
-            smoothed, plain = _ChunkedLoss.apply(
+            smoothed, plain = _ChunkedLoss.apply(  # type: ignore[no-untyped-call]
                 head.prepare(states, NO_TAP),
                 head.w_out.weight,
                 head.w_out.bias,

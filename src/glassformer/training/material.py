@@ -10,6 +10,7 @@ from glassformer.errors import ConfigError, InputError
 from glassformer.files import write_json
 from glassformer.text.corpus import Corpus, Pair, open_corpus
 from glassformer.text.filtering import LeftOut, usable_pairs
+from glassformer.text.imported import encode_literally
 from glassformer.text.lines import choose_encoding, read_blocks
 from glassformer.text.tokenizer import Tokenizer
 from glassformer.training.settings import Request
@@ -103,8 +104,8 @@ def _store_pairs(
         store_writer(Path(f"{stem}-target")) as add_target,
     ):
         for pair in pairs:
-            source = checkpoint.source_tokenizer.encode(checkpoint.prefix + pair.source)
-            target = checkpoint.target_tokenizer.encode(pair.target)
+            source = encode_literally(checkpoint.source_tokenizer, checkpoint.prefix + pair.source)
+            target = encode_literally(checkpoint.target_tokenizer, pair.target)
             if max(len(source), len(target)) > max_length:
                 left_out.add(f"too long (over {max_length} tokens)", pair.line)
                 continue

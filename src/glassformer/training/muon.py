@@ -19,7 +19,7 @@ def orthogonalise(matrices: Tensor) -> Tensor:
     """Move the singular values of each of (count, rows, columns) towards 1, by Newton–Schulz."""
     if matrices.size(1) > matrices.size(2):
         return orthogonalise(matrices.mT).mT
-    x = matrices / matrices.norm(dim=(1, 2), keepdim=True).clamp(min=1e-7)
+    x: Tensor = matrices / matrices.norm(dim=(1, 2), keepdim=True).clamp(min=1e-7)
     for _ in range(_ITERATIONS):
         gram = x @ x.mT
         x = torch.baddbmm(x, torch.baddbmm(gram, gram, gram, beta=_B, alpha=_C), x, beta=_A)

@@ -32,7 +32,7 @@ class Optimizer:
     def __init__(self, transformer: Transformer, settings: Settings) -> None:
         self._parameters, self._clip = list(transformer.parameters()), settings.clip
         self._device = device_of(transformer)
-        matrices, others = [], []
+        matrices, others = list[Tensor](), list[Tensor]()
         for name, parameter in transformer.named_parameters():
             in_layer = ".layers." in name and parameter.dim() == 2
             (matrices if in_layer else others).append(parameter)

@@ -73,7 +73,7 @@ class Int8Matrix:
         if library is None or not _takes(x) or x.size(-1) != self._width:
             whole, scales = _quantise(x)
             weights = self._packed.transpose(1, 2).reshape(-1, self._width).to(x)
-            y = (whole @ weights.T) * (scales * self._scales) + self._bias
+            y: Tensor = (whole @ weights.T) * (scales * self._scales) + self._bias
             return y[..., : self.outputs].contiguous()
         x = x.contiguous()
         y = x.new_empty((*x.shape[:-1], self.outputs))
