@@ -162,6 +162,14 @@ def long_outputs(subject: Subject, rounds: int) -> None:
     print(f"{subject.name}: a token costs {ratio:.2f} times as much in 500 as in 50")
 
 
+def own_rule(subject: Subject, rounds: int) -> None:
+    job = subject.job | {"engine": "glassformer", "precision": "fp32", "beam": 4, "alone": False}
+    ratio = median(
+        run(job | {"own_rule": True})["seconds"] / run(job)["seconds"] for _ in range(rounds)
+    )
+    print(f"{subject.name}: beam 4 takes {ratio:.2f} times as long by its own stopping rule")
+
+
 def first_translation(rounds: int) -> None:
     def seconds(*arguments: str) -> float:
         began = time.perf_counter()
@@ -197,7 +205,9 @@ def main() -> None:
                         rounds,
                         rate,
                     )
-            if model == T5:
+            if model is None:
+                own_rule(subject, rounds)
+            else:
                 few = subject.job["sources"][:40]
                 compare(
                     subject,

@@ -24,6 +24,8 @@ def glassformer(job: Job) -> Translate:
     decoding = checkpoint.decoding.but(
         beam=job["beam"], max_tokens=job["max_tokens"], min_tokens=job.get("min_tokens")
     )
+    if not job.get("own_rule"):  # CTranslate2's rule for ranking and stopping: the same work
+        decoding = decoding.but(length_form="power", stopping="beam_full")
     return lambda sources: [one[0].ids for one in search(checkpoint.transformer, sources, decoding)]
 
 
@@ -75,6 +77,7 @@ def transformers(job: Job) -> Translate:
                 ids,
                 attention_mask=ids != filler,
                 num_beams=job["beam"],
+                early_stopping=job["beam"] > 1,
                 max_length=job["max_tokens"] + 1,
             )
             for index, row in zip(batch, rows.tolist(), strict=True):

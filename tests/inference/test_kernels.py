@@ -62,17 +62,24 @@ def test_float_products(path, seed):
 @seeds
 def test_int8_products_are_integer_arithmetic_row_by_row(path, seed):
     x, weight, bias = product(seed)
-    x, weight = (x.sign(), weight.sign()) if seed % 4 == 0 else (x, weight)  # ±127 throughout
+    x, weight = (x.sign(), weight.sign()) if seed % 4 == 0 else (x, weight)  # the extremes
 
-    def integers(rows):
-        scales = np.maximum(np.abs(rows).max(-1, keepdims=True), 1e-30) / 127
+    def integers(rows, largest):
+        scales = np.maximum(np.abs(rows).max(-1, keepdims=True), 1e-30) / largest
         return np.round(rows / scales).astype(np.int64), scales
 
-    (a, a_scales), (b, b_scales) = integers(x.numpy()), integers(weight.numpy())
+    (a, a_scales), (b, b_scales) = integers(x.numpy(), 127), integers(weight.numpy(), 63)
     expected = a @ b.T * a_scales * b_scales.T + (0 if bias is None else bias.numpy())
     matrix = kernels.Int8Matrix(weight, bias)
     np.testing.assert_allclose(matrix(x), expected, atol=1e-5, rtol=1e-5)
     assert torch.equal(matrix(x)[-1:], matrix(x[-1:]))
+
+
+@seeds
+def test_rms_norm(path, seed):
+    x, (gamma, *_), _ = product(seed)
+    expected = functional.rms_norm(x, gamma.shape, gamma, 1e-3)
+    torch.testing.assert_close(kernels.rms_norm(x, gamma, 1e-3), expected)
 
 
 @seeds
@@ -110,9 +117,9 @@ def test_closing_gaps_moves_only_the_last_rows():
 
 
 @pytest.mark.parametrize("beam", [1, 3])
-@pytest.mark.parametrize("positions", ["sinusoidal", "relative"])
-def test_a_prepared_model_searches_as_the_plain_one(path, beam, positions):
-    checkpoint = random_checkpoint(d_model=64, d_ff=16, positions=positions, tie_output=False)
+@pytest.mark.parametrize("variant", [{}, {"positions": "relative", "norm": "rms"}])
+def test_a_prepared_model_searches_as_the_plain_one(path, beam, variant):
+    checkpoint = random_checkpoint(d_model=64, d_ff=16, tie_output=False, **variant)
     quick = copy.deepcopy(checkpoint.transformer)
     prepare(quick, CPU)
     sources = [checkpoint.source_tokenizer.encode(text) for text in ("a bad egg", "he", "cafe")]

@@ -77,7 +77,7 @@ class Scripted(Stepper):
     """Ends at once with probability 0.55, or else writes token 3 six times almost surely."""
 
     def logits(self):
-        probabilities = torch.full((len(self.ids), 6), 1e-6)
+        probabilities = torch.full_like(super().logits()[:, :6], 1e-6)
         length = self.output.size(1)
         probabilities[:, END_ID] = {0: 0.55, 6: 1.0}.get(length, 1e-3)
         probabilities[:, 3] = {0: 0.45, 6: 1e-6}.get(length, 1.0)
@@ -86,7 +86,8 @@ class Scripted(Stepper):
 
 def test_an_early_end_does_not_hide_a_better_longer_path():
     model, (source, *_) = setup(0)
-    (found,) = beam_search(Scripted(model, [source], BASE.but(beam=2)), [20])
+    with torch.no_grad():
+        (found,) = beam_search(Scripted(model, [source], BASE.but(beam=2)), [20])
     assert found[0].ids == [3] * 6 + [END_ID]
 
 

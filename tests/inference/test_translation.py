@@ -103,7 +103,7 @@ def test_batch_size_and_order_do_not_matter(beam, monkeypatch):
     lines = ["abc", "h", "gg fe dab", "", "cafe", "bad egg", "a"]
     together = model.translate(lines, beam=beam)
     assert len(set(together)) > 3
-    monkeypatch.setattr("glassformer.inference.search._BATCH_FLOATS", 600)
+    monkeypatch.setattr("glassformer.inference.search._BATCH_FLOATS", 80)
     assert model.translate(lines[::-1], beam=beam) == together[::-1]
 
 

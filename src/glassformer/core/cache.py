@@ -12,32 +12,34 @@ class Cache:
     def __init__(self) -> None:
         self.length = 0
         self.source: dict[nn.Module, tuple[Tensor, Tensor]] = {}  # (sources, H, S, K) each
-        self._past: dict[nn.Module, Tensor] = {}  # (2, B, H, room, K)
+        self._past: dict[nn.Module, Tensor] = {}  # (B, room, 2, H, K): a row's tokens lie together
 
     def extend(self, owner: nn.Module, k: Tensor, v: Tensor) -> tuple[Tensor, Tensor]:
         """Store the new tokens' keys and values, and return those of all tokens so far."""
         batch, heads, tokens, d_head = k.shape
         start, end = self.length, self.length + tokens
         past = self._past.get(owner)
-        if past is None or past.size(3) < end:
-            roomier = k.new_empty(2, batch, heads, max(2 * end, _FIRST_ROOM), d_head)
+        if past is None or past.size(1) < end:
+            roomier = k.new_empty(batch, max(2 * end, _FIRST_ROOM), 2, heads, d_head)
             if past is not None:
-                roomier[:, :, :, :start] = past[:, :, :, :start]
+                roomier[:, :start] = past[:, :start]
             past = self._past[owner] = roomier
-        past[0, :, :, start:end] = k
-        past[1, :, :, start:end] = v
-        return past[0, :, :, :end], past[1, :, :, :end]
+        keys, values = past[:, :end].permute(2, 0, 3, 1, 4).unbind()
+        keys.narrow(2, start, tokens).copy_(k)
+        values.narrow(2, start, tokens).copy_(v)
+        return keys, values
 
     def keep_rows(self, rows: Tensor) -> None:
         """Drop, repeat or reorder rows, as a search finishes, forks or ranks its hypotheses."""
-        places, origins = _moves(rows)
+        batch, room = next(iter(self._past.values())).shape[:2]
+        filled = torch.arange(self.length, device=rows.device)
+        forks = len(rows) > batch
+        moves = (torch.arange(len(rows), device=rows.device), rows) if forks else _moves(rows)
+        places, origins = ((row[:, None] * room + filled).flatten() for row in moves)
         for owner, past in self._past.items():
-            if len(rows) > past.size(1):
-                self._past[owner] = past[:, rows]
-                continue
-            filled = past[:, :, :, : self.length]
-            filled.index_copy_(1, places, filled.index_select(1, origins))
-            self._past[owner] = past[:, : len(rows)]
+            kept = past.new_empty(len(rows), *past.shape[1:]) if forks else past[: len(rows)]
+            kept.flatten(0, 1).index_copy_(0, places, past.flatten(0, 1).index_select(0, origins))
+            self._past[owner] = kept
 
     def keep_sources(self, sources: Tensor) -> None:
         places, origins = _moves(sources)

@@ -38,6 +38,15 @@ class QuickLinear(nn.Linear):
         return kernels.linear(input, self.weight, self.bias)
 
 
+class QuickRMSNorm(nn.RMSNorm):
+    def __init__(self, plain: nn.RMSNorm) -> None:
+        super().__init__(list(plain.normalized_shape), plain.eps)
+        self.weight = plain.weight
+
+    def forward(self, x: Tensor) -> Tensor:
+        return kernels.rms_norm(x, self.weight, self.eps or 0.0)
+
+
 def open_checkpoint(
     model: str | PathLike[str] | None, device: torch.device, precision: str
 ) -> Checkpoint:
@@ -67,4 +76,7 @@ def prepare(model: nn.Module, device: torch.device, precision: str = "fp32") -> 
             module.fused = kernels.attention
         for name, child in module.named_children():
             if isinstance(child, nn.Linear):
-                setattr(module, name, QuickLinear(child, precision == "int8").train(child.training))
+                setattr(module, name, QuickLinear(child, precision == "int8"))
+            elif isinstance(child, nn.RMSNorm):
+                setattr(module, name, QuickRMSNorm(child))
+    model.train(model.training)

@@ -20,7 +20,8 @@ def _open_library() -> ctypes.CDLL | None:
         return None
     pointer, size = ctypes.c_void_p, ctypes.c_int64
     library.linear_float.argtypes = [pointer] * 4 + [size] * 4
-    library.linear_int8.argtypes = [pointer] * 5 + [size] * 4
+    library.linear_int8.argtypes = [pointer] * 6 + [size] * 4
+    library.rms_norm.argtypes = [pointer] * 3 + [size] * 2 + [ctypes.c_float]
     library.attention.argtypes = [pointer] * 5 + [ctypes.c_char_p, ctypes.c_float]
     return library if library.supported() else None
 
@@ -55,38 +56,50 @@ class Int8Matrix:
         panels = -(-self.outputs // PANEL)
         self._packed = torch.zeros(panels, self._width // 4, PANEL, 4, dtype=torch.int8)
         self._scales, self._bias = torch.zeros(2, panels * PANEL)
+        self._starts = torch.zeros(panels * PANEL, dtype=torch.int32)
         if bias is not None:
             self._bias[: self.outputs] = bias.detach()
         step = 32  # panels at a time, so that no second copy in floats is ever whole
         for first in range(0, panels, step):
-            rows = weight.detach()[first * PANEL : (first + step) * PANEL]
+            part = slice(first * PANEL, (first + step) * PANEL)
+            rows = weight.detach()[part]
             rows = functional.pad(rows, (0, self._width - self.inner, 0, -len(rows) % PANEL))
-            whole, scales = _quantise(rows)
+            whole, scales = _quantise(rows, 63)
             self._packed[first : first + step] = whole.view(
                 -1, PANEL, self._width // 4, 4
             ).transpose(1, 2)
-            self._scales[first * PANEL : (first + step) * PANEL] = scales[:, 0]
+            self._scales[part], self._starts[part] = scales[:, 0], -128 * whole.sum(dim=1)
 
     def __call__(self, x: Tensor) -> Tensor:
         if self._width != self.inner:
             x = functional.pad(x, (0, self._width - self.inner))
         if library is None or not _takes(x) or x.size(-1) != self._width:
-            whole, scales = _quantise(x)
+            whole, scales = _quantise(x, 127)
             weights = self._packed.transpose(1, 2).reshape(-1, self._width).to(x)
             y: Tensor = (whole @ weights.T) * (scales * self._scales) + self._bias
             return y[..., : self.outputs].contiguous()
         x = x.contiguous()
         y = x.new_empty((*x.shape[:-1], self.outputs))
         sizes = x.numel() // self._width, self._width, self.outputs, torch.get_num_threads()
-        pointers = self._packed.data_ptr(), self._scales.data_ptr(), self._bias.data_ptr()
+        pointers = map(Tensor.data_ptr, (self._packed, self._starts, self._scales, self._bias))
         if not library.linear_int8(x.data_ptr(), *pointers, y.data_ptr(), *sizes):
             raise MemoryError
         return y
 
 
-def _quantise(rows: Tensor) -> tuple[Tensor, Tensor]:
-    scales = rows.abs().amax(dim=-1, keepdim=True).clamp(min=1e-30) / 127
+def _quantise(rows: Tensor, largest: int) -> tuple[Tensor, Tensor]:
+    scales = rows.abs().amax(dim=-1, keepdim=True).clamp(min=1e-30) / largest
     return (rows / scales).round(), scales
+
+
+def rms_norm(x: Tensor, gamma: Tensor, eps: float) -> Tensor:
+    width = x.size(-1)
+    if library is None or width % 8 or width != gamma.numel() or not (_takes(x) and _takes(gamma)):
+        return functional.rms_norm(x, gamma.shape, gamma, eps)
+    x = x.contiguous()
+    y = torch.empty_like(x)
+    library.rms_norm(x.data_ptr(), gamma.data_ptr(), y.data_ptr(), x.numel() // width, width, eps)
+    return y
 
 
 def attention(

@@ -80,10 +80,13 @@ AVX2 void linear_float(const float *x, const float *w, const float *bias, float 
     }
 }
 
-/* ---- The same in 8-bit integers, with a scale for each row of x and of W ---- */
+/* ---- The same in integers, with a scale for each row of x and of W ----
+ *
+ * AVX2 multiplies unsigned bytes by signed ones, and adds each pair in 16 bits. So x is moved up
+ * by 128, which `w_start` takes off again, and W keeps within ±63, so that no pair overflows. */
 
-/* Writes the row as integers and then as their sizes, and returns its scale. */
-INLINE float quantise(const float *x, int8_t *out, int64_t inner) {
+/* Returns the row's scale. */
+INLINE float quantise(const float *x, uint8_t *out, int64_t inner) {
     __m256 top = _mm256_set1_ps(1e-30f);
     for (int64_t k = 0; k < inner; k += 8)
         top = _mm256_max_ps(top, _mm256_andnot_ps(_mm256_set1_ps(-0.0f), _mm256_loadu_ps(x + k)));
@@ -91,32 +94,26 @@ INLINE float quantise(const float *x, int8_t *out, int64_t inner) {
     for (int64_t k = 0; k < inner; k += 8) {
         __m256i whole = _mm256_cvtps_epi32(_mm256_div_ps(_mm256_loadu_ps(x + k), _mm256_set1_ps(scale)));
         __m128i words = _mm_packs_epi32(_mm256_castsi256_si128(whole), _mm256_extracti128_si256(whole, 1));
-        __m128i bytes = _mm_packs_epi16(words, words);
-        _mm_storel_epi64((__m128i *)(out + k), bytes);
-        _mm_storel_epi64((__m128i *)(out + inner + k), _mm_abs_epi8(bytes));
+        _mm_storel_epi64((__m128i *)(out + k), _mm_add_epi8(_mm_packs_epi16(words, words), _mm_set1_epi8(-128)));
     }
     return scale;
 }
 
-INLINE __m256i four_bytes(const int8_t *at) {
-    int32_t word;
-    memcpy(&word, at, 4);
-    return _mm256_set1_epi32(word);
-}
-
-INLINE void int8_tile(const int rows, const int8_t *x, const float *x_scale, const int8_t *w,
-                      const float *w_scale, const float *bias, float *y, int64_t inner,
-                      int64_t outputs, int64_t width) {
-    __m256i total[4][2] = {0};
+INLINE void int8_tile(const int rows, const uint8_t *x, const float *x_scale, const int8_t *w,
+                      const int32_t *w_start, const float *w_scale, const float *bias, float *y,
+                      int64_t inner, int64_t outputs, int64_t width) {
+    __m256i total[4][2];
+    UNROLLED for (int r = 0; r < rows; r++)
+        UNROLLED for (int c = 0; c < 2; c++) total[r][c] = _mm256_loadu_si256((void *)(w_start + 8 * c));
+#pragma GCC unroll 2
     for (int64_t k = 0; k < inner; k += 4, w += 4 * PANEL) {
         __m256i weight[2] = {_mm256_loadu_si256((void *)w), _mm256_loadu_si256((void *)(w + 32))};
         __builtin_prefetch(w + 2048);
         UNROLLED for (int r = 0; r < rows; r++) {
-            const int8_t *row = x + 2 * r * inner + k;
-            __m256i sign = four_bytes(row), size = four_bytes(row + inner);
+            int32_t four;
+            memcpy(&four, x + r * inner + k, 4);
             UNROLLED for (int c = 0; c < 2; c++) {
-                /* |x| · ±w: the instruction wants one side unsigned, and this cannot saturate. */
-                __m256i pairs = _mm256_maddubs_epi16(size, _mm256_sign_epi8(weight[c], sign));
+                __m256i pairs = _mm256_maddubs_epi16(_mm256_set1_epi32(four), weight[c]);
                 total[r][c] = _mm256_add_epi32(total[r][c], _mm256_madd_epi16(pairs, _mm256_set1_epi16(1)));
                 __asm__("" : "+x"(total[r][c])); /* or the compiler reorders, and runs out of registers */
             }
@@ -132,25 +129,26 @@ INLINE void int8_tile(const int rows, const int8_t *x, const float *x_scale, con
     }
 }
 
-/* `w` is [panel][inner / 4][PANEL][4]. It, `w_scale` and `bias` are padded to whole panels.
+/* `w` is [panel][inner / 4][PANEL][4]. It and the three vectors are padded to whole panels.
  * Returns 0 if memory ran out. */
-AVX2 int linear_int8(const float *x, const int8_t *w, const float *w_scale, const float *bias,
-                     float *y, int64_t rows, int64_t inner, int64_t outputs, int64_t threads) {
-    float *x_scale = malloc(rows * (4 + 2 * inner) + 1);
+AVX2 int linear_int8(const float *x, const int8_t *w, const int32_t *w_start, const float *w_scale,
+                     const float *bias, float *y, int64_t rows, int64_t inner, int64_t outputs,
+                     int64_t threads) {
+    float *x_scale = malloc(rows * (4 + inner) + 1);
     if (!x_scale) return 0;
-    int8_t *whole = (int8_t *)(x_scale + rows);
-    int64_t block = 4 * (1 + BLOCK_BYTES / (8 * inner));
+    uint8_t *whole = (uint8_t *)(x_scale + rows);
+    int64_t block = 4 * (1 + BLOCK_BYTES / (4 * inner));
 #pragma omp parallel num_threads(threads) if (rows * inner * outputs > LEAST_SHARED)
     {
 #pragma omp for schedule(static)
-        for (int64_t m = 0; m < rows; m++) x_scale[m] = quantise(x + m * inner, whole + 2 * m * inner, inner);
+        for (int64_t m = 0; m < rows; m++) x_scale[m] = quantise(x + m * inner, whole + m * inner, inner);
         for (int64_t first = 0; first < rows; first += block) {
             int64_t end = MIN(first + block, rows);
 #pragma omp for schedule(static) nowait
             for (int64_t n = 0; n < outputs; n += PANEL)
                 for (int64_t m = first; m < end; m += 4) {
-#define TILE(count) int8_tile(count, whole + 2 * m * inner, x_scale + m, w + n * inner, w_scale + n, bias + n, \
-                              y + m * outputs + n, inner, outputs, MIN(PANEL, outputs - n))
+#define TILE(count) int8_tile(count, whole + m * inner, x_scale + m, w + n * inner, w_start + n, \
+                              w_scale + n, bias + n, y + m * outputs + n, inner, outputs, MIN(PANEL, outputs - n))
                     if (end - m >= 4) TILE(4);
                     else if (end - m == 3) TILE(3);
                     else if (end - m == 2) TILE(2);
@@ -161,6 +159,19 @@ AVX2 int linear_int8(const float *x, const int8_t *w, const float *w_scale, cons
     }
     free(x_scale);
     return 1;
+}
+
+/* ---- γ · x / √(mean(x²) + ε), for which torch has no single kernel on a CPU ---- */
+
+/* `width` is a multiple of 8. */
+AVX2 void rms_norm(const float *x, const float *gamma, float *y, int64_t rows, int64_t width, float eps) {
+    for (; rows--; x += width, y += width) {
+        __m256 squares[4] = {0};
+        for (int64_t k = 0; k < width; k += 8)
+            squares[0] = _mm256_fmadd_ps(_mm256_loadu_ps(x + k), _mm256_loadu_ps(x + k), squares[0]);
+        float scale = 1 / sqrtf(_mm_cvtss_f32(sums(squares)) / width + eps);
+        for (int64_t k = 0; k < width; k++) y[k] = x[k] * scale * gamma[k];
+    }
 }
 
 /* ---- softmax(scale · q Kᵀ + mask) V, one query at a time ---- */
