@@ -32,7 +32,7 @@ def open_file(file: InputFile, columns: str | None, choices: list[str]) -> Reade
         _check_archive(file, stream)
     if find_spec("openpyxl") is None:
         raise InputError(
-            f"Reading {file} needs openpyxl. Run pip install 'glassformer[xlsx]', "
+            f"Reading {file} needs openpyxl. Run pip install openpyxl defusedxml, "
             "or save the sheet as CSV."
         )
     with _workbook(file) as book:
