@@ -31,7 +31,8 @@ def build_app() -> typer.Typer:
         context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
     )
     for name in _COMMANDS:
-        app.command()(getattr(import_module(f"glassformer.cli.{name}"), name))
+        command = getattr(import_module(f"glassformer.cli.{name}"), name)
+        app.command(short_help=(command.__doc__ or "").partition("\n")[0])(command)
     return app
 
 

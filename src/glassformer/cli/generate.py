@@ -9,7 +9,7 @@ from glassformer.cli.output import emit
 def generate(
     prompt: Annotated[
         str | None,
-        typer.Argument(metavar="[PROMPT]", help="Without PROMPT, standard input is read."),
+        typer.Argument(metavar="PROMPT", help="Without PROMPT, standard input is read."),
     ] = None,
     model: options.ModelName = None,
     max_tokens: Annotated[int | None, typer.Option(metavar="N", help="Tokens to write.")] = None,

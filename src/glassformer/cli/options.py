@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from glassformer.checkpoints.checkpoint import Checkpoint
 
 Text = Annotated[
-    str | None, typer.Argument(metavar="[TEXT]", help="Without TEXT, standard input is read.")
+    str | None, typer.Argument(metavar="TEXT", help="Without TEXT, standard input is read.")
 ]
 ModelName = Annotated[
     str | None,
@@ -54,7 +54,7 @@ NoSplit = Annotated[
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 TargetFile = Annotated[
     Path | None,
-    typer.Argument(metavar="[TARGET_FILE]", help="The translations of FILE, line for line."),
+    typer.Argument(metavar="TARGET_FILE", help="The translations of FILE, line for line."),
 ]
 Columns = Annotated[
     str | None,

@@ -15,7 +15,7 @@ from glassformer.files import replacing
 def translate(
     texts: Annotated[
         list[str] | None,
-        typer.Argument(metavar="[TEXT]...", help="Without TEXT or -i, standard input is read."),
+        typer.Argument(metavar="TEXT", help="Without TEXT or -i, standard input is read."),
     ] = None,
     model: options.ModelName = None,
     input_file: Annotated[
