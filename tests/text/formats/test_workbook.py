@@ -54,7 +54,7 @@ def test_a_wrongly_stated_size_cuts_nothing(read):
 def test_a_missing_extra_is_named(read, monkeypatch):
     content = saved(book_of(["a", "x"]))
     monkeypatch.setitem(sys.modules, "openpyxl", None)
-    with pytest.raises(InputError, match=r"glassformer\[xlsx\]"):
+    with pytest.raises(InputError, match="pip install openpyxl"):
         read("a.xlsx", content)
 
 
