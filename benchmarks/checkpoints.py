@@ -12,10 +12,11 @@ from pathlib import Path
 import ctranslate2
 import torch
 
+from glassformer.checkpoints.checkpoint import Checkpoint
 from glassformer.checkpoints.export import export_marian
 from glassformer.checkpoints.hub import fetch
-from glassformer.checkpoints.loading import load_checkpoint
 from glassformer.inference.generation import generate
+from glassformer.inference.precision import open_checkpoint
 from glassformer.inference.translation import Translator
 from glassformer.text.lines import read_lines
 from tests.checkpoints.peers import largest_differences, loading_memory, open_peer, varied_lines
@@ -32,11 +33,16 @@ LINES = 200
 LIMIT = 100  # tokens, for both engines, so that an output that loops is cut at the same place
 
 
+def opened(name: str | None) -> Checkpoint:
+    """As the commands open it: with the fast kernels."""
+    return open_checkpoint(name, torch.device("cpu"), "fp32")
+
+
 def models(english: list[str], german: list[str]) -> None:
     lines = [*english[:300], *german[:200], *varied_lines(500, seed=1)]
     for name in MODELS:
         peer, tokenizer = open_peer(fetch(name))
-        checkpoint = load_checkpoint(name)
+        checkpoint = opened(name)
         same = sum(checkpoint.source_tokenizer.encode(x) == tokenizer(x).input_ids for x in lines)
         logits, weights = largest_differences(checkpoint, peer, english[:4], german[:4])
         peak, size = loading_memory(name)
@@ -48,7 +54,7 @@ def models(english: list[str], german: list[str]) -> None:
 
 def search(english: list[str], _: list[str]) -> None:
     peer, tokenizer = open_peer(fetch(T5))
-    checkpoint, lines = load_checkpoint(T5), sorted(english[:LINES], key=len)
+    checkpoint, lines = opened(T5), sorted(english[:LINES], key=len)
     prefix = checkpoint.instructions[0]
     for beam in (1, 4):
         ours = Translator(checkpoint, beam=beam, prefix=prefix, split=False).best(lines)
@@ -64,14 +70,14 @@ def search(english: list[str], _: list[str]) -> None:
 def summary(english: list[str], _: list[str]) -> None:
     peer, tokenizer = open_peer(fetch(BART))
     article = " ".join(english[:20])  # the test set keeps its articles' sentences in order
-    ours = "".join(generate(load_checkpoint(BART), article))
+    ours = "".join(generate(opened(BART), article))
     written = peer.generate(**tokenizer(article, return_tensors="pt"))
     report(f"{BART}, summary", [ours], tokenizer.batch_decode(written, skip_special_tokens=True))
     print(ours)
 
 
 def export(english: list[str], german: list[str]) -> None:
-    starter, lines = load_checkpoint(None), [line.strip() for line in english[:LINES]]
+    starter, lines = opened(None), [line.strip() for line in english[:LINES]]
     with tempfile.TemporaryDirectory() as scratch:
         export_marian(starter, Path(scratch, "marian"))
         peer, tokenizer = open_peer(Path(scratch, "marian"))
