@@ -68,5 +68,5 @@ class Grid:
         red, green, blue = (
             round(a + (b - a) * share) for a, b in ((244, 8), (248, 69), (252, 148))
         )
-        ink = "white" if share > 0.55 else "black"
+        ink = "#ffffff" if share > 0.68 else "#000000"
         return text.rjust(self.cell_width - 1) + " ", f"{ink} on rgb({red},{green},{blue})"
