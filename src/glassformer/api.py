@@ -138,7 +138,7 @@ class Model:
         )
 
     def __repr__(self) -> str:
-        parameters = sum(one.numel() for one in self.transformer.parameters())
+        parameters = self._checkpoint.parameter_count
         return f"<glassformer.Model: {self._checkpoint.name}, {parameters:,} parameters>"
 
 

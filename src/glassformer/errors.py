@@ -1,5 +1,6 @@
 """The exceptions that a user can cause. Each message names the cause and the way out."""
 
+import warnings
 from collections.abc import Iterable
 from difflib import get_close_matches
 
@@ -37,6 +38,10 @@ class StepError(GlassformerError, KeyError):
 
 class GlassformerWarning(UserWarning):
     """The work went on, but something was split, cut or left out."""
+
+
+def warn(message: str) -> None:
+    warnings.warn(message, GlassformerWarning, stacklevel=2)
 
 
 def did_you_mean(name: str, known: Iterable[str]) -> str:

@@ -93,6 +93,10 @@ class Checkpoint:
     def config(self) -> Config:
         return self.transformer.config
 
+    @property
+    def parameter_count(self) -> int:
+        return sum(one.numel() for one in self.transformer.parameters())
+
     def require(self, possible: object, action: str) -> None:
         """Refuse what this kind of model cannot do, and say what it can."""
         if possible:

@@ -2,7 +2,6 @@
 
 import os
 import shutil
-import warnings
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -20,7 +19,7 @@ from glassformer.checkpoints.importing import CONFIG, TOKENIZER_OPTIONS
 from glassformer.checkpoints.mapping import OUTPUT, SOURCE, TARGET
 from glassformer.checkpoints.weights import skeleton
 from glassformer.core.config import Config
-from glassformer.errors import ConfigError, GlassformerWarning, ModelError, OutputError
+from glassformer.errors import ConfigError, ModelError, OutputError, warn
 from glassformer.files import write_bytes, write_json, writing_to
 from glassformer.text.renumbered import END, PAD, UNKNOWN, RenumberedTokenizer
 from glassformer.text.subword import SubwordTokenizer
@@ -64,9 +63,9 @@ def export_marian(checkpoint: Checkpoint, folder: Path) -> None:
     protos = {"source.spm": _proto(source), "target.spm": _proto(target)}
     _write_folder(folder, _tensors(checkpoint, ids), protos, documents)
     if checkpoint.prefix:
-        _warn(f'Marian stores no prefix. Put "{checkpoint.prefix}" before each source yourself.')
+        warn(f'Marian stores no prefix. Put "{checkpoint.prefix}" before each source yourself.')
     if _start_vector(checkpoint).any():
-        _warn("The decoder's start vector is not zero, so CTranslate2 would get this model wrong.")
+        warn("The decoder's start vector is not zero, so CTranslate2 would get this model wrong.")
 
 
 def _require_expressible(checkpoint: Checkpoint) -> None:
@@ -205,7 +204,3 @@ def _write_folder(
             raise OutputError(f"Cannot write {folder}: {error}.") from error
         finally:
             shutil.rmtree(scratch, ignore_errors=True)
-
-
-def _warn(message: str) -> None:
-    warnings.warn(message, GlassformerWarning, stacklevel=3)

@@ -22,6 +22,7 @@ from glassformer.text.vocabulary import CharacterTokenizer, WordTokenizer
 
 FORMAT_VERSION = 1
 DESCRIPTION, WEIGHTS = "model.json", "model.safetensors"
+UNFINISHED_RUN = "unfinished-run"
 
 _TOKENIZERS: dict[str, type[Tokenizer]] = {
     tokenizer.kind: tokenizer

@@ -5,7 +5,7 @@ from os import PathLike, fspath
 from pathlib import Path
 
 from glassformer.checkpoints.checkpoint import Checkpoint
-from glassformer.checkpoints.folder import DESCRIPTION, is_model_folder, load_folder
+from glassformer.checkpoints.folder import DESCRIPTION, UNFINISHED_RUN, is_model_folder, load_folder
 from glassformer.checkpoints.importing import CONFIG, import_folder
 from glassformer.errors import ModelError
 
@@ -52,7 +52,7 @@ def _open_folder(folder: Path) -> Checkpoint:
         return load_folder(folder)
     if (folder / CONFIG).is_file():
         return import_folder(folder, str(folder))
-    if (folder / "unfinished-run").is_dir():
+    if (folder / UNFINISHED_RUN).is_dir():
         raise ModelError(
             f"Training has saved no model in {folder} yet. Wait for its first validation or, "
             "if it has stopped, run the same train command again."

@@ -1,13 +1,12 @@
 """Translating lines of text: split into what the model can read, search, and put back together."""
 
-import warnings
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import regex
 
 from glassformer.checkpoints.checkpoint import Checkpoint, Decoding
-from glassformer.errors import ConfigError, GlassformerWarning
+from glassformer.errors import ConfigError, warn
 from glassformer.inference.beam import Hypothesis
 from glassformer.inference.encoding import encode, require_fit
 from glassformer.inference.search import search
@@ -95,7 +94,7 @@ class Translator:
                 tokenizer = self.checkpoint.source_tokenizer
                 ids = encode(tokenizer, prefix + segment.text, place, literal=True)
                 if self.split and len(ids) > self.checkpoint.config.max_length:
-                    _warn(f"{place} has a sentence too long for the model. It is split into parts.")
+                    warn(f"{place} has a sentence too long for the model. It is split into parts.")
                     yield from self._halves(prefix, segment.text, place)
                 else:
                     yield require_fit(self.checkpoint, ids, place)
@@ -112,7 +111,7 @@ class Translator:
         if not self._told_instruction:
             self._told_instruction = True
             example = f', such as "{others[0]}"' if others else ""
-            _warn(
+            warn(
                 f'{self.checkpoint.name} needs an instruction, so it was given "{first}". '
                 f"Choose one with --prefix{example}."
             )
@@ -134,12 +133,8 @@ class Translator:
 
     def _read(self, hypotheses: list[Hypothesis], place: str) -> list[Translation]:
         if hypotheses[0].ids[-1] != self.decoding.end_id:
-            _warn(
+            warn(
                 f"{place}: the translation was cut at its limit of {len(hypotheses[0].ids)} tokens."
             )
         decode = self.checkpoint.target_tokenizer.decode
         return [Translation(_ANY_BREAK.sub(" ", decode(ids)), score) for ids, score in hypotheses]
-
-
-def _warn(message: str) -> None:
-    warnings.warn(message, GlassformerWarning, stacklevel=2)

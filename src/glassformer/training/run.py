@@ -65,7 +65,7 @@ def _prepare(request: Request, stores: Path, start: Path, say: Say) -> Settings:
         checkpoint = adapted(checkpoint, request, text)
 
     tokens = text.store(checkpoint, max_length, stores)
-    parameters = sum(one.numel() for one in checkpoint.transformer.parameters())
+    parameters = checkpoint.parameter_count
     tokenizer = checkpoint.target_tokenizer
     say(f"{parameters:,} parameters, and a vocabulary of {len(tokenizer):,} tokens")
     if not checkpoint.prose:

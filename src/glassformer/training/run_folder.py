@@ -13,7 +13,7 @@ import msgspec
 from filelock import FileLock, Timeout
 from torch import Tensor
 
-from glassformer.checkpoints.folder import DESCRIPTION, WEIGHTS, check_version
+from glassformer.checkpoints.folder import DESCRIPTION, UNFINISHED_RUN, WEIGHTS, check_version
 from glassformer.checkpoints.tensors import read_tensors, write_tensors
 from glassformer.errors import InputError, TrainingError
 from glassformer.files import remove_partial_files, write_json, writing_to
@@ -66,7 +66,7 @@ def _digest(path: Path) -> dict[str, str]:
 class RunFolder:
     def __init__(self, path: Path) -> None:
         self.path = path
-        self.work = path / "unfinished-run"
+        self.work = path / UNFINISHED_RUN
         self.start = self.work / "start"  # the model before the first step
         self._plan, self._state = self.work / "plan.json", self.work / "state.safetensors"
 

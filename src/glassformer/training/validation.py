@@ -63,8 +63,7 @@ class Validator:
     def _translate(self, store: Store) -> Entry:
         """Greedy search on an evenly spread part, so that validation stays a small share."""
         checkpoint = self._checkpoint
-        parameters = sum(one.numel() for one in checkpoint.transformer.parameters())
-        count = min(len(store), 500 if parameters < _LARGE_MODEL else 100)
+        count = min(len(store), 500 if checkpoint.parameter_count < _LARGE_MODEL else 100)
         chosen = [index * len(store) // count for index in range(count)]
         sources = [store[index].tolist() for index in chosen]
         references = json.loads((self._folder / "valid-references.json").read_bytes())
