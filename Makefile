@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
 
-INPUTS := pyproject.toml constraints.txt src/glassformer/inference/kernels/kernels.c
+INPUTS := pyproject.toml constraints.txt $(wildcard src/glassformer/kernels/*.[ch])
 
 .PHONY: demo test lint
 

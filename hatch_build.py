@@ -10,8 +10,8 @@ from typing import Any
 
 from hatchling.builders.hooks.plugin.interface import BuildHookInterface
 
-FOLDER = "src/glassformer/inference/kernels"
-FLAGS = ("-O3", "-fno-math-errno", "-fopenmp", "-shared", "-fPIC")
+FOLDER = "src/glassformer/kernels"
+FLAGS = ("-O3", "-fno-math-errno", "-fno-trapping-math", "-fopenmp", "-shared", "-fPIC")
 
 
 class KernelsHook(BuildHookInterface):
@@ -19,9 +19,11 @@ class KernelsHook(BuildHookInterface):
         if sys.platform != "linux" or platform.machine() != "x86_64":
             return
         compiler = shlex.split(os.environ.get("CC", "cc"))
+        folder = Path(self.root, FOLDER)
+        sources = sorted(path.name for path in folder.glob("*.c"))
         try:
-            command = [*compiler, *FLAGS, "kernels.c", "-o", "libkernels.so"]
-            subprocess.run(command, cwd=Path(self.root, FOLDER), check=True)
+            command = [*compiler, *FLAGS, *sources, "-o", "libkernels.so", "-lm"]
+            subprocess.run(command, cwd=folder, check=True)
         except (OSError, subprocess.CalledProcessError) as error:
             self.app.display_warning(f"Going on without the C kernels: {error}")
             return

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from glassformer.checkpoints.checkpoint import Decoding
-from glassformer.inference.ranking import top
+from glassformer.inference.ranking import log_probabilities, top
 from glassformer.inference.stepper import Stepper, close_gaps
 
 
@@ -29,15 +29,16 @@ def beam_search(stepper: Stepper, limits: Sequence[int], n_best: int = 1) -> lis
     active = list(range(len(limits)))
     totals = torch.zeros(len(limits), 1, device=stepper.device)  # log P of each source's rows
     while True:
-        log_p = stepper.constrain(stepper.logits().log_softmax(dim=-1))
+        log_p = stepper.constrain(log_probabilities(stepper.logits()))
         if decoding.renormalize:
-            log_p = log_p.log_softmax(dim=-1)
+            log_p = log_probabilities(log_p)
         (sources, width), vocabulary = totals.shape, log_p.size(-1)
-        must_end = [stepper.must_end(limits[index]) for index in active for _ in range(width)]
-        cut = _force_end(log_p, must_end, decoding)
-        candidates = log_p.add_(totals.view(-1, 1)).view(sources, -1)
+        ending = [source for source, index in enumerate(active) if stepper.must_end(limits[index])]
+        cut = _force_end(
+            log_p, [width * at + row for at in ending for row in range(width)], decoding
+        )
         # Each row can end in one way, so twice the beam leaves a full beam that goes on.
-        totals, choices = top(candidates, 2 * beam)
+        totals, choices = top(log_p, totals, 2 * beam)
         first_rows = width * torch.arange(sources, device=stepper.device)[:, None]
         rows, tokens = first_rows + choices // vocabulary, choices % vocabulary
         ends = tokens == (-1 if decoding.end_id is None else decoding.end_id)
@@ -68,9 +69,8 @@ def beam_search(stepper: Stepper, limits: Sequence[int], n_best: int = 1) -> lis
         totals, active = totals[kept], [active[source] for source in going]
 
 
-def _force_end(log_p: Tensor, must_end: list[bool], decoding: Decoding) -> set[int]:
+def _force_end(log_p: Tensor, rows: list[int], decoding: Decoding) -> set[int]:
     """Leave these rows only the end token, at no cost. Returns those that would have gone on."""
-    rows = [row for row, must in enumerate(must_end) if must]
     cut = {row for row in rows if int(log_p[row].argmax()) != decoding.end_id}
     if rows:
         log_p[rows] = -torch.inf

@@ -9,11 +9,11 @@ from os import PathLike
 import torch
 from torch import Tensor, nn
 
+from glassformer import kernels
 from glassformer.checkpoints.checkpoint import Checkpoint
 from glassformer.checkpoints.loading import load_checkpoint
-from glassformer.core.attention import MultiHeadAttention
 from glassformer.errors import ConfigError, GlassformerWarning
-from glassformer.inference import kernels
+from glassformer.kernels.linear import Int8Matrix, linear
 
 _DTYPES = {
     "fp32": torch.float32,
@@ -30,21 +30,12 @@ class QuickLinear(nn.Linear):
         nn.Module.__init__(self)
         self.out_features, self.in_features = plain.weight.shape
         self.weight, self.bias = plain.weight, plain.bias
-        self.int8 = kernels.Int8Matrix(plain.weight, plain.bias) if int8 else None
+        self.int8 = Int8Matrix(plain.weight, plain.bias) if int8 else None
 
     def forward(self, input: Tensor) -> Tensor:
-        if self.int8 is not None and input.is_cpu and torch.is_inference_mode_enabled():
-            return self.int8(input)
-        return kernels.linear(input, self.weight, self.bias)
-
-
-class QuickRMSNorm(nn.RMSNorm):
-    def __init__(self, plain: nn.RMSNorm) -> None:
-        super().__init__(list(plain.normalized_shape), plain.eps)
-        self.weight = plain.weight
-
-    def forward(self, x: Tensor) -> Tensor:
-        return kernels.rms_norm(x, self.weight, self.eps or 0.0)
+        if not (torch.is_inference_mode_enabled() and input.is_cpu):
+            return super().forward(input)
+        return self.int8(input) if self.int8 else linear(input, self.weight, self.bias)
 
 
 def open_checkpoint(
@@ -72,11 +63,7 @@ def prepare(model: nn.Module, device: torch.device, precision: str = "fp32") -> 
             stacklevel=2,
         )
     for module in list(model.modules()):
-        if isinstance(module, MultiHeadAttention):
-            module.fused = kernels.attention
         for name, child in module.named_children():
             if isinstance(child, nn.Linear):
                 setattr(module, name, QuickLinear(child, precision == "int8"))
-            elif isinstance(child, nn.RMSNorm):
-                setattr(module, name, QuickRMSNorm(child))
     model.train(model.training)

@@ -3,7 +3,9 @@
 import torch
 from torch import Tensor
 
-_BLOCK = 64
+from glassformer import kernels
+
+_MOST_RANKED = 256  # the kernel keeps its list in order by insertion
 
 
 def best(scores: Tensor) -> Tensor:
@@ -13,15 +15,27 @@ def best(scores: Tensor) -> Tensor:
     )
 
 
-def top(scores: Tensor, count: int) -> tuple[Tensor, Tensor]:
-    """As `topk` along the rows of a matrix. The best lie in the blocks with the best peaks."""
-    blocks = scores.size(1) // _BLOCK
-    if not scores.is_cpu or blocks < 4 * count:
-        values, places = scores.topk(min(count, scores.size(1)))
+def log_probabilities(logits: Tensor) -> Tensor:
+    """As `log_softmax` along the rows of a matrix, which it may overwrite."""
+    if not (kernels.takes(logits) and logits.is_contiguous()):
+        return logits.log_softmax(dim=1)
+    kernels.loaded().log_softmax(logits.data_ptr(), *logits.shape, torch.get_num_threads())
+    return logits
+
+
+def top(log_p: Tensor, totals: Tensor, count: int) -> tuple[Tensor, Tensor]:
+    """Each source's best continuations, as total + log P and as row · V + token.
+
+    `totals` is (sources, rows of each), and `log_p` (all rows, V).
+    """
+    (sources, rows), size = totals.shape, log_p.size(1)
+    count = min(count, rows * size)
+    fits = count <= _MOST_RANKED and len(log_p) == sources * rows
+    if not (fits and kernels.takes(log_p) and kernels.takes(totals)):
+        values, places = (log_p + totals.view(-1, 1)).view(sources, -1).topk(count)
         return values, places
-    peaks = scores[:, : blocks * _BLOCK].unflatten(1, (blocks, _BLOCK)).amax(dim=2)
-    chosen = peaks.topk(count, sorted=False).indices[..., None] * _BLOCK + torch.arange(_BLOCK)
-    rest = torch.arange(blocks * _BLOCK, scores.size(1)).expand(len(scores), -1)
-    places = torch.cat([chosen.flatten(1), rest], dim=1)
-    values, ranks = scores.gather(1, places).topk(count)
-    return values, places.gather(1, ranks)
+    log_p, totals = log_p.contiguous(), totals.contiguous()
+    values, places = log_p.new_empty(sources, count), torch.empty(sources, count, dtype=torch.long)
+    pointers = map(Tensor.data_ptr, (log_p, totals, values, places))
+    kernels.loaded().top(*pointers, sources, rows, size, count, torch.get_num_threads())
+    return values, places

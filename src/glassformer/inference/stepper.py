@@ -6,14 +6,11 @@ import torch
 from torch import Tensor
 
 from glassformer.checkpoints.checkpoint import Decoding
-from glassformer.core.cache import Cache
 from glassformer.core.tap import NO_TAP
 from glassformer.core.transformer import Transformer
 from glassformer.errors import ModelError
-from glassformer.inference.batching import batches_by_length, pad
+from glassformer.inference.decoders import start_decoder
 from glassformer.inference.devices import device_of
-
-_ENCODER_TOKENS = 768
 
 
 class Stepper:
@@ -27,29 +24,16 @@ class Stepper:
     ) -> None:
         self.transformer, self.decoding = transformer, decoding
         self.device = device_of(transformer)
-        self.cache = Cache()
-        self.memory: Tensor | None = None
-        self.ids, self.memory_real = pad(inputs, self.device)
         if transformer.config.is_encoder_decoder:
             assert decoding.start_id is not None
-            self.memory = self._encode([len(source) for source in inputs])
-            self.ids = self.ids.new_full((len(inputs), 1), decoding.start_id)
+            self._decoder = start_decoder(transformer, inputs)
+            self.ids = torch.full((len(inputs), 1), decoding.start_id, device=self.device)
         else:
-            assert self.memory_real is None
+            self._decoder = start_decoder(transformer, [])
+            self.ids = torch.tensor(inputs, device=self.device)
         self._given = self.ids.size(1)
         self._forgotten = 0
         self._banned = torch.tensor(decoding.banned_ids, dtype=torch.long, device=self.device)
-
-    def _encode(self, lengths: list[int]) -> Tensor:
-        """In groups of like length: a batch that suits the decoder holds much padding."""
-        config, weight = self.transformer.config, self.transformer.output_head.w_out.weight
-        memory = weight.new_zeros(*self.ids.shape, config.d_model)
-        budget = _ENCODER_TOKENS if self.device.type == "cpu" else self.ids.numel()
-        for group in batches_by_length(lengths, budget):
-            part = group, slice(lengths[group[-1]])
-            real = None if self.memory_real is None else self.memory_real[part]
-            memory[part] = self.transformer.encode(self.ids[part], real)
-        return memory
 
     @property
     def output(self) -> Tensor:
@@ -61,10 +45,10 @@ class Stepper:
         limit = self.transformer.config.max_length
         if self.ids.size(1) - self._forgotten > limit:
             # Positions have run out: read the later part again, as the start of a new text.
-            self._forgotten, self.cache = self.ids.size(1) - max(1, 3 * limit // 4), Cache()
-        unread = self.ids[:, self._forgotten + self.cache.length :]
-        states = self.transformer.decode(unread, None, self.memory, self.memory_real, self.cache)
-        logits: Tensor = self.transformer.output_head(states[:, -1], NO_TAP)
+            self._forgotten = self.ids.size(1) - max(1, 3 * limit // 4)
+            self._decoder = start_decoder(self.transformer, [])
+        unread = self.ids[:, self._forgotten + self._decoder.length :]
+        logits: Tensor = self.transformer.output_head(self._decoder.read(unread), NO_TAP)
         if logits.dtype is torch.float16 and not logits.isfinite().all():
             raise ModelError("This model's numbers overflow fp16. Choose bf16 or fp32.")
         return logits.float()
@@ -104,10 +88,7 @@ class Stepper:
     def keep(self, rows: Tensor, sources: Tensor | None = None) -> None:
         """Go on with these rows. If that finishes some sources, `sources` are the others."""
         self.ids = self.ids[rows]
-        self.cache.keep_rows(rows)
-        if sources is not None:  # the memory itself is not read again: its keys are in the cache
-            self.memory_real = None if self.memory_real is None else self.memory_real[sources]
-            self.cache.keep_sources(sources)
+        self._decoder.keep(rows, sources)
 
 
 def close_gaps(going: list[int]) -> list[int]:

@@ -64,7 +64,10 @@ class PairBatches(Batches):
 
     def _deal(self, random: np.random.Generator) -> list[Rows]:
         order = random.permutation(len(self._lengths))
-        order = order[self._lengths[order].argsort(kind="stable")]
+        lengths = self._lengths[order]
+        # Then by the other side's length, up and down in turn, so that neither side is padded much.
+        surplus = self.targets.lengths[order].astype(np.int64) - self.sources.lengths[order]
+        order = order[np.lexsort((np.where(lengths % 2, surplus, -surplus), lengths))]
         return [order[self._cuts[index]] for index in random.permutation(self.per_epoch)]
 
     def label_count(self, rows: Rows) -> int:

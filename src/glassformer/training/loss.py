@@ -6,11 +6,14 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from glassformer import kernels
 from glassformer.core.tap import NO_TAP
 from glassformer.core.transformer import Transformer
+from glassformer.kernels.gradients import cross_entropy
+from glassformer.kernels.products import product
 from glassformer.training.batches import NO_LABEL, Batch
 
-_CHUNK_ROWS = 256
+_CHUNK_ROWS = 384
 
 
 class Objective(nn.Module):
@@ -43,6 +46,17 @@ def _losses(log_p: Tensor, labels: Tensor, smoothing: float) -> tuple[Tensor, Te
     return (1 - smoothing) * plain + smoothing * uniform, plain.detach()
 
 
+def _into_gradient(logits: Tensor, labels: Tensor, smoothing: float) -> Tensor:
+    """Both losses. `logits` becomes ∂loss / ∂logits = probabilities − smoothed target."""
+    if kernels.takes(logits):
+        plain, uniform = cross_entropy(logits, labels, smoothing)
+        return torch.stack([(1 - smoothing) * plain + smoothing * uniform, plain])
+    log_p = logits.log_softmax(dim=-1)
+    torch.exp(log_p, out=logits).sub_(smoothing / logits.size(1))
+    logits[torch.arange(len(labels)), labels] -= 1 - smoothing
+    return torch.stack(_losses(log_p, labels, smoothing))
+
+
 class _ChunkedLoss(torch.autograd.Function):
     """The output layer, the loss and their gradients, on few enough rows to stay in the cache."""
 
@@ -57,22 +71,18 @@ class _ChunkedLoss(torch.autograd.Function):
     ) -> tuple[Tensor, Tensor]:
         d_states, d_weight = torch.empty_like(states), torch.zeros_like(weight)
         d_bias = None if bias is None else torch.zeros_like(bias)
-        smoothed, plain = states.new_zeros(()), states.new_zeros(())
+        losses, room = states.new_zeros(2), states.new_empty(_CHUNK_ROWS, len(weight))
         for start in range(0, len(states), _CHUNK_ROWS):
             rows = slice(start, start + _CHUNK_ROWS)
             x, y = states[rows], labels[rows]
-            log_p = functional.linear(x, weight, bias).log_softmax(dim=-1)
-            chunk_smoothed, chunk_plain = _losses(log_p, y, smoothing)
-            smoothed += chunk_smoothed
-            plain += chunk_plain
-            # ∂loss / ∂logits = probabilities − smoothed target
-            d_logits = log_p.exp_().sub_(smoothing / len(weight))
-            d_logits[torch.arange(len(y)), y] -= 1 - smoothing
-            torch.mm(d_logits, weight, out=d_states[rows])
-            d_weight.addmm_(d_logits.T, x)
+            d_logits = product(x, weight.T, bias, out=room[: len(x)])
+            losses += _into_gradient(d_logits, y, smoothing)
+            product(d_logits, weight, out=d_states[rows])
+            product(d_logits.T, x, d_weight, out=d_weight)
             if d_bias is not None:
                 d_bias += d_logits.sum(dim=0)
         ctx.gradients = d_states, d_weight, d_bias
+        smoothed, plain = losses[0].clone(), losses[1].clone()
         ctx.mark_non_differentiable(plain)
         return smoothed, plain
 

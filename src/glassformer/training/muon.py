@@ -10,6 +10,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from glassformer.kernels.products import product
+
 _MOMENTUM = 0.95
 _ITERATIONS = 5
 _A, _B, _C = 3.4445, -4.7750, 2.0315
@@ -19,10 +21,13 @@ def orthogonalise(matrices: Tensor) -> Tensor:
     """Move the singular values of each of (count, rows, columns) towards 1, by Newton–Schulz."""
     if matrices.size(1) > matrices.size(2):
         return orthogonalise(matrices.mT).mT
-    x: Tensor = matrices / matrices.norm(dim=(1, 2), keepdim=True).clamp(min=1e-7)
+    x: Tensor = matrices.contiguous() / matrices.norm(dim=(1, 2), keepdim=True).clamp(min=1e-7)
+    spare = torch.empty_like(x)  # fresh memory for each product would cost as much as the product
+    gram, factor = x.new_empty(2, len(x), x.size(1), x.size(1))
     for _ in range(_ITERATIONS):
-        gram = x @ x.mT
-        x = torch.baddbmm(x, torch.baddbmm(gram, gram, gram, beta=_B, alpha=_C), x, beta=_A)
+        product(x, x.mT, out=gram)
+        product(gram, gram, gram, beta=_B, alpha=_C, out=factor)
+        x, spare = product(factor, x, x, beta=_A, out=spare), x
     return x
 
 

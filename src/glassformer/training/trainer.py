@@ -13,6 +13,7 @@ from glassformer.training.batches import Batches
 from glassformer.training.loss import Objective
 from glassformer.training.optimizer import Optimizer
 from glassformer.training.settings import Settings
+from glassformer.training.swaps import use_kernels
 from glassformer.training.team import Team
 
 
@@ -22,6 +23,7 @@ class Trainer:
     ) -> None:
         self._transformer, self._batches = transformer.to(team.device), batches
         self._team, self._seed = team, seed
+        use_kernels(transformer)
         self._objective = team.wrap(Objective(transformer, settings.label_smoothing))
         self._optimizer = Optimizer(transformer, settings)
         self._per_step = settings.accumulate * team.size

@@ -1,0 +1,34 @@
+"""C kernels for a CPU. They are built at install time, where that is possible."""
+
+import ctypes
+from pathlib import Path
+
+import torch
+from torch import Tensor
+
+
+def _open_library() -> ctypes.CDLL | None:
+    try:
+        library = ctypes.CDLL(str(Path(__file__).with_name("libkernels.so")))
+    except OSError:
+        return None
+    pointer, size, number = ctypes.c_void_p, ctypes.c_int64, ctypes.c_float
+    library.linear.argtypes = [pointer] * 3 + [size] * 2
+    library.log_softmax.argtypes = [pointer] + [size] * 3
+    library.top.argtypes = [pointer] * 4 + [size] * 5
+    library.cross_entropy.argtypes = [pointer] * 3 + [size] * 2 + [number, size]
+    library.dropout.argtypes = [pointer] * 2 + [size] * 2 + [number, size]
+    return library if library.supported() else None
+
+
+library = _open_library()
+
+
+def takes(x: Tensor) -> bool:
+    return library is not None and x.dtype is torch.float32 and x.is_cpu and x.numel() > 0
+
+
+def loaded() -> ctypes.CDLL:
+    """For callers that have asked `takes`."""
+    assert library is not None
+    return library

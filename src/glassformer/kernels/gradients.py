@@ -1,0 +1,93 @@
+"""The loss, dropout and attention for training. See gradients.c."""
+
+import struct
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from glassformer import kernels
+
+_ATTENTION = struct.Struct("39qd")
+_LONGEST = 256  # of queries, keys and a head: their products lie on the stack
+
+
+def cross_entropy(logits: Tensor, labels: Tensor, smoothing: float) -> Tensor:
+    """Turn `logits` into the smoothed loss's gradient. Returns Σ −log P(label), Σ mean(−log P)."""
+    (rows, size), labels = logits.shape, labels.long().contiguous()
+    assert logits.is_contiguous() and len(labels) == rows
+    assert 0 <= labels.min() <= labels.max() < size
+    losses = logits.new_empty(rows, 2)
+    pointers = logits.data_ptr(), labels.data_ptr(), losses.data_ptr()
+    kernels.loaded().cross_entropy(*pointers, rows, size, smoothing, torch.get_num_threads())
+    return losses.sum(dim=0)
+
+
+class Dropout(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, rate: float) -> Tensor:
+        ctx.draw = int(torch.randint(2**63 - 1, ())), rate
+        return _drop(x, *ctx.draw)
+
+    @staticmethod
+    def backward(ctx: Any, *d_outputs: Tensor) -> tuple[Tensor, None]:
+        return _drop(d_outputs[0], *ctx.draw), None
+
+
+def _drop(x: Tensor, seed: int, rate: float) -> Tensor:
+    x = x.contiguous()
+    y, threads = torch.empty_like(x), torch.get_num_threads()
+    kernels.loaded().dropout(x.data_ptr(), y.data_ptr(), x.numel(), seed, rate, threads)
+    return y
+
+
+def attention(
+    q: Tensor, k: Tensor, v: Tensor, mask: Tensor | None, *, scale: float | None
+) -> Tensor:
+    """As `scaled_dot_product_attention`, which is slow on sequences as short as sentences."""
+    (batch, heads, queries, width), keys = q.shape, k.size(2)
+    full_mask = None if mask is None else mask.expand(batch, heads, queries, keys)
+    given = (q, k, v) if full_mask is None else (q, k, v, full_mask)
+    fits = not width % 8 and max(queries, keys, width) <= _LONGEST
+    fits = fits and all(kernels.takes(x) and x.stride(3) == 1 for x in given)
+    if not (fits and q.requires_grad) or (mask is not None and mask.requires_grad):
+        return functional.scaled_dot_product_attention(q, k, v, mask, scale=scale)
+    heads_out: Tensor = _Attention.apply(q, k, v, full_mask, scale or width**-0.5)
+    return heads_out
+
+
+class _Attention(torch.autograd.Function):
+    @staticmethod
+    def forward(
+        ctx: Any, q: Tensor, k: Tensor, v: Tensor, mask: Tensor | None, scale: float
+    ) -> Tensor:
+        out, weights = _like_heads(q), q.new_empty(*q.shape[:3], k.size(2) + -k.size(2) % 8)
+        described = _describe(weights, scale, q, k, v, mask, out, None, None, None)
+        kernels.loaded().attention_forward(described)
+        ctx.save_for_backward(weights, q, k, v)
+        ctx.scale = scale
+        return out
+
+    @staticmethod
+    def backward(ctx: Any, *d_outputs: Tensor) -> tuple[Tensor | None, ...]:
+        (weights, q, k, v), (d_out,) = ctx.saved_tensors, d_outputs
+        d_out = d_out if d_out.stride(3) == 1 else d_out.contiguous()
+        gradients = [_like_heads(x) for x in (q, k, v)]
+        described = _describe(weights, ctx.scale, q, k, v, None, d_out, *gradients)
+        kernels.loaded().attention_backward(described)
+        return *gradients, None, None
+
+
+def _like_heads(x: Tensor) -> Tensor:
+    """(B, H, T, K), stored with the heads side by side, so that joining them copies nothing."""
+    batch, heads, tokens, width = x.shape
+    return x.new_empty(batch, tokens, heads, width).transpose(1, 2)
+
+
+def _describe(weights: Tensor, scale: float, q: Tensor, k: Tensor, *others: Tensor | None) -> bytes:
+    numbers: list[int] = []
+    for x in (q, k, *others):
+        numbers += (0, 0, 0, 0) if x is None else (x.data_ptr(), *x.stride()[:3])
+    sizes = *q.shape[:3], k.size(2), q.size(3), torch.get_num_threads()
+    return _ATTENTION.pack(*numbers, weights.data_ptr(), *sizes, scale)

@@ -1,0 +1,85 @@
+"""Linear maps for decoding, in float32 and in 8-bit integers. See linear.c."""
+
+import struct
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from glassformer import kernels
+
+PANEL = 16
+SCALE_BYTES = 32
+_MATRIX = struct.Struct("6q")
+
+Matrix = tuple[int, ...]  # as in linear.h. Whoever holds one must keep its tensors alive.
+
+
+def float_matrix(weight: Tensor, bias: Tensor | None) -> Matrix | None:
+    """None if the kernel cannot use these weights."""
+    outputs, inner = weight.shape
+    tensors = [weight] if bias is None else [weight, bias]
+    if outputs < 4 or inner % 8 or not all(kernels.takes(x) and x.is_contiguous() for x in tensors):
+        return None
+    return weight.data_ptr(), 0 if bias is None else bias.data_ptr(), 0, 0, inner, outputs
+
+
+def linear(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+    """As `functional.linear`, which also does whatever the kernel cannot. No gradient is kept."""
+    matrix = float_matrix(weight, bias)
+    if matrix is None or not kernels.takes(x) or x.size(-1) != weight.size(1):
+        return functional.linear(x, weight, bias)
+    return _apply(matrix, x)
+
+
+def _apply(matrix: Matrix, x: Tensor) -> Tensor:
+    x, (*_, inner, outputs) = x.contiguous(), matrix
+    y = x.new_empty((*x.shape[:-1], outputs))
+    sizes = x.numel() // inner, torch.get_num_threads()
+    if not kernels.loaded().linear(_MATRIX.pack(*matrix), x.data_ptr(), y.data_ptr(), *sizes):
+        raise MemoryError
+    return y
+
+
+class Int8Matrix:
+    """A linear map in 8-bit integers, with a scale for each output and for each row of input."""
+
+    def __init__(self, weight: Tensor, bias: Tensor | None) -> None:
+        self.outputs, self.inner = weight.shape
+        self._width = self.inner + -self.inner % 8
+        panels = -(-self.outputs // PANEL)
+        self._packed = torch.zeros(panels, self._width // 4, PANEL, 4, dtype=torch.int8)
+        self._scales, self._bias = torch.zeros(2, panels * PANEL)
+        self._starts = torch.zeros(panels * PANEL, dtype=torch.int32)
+        if bias is not None:
+            self._bias[: self.outputs] = bias.detach()
+        step = 32  # panels at a time, so that no second copy in floats is ever whole
+        for first in range(0, panels, step):
+            part = slice(first * PANEL, (first + step) * PANEL)
+            rows = weight.detach()[part]
+            rows = functional.pad(rows, (0, self._width - self.inner, 0, -len(rows) % PANEL))
+            whole, scales = _quantise(rows, 63)
+            self._packed[first : first + step] = whole.view(
+                -1, PANEL, self._width // 4, 4
+            ).transpose(1, 2)
+            self._scales[part], self._starts[part] = scales[:, 0], -128 * whole.sum(dim=1)
+
+    @property
+    def matrix(self) -> Matrix:
+        tensors = self._packed, self._bias, self._scales, self._starts
+        return *map(Tensor.data_ptr, tensors), self._width, self.outputs
+
+    def __call__(self, x: Tensor) -> Tensor:
+        if self._width != self.inner:
+            x = functional.pad(x, (0, self._width - self.inner))
+        if kernels.takes(x) and x.size(-1) == self._width:
+            return _apply(self.matrix, x)
+        whole, scales = _quantise(x, 127)
+        weights = self._packed.transpose(1, 2).reshape(-1, self._width).to(x)
+        y: Tensor = (whole @ weights.T) * (scales * self._scales) + self._bias
+        return y[..., : self.outputs].contiguous()
+
+
+def _quantise(rows: Tensor, largest: int) -> tuple[Tensor, Tensor]:
+    scales = rows.abs().amax(dim=-1, keepdim=True).clamp(min=1e-30) / largest
+    return (rows / scales).round(), scales

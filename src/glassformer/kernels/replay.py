@@ -1,0 +1,135 @@
+"""Programs of tensor operations that run without Python. See replay.c."""
+
+import struct
+from collections import defaultdict
+from enum import IntEnum
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from glassformer import kernels
+from glassformer.kernels.linear import SCALE_BYTES, Matrix
+
+Numbers = NDArray[np.int64]
+
+_INSTRUCTION, _RUN = struct.Struct("14qd"), struct.Struct("23q")
+
+
+class Operation(IntEnum):
+    LINEAR = 0
+    QUANTISE = 1
+    ADD = 2
+    MULTIPLY = 3
+    RELU = 4
+    GELU = 5
+    GELU_TANH = 6
+    SWISH = 7
+    LAYER_NORM = 8
+    RMS_NORM = 9
+    STORE = 10  # a token's key and value, in its record
+    ATTEND = 11  # to the whole of its own sequence
+    ATTEND_STORED = 12  # to the records of its own sequence so far
+    ATTEND_SOURCE = 13  # to the records of its source
+
+
+class Instruction(NamedTuple):
+    """Makes one value of `width` floats for each token. Values are named by number; 0 is given."""
+
+    operation: Operation
+    result: int
+    operands: tuple[int, ...]
+    width: int
+    matrix: Matrix = (0,) * 6
+    number: float = 0.0
+    heads: int = 0
+    offset: int = 0
+
+
+class Tokens(NamedTuple):
+    """Where each row of a run stands. The rows of one sequence lie together and in order."""
+
+    sequence: Numbers
+    position: Numbers
+    longest: int  # the most rows that one sequence has in this run
+
+    @classmethod
+    def of(cls, counts: Numbers, first_position: int = 0) -> "Tokens":
+        longest = int(counts.max())
+        sequence, position = (np.arange(longest) < counts[:, None]).nonzero()
+        return cls(np.ascontiguousarray(sequence), position + first_position, longest)
+
+
+class Program:
+    def __init__(self, instructions: list[Instruction], width: int, result: int | None) -> None:
+        """`width` is that of the input. With no `result`, the program only stores."""
+        self._width, self._out_width = width, 0 if result is None else width
+        last_use = {value: one for one in instructions for value in one.operands}
+        # A register serves again once its value is spent, so that a block stays in the cache.
+        starts, sizes, free = {0: 0}, {0: width}, defaultdict[int, list[int]](list)
+        self._floats, code = width, bytearray()
+        for one in instructions:
+            in_bytes = one.operation is Operation.QUANTISE
+            size = 8 * -(-(one.width + SCALE_BYTES) // 32) if in_bytes else one.width
+            if not free[size]:
+                free[size].append(self._floats)
+                self._floats += size
+            starts[one.result], sizes[one.result] = free[size].pop(), size
+            registers = [*(starts[value] for value in (one.result, *one.operands)), 0, 0][:4]
+            details = one.width, one.heads, one.offset, *one.matrix, one.number
+            code += _INSTRUCTION.pack(one.operation, *registers, *details)
+            for value in {one.result, *one.operands} - {result}:
+                if last_use.get(value, one) is one:
+                    free[sizes[value]].append(starts[value])
+        self._code = np.frombuffer(code, np.int64).copy()
+        weights = sum(one.matrix[-2] * one.matrix[-1] for one in instructions)
+        sizes_in_order = len(instructions), self._floats, width, starts[result or 0]
+        self._fixed = _address(self._code), *sizes_in_order, self._out_width, weights
+
+    def run(
+        self,
+        x: Tensor,
+        tokens: Tokens,
+        *,
+        lengths: Numbers | None = None,
+        own: Numbers | None = None,
+        source: Numbers | None = None,
+        bias: Tensor | None = None,
+    ) -> Tensor:
+        """`own` and `source` hold the addresses of records, by sequence and position. `lengths`
+        are the sources'. `bias` is by head and distance, with 0 in the middle."""
+        rows, sequences = len(tokens.sequence), int(tokens.sequence[-1]) + 1
+        assert kernels.takes(x) and x.is_contiguous() and x.numel() == rows * self._width
+        y = x.new_empty((rows, self._out_width))
+        room = 0 if bias is None else bias.size(1)
+        described = _RUN.pack(
+            *self._fixed,
+            x.data_ptr(),
+            y.data_ptr(),
+            *map(_address, (tokens.sequence, tokens.position, lengths)),
+            *_table(own),
+            *_table(source),
+            0 if bias is None else bias.data_ptr() + room // 2 * bias.element_size(),
+            room,
+            rows,
+            sequences,
+            1 if lengths is None else sequences // len(lengths),
+            tokens.longest,
+            torch.get_num_threads(),
+        )
+        if not kernels.loaded().replay(described):
+            raise MemoryError
+        return y
+
+
+def _address(numbers: Numbers | None) -> int:
+    if numbers is None:
+        return 0
+    assert numbers.dtype == np.int64 and numbers.flags.c_contiguous
+    return numbers.ctypes.data
+
+
+def _table(records: Numbers | None) -> tuple[int, int]:
+    return _address(records), 0 if records is None else records.shape[1]

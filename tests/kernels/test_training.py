@@ -1,0 +1,120 @@
+"""The kernels for training, against torch's own operations and gradients."""
+
+import copy
+import random
+
+import pytest
+import torch
+from torch.nn import functional
+
+import glassformer as gf
+from glassformer.core.dropout import Dropout
+from glassformer.kernels.gradients import attention
+from glassformer.kernels.products import product
+from glassformer.training.batches import NO_LABEL, Batch
+from glassformer.training.loss import Objective
+from glassformer.training.swaps import use_kernels
+
+seeds = pytest.mark.parametrize("seed", range(16))
+
+
+def relative_error(found, expected):
+    return float((found - expected).norm() / expected.norm())
+
+
+@seeds
+def test_products_of_any_shape_and_layout(path, seed):
+    rng = random.Random(seed)
+    torch.manual_seed(seed)
+    rows, inner, columns = (rng.choice([1, 5, 16, 47, 128, 257, 600]) for _ in range(3))
+    batch = rng.choice([(), (), (2,), (5,)])
+
+    def matrix(height, width):
+        layouts = [
+            torch.randn(*batch, height, width + 3)[..., :width],
+            torch.randn(*batch, width, height).mT,
+            torch.randn(*batch, 2 * height, 2 * width)[..., ::2, ::2],
+        ]
+        return rng.choice(layouts)
+
+    a, b = matrix(rows, inner), matrix(inner, columns)
+    addend = rng.choice([None, torch.randn(columns), matrix(rows, columns)])
+    expected = 0.5 * a.double() @ b.double() + (0 if addend is None else -2 * addend)
+    error = (product(a, b, addend, alpha=0.5, beta=-2) - expected).abs()
+    lengths = a.norm(dim=-1)[..., None] * b.norm(dim=-2)[..., None, :]
+    assert (error <= 5e-5 * lengths + 1e-6).all()
+
+
+@pytest.mark.parametrize("size", [1e-12, 1.0, 1e12])
+def test_products_neither_overflow_nor_lose_a_small_row(path, size):
+    a = torch.full((4, 512), size)  # parallel vectors give the largest sums
+    a[1] *= -1e-3
+    a[2, 1:] = 0  # and a lone value the largest integer
+    a[3] = 0
+    for left in (a, a.T.contiguous().T):
+        torch.testing.assert_close(product(left, a.T), a @ a.T, rtol=2e-3, atol=0)
+
+
+@pytest.mark.parametrize("bad", [torch.nan, torch.inf])
+def test_products_pass_on_what_is_not_finite(path, bad):
+    a = torch.ones(2, 40)
+    a[0, 7] = bad
+    assert product(a, torch.ones(40, 3)).isfinite().tolist() == [[False] * 3, [True] * 3]
+
+
+@seeds
+def test_attention_and_its_gradients(path, seed):
+    rng = random.Random(seed)
+    torch.manual_seed(seed)
+    queries, keys, width = (rng.choice(sizes) for sizes in ([1, 4, 9], [1, 8, 17, 90], [8, 24, 32]))
+    q, k, v = (
+        torch.randn(5, tokens, 3, width).transpose(1, 2).requires_grad_()
+        for tokens in (queries, keys, keys)
+    )
+    shape = rng.choice([None, (5, 1, 1, keys), (1, 3, queries, keys)])
+    mask = shape and torch.randn(shape).masked_fill(torch.rand(shape) < 0.4, -torch.inf)
+    scale, d_out = rng.choice([None, 1.0]), torch.randn(q.shape)
+    found, expected = (
+        (out := attend(q, k, v, mask, scale=scale), *torch.autograd.grad(out, (q, k, v), d_out))
+        for attend in (attention, functional.scaled_dot_product_attention)
+    )
+    torch.testing.assert_close(found, expected, atol=5e-5, rtol=1e-4)
+
+
+def test_dropout_is_fair_independent_and_the_same_going_back(path):
+    torch.manual_seed(0)
+    use_kernels(dropout := Dropout(0.3))
+    x = torch.ones(1000, 128, requires_grad=True)
+    y = dropout(x)
+    assert y.unique().tolist() == pytest.approx([0, 1 / 0.7], abs=1e-3)
+    assert torch.equal(torch.autograd.grad(y.sum(), x)[0], y)
+    gone, again = y == 0, dropout(x) == 0
+    assert gone.float().mean() == pytest.approx(0.3, abs=0.005)
+    for other in (again, gone.roll(1, 0), gone.roll(1, 1)):
+        assert (gone & other).float().mean() == pytest.approx(0.09, abs=0.004)
+    assert dropout.eval()(x) is x
+
+
+@pytest.mark.parametrize(
+    "variant", [{}, {"positions": "relative", "gated": True, "attention_bias": True}]
+)
+def test_a_whole_step_has_the_plain_gradients(path, variant):
+    torch.manual_seed(0)
+    sizes = {"encoder_layers": 2, "decoder_layers": 2, "d_model": 32, "d_ff": 50, "heads": 2}
+    # A smooth activation: at ReLU's corner the smallest difference changes a gradient.
+    plain = gf.Transformer(
+        gf.Config(vocab_size=301, dropout=0, activation="gelu", **sizes, **variant)
+    )
+    use_kernels(quick := copy.deepcopy(plain))
+    ids, target_ids, labels = torch.randint(301, (3, 50, 11))
+    mask = torch.arange(11) < torch.randint(1, 12, (50, 1))
+    labels[::2, 8:] = NO_LABEL
+    loss, _ = Objective(quick, 0.1)(Batch(ids, target_ids, mask, labels))
+    logits = plain(ids, target_ids, mask=mask).transpose(1, 2)
+    expected = functional.cross_entropy(logits, labels, label_smoothing=0.1, reduction="sum")
+    assert loss.item() == pytest.approx(expected.item(), rel=1e-4)
+    loss.backward()
+    expected.backward()
+    for (name, ours), theirs in zip(quick.named_parameters(), plain.parameters(), strict=True):
+        if not name.endswith("w_k.bias"):  # which the softmax cancels
+            assert relative_error(ours.grad, theirs.grad) < 2e-3, name
