@@ -21,6 +21,7 @@ from typing import Any
 import sacrebleu
 import torch
 from ctranslate2.converters import TransformersConverter
+from measured import matrix_rate
 
 from glassformer.checkpoints.checkpoint import Checkpoint
 from glassformer.checkpoints.export import export_marian
@@ -73,7 +74,7 @@ def make_subject(model: str | None, corpus: Corpus, lines: int, work: Path) -> S
         "cores": CORES,
     }
     job["max_tokens"] = min(2 * max(map(len, job["sources"])), checkpoint.config.max_length)
-    trial = (64, (16, 32)) if model else (lines, (16, 32, 64, 128))
+    trial = (64, (8, 16, 32)) if model else (lines, (16, 32, 64, 128))
     return Subject(name, checkpoint, [pair.target for pair in pairs], job, *trial)
 
 
@@ -101,15 +102,6 @@ def operations(subject: Subject, outputs: list[list[int]], beam: int) -> float:
                 per_output += module.weight.numel()
     sources = sum(map(len, subject.job["sources"][: len(outputs)]))
     return 2 * (per_source * sources + per_output * beam * sum(map(len, outputs)))
-
-
-def matrix_rate() -> float:
-    a, times = torch.randn(2048, 2048), []
-    for _ in range(8):
-        began = time.perf_counter()
-        torch.mm(a, a)
-        times.append(time.perf_counter() - began)
-    return 2 * len(a) ** 3 / min(times)
 
 
 def compare(subject: Subject, cell: Job, rounds: int, rate: float) -> None:

@@ -6,28 +6,15 @@ The model trained is very small, so that the corpus is as large a share of memor
 """
 
 import argparse
-import os
 import random
-import subprocess
 import sys
 import tempfile
-import time
 from collections.abc import Callable
 from pathlib import Path
 
+from measured import measure
+
 SMALL = ("encoder_layers=1", "decoder_layers=1", "d_model=32", "d_ff=64", "vocab_size=1000")
-
-
-def measure(arguments: list[str]) -> tuple[float, float]:
-    """Seconds and peak megabytes of one command."""
-    began = time.perf_counter()
-    with tempfile.TemporaryFile("w+") as log:
-        process = subprocess.Popen([sys.executable, "-m", "glassformer", *arguments], stderr=log)
-        _, status, usage = os.wait4(process.pid, 0)
-        if status:
-            log.seek(0)
-            sys.exit(log.read())
-    return time.perf_counter() - began, usage.ru_maxrss / (1e6 if sys.platform == "darwin" else 1e3)
 
 
 def stretched(lines: list[str], count: int) -> str:
@@ -40,8 +27,8 @@ def stretched(lines: list[str], count: int) -> str:
 
 
 def compare(title: str, size: int, command: Callable[[int], list[str]]) -> None:
-    (seconds, memory), (more_seconds, more_memory) = (
-        measure(command(n)) for n in (size, 10 * size)
+    (seconds, memory, _), (more_seconds, more_memory, _) = (
+        measure(sys.executable, "-m", "glassformer", *command(n)) for n in (size, 10 * size)
     )
     print(f"{title}\n  {size:>9,}  {seconds:6.1f} s  {memory:5.0f} MB")
     print(f"  {10 * size:>9,}  {more_seconds:6.1f} s  {more_memory:5.0f} MB")

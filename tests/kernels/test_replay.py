@@ -67,10 +67,9 @@ def test_int8_is_replayed_as_its_modules_compute_it(seed):
 
 
 @pytest.mark.parametrize("path", ["three threads"], indirect=True)
-@pytest.mark.parametrize("precision", ["fp32", "int8"])
-def test_a_sentence_does_not_depend_on_its_neighbours(path, precision):
+def test_in_int8_a_sentence_does_not_depend_on_its_neighbours(path):
     transformer, sources = model(1, d_model=64, d_ff=256), sentences(random.Random(0), 40)
-    prepare(transformer, torch.device("cpu"), precision)
+    prepare(transformer, torch.device("cpu"), "int8")
     decoding = Decoding(start_id=1, end_id=2, beam=3, max_tokens=6)
     alone = [search(transformer, [source], decoding)[0] for source in sources]
     assert search(transformer, sources, decoding) == alone

@@ -41,7 +41,7 @@ def start_decoder(transformer: Transformer, sources: Sources) -> Decoder:
     """A decoder-only model has no sources."""
     config = transformer.config
     stacks = [transformer.decoder, transformer.encoder] if sources else [transformer.decoder]
-    if config.max_length <= _MOST_KEYS:
+    if config.max_length <= _MOST_KEYS and all(sources):
         recordings = [one for stack in stacks if (one := recording_of(stack, config.d_model))]
         if len(recordings) == len(stacks):
             return ReplayedDecoder(transformer, sources, *recordings)

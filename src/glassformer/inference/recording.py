@@ -13,6 +13,7 @@ from weakref import WeakKeyDictionary
 
 import torch
 from torch import Tensor, nn
+from torch.nn.modules import module as torch_modules
 from torch.overrides import TorchFunctionMode
 
 from glassformer import kernels
@@ -47,19 +48,20 @@ class _UnknownError(Exception):
     pass
 
 
-_recordings = WeakKeyDictionary[Stack, tuple[list[object], list[int], Recording | None]]()
+_recordings: WeakKeyDictionary[Stack, tuple[list[object], list[int], Recording | None]]
+_recordings = WeakKeyDictionary()
 
 
 def recording_of(stack: Stack, d_model: int) -> Recording | None:
     """Made anew once a part of the stack has been replaced. A change of values needs nothing."""
     modules = list(stack.modules())
     watched = (one._forward_hooks or one._forward_pre_hooks for one in modules)
-    everywhere = nn.modules.module._global_forward_hooks
+    everywhere = torch_modules._global_forward_hooks or torch_modules._global_forward_pre_hooks
     if everywhere or any(watched) or any(one.training for one in modules):
         return None
     parts: list[object] = [part for one in modules for part in vars(one).values()]
     parts += [type(one).forward for one in modules]
-    addresses = [parameter.data_ptr() for parameter in stack.parameters()]
+    addresses = [x.data_ptr() for one in modules for x in one._parameters.values() if x is not None]
     known = _recordings.get(stack)
     if known is None or known[1] != addresses or not _identical(known[0], parts):
         known = _recordings[stack] = parts, addresses, _record(stack, d_model)
@@ -200,7 +202,7 @@ class _Recorder(TorchFunctionMode):
         else:
             operation, operands = Operation.ATTEND, operands + pair[1]
         concat = self._write(operation, (False, operands), width, **details)
-        return concat.unflatten(2, (heads, d_head)).transpose(1, 2)
+        return concat.view(1, _TOKENS, heads, d_head).transpose(1, 2)
 
 
 def _same_mask(first: Tensor | None, second: Tensor | None) -> bool:

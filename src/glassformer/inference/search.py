@@ -14,7 +14,7 @@ from glassformer.inference.beam import Hypothesis, beam_search
 from glassformer.inference.sampling import write_tokens
 from glassformer.inference.stepper import Stepper
 
-_BATCH_FLOATS = 40_000  # of keys, values and logits, for each unit of d_model
+_BATCH_FLOATS = 40_000  # of keys, values and logits, for each unit of d_model, from 512 on
 _SAFE_BEAM = 64
 _PROMPT_LIMIT = 100
 
@@ -45,7 +45,7 @@ def search(
     results: list[list[Hypothesis]] = [[] for _ in sources]
     # An output is about as long as its source.
     sizes = [_floats(transformer.config, len(one), len(one), decoding.beam) for one in sources]
-    for batch in batches_by_length(sizes, _BATCH_FLOATS * transformer.config.d_model):
+    for batch in batches_by_length(sizes, _BATCH_FLOATS * max(512, transformer.config.d_model)):
         stepper = Stepper(transformer, [sources[index] for index in batch], decoding)
         limits = [output_limit(transformer, sources[index], decoding) for index in batch]
         if decoding.beam > 1 or n_best:

@@ -53,7 +53,7 @@ def attention(
     fits = fits and all(kernels.takes(x) and x.stride(3) == 1 for x in given)
     if not (fits and q.requires_grad) or (mask is not None and mask.requires_grad):
         return functional.scaled_dot_product_attention(q, k, v, mask, scale=scale)
-    heads_out: Tensor = _Attention.apply(q, k, v, full_mask, scale or width**-0.5)
+    heads_out: Tensor = _Attention.apply(q, k, v, full_mask, scale or width**-0.5)  # type: ignore[no-untyped-call]
     return heads_out
 
 

@@ -1,13 +1,11 @@
-/* Linear maps for decoding, where there are few rows.
- *
- * Each output row depends on its own input row alone, in the same order of operations whatever
- * the batch, so a sentence's numbers do not change with its neighbours.
- */
+/* Linear maps for decoding, in float32 and in 8-bit integers. */
 #include "linear.h"
 
 enum {
     BLOCK_BYTES = 192 << 10, /* of input rows: they stay in the L2 cache while the weights pass */
-    PANEL = 16               /* outputs that lie side by side in packed int8 weights */
+    PANEL = 16,              /* outputs that lie side by side in packed weights */
+    MANY_ROWS = 32,          /* from which it pays to pack float weights as they pass */
+    WIDEST_PACKED = 4096     /* of `inner`: a packed panel lies on the stack */
 };
 
 int supported(void) { return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma"); }
@@ -33,34 +31,75 @@ INLINE void float_tile(const int rows, const float *x, const float *w, __m128 bi
         _mm_storeu_ps(y + r * outputs, _mm_add_ps(sums(total[r]), bias));
 }
 
-AVX2 void linear_float(const Matrix *matrix, const float *x, float *y, int64_t rows, Worker worker) {
+static AVX2 void by_dot_products(const Matrix *matrix, const float *x, float *y, int64_t rows, Worker worker) {
     const float *w = matrix->weights;
     int64_t inner = matrix->inner, outputs = matrix->outputs;
-    int64_t block = 3 * (1 + BLOCK_BYTES / (12 * inner));
-    Range tiles = share_of(outputs / 4, worker);
-    for (int64_t first = 0; first < rows; first += block) {
-        int64_t end = MIN(first + block, rows);
-        for (int64_t tile = tiles.first; tile < tiles.end; tile++) {
-            /* The last tile runs again, moved right, if a few outputs are left over. */
-            int passes = tile == outputs / 4 - 1 && outputs % 4 ? 2 : 1;
-            for (int64_t n = 4 * tile; passes--; n = outputs - 4) {
-                __m128 b = matrix->bias ? _mm_loadu_ps(matrix->bias + n) : _mm_setzero_ps();
-                for (int64_t m = first; m < end; m += 3) {
+    Range tiles = share_of(PARTS(outputs, 4), worker);
+    for (int64_t tile = tiles.first; tile < tiles.end; tile++) {
+        int64_t n = MIN(4 * tile, outputs - 4); /* the last tile may overlap the one before */
+        __m128 b = matrix->bias ? _mm_loadu_ps(matrix->bias + n) : _mm_setzero_ps();
+        for (int64_t m = 0; m < rows; m += 3) {
 #define TILE(count) float_tile(count, x + m * inner, w + n * inner, b, y + m * outputs + n, inner, outputs)
-                    if (end - m >= 3) TILE(3);
-                    else if (end - m == 2) TILE(2);
-                    else TILE(1);
+            if (rows - m >= 3) TILE(3);
+            else if (rows - m == 2) TILE(2);
+            else TILE(1);
 #undef TILE
-                }
-            }
         }
     }
 }
 
+INLINE void packed_tile(const int rows, const float *x, const float *panel, const float *bias, float *y, int64_t inner, int64_t outputs) {
+    __m256 total[6][2] = {0};
+    UNROLLED for (int r = 0; r < rows; r++) __builtin_prefetch(y + r * outputs + 2 * PANEL, 1);
+#pragma GCC unroll 4
+    for (int64_t k = 0; k < inner; k++)
+        UNROLLED for (int r = 0; r < rows; r++)
+            UNROLLED for (int c = 0; c < 2; c++) total[r][c] += _mm256_load_ps(panel + k * PANEL + 8 * c) * x[r * inner + k];
+    UNROLLED for (int r = 0; r < rows; r++)
+        UNROLLED for (int c = 0; c < 2; c++) {
+            if (bias) total[r][c] += _mm256_loadu_ps(bias + 8 * c);
+            _mm256_storeu_ps(y + r * outputs + 8 * c, total[r][c]);
+        }
+}
+
+static AVX2 void by_panels(const Matrix *matrix, const float *x, float *y, int64_t rows, Worker worker) {
+    int64_t inner = matrix->inner, outputs = matrix->outputs;
+    _Alignas(64) float panel[inner * PANEL];
+    Range panels = share_of(PARTS(outputs, PANEL), worker);
+    for (int64_t index = panels.first; index < panels.end; index++) {
+        int64_t n = MIN(PANEL * index, outputs - PANEL), m = 0;
+        const float *w = (const float *)matrix->weights + n * inner, *bias = matrix->bias ? matrix->bias + n : NULL;
+        for (int64_t k = 0; k < inner; k += 8)
+            for (int half = 0; half < PANEL; half += 8) {
+                __m256 v[8];
+                UNROLLED for (int i = 0; i < 8; i++) v[i] = _mm256_loadu_ps(w + (half + i) * inner + k);
+                UNROLLED for (int i = 0; i < 4; i++) __builtin_prefetch(w + PANEL * (inner + k + i) + 8 * half); /* the next panel */
+                transpose_8x8(v);
+                UNROLLED for (int i = 0; i < 8; i++) _mm256_store_ps(panel + (k + i) * PANEL + half, v[i]);
+            }
+#define TILES(count) for (; m + count <= rows; m += count) packed_tile(count, x + m * inner, panel, bias, y + m * outputs + n, inner, outputs)
+        TILES(6);
+        TILES(4);
+        TILES(2);
+        TILES(1);
+#undef TILES
+    }
+}
+
+AVX2 void linear_float(const Matrix *matrix, const float *x, float *y, int64_t rows, Worker worker) {
+    int64_t inner = matrix->inner, fitting = MIN(192, MAX(2 * MANY_ROWS, 2 * BLOCK_BYTES / (4 * inner)));
+    int64_t block = 6 * PARTS(PARTS(rows, PARTS(rows, fitting)), 6);
+    int packs = rows >= MANY_ROWS && matrix->outputs >= PANEL && inner <= WIDEST_PACKED;
+    for (int64_t m = 0; m < rows; m += block)
+        (packs ? by_panels : by_dot_products)(matrix, x + m * inner, y + m * matrix->outputs, MIN(block, rows - m), worker);
+}
+
 /* ---- The same in integers, with a scale for each row of x and of W ----
  *
- * AVX2 multiplies unsigned bytes by signed ones, and adds each pair in 16 bits. So x is moved up
- * by 128, which `w_start` takes off again, and W keeps within ±63, so that no pair overflows. */
+ * Each output row depends on its own input row alone, so a sentence does not change with its
+ * neighbours. AVX2 multiplies unsigned bytes by signed ones, and adds each pair in 16 bits.
+ * So x is moved up by 128, which `w_start` takes off again, and W keeps within ±63, so that no
+ * pair overflows. */
 
 AVX2 void quantise(const float *x, uint8_t *out, int64_t inner) {
     __m256 top = _mm256_set1_ps(1e-30f);
@@ -81,6 +120,7 @@ INLINE void int8_tile(const int rows, const uint8_t *x, const int8_t *w,
     __m256i total[4][2];
     UNROLLED for (int r = 0; r < rows; r++)
         UNROLLED for (int c = 0; c < 2; c++) total[r][c] = _mm256_loadu_si256((void *)(w_start + 8 * c));
+    UNROLLED for (int r = 0; r < rows; r++) __builtin_prefetch(y + r * outputs + 2 * PANEL, 1);
 #pragma GCC unroll 2
     for (int64_t k = 0; k < inner; k += 4, w += 4 * PANEL) {
         __m256i weight[2] = {_mm256_loadu_si256((void *)w), _mm256_loadu_si256((void *)(w + 32))};

@@ -145,12 +145,12 @@ static AVX2 void multiply_one(Product one, int64_t index, Panel *b, int64_t thre
     if (one.addend.at) one.addend.at += index * one.addend.next;
     const Product *p = &one;
     int64_t runs = PARTS(p->inner, DEPTH), panels = PARTS(p->columns, LANES);
-    int64_t block = LANES * MIN(BLOCK, PARTS(p->rows, LANES * threads));
+    int64_t block = LANES * MIN(BLOCK, PARTS(p->rows, 2 * LANES * threads));
 #pragma omp parallel num_threads(threads) if (threads > 1)
     {
 #pragma omp for schedule(static)
         for (int64_t i = 0; i < runs * panels; i++) pack_b(b + i, p, i % panels * LANES, i / panels * DEPTH);
-#pragma omp for schedule(static) nowait
+#pragma omp for schedule(dynamic) nowait
         for (int64_t first = 0; first < p->rows; first += block)
             for (int64_t run = 0; run < runs; run++) {
                 _Alignas(64) Panel a[BLOCK];

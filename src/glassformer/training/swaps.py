@@ -12,7 +12,7 @@ class _Linear(nn.Linear):
     def forward(self, input: Tensor) -> Tensor:
         if not (self.training and products.WORTHWHILE and kernels.takes(input)):
             return super().forward(input)
-        y: Tensor = products.Linear.apply(input, self.weight, self.bias)
+        y: Tensor = products.Linear.apply(input, self.weight, self.bias)  # type: ignore[no-untyped-call]
         return y
 
 
@@ -20,7 +20,7 @@ class _Dropout(Dropout):
     def forward(self, x: Tensor) -> Tensor:
         if not (self.training and self.rate and kernels.takes(x)):
             return super().forward(x)
-        y: Tensor = gradients.Dropout.apply(x, self.rate)
+        y: Tensor = gradients.Dropout.apply(x, self.rate)  # type: ignore[no-untyped-call]
         return y
 
 

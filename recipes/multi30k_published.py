@@ -1,0 +1,51 @@
+"""Train Transformer-Tiny on Multi30k, and score it as Wu et al. (2021) did.
+
+    python recipes/multi30k_published.py --data DATA --work runs/multi30k-long
+
+It needs sacremoses, from the `test` extra. With a finished model in --work, it only scores.
+"""
+
+import argparse
+from pathlib import Path
+
+import sacrebleu
+from sacremoses import MosesPunctNormalizer, MosesTokenizer
+
+import glassformer as gf
+
+SETTINGS = {"dropout": 0.25, "weight_decay": 0.1, "batch_tokens": 2500, "patience": 0}
+SEARCH = {"beam": 5, "length_penalty": 1.0}
+
+
+def as_published(lines: list[str]) -> list[str]:
+    normalizer, tokenizer = MosesPunctNormalizer("de"), MosesTokenizer("de")
+    return [tokenizer.tokenize(normalizer.normalize(one.lower()), return_str=True) for one in lines]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--data", type=Path, required=True)
+    parser.add_argument("--work", type=Path, required=True, help="folder to train in")
+    arguments = parser.parse_args()
+    data, work = arguments.data / "multi30k", arguments.work
+
+    if not (work / "model.json").exists() or (work / "unfinished-run").exists():
+        valid = {"valid": data / "val.en", "valid_target": data / "val.de"}
+        files = data / "train.en", data / "train.de"
+        gf.train(*files, output=work, epochs=45, settings=SETTINGS, **valid)
+
+    sources, cased, tokenised = (
+        (data / f"test_2016_flickr.{ending}").read_text("utf-8").splitlines()
+        for ending in ("en", "de", "lc.norm.tok.de")
+    )
+    outputs = gf.load(work).translate(sources, split=False, **SEARCH)
+    published = sacrebleu.corpus_bleu(
+        as_published(outputs), [tokenised], tokenize="none", force=True
+    )
+    print(
+        f"Lowercased and tokenised: {published}\nCased: {sacrebleu.corpus_bleu(outputs, [cased])}"
+    )
+
+
+if __name__ == "__main__":
+    main()
