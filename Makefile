@@ -5,7 +5,7 @@ INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --e
 
 INPUTS := pyproject.toml constraints.txt $(wildcard src/glassformer/kernels/*.[ch])
 
-.PHONY: demo test lint
+.PHONY: demo test lint benchmark
 
 demo: $(VENV)/.has-package
 	$(BIN)/glassformer translate "I love dogs."
@@ -19,6 +19,11 @@ lint: $(VENV)/.has-lint
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+benchmark: $(VENV)/.has-test
+	$(if $(DATA),,$(error Name the data: make benchmark DATA=folder))
+	$(BIN)/python benchmarks/training.py --data $(DATA)
+	$(BIN)/python benchmarks/decoding.py --data $(DATA)
 
 $(BIN)/python:
 	$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("glassformer needs Python 3.11 or later: make PYTHON=python3.11")'

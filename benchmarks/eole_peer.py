@@ -25,7 +25,6 @@ MODEL = {
     "embeddings": {
         "word_vec_size": 128,
         "position_encoding_type": "SinusoidalInterleaved",
-        "normalize": True,
     },
 }
 TRAINING = {

@@ -73,8 +73,8 @@ def main() -> None:
     rows = (json.dumps({"source": one, "target": other}) for one, other in human + distilled)
     (work / "all.jsonl").write_text("\n".join(rows) + "\n")
 
-    valid = data / "val.tsv"
-    train_once(work / "all.jsonl", work / "all", valid=valid, epochs=4, settings={"dropout": 0})
+    valid, settings = data / "val.tsv", {"dropout": 0, "batch_tokens": 3000}
+    train_once(work / "all.jsonl", work / "all", valid=valid, epochs=4, settings=settings)
     # People say du where the teacher says Sie, so their pairs have the last word.
     train_once(data / "train.tsv", work / "tuned", valid=valid, epochs=3, init=work / "all")
     # Half precision halves the package. The weights are widened again on loading.

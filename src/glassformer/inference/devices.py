@@ -1,16 +1,48 @@
 """Where a model runs."""
 
+import math
+import os
+from contextlib import suppress
+from pathlib import Path
+
 import torch
 
 from glassformer.errors import ConfigError
 
+_CONTROL_GROUP = Path("/sys/fs/cgroup")
+_QUOTA_FILES = (["cpu.max"], ["cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"])  # versions 2 and 1
+_unchosen_threads: int | None = torch.get_num_threads()
 
-def choose_device(name: str | None = None, threads: int | None = None) -> torch.device:
-    """The named device, or else CUDA, MPS or the CPU, whichever is there first."""
+
+def usable_cores() -> int:
+    """torch counts the machine's cores, of which a container may be allowed only a few."""
+    cores = (
+        len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    )
+    for names in _QUOTA_FILES:
+        with suppress(OSError, ValueError):  # no such file, or a quota of "max"
+            words = " ".join((_CONTROL_GROUP / name).read_text() for name in names).split()
+            quota, period = map(int, words)
+            if quota > 0:
+                cores = min(cores, math.ceil(quota / period))
+    return cores
+
+
+def _set_threads(threads: int | None) -> None:
+    """To the number given, or else to the usable cores, unless somebody has chosen already."""
+    global _unchosen_threads
     if threads is not None:
         if threads < 1:
             raise ConfigError(f"threads must be 1 or more, not {threads}.")
         torch.set_num_threads(threads)
+    elif "OMP_NUM_THREADS" not in os.environ and torch.get_num_threads() == _unchosen_threads:
+        torch.set_num_threads(min(torch.get_num_threads(), usable_cores()))
+    _unchosen_threads = None
+
+
+def choose_device(name: str | None = None, threads: int | None = None) -> torch.device:
+    """The named device, or else CUDA, MPS or the CPU, whichever is there first."""
+    _set_threads(threads)
     present = ["cpu"]
     if torch.backends.mps.is_available():
         present += ["mps"]

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import count
-from typing import Any
+from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
 import torch
@@ -48,8 +48,13 @@ class _UnknownError(Exception):
     pass
 
 
-_recordings: WeakKeyDictionary[Stack, tuple[list[object], list[int], Recording | None]]
-_recordings = WeakKeyDictionary()
+class _Known(NamedTuple):
+    parts: list[object]
+    addresses: list[int]
+    recording: Recording | None
+
+
+_recordings = WeakKeyDictionary[Stack, _Known]()
 
 
 def recording_of(stack: Stack, d_model: int) -> Recording | None:
@@ -63,9 +68,9 @@ def recording_of(stack: Stack, d_model: int) -> Recording | None:
     parts += [type(one).forward for one in modules]
     addresses = [x.data_ptr() for one in modules for x in one._parameters.values() if x is not None]
     known = _recordings.get(stack)
-    if known is None or known[1] != addresses or not _identical(known[0], parts):
-        known = _recordings[stack] = parts, addresses, _record(stack, d_model)
-    return known[2]
+    if known is None or known.addresses != addresses or not _identical(known.parts, parts):
+        known = _recordings[stack] = _Known(parts, addresses, _record(stack, d_model))
+    return known.recording
 
 
 def _identical(first: list[object], second: list[object]) -> bool:
