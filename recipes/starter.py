@@ -9,6 +9,8 @@ they come from. The same command goes on after an interruption.
 import argparse
 import gzip
 import json
+import subprocess
+import sys
 from pathlib import Path
 
 import regex
@@ -79,6 +81,9 @@ def main() -> None:
     train_once(data / "train.tsv", work / "tuned", valid=valid, epochs=3, init=work / "all")
     # Half precision halves the package. The weights are widened again on loading.
     save_folder(load_folder(work / "tuned"), arguments.output, torch.float16)
+    for model in (("-m", arguments.output), ("-m", TEACHER, "--prefix", PREFIX)):
+        command = sys.executable, "-m", "glassformer", "evaluate", data / "test.tsv", *model
+        subprocess.run(command, check=True)
 
 
 if __name__ == "__main__":
