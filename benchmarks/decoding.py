@@ -178,6 +178,7 @@ def main() -> None:
     parser.add_argument("--data", type=Path, required=True)
     parser.add_argument("--lines", type=int, default=500)
     parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--only", choices=("starter", "t5-small"))
     arguments = parser.parse_args()
     data, rounds, rate = arguments.data, arguments.rounds, matrix_rate()
     print(f"{CORES} cores, {rate / 1e9:.0f} GFLOP/s on a large fp32 matrix product")
@@ -186,6 +187,8 @@ def main() -> None:
         None: open_corpus(data / "tatoeba/test.tsv"),
         T5: open_corpus(data / "newstest2014/test.en", data / "newstest2014/test.de"),
     }
+    if arguments.only:
+        del corpora[T5 if arguments.only == "starter" else None]
     with tempfile.TemporaryDirectory() as work:
         for model, corpus in corpora.items():
             subject = make_subject(model, corpus, arguments.lines, Path(work))

@@ -32,7 +32,7 @@ def matrix_rate() -> float:
     import torch
 
     a, times = torch.randn(2048, 2048), []
-    for _ in range(8):
+    for _ in range(30):
         began = time.perf_counter()
         torch.mm(a, a)
         times.append(time.perf_counter() - began)

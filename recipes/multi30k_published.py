@@ -14,7 +14,7 @@ from sacremoses import MosesPunctNormalizer, MosesTokenizer
 import glassformer as gf
 
 SETTINGS = {"dropout": 0.25, "weight_decay": 0.1, "batch_tokens": 2500, "patience": 0}
-SEARCH = {"beam": 5, "length_penalty": 1.0}
+SEARCH = {"beam": 5, "length_penalty": 1.25}  # the best on the validation data
 
 
 def as_published(lines: list[str]) -> list[str]:

@@ -102,7 +102,8 @@ def test_windows_of_text_predict_the_next_token(tmp_path):
 
 
 def test_accumulated_batches_weigh_each_token_alike(tmp_path, monkeypatch):
-    model = random_transformer(random_config(0, "encoder-decoder", dropout=0.0))
+    # In float64, which the kernels leave alone, so that the match can be close.
+    model = random_transformer(random_config(0, "encoder-decoder", dropout=0.0)).double()
     batches = pair_batches(tmp_path)
     whole = batches.tensors([row for index in range(3) for row in batches.rows(index)], CPU)
     logits = model(whole.ids, whole.target_ids, mask=whole.mask)

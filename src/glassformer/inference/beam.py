@@ -43,7 +43,7 @@ def beam_search(stepper: Stepper, limits: Sequence[int], n_best: int = 1) -> lis
         rows, tokens = first_rows + choices // vocabulary, choices % vocabulary
         ends = tokens == (-1 if decoding.end_id is None else decoding.end_id)
 
-        length = stepper.output.size(1) + 1
+        length = stepper.written + 1
         at_limit = torch.tensor([length >= limits[index] for index in active], device=ends.device)
         closing = (ends | at_limit[:, None]) & totals.isfinite()
         at = closing[:, :beam].nonzero(as_tuple=True)

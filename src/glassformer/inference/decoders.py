@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from glassformer import kernels
 from glassformer.core.cache import Cache
 from glassformer.core.layers import Stack
 from glassformer.core.tap import NO_TAP
@@ -19,6 +20,7 @@ from glassformer.kernels.replay import Numbers, Tokens
 Sources = Sequence[Sequence[int]]
 
 _ENCODER_TOKENS = 768
+_EMBEDDED_SOURCES = 64
 _MOST_KEYS = 16_384  # their weights lie on the kernel's stack
 _CHUNK_FLOATS = 2**21  # NumPy asks for huge pages at this size, and they are quicker to touch
 
@@ -97,13 +99,11 @@ class ReplayedDecoder(Decoder):
         self._lengths: Numbers | None = None
         if encoder is not None:
             self._lengths = np.array([len(source) for source in sources])
-            tokens, (ids, real) = Tokens.of(self._lengths), pad(sources, torch.device("cpu"))
-            x = transformer.encoder_embedder(ids, None, 0, NO_TAP)
+            tokens, x = Tokens.of(self._lengths), _embed_without_padding(transformer, sources)
             bias = _bias_by_distance(transformer.encoder, tokens.longest)
-            x = x.contiguous() if real is None else x[real]
             memory = encoder.tokens.run(x, tokens, lengths=self._lengths, bias=bias)
             self._source_records = _Records(decoder.source_floats)
-            self._source = np.zeros(ids.shape, np.int64)
+            self._source = np.zeros((len(sources), tokens.longest), np.int64)
             self._source[tokens.sequence, tokens.position] = self._source_records.new(len(memory))
             decoder.memory.run(memory, tokens, own=self._source)
 
@@ -111,9 +111,13 @@ class ReplayedDecoder(Decoder):
         x, (rows, count) = self._embedder(ids, None, self.length, NO_TAP), ids.shape
         new = self._records.new(rows * count).reshape(rows, count)
         self._own = new if self._own is None else np.concatenate([self._own, new], axis=1)
+        if count == 1:
+            tokens = Tokens.one_each(rows, self.length)
+        else:
+            tokens = Tokens.of(np.full(rows, count), self.length)
         states = self._program.run(
             x.contiguous(),
-            Tokens.of(np.full(rows, count), self.length),
+            tokens,
             lengths=self._lengths,
             own=self._own,
             source=self._source,
@@ -147,6 +151,18 @@ class _Records:
             self._next, self._end = start + -start % 64, start + len(self._chunks[-1])
         self._next += size
         return np.arange(self._next - size, self._next, self._bytes, dtype=np.int64)
+
+
+def _embed_without_padding(transformer: Transformer, sources: Sources) -> Tensor:
+    """(all tokens, D). A few sources at a time, so that the padded vectors stay in the cache."""
+    x, start = kernels.empty(sum(map(len, sources)), transformer.config.d_model), 0
+    for first in range(0, len(sources), _EMBEDDED_SOURCES):
+        ids, real = pad(sources[first : first + _EMBEDDED_SOURCES], x.device)
+        rows = transformer.encoder_embedder(ids, None, 0, NO_TAP).flatten(0, 1)
+        rows = rows if real is None else rows[real.flatten()]
+        x[start : start + len(rows)] = rows
+        start += len(rows)
+    return x
 
 
 def _bias_by_distance(stack: Stack, length: int) -> Tensor | None:

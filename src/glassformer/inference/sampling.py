@@ -44,7 +44,7 @@ def write_tokens(
         if written:
             yield written
 
-        length = stepper.output.size(1)
+        length = stepper.written
         going = [
             row
             for row, index in enumerate(active)

@@ -40,6 +40,10 @@ class Stepper:
         """(rows, tokens written so far)"""
         return self.ids[:, self._given :]
 
+    @property
+    def written(self) -> int:
+        return self.ids.size(1) - self._given
+
     def logits(self) -> Tensor:
         """(rows, V), for the next token of each row."""
         limit = self.transformer.config.max_length
@@ -55,7 +59,7 @@ class Stepper:
 
     def constrain(self, scores: Tensor) -> Tensor:
         """Rule out, in place, the tokens that the model's settings forbid here."""
-        decoding, ids, written = self.decoding, self.ids, self.output.size(1)
+        decoding, ids, written = self.decoding, self.ids, self.written
         if (penalty := decoding.repetition_penalty) != 1:
             seen = scores.gather(1, ids)
             scores.scatter_(1, ids, torch.where(seen < 0, seen * penalty, seen / penalty))
@@ -80,7 +84,7 @@ class Stepper:
 
         An end that the model did not choose is left off, so that the output shows as cut.
         """
-        return self.decoding.end_at_limit and 1 < limit == self.output.size(1) + 1
+        return self.decoding.end_at_limit and 1 < limit == self.written + 1
 
     def append(self, tokens: Tensor) -> None:
         self.ids = torch.cat([self.ids, tokens[:, None]], dim=1)

@@ -1,10 +1,14 @@
 """C kernels for a CPU. They are built at install time, where that is possible."""
 
 import ctypes
+import math
 from pathlib import Path
 
+import numpy as np
 import torch
 from torch import Tensor
+
+_HUGE_FLOATS = 2**20
 
 
 def _open_library() -> ctypes.CDLL | None:
@@ -26,6 +30,13 @@ library = _open_library()
 
 def takes(x: Tensor) -> bool:
     return library is not None and x.dtype is torch.float32 and x.is_cpu and x.numel() > 0
+
+
+def empty(*shape: int) -> Tensor:
+    """Floats. NumPy asks for huge pages for a large array, and those are quicker to touch."""
+    if math.prod(shape) < _HUGE_FLOATS:
+        return torch.empty(shape, dtype=torch.float32, device="cpu")
+    return torch.from_numpy(np.empty(shape, np.float32))
 
 
 def loaded() -> ctypes.CDLL:

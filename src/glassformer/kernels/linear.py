@@ -34,7 +34,7 @@ def linear(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
 
 def _apply(matrix: Matrix, x: Tensor) -> Tensor:
     x, (*_, inner, outputs) = x.contiguous(), matrix
-    y = x.new_empty((*x.shape[:-1], outputs))
+    y = kernels.empty(*x.shape[:-1], outputs)
     sizes = x.numel() // inner, torch.get_num_threads()
     if not kernels.loaded().linear(_MATRIX.pack(*matrix), x.data_ptr(), y.data_ptr(), *sizes):
         raise MemoryError
@@ -53,7 +53,8 @@ class Int8Matrix:
         self._starts = torch.zeros(panels * PANEL, dtype=torch.int32)
         if bias is not None:
             self._bias[: self.outputs] = bias.detach()
-        step = 32  # panels at a time, so that no second copy in floats is ever whole
+        # A few panels at a time: large copies in floats would leave holes in the heap.
+        step = max(1, 2**16 // (PANEL * self._width))
         for first in range(0, panels, step):
             part = slice(first * PANEL, (first + step) * PANEL)
             rows = weight.detach()[part]

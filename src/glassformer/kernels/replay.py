@@ -61,6 +61,10 @@ class Tokens(NamedTuple):
         sequence, position = (np.arange(longest) < counts[:, None]).nonzero()
         return cls(np.ascontiguousarray(sequence), position + first_position, longest)
 
+    @classmethod
+    def one_each(cls, sequences: int, position: int) -> "Tokens":
+        return cls(np.arange(sequences), np.full(sequences, position), 1)
+
 
 class Program:
     def __init__(self, instructions: list[Instruction], width: int, result: int | None) -> None:
@@ -102,7 +106,7 @@ class Program:
         are the sources'. `bias` is by head and distance, with 0 in the middle."""
         rows, sequences = len(tokens.sequence), int(tokens.sequence[-1]) + 1
         assert kernels.takes(x) and x.is_contiguous() and x.numel() == rows * self._width
-        y = x.new_empty((rows, self._out_width))
+        y = kernels.empty(rows, self._out_width)
         room = 0 if bias is None else bias.size(1)
         described = _RUN.pack(
             *self._fixed,
