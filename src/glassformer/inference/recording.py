@@ -82,7 +82,8 @@ def _record(stack: Stack, d_model: int) -> Recording | None:
         return None
     with suppress(_UnknownError), torch.inference_mode(False), torch.no_grad():
         x, memory = (torch.zeros(1, _TOKENS, d_model, dtype=torch.float32) for _ in range(2))
-        with _Recorder(stack, x, memory) as recorder:
+        recorder = _Recorder(stack, x, memory)
+        with recorder:
             output = stack(x, memory=memory)
         return recorder.finish(output, d_model)
     return None
