@@ -7,7 +7,7 @@ import pytest
 import torch
 
 from glassformer.checkpoints.checkpoint import Decoding
-from glassformer.inference.batching import batches_by_length
+from glassformer.inference.batching import batches_by_length, unpadded_batches
 from glassformer.inference.beam import beam_search
 from glassformer.inference.sampling import sampling_probabilities
 from glassformer.inference.search import search
@@ -115,3 +115,15 @@ def test_batches_hold_each_sequence_once_within_the_budget(seed):
     batches = list(batches_by_length(lengths, 60))
     assert sorted(itertools.chain(*batches)) == list(range(200))
     assert all(len(b) == 1 or len(b) * max(lengths[i] for i in b) <= 60 for b in batches)
+
+
+@seeds
+def test_unpadded_batches_are_full_and_start_with_the_longest(seed):
+    rng = random.Random(seed)
+    sizes = [rng.randint(1, 70) for _ in range(200)]
+    batches = list(unpadded_batches(sizes, 60))
+    assert sorted(itertools.chain(*batches)) == list(range(200))
+    found = [[sizes[index] for index in batch] for batch in batches]
+    assert list(itertools.chain(*found)) == sorted(sizes, reverse=True)
+    assert all(len(batch) == 1 or sum(batch) <= 60 for batch in found)
+    assert all(sum(batch) + after[0] > 60 for batch, after in itertools.pairwise(found))

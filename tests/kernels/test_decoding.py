@@ -74,6 +74,12 @@ def test_ranking(path, seed):
     torch.testing.assert_close(top(log_p, totals, 6), tuple(expected))
 
 
+def test_the_best_of_a_large_batch_is_the_first_of_its_equals(path):
+    scores = torch.randint(5000, (70, 4099), generator=torch.Generator().manual_seed(0)).float()
+    scores[0], scores[1, -1] = -torch.inf, 5000
+    assert torch.equal(best(scores), scores.argmax(1))
+
+
 def test_closing_gaps_moves_only_the_last_rows():
     assert close_gaps([0, 2, 3, 5, 6]) == [0, 6, 2, 3, 5]
 

@@ -33,7 +33,7 @@ class SinusoidalPositions(nn.Module):
         self.register_buffer("weight", table.to(torch.get_default_dtype()), persistent=False)
 
     def forward(self, positions: Tensor) -> Tensor:
-        return self.weight[positions]
+        return torch.embedding(self.weight, positions)
 
 
 class RelativePositions(nn.Module):

@@ -35,3 +35,19 @@ def batches_by_length(lengths: Sequence[int], tokens: int) -> Iterator[list[int]
     order = sorted(range(len(lengths)), key=lengths.__getitem__)
     for run in cut_batches([lengths[index] for index in order], tokens):
         yield order[run]
+
+
+def unpadded_batches(sizes: Sequence[int], total: int) -> Iterator[list[int]]:
+    """The indices of each batch, whose sizes add up to at most `total`.
+
+    The largest come first, so that the few that take many steps all take them together.
+    """
+    batch, filled = list[int](), 0
+    for index in sorted(range(len(sizes)), key=sizes.__getitem__, reverse=True):
+        if batch and filled + sizes[index] > total:
+            yield batch
+            batch, filled = [], 0
+        batch.append(index)
+        filled += sizes[index]
+    if batch:
+        yield batch

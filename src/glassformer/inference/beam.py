@@ -4,7 +4,9 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 from glassformer.checkpoints.checkpoint import Decoding
@@ -27,7 +29,12 @@ def beam_search(stepper: Stepper, limits: Sequence[int], n_best: int = 1) -> lis
     decoding, beam = stepper.decoding, stepper.decoding.beam
     finished: list[list[Hypothesis]] = [[] for _ in limits]
     active = list(range(len(limits)))
-    totals = torch.zeros(len(limits), 1, device=stepper.device)  # log P of each source's rows
+    # log P of each source's rows. The books are kept in NumPy, whose calls cost less than torch's.
+    totals = np.zeros((len(limits), 1), np.float32)
+
+    def on_device(numbers: NDArray[np.int64]) -> Tensor:
+        return torch.from_numpy(numbers.ravel()).to(stepper.device)
+
     while True:
         log_p = stepper.constrain(log_probabilities(stepper.logits()))
         if decoding.renormalize:
@@ -38,35 +45,37 @@ def beam_search(stepper: Stepper, limits: Sequence[int], n_best: int = 1) -> lis
             log_p, [width * at + row for at in ending for row in range(width)], decoding
         )
         # Each row can end in one way, so twice the beam leaves a full beam that goes on.
-        totals, choices = top(log_p, totals, 2 * beam)
-        first_rows = width * torch.arange(sources, device=stepper.device)[:, None]
-        rows, tokens = first_rows + choices // vocabulary, choices % vocabulary
+        ranked = top(log_p, torch.from_numpy(totals).to(stepper.device), 2 * beam)
+        totals, choices = (one.cpu().numpy() for one in ranked)
+        rows, tokens = np.divmod(choices, vocabulary)
+        rows += width * np.arange(sources)[:, None]
         ends = tokens == (-1 if decoding.end_id is None else decoding.end_id)
 
         length = stepper.written + 1
-        at_limit = torch.tensor([length >= limits[index] for index in active], device=ends.device)
-        closing = (ends | at_limit[:, None]) & totals.isfinite()
-        at = closing[:, :beam].nonzero(as_tuple=True)
-        closed = at[0], rows[at], stepper.output[rows[at]], tokens[at], totals[at]
-        for source, row, ids, token, total in zip(*(one.tolist() for one in closed), strict=True):
-            score = total / length_divisor(length, decoding)
-            found = finished[active[source]]
-            found.append(Hypothesis(ids if row in cut else [*ids, token], score))
-            found.sort(key=lambda hypothesis: -hypothesis.score)
+        at_limit = np.array([length >= limits[index] for index in active])
+        at = ((ends | at_limit[:, None]) & np.isfinite(totals))[:, :beam].nonzero()
+        if at[0].size:
+            closed = at[0], rows[at], stepper.output.cpu().numpy()[rows[at]], tokens[at], totals[at]
+            for source, row, ids, token, total in zip(*(x.tolist() for x in closed), strict=True):
+                score = total / length_divisor(length, decoding)
+                found = finished[active[source]]
+                found.append(Hypothesis(ids if row in cut else [*ids, token], score))
+                found.sort(key=lambda hypothesis: -hypothesis.score)
 
-        totals, ranks = totals.masked_fill(ends, -torch.inf).topk(min(beam, totals.size(1)))
+        totals[ends] = -np.inf
+        leading = totals.max(axis=1).tolist()
         going = [
             source
-            for source, (index, best) in enumerate(zip(active, totals[:, 0].tolist(), strict=True))
+            for source, (index, best) in enumerate(zip(active, leading, strict=True))
             if _can_improve(finished[index], best, length, limits[index], n_best, decoding)
         ]
         if not going:
             return [found[:n_best] for found in finished]
-        going = close_gaps(going)
-        kept = torch.tensor(going, device=stepper.device)
-        stepper.keep(rows.gather(1, ranks)[kept].flatten(), kept if len(going) < sources else None)
-        stepper.append(tokens.gather(1, ranks)[kept].flatten())
-        totals, active = totals[kept], [active[source] for source in going]
+        kept = np.array(close_gaps(going))
+        chosen = kept[:, None], np.argsort(-totals[kept], kind="stable")[:, :beam]
+        stepper.keep(on_device(rows[chosen]), on_device(kept) if len(kept) < sources else None)
+        stepper.append(on_device(tokens[chosen]))
+        totals, active = totals[chosen], [active[source] for source in kept.tolist()]
 
 
 def _force_end(log_p: Tensor, rows: list[int], decoding: Decoding) -> set[int]:

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from itertools import groupby
 
 import numpy as np
 import torch
@@ -20,9 +21,8 @@ from glassformer.kernels.replay import Numbers, Tokens
 Sources = Sequence[Sequence[int]]
 
 _ENCODER_TOKENS = 768
-_EMBEDDED_SOURCES = 64
 _MOST_KEYS = 16_384  # their weights lie on the kernel's stack
-_CHUNK_FLOATS = 2**21  # NumPy asks for huge pages at this size, and they are quicker to touch
+_CHUNK_BYTES = 8 << 20
 
 
 class Decoder(ABC):
@@ -41,13 +41,19 @@ class Decoder(ABC):
 
 def start_decoder(transformer: Transformer, sources: Sources) -> Decoder:
     """A decoder-only model has no sources."""
-    config = transformer.config
-    stacks = [transformer.decoder, transformer.encoder] if sources else [transformer.decoder]
-    if config.max_length <= _MOST_KEYS and all(sources):
-        recordings = [one for stack in stacks if (one := recording_of(stack, config.d_model))]
-        if len(recordings) == len(stacks):
-            return ReplayedDecoder(transformer, sources, *recordings)
+    if recordings := recordings_for(transformer, sources):
+        return ReplayedDecoder(transformer, sources, *recordings)
     return CalledDecoder(transformer, sources)
+
+
+def recordings_for(transformer: Transformer, sources: Sources) -> list[Recording]:
+    """The decoder's and any encoder's, or none if these sources cannot be replayed."""
+    config = transformer.config
+    if config.max_length > _MOST_KEYS or not all(sources):
+        return []
+    stacks = [transformer.decoder, *([transformer.encoder] if config.is_encoder_decoder else [])]
+    recordings = [one for stack in stacks if (one := recording_of(stack, config.d_model))]
+    return recordings if len(recordings) == len(stacks) else []
 
 
 class CalledDecoder(Decoder):
@@ -111,13 +117,9 @@ class ReplayedDecoder(Decoder):
         x, (rows, count) = self._embedder(ids, None, self.length, NO_TAP), ids.shape
         new = self._records.new(rows * count).reshape(rows, count)
         self._own = new if self._own is None else np.concatenate([self._own, new], axis=1)
-        if count == 1:
-            tokens = Tokens.one_each(rows, self.length)
-        else:
-            tokens = Tokens.of(np.full(rows, count), self.length)
         states = self._program.run(
             x.contiguous(),
-            tokens,
+            Tokens.each(rows, count, self.length),
             lengths=self._lengths,
             own=self._own,
             source=self._source,
@@ -140,29 +142,24 @@ class _Records:
 
     def __init__(self, floats: int) -> None:
         self._bytes = 64 * (floats // 16 + 1)  # not a power of 2, or all would share cache sets
-        self._chunks: list[np.typing.NDArray[np.uint8]] = []
+        self._chunks: list[Tensor] = []
         self._next = self._end = 0
 
     def new(self, count: int) -> Numbers:
         size = count * self._bytes
         if self._next + size > self._end:
-            self._chunks.append(np.empty(max(size, 4 * _CHUNK_FLOATS) + 64, np.uint8))
-            start = self._chunks[-1].ctypes.data
-            self._next, self._end = start + -start % 64, start + len(self._chunks[-1])
+            self._chunks.append(kernels.empty((max(size, _CHUNK_BYTES) + 64) // 4))
+            start = self._chunks[-1].data_ptr()
+            self._next, self._end = start + -start % 64, start + self._chunks[-1].nbytes
         self._next += size
         return np.arange(self._next - size, self._next, self._bytes, dtype=np.int64)
 
 
 def _embed_without_padding(transformer: Transformer, sources: Sources) -> Tensor:
-    """(all tokens, D). A few sources at a time, so that the padded vectors stay in the cache."""
-    x, start = kernels.empty(sum(map(len, sources)), transformer.config.d_model), 0
-    for first in range(0, len(sources), _EMBEDDED_SOURCES):
-        ids, real = pad(sources[first : first + _EMBEDDED_SOURCES], x.device)
-        rows = transformer.encoder_embedder(ids, None, 0, NO_TAP).flatten(0, 1)
-        rows = rows if real is None else rows[real.flatten()]
-        x[start : start + len(rows)] = rows
-        start += len(rows)
-    return x
+    """(all tokens, D), from one call for each run of equally long sources."""
+    runs = (torch.from_numpy(np.array(list(alike))) for _, alike in groupby(sources, key=len))
+    embedder = transformer.encoder_embedder
+    return torch.cat([embedder(ids, None, 0, NO_TAP).flatten(0, 1) for ids in runs])
 
 
 def _bias_by_distance(stack: Stack, length: int) -> Tensor | None:

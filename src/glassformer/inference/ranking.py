@@ -6,13 +6,16 @@ from torch import Tensor
 from glassformer import kernels
 
 _MOST_RANKED = 256  # the kernel keeps its list in order by insertion
+_SHARED_SCORES = 2**18  # from here on, the kernel's threads beat NumPy's one
 
 
 def best(scores: Tensor) -> Tensor:
     """As `argmax` along the rows of a matrix."""
-    return (
-        torch.from_numpy(scores.numpy().argmax(axis=1)) if scores.is_cpu else scores.argmax(dim=1)
-    )
+    if not scores.is_cpu:
+        return scores.argmax(dim=1)
+    if kernels.takes(scores) and scores.numel() >= _SHARED_SCORES:
+        return top(scores, scores.new_zeros(len(scores), 1), 1)[1][:, 0]
+    return torch.from_numpy(scores.numpy().argmax(axis=1))
 
 
 def log_probabilities(logits: Tensor) -> Tensor:

@@ -35,11 +35,13 @@ def write_tokens(
             tokens = probabilities.multinomial(1, generator=generator)[:, 0].to(logits.device)
         else:
             tokens = best(logits)
-        written = {
-            index: token
-            for index, token in zip(active, tokens.tolist(), strict=True)
-            if token == decoding.end_id or not stepper.must_end(limits[index])
-        }
+        written = dict(zip(active, tokens.tolist(), strict=True))
+        if decoding.end_at_limit:
+            written = {
+                index: token
+                for index, token in written.items()
+                if token == decoding.end_id or not stepper.must_end(limits[index])
+            }
         stepper.append(tokens)
         if written:
             yield written

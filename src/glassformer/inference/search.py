@@ -9,8 +9,9 @@ from glassformer.checkpoints.checkpoint import Decoding
 from glassformer.core.config import Config
 from glassformer.core.transformer import Transformer
 from glassformer.errors import ConfigError
-from glassformer.inference.batching import batches_by_length
+from glassformer.inference.batching import batches_by_length, unpadded_batches
 from glassformer.inference.beam import Hypothesis, beam_search
+from glassformer.inference.decoders import recordings_for
 from glassformer.inference.sampling import write_tokens
 from glassformer.inference.stepper import Stepper
 
@@ -45,7 +46,8 @@ def search(
     results: list[list[Hypothesis]] = [[] for _ in sources]
     # An output is about as long as its source.
     sizes = [_floats(transformer.config, len(one), len(one), decoding.beam) for one in sources]
-    for batch in batches_by_length(sizes, _BATCH_FLOATS * max(512, transformer.config.d_model)):
+    batches = unpadded_batches if recordings_for(transformer, sources) else batches_by_length
+    for batch in batches(sizes, _BATCH_FLOATS * max(512, transformer.config.d_model)):
         stepper = Stepper(transformer, [sources[index] for index in batch], decoding)
         limits = [output_limit(transformer, sources[index], decoding) for index in batch]
         if decoding.beam > 1 or n_best:

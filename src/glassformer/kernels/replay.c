@@ -195,8 +195,8 @@ static int64_t boundary(const Run *run, int64_t row) {
 AVX2 int replay(const Run *given) {
     Run run;
     memcpy(&run, given, sizeof run);
-    int64_t threads = run.rows * run.weights > 16 * LEAST_SHARED ? run.threads : 1;
-    int apart = run.sequences >= threads * (run.longest > 1 ? 8 : run.weights > CACHED_WEIGHTS ? 24 : 2);
+    int64_t threads = run.rows * run.weights > 8 * LEAST_SHARED ? run.threads : 1;
+    int apart = run.sequences >= threads * (run.longest > 1 ? 8 : run.weights > CACHED_WEIGHTS ? 24 : 1);
     int64_t teams = apart ? threads : 1, blocks = teams * PARTS(run.rows, teams * BLOCK_ROWS);
     int64_t size = PARTS(run.rows, blocks), room = run.floats * (size + run.longest - 1);
     float *registers = aligned_alloc(64, 64 * PARTS(teams * room, 16));

@@ -1,5 +1,6 @@
 """Programs of tensor operations that run without Python. See replay.c."""
 
+import ctypes
 import struct
 from collections import defaultdict
 from enum import IntEnum
@@ -56,14 +57,15 @@ class Tokens(NamedTuple):
     longest: int  # the most rows that one sequence has in this run
 
     @classmethod
-    def of(cls, counts: Numbers, first_position: int = 0) -> "Tokens":
+    def of(cls, counts: Numbers) -> "Tokens":
         longest = int(counts.max())
         sequence, position = (np.arange(longest) < counts[:, None]).nonzero()
-        return cls(np.ascontiguousarray(sequence), position + first_position, longest)
+        return cls(np.ascontiguousarray(sequence), np.ascontiguousarray(position), longest)
 
     @classmethod
-    def one_each(cls, sequences: int, position: int) -> "Tokens":
-        return cls(np.arange(sequences), np.full(sequences, position), 1)
+    def each(cls, sequences: int, count: int, first_position: int) -> "Tokens":
+        sequence, position = np.divmod(np.arange(sequences * count), count)
+        return cls(sequence, position + first_position, count)
 
 
 class Program:
@@ -131,8 +133,9 @@ class Program:
 def _address(numbers: Numbers | None) -> int:
     if numbers is None:
         return 0
-    assert numbers.dtype == np.int64 and numbers.flags.c_contiguous
-    return numbers.ctypes.data
+    assert numbers.itemsize == 8
+    # Quicker than `numbers.ctypes`, and it refuses an array that is not contiguous.
+    return ctypes.addressof(ctypes.c_int64.from_buffer(numbers)) if numbers.size else 0
 
 
 def _table(records: Numbers | None) -> tuple[int, int]:
