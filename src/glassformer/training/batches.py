@@ -1,7 +1,6 @@
 """Training batches. Batch n depends only on the seed and n, so a run can resume anywhere."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -87,21 +86,20 @@ class TextBatches(Batches):
 
     def __init__(self, text: Store, length: int, tokens: int, seed: int) -> None:
         super().__init__(seed)
-        self.ids = text.ids
-        self._length = min(length, len(self.ids) - 1)
-        self._windows = (len(self.ids) - 1) // self._length
+        self.text = text
+        self._length = min(length, self.text.tokens - 1)
+        self._windows = (self.text.tokens - 1) // self._length
         self._size = max(1, tokens // self._length)
         self.per_epoch = -(-self._windows // self._size)
 
     def _deal(self, random: np.random.Generator) -> list[Rows]:
         starts = random.permutation(self._windows) * self._length + random.integers(self._length)
-        starts = starts.clip(max=len(self.ids) - 1 - self._length)
+        starts = starts.clip(max=self.text.tokens - 1 - self._length)
         return [starts[first : first + self._size] for first in range(0, len(starts), self._size)]
 
     def label_count(self, rows: Rows) -> int:
         return len(rows) * self._length
 
     def tensors(self, rows: Rows, device: torch.device) -> Batch:
-        windows: Sequence[NDArray[np.int32]] = [self.ids[at : at + self._length + 1] for at in rows]
-        ids, _ = pad(windows, device)
+        ids, _ = pad([self.text.read(at, self._length + 1) for at in rows.tolist()], device)
         return Batch(ids[:, :-1], None, None, ids[:, 1:])

@@ -1,5 +1,7 @@
-"""Tokenised text on disk, mapped into memory, so that a corpus need not fit in it."""
+"""Tokenised text on disk, read as it is needed, so that a corpus need not fit in memory."""
 
+import os
+import weakref
 from array import array
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -9,6 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from glassformer.errors import TrainingError
+
+_ID_BYTES = 4
 
 
 @contextmanager
@@ -31,10 +35,13 @@ class Store:
 
     def __init__(self, stem: Path) -> None:
         try:
-            self.ids: NDArray[np.int32] = np.memmap(stem.with_suffix(".ids"), np.int32, "r")
+            # Not mapped: over an epoch, every page would come to count as this process's memory.
+            self._file = stem.with_suffix(".ids").open("rb", buffering=0)
+            weakref.finalize(self, self._file.close)
             self.lengths = np.fromfile(stem.with_suffix(".lengths"), np.int32)
             self._ends = self.lengths.cumsum(dtype=np.int64)
-            if self.lengths.sum() != len(self.ids):
+            self.tokens = int(self.lengths.sum(dtype=np.int64))
+            if not self.tokens or self.tokens * _ID_BYTES != self._file.seek(0, os.SEEK_END):
                 raise ValueError("its two files disagree")
         except (OSError, ValueError) as error:
             raise TrainingError(
@@ -45,5 +52,10 @@ class Store:
         return len(self.lengths)
 
     def __getitem__(self, index: int) -> NDArray[np.int32]:
-        end = self._ends[index]
-        return self.ids[end - self.lengths[index] : end]
+        length = int(self.lengths[index])
+        return self.read(int(self._ends[index]) - length, length)
+
+    def read(self, start: int, count: int) -> NDArray[np.int32]:
+        """Up to `count` ids from place `start` on, across the ends of sequences."""
+        self._file.seek(start * _ID_BYTES)
+        return np.frombuffer(self._file.read(count * _ID_BYTES), np.int32)

@@ -49,7 +49,8 @@ class Validator:
         if isinstance(batches, PairBatches):
             return entry | self._translate(batches.sources)
         assert isinstance(batches, TextBatches)
-        return entry | self._continue(batches.ids[: min(8, transformer.config.max_length)].tolist())
+        prompt = batches.text.read(0, min(8, transformer.config.max_length))
+        return entry | self._continue(prompt.tolist())
 
     def _continue(self, prompt: list[int]) -> Entry:
         checkpoint = self._checkpoint
