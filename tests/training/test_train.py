@@ -122,6 +122,7 @@ def test_what_is_left_out_is_counted(cli, tmp_path, no_curves):
         (["--set", "droput=0.1"], "Did you mean 'dropout'"),
         (["--set", "dropout=much"], "a number"),
         (["--set", "dropout=nan"], "dropout"),
+        (["--set", "word_dropout=1"], "word_dropout must be below 1"),
         (["--set", "optimizer=sgd"], "muon, adam, paper"),
         (["--set", "epochs=2"], "--epochs"),
         (["--set", "dropout"], "KEY=VALUE"),

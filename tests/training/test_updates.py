@@ -4,11 +4,12 @@ import pytest
 import torch
 from torch.nn import functional
 
+from glassformer.core.tap import Probe
 from glassformer.training.batches import NO_LABEL, Batch, PairBatches, TextBatches
 from glassformer.training.defaults import choose_settings
 from glassformer.training.loss import Objective
 from glassformer.training.muon import Muon
-from glassformer.training.optimizer import learning_rate
+from glassformer.training.optimizer import Optimizer, learning_rate
 from glassformer.training.settings import Request
 from glassformer.training.store import Store, store_writer
 from glassformer.training.team import Team
@@ -113,3 +114,29 @@ def test_accumulated_batches_weigh_each_token_alike(tmp_path, monkeypatch):
     monkeypatch.setattr("glassformer.training.trainer.Optimizer.step", lambda *_: True)
     Trainer(model, batches, settings_for(accumulate=3), Team(CPU), seed=0).update(0, 0.0)
     torch.testing.assert_close([one.grad for one in model.parameters()], expected)
+
+
+def test_word_dropout_hides_whole_tokens_on_both_sides_and_only_in_training(tmp_path):
+    model = random_transformer(random_config(0, "encoder-decoder", zero_start_id=None))
+    Trainer(model, pair_batches(tmp_path), settings_for(word_dropout=0.3), Team(CPU), seed=0)
+    ids, seen = torch.full((500, 8), 3), {}
+    probe = Probe({"embedding"}, seen.setdefault)
+    torch.manual_seed(0)
+    for embedder in (model.encoder_embedder, model.decoder_embedder):
+        for training, share in ((True, 0.3), (False, 0)):
+            embedder.train(training)(ids, None, 0, probe)
+            vectors = seen.pop("embedding")
+            hidden = (vectors == 0).all(dim=-1)
+            assert hidden.float().mean().item() == pytest.approx(share, rel=0.1)
+            assert (vectors[~hidden] == embedder.tokens.weight[3]).all()
+
+
+@pytest.mark.parametrize("optimizer", ["muon", "adam"])
+def test_weight_decay_shrinks_every_matrix_and_no_vector(optimizer):
+    model = random_transformer(random_config(0, "encoder-decoder"))
+    before = [one.detach().clone() for one in model.parameters()]
+    for parameter in model.parameters():
+        parameter.grad = torch.zeros_like(parameter)
+    Optimizer(model, settings_for(optimizer=optimizer, weight_decay=0.5)).step(0.1)
+    for old, new in zip(before, model.parameters(), strict=True):
+        assert new.norm() < 0.99 * old.norm() if old.dim() == 2 else torch.equal(new, old)

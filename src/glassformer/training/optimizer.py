@@ -2,6 +2,7 @@
 
 import math
 from contextlib import AbstractContextManager
+from itertools import groupby
 from typing import Any
 
 import torch
@@ -37,10 +38,13 @@ class Optimizer:
             in_layer = ".layers." in name and parameter.dim() == 2
             (matrices if in_layer else others).append(parameter)
 
-        groups: list[dict[str, Any]] = [{"params": others, "weight_decay": 0.0}]
+        groups: list[dict[str, Any]] = [
+            {"params": list(alike), "weight_decay": settings.weight_decay if is_table else 0.0}
+            for is_table, alike in groupby(others, key=lambda one: one.dim() == 2)
+        ]  # in the model's order, by which a saved state names them
         self._parts: list[torch.optim.Optimizer] = []
         if settings.optimizer == "muon":
-            groups[0]["share"] = _ADAM_BESIDE_MUON
+            groups = [{**group, "share": _ADAM_BESIDE_MUON} for group in groups]
             self._parts.append(Muon(matrices, settings.learning_rate, settings.weight_decay))
         else:
             groups.append({"params": matrices, "weight_decay": settings.weight_decay})

@@ -39,6 +39,7 @@ class Settings:
     valid_steps: int
     patience: int
     save_seconds: float
+    word_dropout: float = 0.0
 
 
 _TYPES: dict[str, Any] = {
@@ -118,6 +119,6 @@ def _checked(key: str, value: Any) -> Any:
         raise ConfigError(f"{key} must be {expected}, not {value!r}.") from error
     if kind in (int, float) and not _LEAST.get(key, 0) <= value < math.inf:
         raise ConfigError(f"{key} must be {_LEAST.get(key, 0)} or more, not {value}.")
-    if key in ("dropout", "label_smoothing") and value >= 1:
+    if key in ("dropout", "word_dropout", "label_smoothing") and value >= 1:
         raise ConfigError(f"{key} must be below 1, not {value}.")
     return value

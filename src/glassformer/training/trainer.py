@@ -15,6 +15,7 @@ from glassformer.training.optimizer import Optimizer
 from glassformer.training.settings import Settings
 from glassformer.training.swaps import use_kernels
 from glassformer.training.team import Team
+from glassformer.training.word_dropout import drop_words
 
 
 class Trainer:
@@ -24,6 +25,7 @@ class Trainer:
         self._transformer, self._batches = transformer.to(team.device), batches
         self._team, self._seed = team, seed
         use_kernels(transformer)
+        drop_words(transformer, settings.word_dropout)
         self._objective = team.wrap(Objective(transformer, settings.label_smoothing))
         self._optimizer = Optimizer(transformer, settings)
         self._per_step = settings.accumulate * team.size

@@ -1,0 +1,19 @@
+"""Word dropout (Gal and Ghahramani, 2016): hide whole tokens, so that none is relied on."""
+
+import torch
+from torch import Tensor, nn
+
+from glassformer.core.embedding import Embedder
+
+
+def drop_words(model: nn.Module, rate: float) -> None:
+    """While `model` trains, a share `rate` of its tokens are read as zeros. Positions stay."""
+
+    def hide(table: nn.Module, _: object, vectors: Tensor) -> Tensor:
+        if not table.training:
+            return vectors
+        return vectors * (torch.rand_like(vectors[..., :1]) >= rate)
+
+    if rate:
+        for table in {one.tokens for one in model.modules() if isinstance(one, Embedder)}:
+            table.register_forward_hook(hide)
