@@ -9,6 +9,7 @@ import argparse
 from pathlib import Path
 
 import sacrebleu
+from once import train_once
 from sacremoses import MosesPunctNormalizer, MosesTokenizer
 
 import glassformer as gf
@@ -29,10 +30,9 @@ def main() -> None:
     arguments = parser.parse_args()
     data, work = arguments.data / "multi30k", arguments.work
 
-    if not (work / "model.json").exists() or (work / "unfinished-run").exists():
-        valid = {"valid": data / "val.en", "valid_target": data / "val.de"}
-        files = data / "train.en", data / "train.de"
-        gf.train(*files, output=work, epochs=45, settings=SETTINGS, **valid)
+    valid = {"valid": data / "val.en", "valid_target": data / "val.de"}
+    files = data / "train.en", data / "train.de"
+    train_once(*files, output=work, epochs=45, settings=SETTINGS, **valid)
 
     sources, cased, tokenised = (
         (data / f"test_2016_flickr.{ending}").read_text("utf-8").splitlines()

@@ -15,6 +15,7 @@ from pathlib import Path
 
 import regex
 import torch
+from once import train_once
 
 import glassformer as gf
 from glassformer.checkpoints.folder import load_folder, save_folder
@@ -54,11 +55,6 @@ def plausible(pairs: Pairs, human: Pairs) -> Pairs:
     return [pair for pair in pairs if passes(*pair)]
 
 
-def train_once(file: Path, output: Path, **options: object) -> None:
-    if not (output / "model.json").exists() or (output / "unfinished-run").exists():
-        gf.train(file, output=output, **options)
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--data", type=Path, required=True)
@@ -76,9 +72,9 @@ def main() -> None:
     (work / "all.jsonl").write_text("\n".join(rows) + "\n")
 
     valid, settings = data / "val.tsv", {"dropout": 0, "batch_tokens": 3000}
-    train_once(work / "all.jsonl", work / "all", valid=valid, epochs=4, settings=settings)
+    train_once(work / "all.jsonl", output=work / "all", valid=valid, epochs=4, settings=settings)
     # People say du where the teacher says Sie, so their pairs have the last word.
-    train_once(data / "train.tsv", work / "tuned", valid=valid, epochs=3, init=work / "all")
+    train_once(data / "train.tsv", output=work / "tuned", valid=valid, epochs=3, init=work / "all")
     # Half precision halves the package. The weights are widened again on loading.
     save_folder(load_folder(work / "tuned"), arguments.output, torch.float16)
     for model in (("-m", arguments.output), ("-m", TEACHER, "--prefix", PREFIX)):
