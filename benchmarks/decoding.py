@@ -26,11 +26,12 @@ from measured import matrix_rate
 from glassformer.checkpoints.checkpoint import Checkpoint
 from glassformer.checkpoints.export import export_marian
 from glassformer.checkpoints.loading import load_checkpoint
+from glassformer.inference.devices import usable_cores
 from glassformer.text.corpus import Corpus, open_corpus
 
 Job = dict[str, Any]
 
-CORES = len(os.sched_getaffinity(0))
+CORES = usable_cores()
 T5 = "google-t5/t5-small"
 MKL = {"CT2_USE_MKL": "1", "CT2_USE_EXPERIMENTAL_PACKED_GEMM": "1"}
 
@@ -43,6 +44,7 @@ class Subject:
     job: Job
     trial_lines: int  # on which CTranslate2's settings are chosen
     batches: tuple[int, ...]
+    repeats: int  # of each trial and round: a short job is at the mercy of noise
 
 
 def run(job: Job) -> dict[str, Any]:
@@ -74,7 +76,7 @@ def make_subject(model: str | None, corpus: Corpus, lines: int, work: Path) -> S
         "cores": CORES,
     }
     job["max_tokens"] = min(2 * max(map(len, job["sources"])), checkpoint.config.max_length)
-    trial = (64, (8, 16, 32)) if model else (lines, (16, 32, 64, 128))
+    trial = (64, (8, 16, 32), 1) if model else (lines, (8, 16, 32, 64, 128), 3)
     return Subject(name, checkpoint, [pair.target for pair in pairs], job, *trial)
 
 
@@ -85,7 +87,8 @@ def best_for_ctranslate2(subject: Subject, job: Job) -> Job:
     chosen, speed = {"batch": 1, "workers": 1, "mkl": False}, 0.0
     changes: list[Job] = [{"batch": size, "workers": CORES} for size in subject.batches]
     for change in [*([] if job["alone"] else changes), {"workers": 1}, {"mkl": True}]:
-        if (found := run(trial | chosen | change)["speed"]) > speed:
+        found = median(run(trial | chosen | change)["speed"] for _ in range(subject.repeats))
+        if found > speed:
             chosen, speed = chosen | change, found
     return chosen
 
@@ -110,7 +113,7 @@ def compare(subject: Subject, cell: Job, rounds: int, rate: float) -> None:
     if cell["precision"] == "fp32":
         settings["transformers"] = {"batch": 32}
     results: dict[str, list[dict[str, Any]]] = {engine: [] for engine in settings}
-    for turn in range(rounds):
+    for turn in range(rounds * subject.repeats):
         for engine, own in settings.items():
             if engine != "transformers" or not turn:  # far behind, and here for its memory
                 results[engine].append(run(job | own | {"engine": engine}))

@@ -12,7 +12,7 @@ from measured import Measured, measure
 from sentencepiece import SentencePieceProcessor
 
 REPORT_EVERY = 10
-_REPORT = re.compile(r"Step +(\d+)/.*bsz: *\d+/ *(\d+)/.*/ *(\d+) tok/s")
+_REPORT = re.compile(r"Step +\d+/.*bsz: *\d+/ *(\d+)/.*/ *(\d+) tok/s")
 MODEL = {
     "architecture": "transformer",
     "layers": 4,
@@ -58,7 +58,7 @@ class Eole:
             subprocess.run(install, check=True)
         # Tokens are written as their numbers, so that Eole reads exactly what we read.
         self._pieces = SentencePieceProcessor(model_file=str(tokenizer))
-        for name in ("train.en", "train.de", "val.en", "test_2016_flickr.en"):
+        for name in ("train.en", "train.de", "test_2016_flickr.en"):
             rows = self._pieces.encode((data / name).read_text("utf-8").splitlines())
             (work / name).write_text("".join(" ".join(map(str, row)) + "\n" for row in rows))
         (work / "vocab").write_text("".join(f"{id_}\t1\n" for id_ in range(3, len(self._pieces))))
@@ -79,7 +79,7 @@ class Eole:
         }
         (work / "eole.yaml").write_text(json.dumps(config))
         run = measure(self._command, "train", "-config", work / "eole.yaml")
-        reports = [(int(size), int(speed)) for _, size, speed in _REPORT.findall(run.output)][1:]
+        reports = [(int(size), int(speed)) for size, speed in _REPORT.findall(run.output)][1:]
         seconds = sum(size / speed for size, speed in reports)
         return run, sum(size for size, _ in reports) / seconds, len(reports) / seconds
 
