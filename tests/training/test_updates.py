@@ -140,3 +140,13 @@ def test_weight_decay_shrinks_every_matrix_and_no_vector(optimizer):
     Optimizer(model, settings_for(optimizer=optimizer, weight_decay=0.5)).step(0.1)
     for old, new in zip(before, model.parameters(), strict=True):
         assert new.norm() < 0.99 * old.norm() if old.dim() == 2 else torch.equal(new, old)
+
+
+def test_adam_steps_at_its_share_of_muons_rate():
+    model = random_transformer(random_config(0, "encoder-decoder"))
+    embedding = model.decoder_embedder.tokens.weight
+    before = embedding.detach().clone()
+    for parameter in model.parameters():
+        parameter.grad = torch.ones_like(parameter)
+    Optimizer(model, settings_for(adam_ratio=0.7, weight_decay=0.0)).step(0.1)
+    torch.testing.assert_close(embedding.detach(), before - 0.07)

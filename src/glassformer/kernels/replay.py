@@ -135,7 +135,7 @@ def _address(numbers: Numbers | None) -> int:
         return 0
     assert numbers.itemsize == 8
     # Quicker than `numbers.ctypes`, and it refuses an array that is not contiguous.
-    return ctypes.addressof(ctypes.c_int64.from_buffer(numbers)) if numbers.size else 0
+    return ctypes.addressof(ctypes.c_int64.from_buffer(numbers.data)) if numbers.size else 0
 
 
 def _table(records: Numbers | None) -> tuple[int, int]:

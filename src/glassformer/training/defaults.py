@@ -61,6 +61,7 @@ def choose_settings(
         "accumulate": 1,
         "optimizer": optimizer,
         "learning_rate": rates[optimizer],
+        "adam_ratio": 1.0 if steps < 1000 else 0.4,  # in a short run the embeddings lag behind
         "warmup": 4000 if optimizer == "paper" else round(min(100 / narrowness**2, steps / 10)),
         "weight_decay": 0.05 if optimizer == "muon" else 0.0,
         "label_smoothing": 0.0 if language_model else 0.1,

@@ -14,7 +14,6 @@ from glassformer.training.muon import Muon
 from glassformer.training.settings import Settings
 
 _DECAYING_SHARE = 0.7
-_ADAM_BESIDE_MUON = 0.4  # Adam's rate on embeddings, biases and norms, as a share of Muon's
 
 
 def learning_rate(settings: Settings, d_model: int, step: int, progress: float) -> float:
@@ -44,7 +43,7 @@ class Optimizer:
         ]  # in the model's order, by which a saved state names them
         self._parts: list[torch.optim.Optimizer] = []
         if settings.optimizer == "muon":
-            groups = [{**group, "share": _ADAM_BESIDE_MUON} for group in groups]
+            groups = [{**group, "share": settings.adam_ratio} for group in groups]
             self._parts.append(Muon(matrices, settings.learning_rate, settings.weight_decay))
         else:
             groups.append({"params": matrices, "weight_decay": settings.weight_decay})

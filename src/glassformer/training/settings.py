@@ -39,7 +39,9 @@ class Settings:
     valid_steps: int
     patience: int
     save_seconds: float
+    # These two defaults are what a stored plan means if it does not name them.
     word_dropout: float = 0.0
+    adam_ratio: float = 0.4
 
 
 _TYPES: dict[str, Any] = {
