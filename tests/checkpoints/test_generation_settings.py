@@ -66,7 +66,7 @@ def drawn_settings(rng, peer, source):
 @pytest.mark.parametrize("family", ["marian", "bart", "t5", "gpt2"])
 @pytest.mark.parametrize("seed", range(12))
 def test_output_equals_transformers(peers, family, seed, tmp_path):
-    rng, (folder, peer) = random.Random(f"{family}{seed}"), peers[family]
+    rng, (folder, peer) = random.Random(f"{family} {seed}"), peers[family]
     sources = [load_checkpoint(folder).source_tokenizer.encode(line) for line in ENGLISH[:3]]
     if family == "gpt2":
         sources = [source[:6] for source in sources]
