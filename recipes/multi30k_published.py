@@ -14,8 +14,16 @@ from sacremoses import MosesPunctNormalizer, MosesTokenizer
 
 import glassformer as gf
 
-SETTINGS = {"dropout": 0.25, "weight_decay": 0.1, "batch_tokens": 2500, "patience": 0}
-SEARCH = {"beam": 5, "length_penalty": 1.25}  # the best on the validation data
+SETTINGS = {
+    "vocab_size": 6000,
+    "d_ff": 384,
+    "dropout": 0.22,
+    "word_dropout": 0.1,
+    "weight_decay": 0.1,
+    "batch_tokens": 2500,
+    "patience": 0,
+}
+SEARCH = {"beam": 5, "length_penalty": 1.625}  # the best on the validation data
 
 
 def as_published(lines: list[str]) -> list[str]:
@@ -32,7 +40,7 @@ def main() -> None:
 
     valid = {"valid": data / "val.en", "valid_target": data / "val.de"}
     files = data / "train.en", data / "train.de"
-    train_once(*files, output=work, epochs=45, settings=SETTINGS, **valid)
+    train_once(*files, output=work, epochs=60, settings=SETTINGS, **valid)
 
     sources, cased, tokenised = (
         (data / f"test_2016_flickr.{ending}").read_text("utf-8").splitlines()
