@@ -1,4 +1,4 @@
-"""Word dropout (Gal and Ghahramani, 2016): hide whole tokens, so that none is relied on."""
+"""Word dropout: hide whole tokens, so that none is relied on."""
 
 import torch
 from torch import Tensor, nn
