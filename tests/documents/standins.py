@@ -3,22 +3,22 @@
 import re
 from pathlib import Path
 
-from glassformer.documents import translate_document, translate_text
+from glassformer.documents import Translated, translate_document, translate_text
 
 SAMPLES = Path(__file__).parent / "samples"
 
 
 def copy(passages):
-    return [passage.text for passage in passages]
+    return [Translated(passage.text) for passage in passages]
 
 
 def shout(passages):
     """Upper-cases the words and reverses their order. Tags follow their words."""
-    return [_reversed(passage.text) for passage in passages]
+    return [Translated(_reversed(passage.text)) for passage in passages]
 
 
 def saying(text):
-    return lambda passages: [text] * len(passages)
+    return lambda passages: [Translated(text)] * len(passages)
 
 
 def sample(name, format, translate):
@@ -32,7 +32,7 @@ def passages_of(text, format):
 
 
 def texts_of(text, format):
-    return copy(passages_of(text, format))
+    return [passage.text for passage in passages_of(text, format)]
 
 
 def _reversed(text):

@@ -1,7 +1,7 @@
 import html5lib
 import pytest
 
-from glassformer.documents import Passage, translate_text
+from glassformer.documents import Passage, Translated, translate_text
 from tests.documents.standins import SAMPLES, copy, passages_of, sample, saying, shout
 
 
@@ -48,7 +48,9 @@ def test_a_passage_has_its_line_and_numbered_tags():
 def test_what_the_translator_writes_stays_text():
     words = "<i> &amp; \"a\" 'b'"
     page = translate_text(
-        "<p title=a>b<img alt='c'></p>", "html", lambda _: [words] * 2 + [words + "<x1/>"]
+        "<p title=a>b<img alt='c'></p>",
+        "html",
+        lambda _: list(map(Translated, [words] * 2 + [words + "<x1/>"])),
     )
     assert parsed(page)[3:] == [
         ("p", {"title": words}, words.split(), []),

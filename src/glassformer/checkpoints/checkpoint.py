@@ -113,7 +113,9 @@ class Checkpoint:
     label_names: tuple[str, ...] = ()  # a classifier's, one for each of its logits
     chat_template: ChatTemplate | None = None
     languages: Languages | None = None
+    language_pair: tuple[str, str] | None = None  # of a model that translates only one, as en, de
     known_words: frozenset[str] = frozenset()  # if any: another with a capital is a name, to keep
+    target_words: frozenset[str] = frozenset()  # if any: another in its output may be made up
     name: str = "the model"
 
     @property

@@ -53,7 +53,9 @@ class _Description:
     label_names: tuple[str, ...] = ()
     chat_template: ChatTemplate | None = None
     languages: Languages | None = None
+    language_pair: tuple[str, str] | None = None
     known_words: str = ""  # with spaces between
+    target_words: str = ""
 
 
 def is_model_folder(folder: Path) -> bool:
@@ -75,7 +77,9 @@ def save_folder(checkpoint: Checkpoint, folder: Path, dtype: torch.dtype = torch
         label_names=checkpoint.label_names,
         chat_template=checkpoint.chat_template,
         languages=checkpoint.languages,
+        language_pair=checkpoint.language_pair,
         known_words=" ".join(sorted(checkpoint.known_words)),
+        target_words=" ".join(sorted(checkpoint.target_words)),
     )
     files = {stem + one.suffix: one.to_bytes() for stem, one in tokenizers.items()}
     files[DESCRIPTION] = msgspec.json.format(msgspec.json.encode(description)) + b"\n"
@@ -132,7 +136,9 @@ def load_folder(folder: Path) -> Checkpoint:
         label_names=description.label_names,
         chat_template=description.chat_template,
         languages=description.languages,
+        language_pair=description.language_pair,
         known_words=frozenset(description.known_words.split()),
+        target_words=frozenset(description.target_words.split()),
         name=str(folder),
     )
 

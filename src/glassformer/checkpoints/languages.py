@@ -30,6 +30,13 @@ def with_languages(checkpoint: Checkpoint, source: str | None, target: str | Non
     return replace(checkpoint, decoding=replace(checkpoint.decoding, first_id=first_id))
 
 
+def translated_languages(
+    checkpoint: Checkpoint, prefix: str | None = None
+) -> tuple[str | None, str | None]:
+    """The source's language and the target's under this prefix, as en or pt-BR, where known."""
+    return checkpoint.language_pair or (None, None)
+
+
 def language_ids(checkpoint: Checkpoint) -> tuple[int, int]:
     """The tokens of the source's language and the target's."""
     languages = checkpoint.languages

@@ -1,6 +1,6 @@
 """What a format hands its text to: it cuts out the passages and puts translations in place."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from glassformer.documents import tags
@@ -13,10 +13,16 @@ class Passage(NamedTuple):
     place: str  # for messages, such as "Line 12"
 
 
+class Translated(NamedTuple):
+    text: str
+    warnings: Sequence[str] = ()  # each without its place and its full stop
+    broken: bool = False  # it differs from its source in more than words
+
+
 class Passages:
     """One pass over a document. With no `translations`, it only collects, and changes nothing."""
 
-    def __init__(self, name: str, translations: list[str] | None = None) -> None:
+    def __init__(self, name: str, translations: list[Translated] | None = None) -> None:
         self.name = name
         self.found: list[Passage] = []
         self._translations = translations
@@ -58,7 +64,10 @@ class Passages:
         self.found.append(Passage(text, place))
         if self._translations is None:
             return pieces
-        translation = tags.unnumber(self._translations[len(self.found) - 1], numbered)
+        translated = self._translations[len(self.found) - 1]
+        for warning in translated.warnings:
+            warn(f"{place}: {warning}.")
+        translation = None if translated.broken else tags.unnumber(translated.text, numbered)
         if translation is None:
             self.warn(place, "is left as it is: its translation was empty or lost markup.")
             return pieces

@@ -9,7 +9,7 @@ from types import ModuleType
 from typing import AnyStr
 
 from glassformer.documents.names import format_of
-from glassformer.documents.passages import Passage, Passages
+from glassformer.documents.passages import Passage, Passages, Translated
 from glassformer.errors import ConfigError, InputError
 from glassformer.text.charset import checked_encoding, read_text
 from glassformer.text.streams import CHUNK_BYTES, InputFile
@@ -17,7 +17,7 @@ from glassformer.text.streams import CHUNK_BYTES, InputFile
 MAX_TEXT_BYTES = 20 << 20
 MAX_DOCX_BYTES = 200 << 20  # mostly pictures
 
-Translate = Callable[[list[Passage]], list[str]]
+Translate = Callable[[list[Passage]], list[Translated]]
 
 _BYTE_ORDER_MARKS = (codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
 

@@ -8,10 +8,16 @@ from collections.abc import Awaitable, Callable
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
-from glassformer.documents import Passage, format_of, translate_document, translate_text
+from glassformer.documents import (
+    Passage,
+    Translated,
+    format_of,
+    translate_document,
+    translate_text,
+)
 from glassformer.documents.names import EXTENSIONS
 from glassformer.documents.translating import Translate
-from glassformer.errors import InputError, collecting
+from glassformer.errors import InputError, collecting, warn
 from glassformer.server import limits
 from glassformer.server.refusals import RefusalError
 from glassformer.text.lines import read_lines
@@ -32,7 +38,7 @@ async def _translated(
 ) -> tuple[T, list[str]]:
     """With its warnings. No thread waits for the model, so a client that leaves frees it all."""
 
-    def stop(passages: list[Passage]) -> list[str]:
+    def stop(passages: list[Passage]) -> list[Translated]:
         raise _Unfinished(passages)
 
     passages: list[Passage] = []
@@ -42,9 +48,8 @@ async def _translated(
         (passages,) = first_pass.args
     results = await translate([one.text for one in passages])
     with collecting() as warnings:
-        done = await asyncio.to_thread(rewrite, lambda _: [x.translations[0].text for x in results])
-    pairs = zip(passages, results, strict=True)
-    return done, [f"{at.place}: {x.message}." for at, one in pairs for x in one.problems] + warnings
+        done = await asyncio.to_thread(rewrite, lambda _: [x.for_document for x in results])
+    return done, warnings
 
 
 async def translate_html(translate: Translating, html: str) -> tuple[str, list[str]]:
@@ -65,7 +70,11 @@ async def translate_file(
             if suffix != ".txt":
                 return translate_document(path, format_of(path, None), None, given)
             lines = [Passage(x, f"Line {n}") for n, x in enumerate(read_lines(path), 1)]
-            return "".join(f"{line}\n" for line in given(lines)).encode()
+            done = given(lines)
+            for line, translated in zip(lines, done, strict=True):
+                for warning in translated.warnings:
+                    warn(f"{line.place}: {warning}.")
+            return "".join(f"{one.text}\n" for one in done).encode()
 
         try:
             done, warnings = await _translated(translate, rewrite)

@@ -9,7 +9,7 @@ import regex
 from glassformer.checkpoints.checkpoint import Checkpoint, Decoding
 from glassformer.checkpoints.inputs import Preprocessor, require_fit
 from glassformer.core.tap import NO_TAP, Tap
-from glassformer.documents import Passage
+from glassformer.documents import Passage, Translated
 from glassformer.errors import ConfigError, warn
 from glassformer.text.prose import Segment, split_prose
 from glassformer.text.rewrite import Range
@@ -37,6 +37,10 @@ class Translation(NamedTuple):
 class Result(NamedTuple):
     translations: list[Translation]  # best first
     problems: list[Problem]  # of the best
+
+    @property
+    def for_document(self) -> Translated:
+        return Translated(self.translations[0].text, [one.message for one in self.problems])
 
 
 class _Plan(NamedTuple):
@@ -98,20 +102,25 @@ class Translator:
         if places is None:
             places = [f"Line {self._lines_done + count}" for count in range(1, len(texts) + 1)]
         self._lines_done += len(texts)
-        plans = [list(self._plans(text, place)) for text, place in zip(texts, places, strict=True)]
-        parts = (part for of_text in plans for plan in of_text for _, part in plan.parts)
-        found = iter(self._sentences.attempts([one for one in parts if isinstance(one, Request)]))
-        results = [self._result(of_text, found) for of_text in plans]
+        results = self._results(texts, places)
         for place, result in zip(places, results, strict=True):
             for problem in result.problems:
                 warn(f"{place}: {problem.message}.")
         return results
 
+    def _results(self, texts: Sequence[str], places: Sequence[str]) -> list[Result]:
+        plans = [list(self._plans(text, place)) for text, place in zip(texts, places, strict=True)]
+        parts = (part for of_text in plans for plan in of_text for _, part in plan.parts)
+        found = iter(self._sentences.attempts([one for one in parts if isinstance(one, Request)]))
+        return [self._result(of_text, found) for of_text in plans]
+
     def best(self, texts: Sequence[str], places: Sequence[str] | None = None) -> list[str]:
         return [result.translations[0].text for result in self.translate(texts, places)]
 
-    def passages(self, passages: list[Passage]) -> list[str]:
-        return self.best([one.text for one in passages], [one.place for one in passages])
+    def passages(self, passages: list[Passage]) -> list[Translated]:
+        """The document gives the warnings, since it knows where each passage ends up."""
+        results = self._results([one.text for one in passages], [one.place for one in passages])
+        return [result.for_document for result in results]
 
     def _plans(self, text: str, place: str) -> Iterator[_Plan]:
         prefix, lines = None, _LINE_BREAK.split(text)
