@@ -9,7 +9,7 @@ from libretranslatepy import LibreTranslateAPI
 
 import glassformer as gf
 from glassformer.checkpoints.folder import save_folder
-from glassformer.server.models import Models, language_code
+from glassformer.server.models import Models
 from tests.checkpoints.peers import write_peer
 from tests.helpers import random_checkpoint
 
@@ -118,14 +118,6 @@ def test_a_key(locked):
             LibreTranslateAPI(locked.url, key).translate("Tom", "en", "de")
         assert refusal.value.code == status
     assert upload(locked, "a.txt", b"Tom")[0] == 400
-
-
-@pytest.mark.parametrize(
-    ("typed", "code"),
-    [("ZH", "zh-Hans"), ("zt", "zh-Hant"), ("pb", "pt-BR"), ("pt-br", "pt-BR"), ("fra", "fr")],
-)
-def test_other_spellings_of_a_language(typed, code):
-    assert language_code(typed) == code
 
 
 def test_a_models_languages_are_found_or_declared(tmp_path, monkeypatch):

@@ -126,9 +126,11 @@ def test_a_missing_or_misspelt_tag_is_reported_once(tagged, sources, opening, na
     assert sum(named in str(one.message) for one in caught) == 1
 
 
-def test_a_model_with_tags_explains_that_it_takes_no_codes(tagged):
-    with pytest.raises(GlassformerError, match=r"no language codes.*>>fra<<"):
-        Model(tagged[0]).translate("a", target_language="fra")
+def test_a_target_language_chooses_its_tag(tagged, sources):
+    Model(tagged[0]).translate("The rain.", target_language="fr")
+    assert sources == tagged[1]([">>fra<< The rain."]).input_ids
+    with pytest.raises(GlassformerError, match="to de, fr, not to it"):
+        Model(tagged[0]).translate("a", target_language="it")
 
 
 def test_a_pair_has_the_segments_of_transformers(tmp_path):

@@ -72,4 +72,4 @@ def test_what_cannot_add_codes_refuses_them(cli, tmp_path):
     )
     assert result.code == 2 and "language codes" in result.err
     assert "Use translate" in cli("generate", "a", "-m", tmp_path / "model").err
-    assert "takes no language codes" in cli("translate", "a", "--target-language", "de").err
+    assert "not to fr" in cli("translate", "a", "--target-language", "fr").err

@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 from glassformer.checkpoints.checkpoint import Checkpoint
-from glassformer.checkpoints.languages import language_ids
+from glassformer.checkpoints.languages import language_ids, warn_of_other_languages
 from glassformer.checkpoints.prefixes import Prefixes
 from glassformer.errors import InputError, ModelError, warn
 from glassformer.text.chat import Message, render_chat
@@ -40,6 +40,8 @@ class Preprocessor:
             source, target = language_ids(checkpoint)
             self._source_code, self._target_code = [source], [target]
             self.decoding = replace(self.decoding, first_id=target)
+        elif prefix:
+            warn_of_other_languages(checkpoint, prefix)
 
     def read(
         self, text: str, *, pair: str | None = None, chat: bool = False, then: str = ""

@@ -1,25 +1,78 @@
-"""Telling a multilingual model its languages: by two codes, or by a tag such as `>>fra<<`."""
+"""Which languages a model translates, and how it is told: by codes, an instruction or a tag."""
 
+import re
 from collections.abc import Collection
 from dataclasses import replace
 from difflib import get_close_matches
+from itertools import permutations, product
+from pathlib import PurePath
+from typing import NamedTuple
 
 from glassformer.checkpoints.checkpoint import Checkpoint
-from glassformer.errors import ConfigError
-from glassformer.text.renumbered import language_tags
+from glassformer.checkpoints.codes import (
+    closest,
+    code_of_name,
+    is_language,
+    short_code,
+    short_codes,
+)
+from glassformer.errors import ConfigError, warn
+from glassformer.text.renumbered import LANGUAGE_TAG, language_tags
+
+Pair = tuple[str | None, str | None]  # the source's language and the target's, where known
 
 _MOST_LISTED = 12
+_SIDE = r"([a-z]{2,3}(?:_[a-z]{2,3})*|[A-Z][A-Z_]+)(?![A-Za-z])"  # de, cat_oci_spa or ROMANCE
+_OPUS_NAME = re.compile(rf"opus-mt-(?:tc-(?:bible-)?(?:big|base)-)?{_SIDE}-{_SIDE}")
+_INSTRUCTION = re.compile(r"\s*translate (?:from )?(?:([\w ]+?) )?(?:in)?to ([\w ]+)", re.I)
+
+
+class Asking(NamedTuple):
+    """How a model is asked for one pair of languages."""
+
+    prefix: str | None = None
+    codes: Pair = (None, None)  # the model's own
+
+
+def translated_languages(checkpoint: Checkpoint, prefix: str | None = None) -> Pair:
+    """The source's language and the target's under this prefix, as en or pt-BR, where known.
+
+    With None for a prefix, it is the one that the model gets unless the user gives another.
+    """
+    if languages := checkpoint.languages:
+        codes = short_codes(tuple(languages.tokens))
+        return codes.get(languages.source or ""), codes.get(languages.target or "")
+    if prefix is None:
+        prefix = checkpoint.prefix or next(iter(checkpoint.instructions), "")
+    if instructed := _instructed(prefix):
+        return instructed
+    sources, targets = _own_languages(checkpoint)
+    if (tag := LANGUAGE_TAG.match(prefix.lstrip(" "))) and tag[0] in (tags := _tags(checkpoint)):
+        targets = [tags[tag[0]]]
+    return _only(sources), _only(targets)
+
+
+def pairs_of(checkpoint: Checkpoint) -> dict[Pair, Asking]:
+    """All that a model can be asked for. A side may be the name of a group, such as roa."""
+    if checkpoint.languages:
+        codes = short_codes(tuple(checkpoint.languages.tokens))
+        return {(codes[a], codes[b]): Asking(codes=(a, b)) for a, b in permutations(codes, 2)}
+    prefixes = dict.fromkeys([checkpoint.prefix, *checkpoint.instructions])
+    instructed = [(pair, Asking(one)) for one in prefixes if (pair := _instructed(one))]
+    if found := {pair: asking for pair, asking in instructed if all(pair)}:
+        return found
+    sources, targets = _own_languages(checkpoint)
+    ways = {code: Asking(f"{tag} ") for tag, code in _tags(checkpoint).items()}
+    ways_or_plain = ways.items() or [(code, Asking()) for code in targets or [None]]
+    return {(a, b): asking for a, (b, asking) in product(sources or [None], ways_or_plain)}
 
 
 def with_languages(checkpoint: Checkpoint, source: str | None, target: str | None) -> Checkpoint:
-    """The same model, with the user's languages in place of its folder's."""
+    """The same model, set to the user's languages. For one that takes codes, they are its own."""
     if source is None and target is None:
         return checkpoint
     if (languages := checkpoint.languages) is None:
-        way_out = "Drop --source-language and --target-language."
-        if tags := language_tags(checkpoint.source_tokenizer):
-            way_out = f"Open the text or --prefix with the target's tag: {listed(tags)}."
-        raise ConfigError(f"{checkpoint.name} takes no language codes. {way_out}")
+        return _with_pair(checkpoint, source, target)
     languages = replace(
         languages,
         source=languages.source if source is None else source,
@@ -30,11 +83,68 @@ def with_languages(checkpoint: Checkpoint, source: str | None, target: str | Non
     return replace(checkpoint, decoding=replace(checkpoint.decoding, first_id=first_id))
 
 
-def translated_languages(
-    checkpoint: Checkpoint, prefix: str | None = None
-) -> tuple[str | None, str | None]:
-    """The source's language and the target's under this prefix, as en or pt-BR, where known."""
-    return checkpoint.language_pair or (None, None)
+def warn_of_other_languages(checkpoint: Checkpoint, prefix: str) -> None:
+    """A prefix wins over the languages that were stated, but not in silence."""
+    if checkpoint.language_pair:
+        asked = translated_languages(checkpoint, prefix)
+        for stated, code in zip(checkpoint.language_pair, asked, strict=True):
+            if code and is_language(stated) and not closest(stated, [code]):
+                warn(f"The prefix asks {checkpoint.name} for {code}, in place of {stated}.")
+
+
+def _with_pair(checkpoint: Checkpoint, source: str | None, target: str | None) -> Checkpoint:
+    """Chooses among the languages that are known, and states those that are not."""
+    name, pairs = checkpoint.name, pairs_of(checkpoint)
+    if not (checkpoint.config.is_encoder_decoder and checkpoint.writes_text):
+        raise ConfigError(f"{name} takes no language codes, since it does not translate.")
+    stated: list[str | None] = [None, None]
+    for side, (asked, word) in enumerate([(source, "from"), (target, "to")]):
+        known = sorted({code for pair in pairs if (code := pair[side])})
+        if asked is None:
+            stated[side] = _only(known)
+            continue
+        if (found := closest(asked, known)) is None:
+            if not is_language(short_code(asked)):
+                raise ConfigError(f"'{asked}' is no language code. Give one such as de or pt-BR.")
+            if len(known) > 1 or _only(known):
+                raise ConfigError(f"{name} translates {word} {listed(known)}, not {word} {asked}.")
+        pairs = {pair: way for pair, way in pairs.items() if found in (None, pair[side])}
+        stated[side] = short_code(asked)  # de-CH, though the model knows only de: numbers differ
+    if len(prefixes := {asking.prefix for asking in pairs.values()}) == 1:
+        checkpoint = replace(checkpoint, prefix=prefixes.pop() or checkpoint.prefix)
+    if stated[0] and stated[1]:
+        return replace(checkpoint, language_pair=(stated[0], stated[1]))
+    said = translated_languages(checkpoint)
+    if (source and not said[0]) or (target and not said[1]):
+        flag = "--target-language" if source else "--source-language"
+        raise ConfigError(f"{name} does not name its languages, so {flag} is needed too.")
+    return checkpoint
+
+
+def _own_languages(checkpoint: Checkpoint) -> tuple[list[str], list[str]]:
+    """The sources and the targets that its folder states, or else its name."""
+    if pair := checkpoint.language_pair:
+        return [pair[0]], [pair[1]]
+    if not (named := _OPUS_NAME.search(PurePath(checkpoint.name).name)):
+        return [], []
+    sources, targets = (
+        [short_code(code) for code in side.split("_")] if side.islower() else [side.lower()]
+        for side in named.groups()
+    )
+    return sources, targets
+
+
+def _only(codes: list[str]) -> str | None:
+    return codes[0] if len(codes) == 1 and is_language(codes[0]) else None
+
+
+def _tags(checkpoint: Checkpoint) -> dict[str, str]:
+    return short_codes(tuple(sorted(language_tags(checkpoint.source_tokenizer))))
+
+
+def _instructed(prefix: str) -> Pair | None:
+    found = _INSTRUCTION.match(prefix)
+    return (code_of_name(found[1] or ""), code_of_name(found[2])) if found else None
 
 
 def language_ids(checkpoint: Checkpoint) -> tuple[int, int]:

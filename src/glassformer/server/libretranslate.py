@@ -13,9 +13,10 @@ from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 
+from glassformer.checkpoints.codes import language_name, short_code
 from glassformer.server import documents, limits
 from glassformer.server.guard import require_key
-from glassformer.server.models import Models, language_code, language_name
+from glassformer.server.models import Models
 from glassformer.server.refusals import RefusalError
 from glassformer.server.worker import Worker
 from glassformer.translation.translator import Result
@@ -166,7 +167,7 @@ class LibreTranslate:
             raise RefusalError(400, f"Invalid request: {error}") from error
 
     def _sources_for(self, target: str) -> list[str]:
-        sources = [code for code, to in self._targets.items() if language_code(target) in to]
+        sources = [code for code, to in self._targets.items() if short_code(target) in to]
         if not sources:
             raise RefusalError(400, f"No model here translates to {target}. See /languages.")
         return sources
@@ -188,8 +189,8 @@ def _detected(texts: Sequence[str], among: Collection[str] = ()) -> dict[str, An
     """The likeliest language, of all or of some. Its confidence is always against all."""
     sample = " ".join(texts)[:_SAMPLE]
     for code, chance in _identifier().rank(sample) if any(map(str.isalpha, sample)) else ():
-        if not among or language_code(code) in among:
-            return {"language": language_code(code), "confidence": round(100 * float(chance))}
+        if not among or short_code(code) in among:
+            return {"language": short_code(code), "confidence": round(100 * float(chance))}
     return {"language": next(iter(among), "en"), "confidence": 0}
 
 
