@@ -28,9 +28,9 @@ def translate(monkeypatch):
     return run
 
 
-@pytest.mark.parametrize("wrong", ["Es hat 25 Kilo.", "Es hat 12.5 Kilo.", "Es hat Kilo."])
+@pytest.mark.parametrize("wrong", ["Es hat 71 Kilo.", "Es hat 1,17 Kilo.", "Es hat Kilo."])
 def test_a_changed_number_is_hidden_and_tried_again(translate, wrong):
-    script = {"It has 2.5 kilos.": wrong, "It has N1 kilos.": "Es hat N1 Kilo."}
+    script = {"It has 17 kilos.": wrong, "It has N1 kilos.": "Es hat N1 Kilo."}
     assert translate("It has 2.5 kilos.", script) == ("Es hat 2.5 Kilo.", [])
 
 

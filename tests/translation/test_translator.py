@@ -48,7 +48,7 @@ def test_a_document_keeps_its_shape(checkpoint, given):
         "Two lines.\nIn one text.": "TWO LINES.\nIN ONE TEXT.",
     }
     assert Model(checkpoint).translate(document) == list(document.values())
-    assert given[:4] == ["Mr. Fox is in.", "He has 1.5 days.", "Go now.", "Well done!"]
+    assert given[:4] == ["Mr. Fox is in.", "He has 17 days.", "Go now.", "Well done!"]
 
 
 @pytest.mark.parametrize(("prose", "split"), [(False, True), (True, False)])

@@ -1,6 +1,8 @@
 """Our model folder: model.json, model.safetensors and the tokenizer's file."""
 
+import gzip
 import json
+import zlib
 from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any
@@ -28,6 +30,7 @@ from glassformer.text.vocabulary import CharacterTokenizer, WordTokenizer
 
 FORMAT_VERSION = 2  # 1 lacks some keys, and their defaults are what it meant
 DESCRIPTION, WEIGHTS = "model.json", "model.safetensors"
+TARGET_WORDS = "target_words.txt.gz"
 UNFINISHED_RUN = "unfinished-run"
 
 _TOKENIZERS: dict[str, type[Tokenizer]] = {
@@ -55,7 +58,7 @@ class _Description:
     languages: Languages | None = None
     language_pair: tuple[str, str] | None = None
     known_words: str = ""  # with spaces between
-    target_words: str = ""
+    has_target_words: bool = False
 
 
 def is_model_folder(folder: Path) -> bool:
@@ -79,9 +82,12 @@ def save_folder(checkpoint: Checkpoint, folder: Path, dtype: torch.dtype = torch
         languages=checkpoint.languages,
         language_pair=checkpoint.language_pair,
         known_words=" ".join(sorted(checkpoint.known_words)),
-        target_words=" ".join(sorted(checkpoint.target_words)),
+        has_target_words=bool(checkpoint.target_words),
     )
     files = {stem + one.suffix: one.to_bytes() for stem, one in tokenizers.items()}
+    if checkpoint.target_words:
+        listed = "\n".join(sorted(checkpoint.target_words))
+        files[TARGET_WORDS] = gzip.compress(listed.encode(), mtime=0)
     files[DESCRIPTION] = msgspec.json.format(msgspec.json.encode(description)) + b"\n"
     weights = {name: p.to(dtype) for name, p in checkpoint.transformer.named_parameters()}
     with writing_to(folder):
@@ -138,9 +144,18 @@ def load_folder(folder: Path) -> Checkpoint:
         languages=description.languages,
         language_pair=description.language_pair,
         known_words=frozenset(description.known_words.split()),
-        target_words=frozenset(description.target_words.split()),
+        target_words=_load_words(folder / TARGET_WORDS)
+        if description.has_target_words
+        else frozenset(),
         name=str(folder),
     )
+
+
+def _load_words(path: Path) -> frozenset[str]:
+    try:
+        return frozenset(gzip.decompress(path.read_bytes()).decode().split())
+    except (OSError, ValueError, EOFError, zlib.error) as error:
+        raise ModelError(f"{path} is missing or damaged. Restore it from a copy.") from error
 
 
 def _refuse_unknown_settings(stored: dict[str, Any], path: Path) -> None:

@@ -16,18 +16,6 @@ _ODD = regex.compile(
 )
 _GROUPED_DIGITS = regex.compile(r"(?<=\d)[\u00a0\u202f\u2009](?=\d{3})")
 _SHOUTED = regex.compile(r"\p{Lu}[\p{Lu}'’]*")
-_TENS = "twenty|thirty|forty|fifty|sixty|seventy|eighty|ninety"
-_UNITS = "one|two|three|four|five|six|seven|eight|nine"
-_BELOW_100 = (
-    rf"(?:(?:{_TENS})(?:[- ](?:{_UNITS}))?|(?:thir|four|fif|six|seven|eigh|nine)teen"
-    rf"|ten|eleven|twelve|{_UNITS})"
-)
-_BELOW_1000 = rf"(?:(?:{_UNITS}) hundred(?: (?:and )?{_BELOW_100})?|{_BELOW_100})"
-_NUMBER_IN_WORDS = regex.compile(
-    rf"(?i)(?<![\w-]){_BELOW_1000}(?: thousand(?: (?:and )?{_BELOW_1000})?)?\b"
-    r"(?![- ](?:first|second\b|third|\w+th)s?\b)"
-)
-_MAY_HAVE_NUMBER = regex.compile(rf"(?i)(?:ty|dred|sand)[- ](?:and|{_BELOW_100})")
 
 
 def plain_characters(text: str) -> list[Change]:
@@ -50,13 +38,3 @@ def is_shouted(text: str) -> bool:
 
 def in_sentence_case(word: str, first: bool) -> str:
     return word.capitalize() if first or word == "I" else word.lower()
-
-
-def numbers_in_words(text: str) -> list[tuple[int, int, int]]:
-    """Where English spells out a number that is not round, such as forty-seven, and its value."""
-    if not _MAY_HAVE_NUMBER.search(text):
-        return []
-    from text_to_num import text2num
-
-    found = ((*x.span(), text2num(x[0].lower(), "en")) for x in _NUMBER_IN_WORDS.finditer(text))
-    return [one for one in found if one[2] > 20 and len(str(one[2]).rstrip("0")) > 1]

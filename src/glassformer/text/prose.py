@@ -6,18 +6,29 @@ from typing import NamedTuple
 import regex
 
 from glassformer.text.rewrite import Rewrite
-from glassformer.text.spans import UNSPACED, find_spans
+from glassformer.text.spans import UNSPACED, Span, find_spans
 
-# ©, ® and ™ count as pictographs, but belong to the words around them.
-_EMOJI = r"""(?:
-    [[\p{Extended_Pictographic}\p{Emoji_Presentation}]--[©®™‼⁉]] | \p{Emoji}(?=[\ufe0f\u20e3])
-)[\p{Extended_Pictographic}\ufe0e\ufe0f\u20e3\u200d\U000e0020-\U000e007f]*+"""
-_KEPT = regex.compile(rf"{_EMOJI} | \t", regex.VERBOSE | regex.V1)
-_WORDS = regex.compile(
-    r"""(?: \s | [.,;:!?)\]>。，、！？）](?![\p{L}\d]) | [。，、！？）] # what ends the part before
-          | (?:[-*+>•◦▪‣·]|\#{1,6}|\d{1,3}[.)]|\[[ x]\])(?=\s)       # list and heading marks
-        )*+ (.*[^\s(\[<（])""",
-    regex.VERBOSE | regex.DOTALL,
+# In the mask of a line, a span is a word that starts with one of these.
+_CARRIED, _ORNAMENT = "Ɂ", "Ƹ"
+_IS_ORNAMENT = regex.compile(
+    r"[^\w\x00-\x7f][^\x00-\x7f]*|[\d#*]\ufe0f?\u20e3.*|[-*+>#=|~]+|\(?\w{1,4}\)|\[[xX]?\]"
+)
+# Columns, as in a table or a program's help
+_COLUMN_GAP = regex.compile(rf"\t|(?<![.!?]) {{3,}}|(?<=[{_CARRIED}{_ORNAMENT}]x*)  ")
+_BEFORE_WORDS = regex.compile(
+    rf"""(?: \s | [.,;:!?)。，、！？）](?![\p{{L}}\d]) | [。，、！？）]  # what ends the part before
+          | (?:[-·]|{_ORNAMENT}x*|\d{{1,3}}[.)]|{_CARRIED}x*:)(?=\s|$)  # a bullet, or "%s:"
+        )*+""",
+    regex.VERBOSE,
+)
+_AFTER_WORDS = regex.compile(
+    rf"(?r)(?:[\s(（]|(?<=\s){_ORNAMENT}x*|(?<=: +)['\"]?{_CARRIED}x*['\"]?)*"
+)
+# Before a number or a small letter, the full stop of one of these ends no sentence.
+_ABBREVIATION = regex.compile(
+    r"(?i:\b(?:approx|appr|abt|ca|circa|est|max|min|avg|incl|excl|ext|tel|no|nos|vol|fig|figs|eq|ref"
+    r"|art|sec|chap|para|ver|rev|etc|esp|resp|dept|apt|ave|inc|corp|co|jan|feb|mar|apr|aug|sept?|oct"
+    r"|nov|dec|[b-df-hj-np-tv-xz]{1,4}))\K\.(?= +[\d\p{Ll}Ɂ])"
 )
 _SURROGATE = regex.compile(r"[\ud800-\udfff]")
 _QUOTATION = regex.compile(
@@ -61,15 +72,18 @@ def split_prose(line: str) -> list[Segment]:
 def _sentence_spans(line: str) -> Iterator[tuple[int, int]]:
     line = _SURROGATE.sub("\ufffd", line)  # the splitter takes only what UTF-8 can hold
     language = max(_LANGUAGE_SIGNS, key=lambda name: len(_LANGUAGE_SIGNS[name].findall(line)))
-    # No sentence ends inside an address or a placeholder.
-    spans = (span for span in find_spans(line) if span.kind != "number")
-    line = Rewrite(
-        line, ((start, end, "X".ljust(end - start, "x")) for start, end, *_ in spans)
-    ).text
+    # Nothing that is carried ends a sentence, or has an end inside.
+    line = _ABBREVIATION.sub("x", Rewrite(line, map(_masked, find_spans(line))).text)
     start = 0
-    for end, resume in [*(kept.span() for kept in _KEPT.finditer(line)), (len(line), 0)]:
+    for end, resume in [*(gap.span() for gap in _COLUMN_GAP.finditer(line)), (len(line), 0)]:
         yield from _sentences(language, line, start, end)
         start = resume
+
+
+def _masked(span: Span) -> tuple[int, int, str]:
+    first = _ORNAMENT if _IS_ORNAMENT.fullmatch(span.kept) else _CARRIED
+    size = span.end - span.start
+    return *span[:2], "1" * size if span.kind in ("number", "time") else first.ljust(size, "x")
 
 
 def _sentences(language: str, line: str, start: int, end: int) -> Iterator[tuple[int, int]]:
@@ -98,9 +112,12 @@ def _split(language: str, line: str, start: int, end: int) -> list[tuple[int, in
 
 
 def _worded_span(line: str, start: int, end: int) -> Iterator[tuple[int, int]]:
-    words = _WORDS.match(line, start, end)
-    if words and _LETTER.search(words[1]):
-        yield words.span(1)
+    before = _BEFORE_WORDS.match(line, start, end)
+    start = before.end() if before else start
+    after = _AFTER_WORDS.match(line, start, end)
+    end = after.start() if after else end
+    if _LETTER.search(line, start, end):
+        yield start, end
 
 
 # Where a script has no spaces, two letters count as a word.

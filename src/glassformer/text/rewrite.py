@@ -1,7 +1,11 @@
 """A text with some parts replaced, which remembers where everything was."""
 
-from collections.abc import Iterable
-from typing import NamedTuple
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterable, Sequence
+from operator import itemgetter
+from typing import Any, NamedTuple, TypeVar
+
+T = TypeVar("T", bound=tuple[Any, ...])
 
 
 class Range(NamedTuple):
@@ -19,31 +23,37 @@ class Rewrite:
     """`changes` are (start, end, new text). None overlap; those at one place keep their order."""
 
     def __init__(self, old: str, changes: Iterable[tuple[int, int, str]] = ()) -> None:
-        self._pairs: list[tuple[Range, Range]] = []
+        self._old, self._new = list[Range](), list[Range]()
         parts, done, length = [], 0, 0
         for start, end, new in sorted(changes, key=lambda change: change[0]):
             length += start - done
-            self._pairs.append((Range(start, end), Range(length, length + len(new))))
+            self._old.append(Range(start, end))
+            self._new.append(Range(length, length + len(new)))
             parts += [old[done:start], new]
             done, length = end, length + len(new)
         self.text = "".join([*parts, old[done:]])
 
     def forward(self, old: Range) -> Range:
         """Where a part of the old text is now."""
-        return _mapped(old, self._pairs)
+        return _mapped(old, self._old, self._new)
 
     def back(self, new: Range) -> Range:
-        return _mapped(new, [(after, before) for before, after in self._pairs])
+        return _mapped(new, self._new, self._old)
 
 
-def _mapped(part: Range, pairs: list[tuple[Range, Range]]) -> Range:
+def _mapped(part: Range, here: list[Range], there: list[Range]) -> Range:
     """What touches a change takes in all of it, but not a change that is only next to it."""
     start, end = part
-    for here, there in pairs:
-        if here.end <= part.start:
-            start = part.start + there.end - here.end
-        elif here.start <= part.start:
-            start = there.start
-        if here.start < part.end:
-            end = max(part.end - here.end, 0) + there.end
+    if (at := bisect_right(here, start, key=itemgetter(0)) - 1) >= 0:
+        start = there[at].start if start < here[at].end else start + there[at].end - here[at].end
+    if (at := bisect_left(here, end, key=itemgetter(0)) - 1) >= 0:
+        end = max(end - here[at].end, 0) + there[at].end
     return Range(start, max(start, end))
+
+
+def overlapping(ranges: Sequence[T], start: int, end: int) -> list[T]:
+    """Of ranges or spans, in order, those that have a part in common with this one."""
+    first = last = bisect_right(ranges, start, key=itemgetter(1))
+    while last < len(ranges) and ranges[last][0] < end:
+        last += 1
+    return list(ranges[first:last])

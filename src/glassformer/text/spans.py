@@ -1,8 +1,15 @@
-"""The parts of a sentence that a translation must not change, as far as their shape tells."""
+"""The parts of a text that are not plain words or ordinary punctuation.
 
+Words are what we recognise. All the rest is a span, and is carried through a translation.
+"""
+
+from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
 import regex
+
+from glassformer.text.numbers import Languages, Numbers, numbers_for
+from glassformer.text.rewrite import overlapping
 
 UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}ー\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}"
 _LETTER = rf"[\w--[{UNSPACED}]]"
@@ -11,7 +18,8 @@ WORD = regex.compile(rf"{_LETTER}+|(?=\S)\X", regex.V1)
 # What a model reads in the place of a span. Plain text, so that any tokenizer can spell it.
 STAND_INS = tuple(f"N{number}" for number in range(1, 10))
 
-Kind = Literal["address", "placeholder", "code", "number", "word", "term"]
+# A count is a placeholder for a number. A word is one that the model cannot read.
+Kind = Literal["code", "number", "count", "time", "word", "term"]
 
 
 class Span(NamedTuple):
@@ -21,82 +29,190 @@ class Span(NamedTuple):
     kept: str  # what the translation must hold
 
 
-# An address ends at a space, at CJK punctuation, or where unspaced text goes on after it.
-_ADDRESS_REST = rf"""(?:
-    [^\s<>"“”„«»\u3000-\u303f\uff00-\uff20{UNSPACED}]++ | (?<=[/=_\#])[{UNSPACED}]++
-)++"""
-_ADDRESS = rf"""(?<![{_LETTER}.+@-])(?:
-    (?i:[a-z][a-z0-9+]{{1,15}}://|www\.|mailto:){_ADDRESS_REST}
-  | [{_LETTER}.%+'-]{{1,64}}+@(?:[{_LETTER}-]{{1,63}}+\.){{1,8}}[A-Za-z]{{2,}}
-  | (?:[a-z0-9-]{{1,63}}+\.){{1,8}}(?:com|org|net|edu|gov|io|info|eu|uk|de|fr)(?![a-z0-9-])
-    (?:/(?:{_ADDRESS_REST})?)?
-  | (?:[A-Z]:\\|\\\\|~/|\.\.?/|/(?=[\w.-]{{1,99}}/)){_ADDRESS_REST}
-)"""
-_PLACEHOLDER = r"""
-    [$%\#]?\{ (?: [^{}\n] | \{ (?: [^{}\n] | \{[^{}\n]{0,99}+\} ){0,99}+ \} ){0,200}+ \}
-  | (?<!\d)%(?:\d+\$|\(\w+\))?[-+0\#]?\d*(?:\.\d+)?l{0,2}(?:[sd]|[ifuxXeg@](?![a-z]))
-  | %\w{1,40}% | (?<!\d)%L?\d+ | \$[A-Za-z_]\w* | \$\(\w+\) | \[\[[^\]\n]{1,80}\]\]
-  | (?<![\w:]):[a-z_]{2,}\b:? | (?<!\w)[@\#][\p{L}_]\w+ | &\#?\w{2,8}; | \\[nrt]
-  | `[^`\n]{1,300}` | </?[A-Za-z][^<>\n]{0,300}>
-"""
-# What makes a word a code: an underscore, letters with digits, a file's ending, camel case, a flag
-_SUFFIX = r"(?:st|nd|rd|th|s|[ap]m|[kcm]?m|[km]?g|bn|p|er|e)\b|-\p{Ll}{2,}"
-_CODE = rf"""(?<![{_LETTER}.,])(?!\d[\d.,:]{{0,20}}(?:{_SUFFIX}))(?:
-    (?=[\w./:-]{{0,60}}?(?:_|[A-Za-z][-./]?\d|\d-?[A-Z]|\d[a-z]|\b[a-z]{{1,20}}[A-Z]))
-    (?!\p{{Ll}}+-\d) \#?[A-Za-z\d_]++(?:[-./:][A-Za-z\d_]++)*+(?:\(\))?(?!{_LETTER})
-  | [\w-]{{1,60}}+\.
-    (?:txt|pdf|docx?|xlsx?|csv|json|xml|html?|md|py|js|zip|png|jpe?g|exe|log|toml|ya?ml)\b
-  | (?<!\S)--[a-z][a-z-]+ | [A-Za-z]{{1,60}}+\(\)
-)"""
-_NUMBER = r"""
-    (?:(?<![\w)])[-−+±])? (?:\p{Sc}\ ?)? (?:\(\d{2,5}\)\ (?=\d))?
-    [\d\p{No}]++
-    (?: [.,:/'’^×\u00a0\u202f\u2009–-]?+[\d\p{No}]++ | \ (?=\d{2,}\b)\d++ | \ [¼-¾⅐-⅞] )*+
-    (?:[\ \u00a0]?\p{Sc}(?!\ ?\d))?
-"""
-_SPAN = regex.compile(
-    rf"(?P<address>{_ADDRESS}) | (?P<placeholder>{_PLACEHOLDER}) | (?P<code>{_CODE})"
-    rf"| (?P<number>{_NUMBER})",
-    regex.VERBOSE | regex.V1,
+def _compile(pattern: str) -> regex.Pattern[str]:
+    return regex.compile(pattern, regex.VERBOSE | regex.V1)
+
+
+_OPENING = r"""("'“‘„‚«‹»¿¡"""
+_CLOSING = r""")"'”’“‘»›«.,;:!?…،؛؟۔।॥։።"""
+_BETWEEN = rf"\s—―\u3001-\u303f\uff01-\uff0f\uff1a-\uff1f・{UNSPACED}"  # these end a run
+_PLAIN_WORD = r"""(?!(?P<letter>[A-Za-z])(?P=letter){1,4}\b(?![-'’]))  # yyyy
+    (?:[\p{L}--\p{Ll}][\p{M}\u200c\u200d]*+)*+ [\p{Ll}\p{Lo}\p{Lm}\p{M}\u200c\u200d]*+ (?<=\w)"""
+_PLAIN = _compile(
+    rf"""(?:\p{{L}}\p{{Ll}}?\.){{1,4}}\p{{L}}  # e.g
+      | (?!\w\w*/\w+/|\w/|\w+/\w\b){_PLAIN_WORD}
+        (?:(?:[-‐‑–'’·/,;!?…]|\.\.\.|[{_CLOSING}]*--[{_OPENING}]*){_PLAIN_WORD})*+
+        (?:-|\(e?s\))?
+      | [-–]? | --"""
 )
-_MAY_HAVE_SPANS = regex.compile(r"[^\p{L} .,?!'’\"-]|\.[\w/]|\p{Ll}\p{Lu}|--")  # most have none
-_KINDS: tuple[Kind, ...] = ("address", "placeholder", "code", "number")
-_CLOSING = {")": "(", "]": "["}
+_TRIMMED = _compile(rf"[{_OPENING}]*+(?:(?:\.\.\.|…)(?=\p{{L}}))?(?P<core>.*[^{_CLOSING}])?")
+_EMOJI = r"(?=[[\p{So}\p{Extended_Pictographic}]--°]|[\d\#*]\ufe0f?\u20e3)\X"
+# What shows its own end. It may hold spaces, and a word may touch it.
+_ENCLOSED = rf"""
+    [$%\#]?\{{(?:[^{{}}] | \{{(?:[^{{}}] | \{{[^{{}}]{{0,200}}+\}}){{0,300}}+\}}){{0,600}}+\}}
+  | `[^\s`]{{1,300}}?'(?![\w`]) | ``.{{1,300}}?`` | `[^`]{{1,300}}+`
+  | <(?P<sign>[%?\#]).{{0,600}}?(?P=sign)> | <[/!@]?\p{{L}}[^<>]{{0,600}}+>
+  | \[\[.{{1,200}}?\]\] | \[(?P<sign>[^\w\s]).{{0,200}}?(?P=sign)\] | \[[^\s\[\]]{{0,200}}+\]
+  | \\\(.{{1,600}}?\\\) | \\\[.{{1,600}}?\\\] | /\*.{{0,300}}?\*/ | [⟦⟨⟪][^⟧⟩⟫]{{0,200}}+.
+  | \$(?![\s\d])[^$]{{1,200}}+(?<=[^\s\\({{"'/:=])\$(?![\w({{])
+  | (?<![^\s{_OPENING}])(?P<signs>[@\#$%^&|~=+§]{{2,3}}+)[^\n]{{1,100}}?(?P=signs)
+  | \x1b\[[\d;]*m | \\[nt](?!\p{{Ll}}) | (?:{_EMOJI})++ | [\[\]]
+"""
+_ENCLOSURE = _compile(_ENCLOSED)
+_RUN = _compile(
+    rf"""(?: (?<=[^{_BETWEEN}{_OPENING}{_CLOSING}])\([^()]{{0,200}}+\)  # f(a, b)
+          | {_ENCLOSED} | [^{_BETWEEN}] | (?<=\w[/=_\#])[{UNSPACED}]++ )++"""
+)
+_BEFORE_NUMBER = _compile(r"(?:(?i:mid|pre|post|under|over|top|early|late)-(?=\d))?")
+_AFTER_NUMBER = _compile(
+    rf"""(?:st|nd|rd|th|['’]?s)? (?:-\p{{L}}{{2,}})*+ -?[{_CLOSING}]*+ (?=$|[{_BETWEEN}]|{_EMOJI})
+      | [-–](?=\d[\d:.]*\ ?(?i:[ap]\.?m)\b)"""
+)
+_ENDING = _compile(r"['’]s$ | (?<=^%[\w$]+|[>}\]`])(?:-\p{Ll}{2,})++$")
+_INDEXED = _compile(r"\p{L}\[[\w'\"]")  # items[0]
+_MARKER = _compile(
+    r"[\"“']?\K\((?:[A-Za-z]|(?i:[ivx]{2,4}))\) | (?<=^\s*)(?:[A-Za-z]|[ivx]{2,4})\)"
+)
+_ONLY_WORDS = _compile(
+    r"(?: [(\"“]?+ (?!(\w)\1{1,4}\b)\p{L}\p{Ll}*+(?:['’-]\p{Ll}++)*+ [.,;:?!\"”]*+ (?:\ |$) )*+"
+)
+_COUNT = _compile(
+    r"""<n\d+/> | %(?:\d+\$|\(\w+\))?['\d]*(?:hh?|ll?|[zjt])?[diun] | %<PRI[diu]\w+>
+      | (?=[^\w\s])\W*(?:[a-z]+[_.])*
+        (?i:n|nb|num(?:ber)?|[a-z]*(?<!ac|dis)count|total|amount|qty|quantity)
+        (?:[_A-Z]\w*)?(?:,\ ?number)?(?:\)s|\W*)"""
+)
+# Before an English plural, a placeholder with no name is a count too: "in {0} minutes".
+_UNNAMED = _compile(r"\{\d?\} | %(?:\d\$)?s | %L?\d")
+_PLURAL = _compile(
+    r"""(?<!\b(?:[Tt]he|[Aa]ll|any|[Nn]o)\ \S+)
+        \ (?!does|needs|contains|exists|requires|wants)[a-z]{2,}[^\Wsaiu]s\b"""
+)
+# These say which value they stand for, or stand for none. Any other span must keep its place.
+_MOVABLE = _compile(
+    r"""(?:~/|[-./@\#:$]{0,3})\w[\w./:@\#&+=?~'’,\\-]*(?:\(\))?
+      | (?:\w+://|www\.)\S+ | [^\x00-\x7f]+ | &
+      | [-−+±~≈<>≤≥(]?[A-Z]{0,3}\p{Sc}?\ ?\d[\w\p{No}\p{Sc}\s.,:/()°×–-]*%{0,2} | \(\w+\)
+      | [$%\#]?\{{1,3}\ ?(?!(?:else|end)\b)\w[^{}]*\}{1,3} | <[xn]\d+/> | `[^`%]+`
+      | %\(\w+\)[-+\#\d.]*\w | %\d+\$[\w.]+ | %L?\d\d?"""
+)
 
 
-def find_spans(text: str) -> list[Span]:
-    spans = []
-    for match in _SPAN.finditer(text) if _MAY_HAVE_SPANS.search(text) else ():
-        kind, kept = next(kind for kind in _KINDS if match[kind]), match[0]
-        while kind == "address" and _ends_in_punctuation(kept):
-            kept = kept[:-1]
-        spans.append(Span(match.start(), match.start() + len(kept), kind, kept))
+def find_spans(text: str, languages: Languages = (None, None)) -> list[Span]:
+    """In order. With the `languages`, a number's span holds it as the target language writes it."""
+    if _ONLY_WORDS.fullmatch(text):  # as most sentences are
+        return []
+    numbers, spans, at = numbers_for(languages), list[Span](), 0
+    while run := _RUN.search(text, at):
+        start, at = run.span()
+        if marker := _MARKER.match(text, start):
+            spans.append(_code(text, marker.start(), at := marker.end()))
+        elif number := _number(text, start, numbers):
+            span, at = number
+            spans.append(span)
+        else:
+            for span in _in_run(text, start, at):
+                spans.append(_with_tagged_numbers(span, numbers))
     return spans
 
 
-def _ends_in_punctuation(address: str) -> bool:
-    last = address[-1]
-    return last in ".,;:!?'" or address.count(last) > address.count(_CLOSING.get(last, last))
+def is_count(placeholder: str) -> bool:
+    """Whether its type or its name says that it stands for a number, as in %d or {{count}}."""
+    return len(placeholder) < 60 and bool(_COUNT.fullmatch(placeholder))
 
 
-_DIGITS = regex.compile(r"[\d\p{No}]+(?:(?:[.,:'’\u00a0\u202f]|\ (?=\d{3}\b))\d+)*")
-_THOUSANDS = regex.compile(r"(?<=^[1-9]\d{0,2}(?:([^\d:])\d{3})*)(?(1)\1|[^\d:])(?=\d{3}(?!\d))")
+def is_movable(span: Span) -> bool:
+    """Whether a translation may put it before or after another."""
+    return span.kind not in ("code", "count") or bool(_MOVABLE.fullmatch(span.kept))
 
 
-def quantities(text: str) -> list[str]:
-    """Each number and currency sign, in one spelling: 1,250.5 and 1.250,5 are the same."""
-    numbers = (_THOUSANDS.sub("", number) for number in _DIGITS.findall(text))
-    parts = [part for number in numbers for part in regex.sub("[,:]", ".", number).split()]
-    return parts + regex.findall(r"\p{Sc}", text)
+def _number(text: str, start: int, numbers: Numbers) -> tuple[Span, int] | None:
+    """The number that a run starts with, and where to look on."""
+    while text[start : start + 1] in tuple(_OPENING) and not regex.match(
+        r"\(\d+\) \d", text, pos=start
+    ):
+        start += 1
+    prefix = _BEFORE_NUMBER.match(text, start)
+    number = numbers.pattern.match(text, prefix.end() if prefix else start)
+    if number and not _AFTER_NUMBER.match(text, number.end()):  # its unit is part of something else
+        number = numbers.pattern.match(text, number.start(), max(number.end("digits"), 0))
+    if not (number and (after := _AFTER_NUMBER.match(text, number.end()))):
+        return None
+    kind: Kind = "time" if number["clock"] or number["time"] else "code"
+    is_bare = not (number["sign"] or number["currency"] or number["unit"])
+    if is_bare and regex.fullmatch(r"[^-/:^×x]+(?:[-/][^-/]+)?", number["digits"] or ""):
+        kind = "number"
+    return Span(*number.span(), kind, numbers.written(number)), after.end()
+
+
+def _in_run(text: str, start: int, end: int) -> Iterator[Span]:
+    """A run without spaces is one span, unless it is words, or words beside what is enclosed."""
+    first, last = _core(text, start, end)
+    if _PLAIN.fullmatch(text[first:last]):
+        return
+    # Each enclosed part is joined to the next if only punctuation parts them.
+    masked = _ENCLOSURE.sub(lambda one: "\0" * len(one[0]), text[start:end])
+    if "\0" in masked and _are_words(masked) and not _INDEXED.search(text, start, end):
+        for one in regex.finditer(r"\0(?:[^\p{L}]*\0)?", masked):
+            yield _code(text, start + one.start(), start + one.end())
+    else:
+        ending = _ENDING.search(text[first:last])
+        yield _code(text, first, last - len(ending[0] if ending else ""))
+
+
+def _are_words(masked: str) -> bool:
+    """Whether what stands beside the enclosed parts can be read: {name}'s, but not {name}.txt."""
+    if regex.search(r"\0[.:]\p{Ll}", masked):
+        return False
+    parts = regex.sub(r"(?<=\0)(?:['’]s\b|-(?=\p{L}{2}))", "", masked).split("\0")
+    words = (part.strip(_OPENING + _CLOSING) for part in parts)
+    return all(word in "aAI" or (len(word) > 1 and _PLAIN.fullmatch(word)) for word in words)
+
+
+def _core(text: str, start: int, end: int) -> tuple[int, int]:
+    """Without the punctuation around it, but with each bracket whose partner is inside."""
+    trimmed = _TRIMMED.match(text, start, end)
+    if not (trimmed and trimmed["core"]):
+        return start, start
+    first, last = trimmed.span("core")
+    unclosed = trimmed["core"].count("(") - trimmed["core"].count(")")
+    while unclosed > 0 and ")" in text[last:end]:
+        last, unclosed = text.index(")", last) + 1, unclosed - 1
+    while unclosed < 0 and "(" in text[start:first]:
+        first, unclosed = text.rindex("(", start, first), unclosed + 1
+    return first, last + (text[first] == "`" and text[last : last + 1] == "'")
+
+
+def _code(text: str, start: int, end: int) -> Span:
+    kept = text[start:end]
+    counts = is_count(kept) or (_UNNAMED.fullmatch(kept) and _PLURAL.match(text, end))
+    return Span(start, end, "count" if counts else "code", kept)
+
+
+def _with_tagged_numbers(span: Span, numbers: Numbers) -> Span:
+    """As in <del>1,500</del><ins>1,200</ins>."""
+    parts = regex.split(r"(<[^<>]*>)", span.kept)
+    if len(parts) == 1 or any(map(str.isalpha, "".join(parts[::2]))):
+        return span
+    parts[::2] = map(numbers.with_separators, parts[::2])
+    return span._replace(kept="".join(parts))
 
 
 def stand_in_for(span: Span, stand_in: str, text: str) -> tuple[int, int, str]:
-    """The change to the text. A stand-in must not run into a word."""
-    before, after = (" " * one.isalnum() for one in (text[: span.start][-1:], text[span.end :][:1]))
-    return span.start, span.end, before + stand_in + after
+    """The change to the text. A stand-in must not run into a word, but a number has its ending."""
+    before, after = text[span.start - 1 : span.start], text[span.end : span.end + 1]
+    ends = span.kind == "number" and stand_in.isdigit()
+    return (
+        span.start,
+        span.end,
+        (
+            (" " if before.isalnum() else "")
+            + stand_in
+            + (" " if after.isalnum() and not ends else "")
+        ),
+    )
 
 
 def not_among(taken: list[Span], others: list[Span]) -> list[Span]:
     """Both lists in order, without those of the second that overlap the first."""
-    free = (x for x in others if not any(x.start < y.end and y.start < x.end for y in taken))
-    return sorted([*taken, *free])
+    return sorted([*taken, *(one for one in others if not overlapping(taken, *one[:2]))])

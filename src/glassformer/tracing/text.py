@@ -123,8 +123,10 @@ def _read_prose(
 ) -> Reading:
     """As `translate --no-split` reads it, stand-ins and all."""
     checkpoint, decoding = preprocessor.checkpoint, preprocessor.decoding.override(temperature=0.0)
-    translator = SentenceTranslator(preprocessor, Protector(checkpoint), decoding, None, tap)
-    request = translator.request(prefix, Line(text, prose=True).text)
+    protector = Protector(checkpoint)
+    translator = SentenceTranslator(preprocessor, protector, decoding, None, tap)
+    text = " ".join(text.strip().splitlines())  # a model has never seen a line break
+    request = translator.request(prefix, Line(text, protector.vocabulary.is_word).text.strip())
     preprocessor.warn_of_unknown(require_fit(checkpoint, request.ids, "The text"), "The text")
     if target is None:
         with evaluating(checkpoint.transformer):
@@ -142,7 +144,9 @@ def _read_prose(
         warn(f'As in translate, the model reads "{request.source.text}".')
     assert decoding.start_id is not None
     ids = {"encoder": request.ids, "decoder": [decoding.start_id, *labels[:-1]]}
-    stand_ins = {stand_in: span.kept for span, stand_in in request.source.hidden}
+    stand_ins = {
+        stand_in: span.kept for span, stand_in in request.source.hidden if stand_in != span.kept
+    }
     return Reading(ids, labels, None, prefix, output, stand_ins)
 
 

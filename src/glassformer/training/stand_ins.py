@@ -2,7 +2,7 @@
 
 import random
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import regex
 
@@ -13,7 +13,6 @@ from glassformer.text.spans import (
     Span,
     find_spans,
     not_among,
-    quantities,
     stand_in_for,
 )
 
@@ -45,13 +44,30 @@ def known_words(
     return frozenset(known if copies_names and copied.total() >= _FEWEST_NAMES else ())
 
 
+def target_words(targets: Iterable[str]) -> frozenset[str]:
+    return frozenset(x for one in targets for x in WORD.findall(one.casefold()) if x.isalpha())
+
+
+def language_pair(sources: Sequence[str], targets: Sequence[str]) -> tuple[str, str] | None:
+    """The languages, if most sentences of a sample agree on them."""
+    from py3langid import classify
+
+    def language(texts: Sequence[str]) -> str | None:
+        groups = [" ".join(texts[at : at + 5]) for at in range(0, min(len(texts), 200), 5)]
+        name, count = Counter(classify(one[:2000])[0] for one in groups).most_common(1)[0]
+        return str(name) if count >= max(4, 0.8 * len(groups)) else None
+
+    source, target = language(sources), language(targets)
+    return (source, target) if source and target else None
+
+
 def with_stand_ins(source: str, target: str, known: frozenset[str], practice: bool) -> list[str]:
     """What both sides hold once gets the same stand-in in both. A pair always gives the same."""
     rng = random.Random(source)
     everything = practice and rng.random() < _SHARE
     names = _names(source, frozenset() if everything else known) if known else []
     ours = not_among(find_spans(source), names)
-    ours = [span for span in ours if everything or span.kind not in ("number", "code")]
+    ours = [span for span in ours if everything or span.kind not in ("number", "time")]
     if not ours or any(one in source or one in target for one in STAND_INS):
         return [source, target]
     theirs = not_among(find_spans(target), _names(target, frozenset()))
@@ -73,4 +89,5 @@ def _names(text: str, known: frozenset[str]) -> list[Span]:
 
 
 def _key(span: Span) -> str:
-    return " ".join(quantities(span.kept)) if span.kind == "number" else span.kept
+    """The same for 2.5 kg and 2,5 kg."""
+    return regex.sub(r"(?<=\d)[.,\s]", "", span.kept)

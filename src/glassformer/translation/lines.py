@@ -1,16 +1,22 @@
 """One line, taken apart into sentences and put together again from their translations."""
 
-from collections.abc import Sequence
+from bisect import bisect_left, bisect_right
+from collections.abc import Callable, Sequence
+from functools import cache
 from itertools import pairwise
 from typing import NamedTuple
 
 import regex
 
+from glassformer.text.menus import menu_mark, with_menu_mark
 from glassformer.text.normalising import plain_characters
+from glassformer.text.numbers import Languages
 from glassformer.text.rewrite import Range, Rewrite
 from glassformer.text.spans import UNSPACED, WORD
-from glassformer.text.tags import every, find_tags, with_tags, without_tags
+from glassformer.text.tags import every, take_out_tags, with_tags
 from glassformer.translation.alignment import Link, locate
+from glassformer.translation.comparison import differences
+from glassformer.translation.problems import Problem
 from glassformer.translation.sentences import Output
 
 _UNSPACED = regex.compile(rf"[[{UNSPACED}\u3000-\u303f\uff00-\uffef]--\p{{Thai}}]", regex.V1)
@@ -22,39 +28,78 @@ class Part(NamedTuple):
     translated: bool
 
 
-class Line:
-    """`text` is the line without its markup and odd characters, if it is `prose`."""
+class Joined(NamedTuple):
+    text: str
+    links: list[Link]  # to the line as typed
+    places: list[Range]  # of the parts
+    problems: list[Problem]  # of the last check
 
-    def __init__(self, typed: str, prose: bool) -> None:
-        self._typed, self._tags = typed, find_tags(typed) if prose else []
-        self._untagged = Rewrite(typed, without_tags(typed, self._tags))
+
+class Line:
+    """`text` is the line without its markup and odd characters.
+
+    `is_word` says what the model knows as a word. Without it the line is no prose, and stays.
+    """
+
+    def __init__(self, typed: str, is_word: Callable[[str], bool] | None = None) -> None:
+        self._typed, self._prose = typed, is_word is not None
+        self._tags, self._untagged = (
+            take_out_tags(typed, is_word) if is_word else ([], Rewrite(typed))
+        )
         untagged = self._untagged.text
-        self._plain = Rewrite(untagged, plain_characters(untagged) if prose else ())
+        changes = plain_characters(untagged) if is_word else []
+        at = menu_mark(untagged, is_word) if is_word else None
+        self._menu = "" if at is None else untagged[at : at + 2]
+        self._plain = Rewrite(untagged, changes if at is None else [*changes, (at, at + 1, "")])
+        self._edges = sorted(
+            x.start for tag in every(self._tags) for x in (tag.opening, tag.closing)
+        )
         self.text = self._plain.text
 
     def has_tags_within(self, sentence: Range) -> bool:
         start, end = self._as_typed(sentence)
-        edges = (edge for tag in every(self._tags) for edge in (tag.opening, tag.closing))
-        return any(start < edge.start < end for edge in edges)
+        return bisect_right(self._edges, start) < bisect_left(self._edges, end)
 
     def _as_typed(self, plain: Range) -> Range:
         return self._untagged.back(self._plain.back(plain))
 
-    def joined(self, parts: Sequence[Part], aligned: bool) -> tuple[str, list[Link], list[Range]]:
-        """The translation, if `aligned` its links to the line as typed, and each part's place."""
-        text, links, places = "", list[Link](), list[Range]()
+    def joined(self, parts: Sequence[Part], aligned: bool, languages: Languages) -> Joined:
+        """Its links are complete only if `aligned`."""
+        text, links, places = "", list[list[Link]](), list[Range]()
+        as_typed = cache(self._as_typed)
         for part, written in zip(parts, _spaced(parts), strict=True):
             at = len(text) + len(written) - len(part.output.text)
             text += written
             places.append(Range(at, len(text)))
+            links.append([])
             for target, shares in _links(part) if aligned or self._tags else ():
-                typed = [(self._as_typed(one.moved(part.place.start)), x) for one, x in shares]
-                links.append(Link(target.moved(at), typed))
-        if not self._tags:
-            return text, links, places
-        tagged = with_tags(self._typed, self._tags, text, lambda *where: locate(links, *where))
-        links = [Link(tagged.forward(target), shares) for target, shares in links]
-        return tagged.text, links, list(map(tagged.forward, places))
+                typed = [(as_typed(one.moved(part.place.start)), x) for one, x in shares]
+                links[-1].append(Link(target.moved(at), typed))
+        starts = [as_typed(part.place).start for part in parts] if self._tags else []
+
+        def nearby(wanted: Range, room: Range) -> Range:
+            """Only the sentences around a tag are searched, or time would grow with the square."""
+            first, last = bisect_right(starts, wanted.start), bisect_right(starts, wanted.end)
+            near = links[max(0, first - 3) : last + 2]
+            return locate([link for of_part in near for link in of_part], wanted, room)
+
+        tagged = with_tags(self._typed, self._tags, text, nearby)
+        problems = self._check(parts, tagged.text, languages) if self._prose else []
+        marked = with_menu_mark(tagged.text, self._menu)
+
+        def moved(place: Range) -> Range:
+            return marked.forward(tagged.forward(place))
+
+        every_link = [Link(moved(x), shares) for one in links if aligned for x, shares in one]
+        return Joined(marked.text, every_link, list(map(moved, places)), problems)
+
+    def _check(self, parts: Sequence[Part], output: str, languages: Languages) -> list[Problem]:
+        """What comes from the user's glossary or memory is not compared."""
+        source = self._typed.replace(self._menu, self._menu[1:], 1)
+        given = Rewrite(source, plain_characters(source)).text
+        for ours, theirs in (pair for part in parts for pair in part.output.given):
+            given, output = given.replace(ours, " ", 1), output.replace(theirs, " ", 1)
+        return [] if given == output else list(differences(given, output, languages))
 
 
 def _links(part: Part) -> list[Link]:

@@ -12,7 +12,7 @@ from glassformer.text.spans import STAND_INS, UNSPACED
 
 Kind = Literal[
     "lost", "repeated", "loop", "omission", "addition", "untranslated", "unknown", "script", "cut",
-    "split", "respelt",
+    "split", "respelt", "invented", "negation", "order", "number", "broken",
 ]  # fmt: skip
 
 _SHORTEST, _LONGEST = 0.58, 2.2  # an output's length, as a share of its source's
@@ -32,6 +32,7 @@ def problems_of(source: str, output: str) -> list[Problem]:
     found, (ours, theirs) = [], (_WORDS.findall(text.casefold()) for text in (source, output))
     given, written = _length(source), _length(output)
     (asked, _), (repeats, part) = _most_repeated(ours), _most_repeated(theirs)
+    is_label = len(ours) == 1 and source[-1].isalpha()
     stutter = _STUTTER.search(output)
     if repeats > max(2, asked):
         found.append(Problem("loop", f'it repeats "{part}" {repeats} times'))
@@ -41,7 +42,7 @@ def problems_of(source: str, output: str) -> list[Problem]:
         found.append(Problem("omission", f"it repeats {repeats} times what the source has {asked}"))
     elif not theirs or written + 5 < _SHORTEST * given:
         found.append(Problem("omission", "it is much shorter than its source, so part may be lost"))
-    elif written - 12 > _LONGEST * given:
+    elif written - 12 > _LONGEST * given or (is_label and len(output.split()) > len(ours) + 1):
         found.append(
             Problem("addition", "it is much longer than its source, so part may be made up")
         )

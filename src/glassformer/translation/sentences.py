@@ -1,28 +1,33 @@
 """Translating sentences: protect, search, check, and search once more for those that fail."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cache, partial
 from typing import NamedTuple
 
 import regex
 
 from glassformer.checkpoints.checkpoint import Decoding
 from glassformer.checkpoints.inputs import Preprocessor
+from glassformer.checkpoints.languages import translated_languages
 from glassformer.checkpoints.outputs import describe_cut, output_text
 from glassformer.core.tap import Tap
 from glassformer.inference.beam import Hypothesis, length_divisor
 from glassformer.inference.search import search
 from glassformer.text.rewrite import Range, Rewrite
-from glassformer.text.spans import Span
+from glassformer.text.spans import Span, is_movable
 from glassformer.translation.alignment import Link, align, locate
+from glassformer.translation.negation import lost_negation
 from glassformer.translation.problems import Problem, problems_of, respelt_names
-from glassformer.translation.protection import Protector, Restored, Source, restore
+from glassformer.translation.protection import Protector, Source
+from glassformer.translation.restoring import Restored, restore, with_umlauts
 
 _ANY_BREAK = regex.compile(r"[\n\r\v\f\x1c-\x1e\x85\u2028\u2029]+")
 _RETRY_BEAM = 4
-_BEYOND_MENDING = "unknown", "respelt"
-_DOUBT = 0.5  # each problem multiplies the confidence by this
+# Another search would only hide these behind a word that is well spelt and wrong.
+_BEYOND_MENDING = "unknown", "respelt", "invented"
+DOUBT = 0.5  # each problem multiplies the confidence by this
 
 
 class Request(NamedTuple):
@@ -39,6 +44,7 @@ class Output:
     confidence: float = 1.0
     problems: list[Problem] = field(default_factory=list)
     links: list[Link] = field(default_factory=list)
+    given: Sequence[tuple[str, str]] = ()  # what the user's glossary or memory translated, and how
 
 
 @dataclass(frozen=True)
@@ -61,12 +67,13 @@ class SentenceTranslator:
     ) -> None:
         self._preprocessor, self._checkpoint = preprocessor, preprocessor.checkpoint
         self._protector, self._decoding, self._n_best, self._tap = protector, decoding, n_best, tap
+        self.languages = cache(partial(translated_languages, self._checkpoint))  # by prefix
 
     def request(self, prefix: str, sentence: str, insist: bool = False) -> Request:
         checked = self._preprocessor.translates_prose(prefix)
         source = Source(sentence, Rewrite(sentence), [], [])
         if checked:
-            source = self._protector.protect(sentence, insist)
+            source = self._protector.protect(sentence, self.languages(prefix), insist)
         ids = self._preprocessor.source_ids(prefix + source.text)
         return Request(prefix, source, ids, checked)
 
@@ -91,7 +98,7 @@ class SentenceTranslator:
 
     def _insisting(self, failed: Attempt) -> Request:
         prefix, source, *_ = failed.request
-        if not any(span in source.shown for span in failed.restored.lost):
+        if all(span.kind in ("code", "word") for span in failed.restored.lost):
             return failed.request
         request = self.request(prefix, source.sentence, insist=True)
         fits = len(request.ids) <= self._checkpoint.config.max_length
@@ -111,7 +118,9 @@ class SentenceTranslator:
 
     def _checked(self, request: Request, hypothesis: Hypothesis) -> Attempt:
         written = _ANY_BREAK.sub(" ", output_text(self._checkpoint, hypothesis.ids))
-        restored = restore(request.source, written)
+        if self.languages(request.prefix)[1] == "de":
+            written = with_umlauts(written)
+        restored = restore(request.source, written, request.checked)
         problems = [Problem("lost", _lost(span)) for span in restored.lost]
         problems += [
             Problem("repeated", f'the model wrote "{span.kept}" again, which was removed')
@@ -123,11 +132,24 @@ class SentenceTranslator:
             if request.checked or one.kind == "unknown"
         ]
         if request.checked:
-            is_rare = self._protector.vocabulary.is_rare
-            problems += respelt_names(request.source.text, written, is_rare)
+            problems += self._problems_of_prose(request, written, restored)
         if cut := describe_cut(self._checkpoint, hypothesis.ids):
             problems.append(Problem("cut", f"the translation was {cut.removesuffix('.')}"))
         return Attempt(request, hypothesis, written, restored, problems)
+
+    def _problems_of_prose(
+        self, request: Request, written: str, restored: Restored
+    ) -> Iterator[Problem]:
+        source, vocabulary = request.source, self._protector.vocabulary
+        yield from respelt_names(source.text, written, vocabulary.is_rare)
+        if invented := vocabulary.invented_words(source.text, written):
+            words = ", ".join(f'"{word}"' for word in dict.fromkeys(invented))
+            yield Problem("invented", f"the model may have invented {words}")
+        if word := lost_negation(source.text, written, self.languages(request.prefix)):
+            yield Problem("negation", f'the translation seems to have lost "{word}"')
+        fixed = [one.span for one in source.hidden if not is_movable(one.span)]
+        if len(fixed) > 1 and fixed != [span for _, span in restored.placed if span in fixed]:
+            yield Problem("order", f'"{fixed[0].kept}" and what follows it changed places')
 
     def output(self, attempt: Attempt, aligned: bool = False) -> Output:
         """Its links go from the finished text to the sentence as it was given."""
@@ -143,6 +165,10 @@ class SentenceTranslator:
                     self._checkpoint, source.text, ids, attempt.written, written_ids
                 )
             ]
+            for place, span in attempt.restored.placed:  # where these went is known exactly
+                place = attempt.restored.rewrite.forward(place)
+                links = [link for link in links if not place.holds(link.target)]
+                links = sorted([*links, Link(_stripped(text, place), [(Range(*span[:2]), 1.0)])])
         for word in source.shouted_words:
             start, end = locate(links, word, Range(0, len(text)))
             if not any(one.span.kept in text[start:end] for one in source.hidden):
@@ -150,8 +176,18 @@ class SentenceTranslator:
         for span in attempt.restored.lost:
             text, links = _with_span(text, links, span, source)
         log_p = score * length_divisor(len(written_ids), self._decoding)
-        confidence = math.exp(log_p / len(written_ids)) * _DOUBT ** len(attempt.problems)
-        return Output(text, score, confidence, attempt.problems, links)
+        confidence = math.exp(log_p / len(written_ids)) * DOUBT ** len(attempt.problems)
+        return Output(text, score, confidence, attempt.problems, links, terms_of(source))
+
+
+def terms_of(source: Source) -> list[tuple[str, str]]:
+    terms = (one for one in source.spans if one.kind == "term")
+    return [(source.sentence[one.start : one.end], one.kept) for one in terms]
+
+
+def _stripped(text: str, place: Range) -> Range:
+    part = text[slice(*place)]
+    return Range(place.end - len(part.lstrip()), place.start + len(part.rstrip()))
 
 
 def _lost(span: Span) -> str:
@@ -173,7 +209,7 @@ def _loops(attempt: Attempt) -> bool:
 
 
 def _weight(attempt: Attempt) -> int:
-    return len(attempt.problems)
+    return sum(one.kind != "invented" for one in attempt.problems)
 
 
 def _with_span(text: str, links: list[Link], span: Span, source: Source) -> tuple[str, list[Link]]:
@@ -182,8 +218,9 @@ def _with_span(text: str, links: list[Link], span: Span, source: Source) -> tupl
     at, end = locate(links, Range(*span[:2]), Range(0, len(text)))
     made = text[at:end]
     others = (one.kept for one in source.spans if one != span)
-    is_alike = span.kind != "number" or any(map(str.isnumeric, made))
-    if span not in source.shown or not is_alike or any(one in made for one in others):
+    is_number = span.kind in ("number", "count", "time")
+    is_alike = regex.fullmatch(r"[\d.,:]+", made) if is_number else span in source.shown
+    if not is_alike or any(one in made for one in others):
         at = end = locate(links, Range(span.start, span.start), Range(0, len(text))).start
     before = " " * text[:at][-1:].isalnum()
     new = before + span.kept + " " * text[end:][:1].isalnum()

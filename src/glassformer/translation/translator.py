@@ -1,7 +1,7 @@
 """Translating lines of text: into sentences, through the model, and back, with what went wrong."""
 
-from collections.abc import Iterator, Sequence
-from itertools import accumulate
+from collections.abc import Container, Generator, Iterator, Sequence
+from itertools import accumulate, pairwise
 from typing import Any, NamedTuple
 
 import regex
@@ -12,18 +12,29 @@ from glassformer.core.tap import NO_TAP, Tap
 from glassformer.documents import Passage, Translated
 from glassformer.errors import ConfigError, warn
 from glassformer.text.prose import Segment, split_prose
-from glassformer.text.rewrite import Range
+from glassformer.text.rewrite import Range, overlapping
+from glassformer.text.spans import is_movable
 from glassformer.translation.glossary import Glossary
 from glassformer.translation.lines import Line, Part
 from glassformer.translation.memory import Memory
 from glassformer.translation.problems import Problem
 from glassformer.translation.protection import Protector
-from glassformer.translation.sentences import Attempt, Output, Request, SentenceTranslator
+from glassformer.translation.sentences import (
+    DOUBT,
+    Output,
+    Request,
+    SentenceTranslator,
+    terms_of,
+)
 
 _LINE_BREAK = regex.compile(r"(\r?\n)")
 # Where to cut a sentence that is too long, best first
 _CUTS = [regex.compile(pattern) for pattern in (r"(?<=[,;:–—])\s+", r"\s+", r"(?<=\X)")]
+_LEAD_IN = regex.compile(r"(?r)(?:(?<=\S\S )(?:\p{Ll}{2}|and|for|from|with|into) )?[(\"']*")
 _SPLIT = Problem("split", "it has a sentence too long for the model, which is split into parts")
+_IN_PARTS = Problem("order", "it is translated in parts, to keep its placeholders in order")
+_SLICE = 32  # sentences, between two chances for a server to do other work
+_UNKNOWN_SHARE = 0.05  # of an input's words, from which the model is the wrong one for it
 
 
 class Translation(NamedTuple):
@@ -40,7 +51,11 @@ class Result(NamedTuple):
 
     @property
     def for_document(self) -> Translated:
-        return Translated(self.translations[0].text, [one.message for one in self.problems])
+        is_broken = any(one.kind == "broken" for one in self.problems)
+        return Translated(self.translations[0].text, [x.message for x in self.problems], is_broken)
+
+
+Parts = list[tuple[int, Request | Output]]  # each with the length of its text
 
 
 class _Plan(NamedTuple):
@@ -48,7 +63,8 @@ class _Plan(NamedTuple):
 
     start: int  # in its text, which may have several lines
     line: Line
-    parts: list[tuple[Range, Request | Output]]
+    prefix: str
+    parts: Parts
 
 
 class Translator:
@@ -95,7 +111,7 @@ class Translator:
         self._sentences = SentenceTranslator(
             preprocessor, self._protector, self.decoding, n_best, tap
         )
-        self._lines_done = 0
+        self._lines_done, self._has_advised = 0, False
 
     def translate(self, texts: Sequence[str], places: Sequence[str] | None = None) -> list[Result]:
         """Each problem is also a warning. Without `places`, line numbers run on across calls."""
@@ -108,11 +124,66 @@ class Translator:
                 warn(f"{place}: {problem.message}.")
         return results
 
+    def translating(self, texts: Sequence[str]) -> Generator[None, None, list[Result]]:
+        """Like `translate` without its warnings, and pausing after each few sentences."""
+        return self._work(texts, [f"Line {count}" for count in range(1, len(texts) + 1)], _SLICE)
+
     def _results(self, texts: Sequence[str], places: Sequence[str]) -> list[Result]:
+        work = self._work(texts, places, None)
+        try:
+            while True:
+                next(work)
+        except StopIteration as done:
+            return list(done.value)
+
+    def _work(
+        self, texts: Sequence[str], places: Sequence[str], size: int | None
+    ) -> Generator[None, None, list[Result]]:
         plans = [list(self._plans(text, place)) for text, place in zip(texts, places, strict=True)]
-        parts = (part for of_text in plans for plan in of_text for _, part in plan.parts)
-        found = iter(self._sentences.attempts([one for one in parts if isinstance(one, Request)]))
-        return [self._result(of_text, found) for of_text in plans]
+        every_plan = [plan for of_text in plans for plan in of_text]
+        options: dict[int, list[Output]] = {}  # by each request's id
+        for is_first in (True, False):
+            waiting = list(_requests(every_plan, options))
+            if is_first and size is None:
+                self._advise([request for request, _ in waiting])
+            misordered = set[int]()
+            for at in range(0, len(waiting), size or len(waiting) or 1):
+                batch = waiting[at : at + size] if size else waiting
+                found = self._sentences.attempts([request for request, _ in batch])
+                for (request, tagged), attempts in zip(batch, found, strict=True):
+                    if is_first and any(one.kind == "order" for one in attempts[0].problems):
+                        misordered.add(id(request))
+                    else:
+                        aligned = self._aligned or tagged
+                        options[id(request)] = [
+                            self._sentences.output(x, aligned) for x in attempts
+                        ]
+                yield
+            for plan in every_plan if misordered else ():
+                plan.parts[:] = [
+                    new
+                    for old in plan.parts
+                    for new in (self._in_order(old[1]) if id(old[1]) in misordered else [old])
+                ]
+        return [self._result(of_text, options) for of_text in plans]
+
+    def _advise(self, requests: list[Request]) -> None:
+        """Say once, and before all else, that the text is beyond the model."""
+        sentences = [one.source.words for one in requests if one.checked]
+        if self._has_advised or not self.checkpoint.known_words:
+            return
+        unknown = [x for one in sentences for x in self._protector.vocabulary.unknown_words(one)]
+        share = len(unknown) / max(1, sum(len(one.split()) for one in sentences))
+        if len(set(unknown)) > 1 and share >= _UNKNOWN_SHARE:
+            self._has_advised = True
+            source, target = self._sentences.languages(requests[0].prefix)
+            is_t5s = source == "en" and target in ("de", "fr", "ro")
+            model = "google-t5/t5-small" if is_t5s else "facebook/nllb-200-distilled-600M"
+            examples = ", ".join(f'"{word}"' for word in list(dict.fromkeys(unknown))[:3])
+            warn(
+                f"This text is beyond {self.checkpoint.name}, which does not know {share:.0%} of "
+                f"its words, such as {examples}. Use a larger model, such as -m {model}."
+            )
 
     def best(self, texts: Sequence[str], places: Sequence[str] | None = None) -> list[str]:
         return [result.translations[0].text for result in self.translate(texts, places)]
@@ -127,44 +198,43 @@ class Translator:
         for end, typed in zip(accumulate(map(len, lines)), lines, strict=True):
             stored = self._remembered(typed)
             if stored is not None or not typed.strip():
-                settled = stored or Output(typed)
-                yield _Plan(end - len(typed), Line(typed, False), [(Range(0, len(typed)), settled)])
+                yield _Plan(
+                    end - len(typed), Line(typed), "", [(len(typed), stored or Output(typed))]
+                )
                 continue
             prefix, typed = self._preprocessor.prefixes.split(typed, prefix)
-            line = Line(typed, self._preprocessor.translates_prose(prefix))
+            is_prose = self._preprocessor.translates_prose(prefix)
+            line = Line(typed, self._protector.vocabulary.is_word if is_prose else None)
             segments = split_prose(line.text) if self._split else [Segment(line.text, True)]
-            parts, at = [], 0
-            for segment in segments:
-                for size, part in self._parts(prefix, segment, place):
-                    parts.append((Range(at, at + size), part))
-                    at += size
-            yield _Plan(end - len(typed), line, parts)
+            parts = [part for one in segments for part in self._parts(prefix, one, place)]
+            yield _Plan(end - len(typed), line, prefix, parts)
 
     def _remembered(self, text: str) -> Output | None:
         stored = self._memory.exact(text) if self._memory and text.strip() else None
         if stored is None:
             return None
         stored = " ".join(stored.splitlines())  # a line stays a line
-        return Output(text[: -len(text.lstrip())] + stored + text[len(text.rstrip()) :])
+        spaced = text[: -len(text.lstrip())] + stored + text[len(text.rstrip()) :]
+        return Output(spaced, given=[(text.strip(), stored)])
 
-    def _parts(
-        self, prefix: str, segment: Segment, place: str
-    ) -> Iterator[tuple[int, Request | Output]]:
-        """Each with the length of its text."""
+    def _parts(self, prefix: str, segment: Segment, place: str) -> Parts:
         text = segment.text
-        if not (segment.translate and text.strip()):
-            yield len(text), Output(text)
-        elif settled := self._remembered(text):
-            yield len(text), settled
-        else:
-            request = self._sentences.request(prefix, text)
-            if settled := self._without_model(request):
-                yield len(text), settled
-            elif self._split and len(request.ids) > self.checkpoint.config.max_length:
-                yield 0, Output("", problems=[_SPLIT])
-                yield from self._halves(prefix, text, place)
-            else:
-                yield len(text), self._ready(request, place)
+        if not any(map(str.isalnum, text)) and not (segment.translate and text.strip()):
+            return [(len(text), Output(text))]
+        if settled := self._remembered(text):
+            return [(len(text), settled)]
+        request = self._sentences.request(prefix, text)
+        if not segment.translate:  # but it may hold a number or a term
+            return [(len(text), Output(request.source.unread, given=terms_of(request.source)))]
+        if settled := self._without_model(request):
+            return [(len(text), settled)]
+        fits = len(request.ids) <= self.checkpoint.config.max_length
+        parts = (
+            [(len(text), self._ready(request, place))]
+            if fits or not self._split
+            else [(0, Output("", problems=[_SPLIT])), *self._halves(request, place)]
+        )
+        return [*parts, *((0, Output("", problems=[x])) for x in _left_alone(request))]
 
     def _without_model(self, request: Request) -> Output | None:
         """For a sentence of which the model could read nothing."""
@@ -178,61 +248,99 @@ class Translator:
             return Output(source.sentence, confidence=0.0, problems=[problem])
         if source.has_words:
             return None
-        if any(span.kind == "word" and span.kept.isalpha() for span in source.spans):
-            problem = Problem("untranslated", f'the model knows no word of "{source.sentence}"')
-            return Output(source.unread, confidence=0.0, problems=[problem])
-        return Output(source.unread)
+        problems = _left_alone(request)
+        if any(span.kind == "word" and span.kept[0].isalpha() for span in source.spans):
+            problems = [Problem("untranslated", f'the model knows no word of "{source.sentence}"')]
+        return Output(source.unread, 0.0, float(not problems), problems, given=terms_of(source))
 
     def _ready(self, request: Request, place: str) -> Request:
         self._preprocessor.warn_of_unknown(request.ids, place)
         require_fit(self.checkpoint, request.ids, place)
         return request
 
-    def _halves(self, prefix: str, text: str, place: str) -> Iterator[tuple[int, Request | Output]]:
+    def _halves(self, request: Request, place: str) -> Parts:
         """Cut near the middle until each part has room for a translation longer than itself."""
-        request = self._sentences.request(prefix, text)
+        prefix, text = request.prefix, request.source.sentence
         if 2 * len(request.ids) > self.checkpoint.config.max_length:
             quarter, spans = max(1, len(text) // 4), request.source.spans
             for pattern in _CUTS:
                 cuts = pattern.finditer(text, quarter, len(text) - quarter)
-                free = (x for x in cuts if not any(y.start < x.end() < y.end for y in spans))
+                free = (one for one in cuts if not overlapping(spans, one.end(), one.end()))
                 if cut := min(free, key=lambda at: abs(at.start() - len(text) // 2), default=None):
-                    yield from self._halves(prefix, text[: cut.start()], place)
-                    yield len(cut[0]), Output(cut[0])
-                    yield from self._halves(prefix, text[cut.end() :], place)
-                    return
-        yield len(text), self._ready(request, place)
+                    first, second = (
+                        self._halves(self._sentences.request(prefix, half), place)
+                        for half in (text[: cut.start()], text[cut.end() :])
+                    )
+                    return [*first, (len(cut[0]), Output(cut[0])), *second]
+        return [(len(text), self._without_model(request) or self._ready(request, place))]
 
-    def _result(self, plans: list[_Plan], found: Iterator[list[Attempt]]) -> Result:
+    def _in_order(self, whole: Request | Output) -> Parts:
+        """The sentence in parts, each with one span that may not move, and the "in" before it."""
+        assert isinstance(whole, Request)
+        text, parts = whole.source.sentence, [(0, Output("", problems=[_IN_PARTS]))]
+        fixed = [one for one in whole.source.spans if not is_movable(one)]
+        cuts = [_LEAD_IN.match(text, a.end, b.start).start() for a, b in pairwise(fixed)]
+        for start, end in pairwise([0, *cuts, len(text)]):
+            words = text[start:end].strip()
+            gap = text[start:end].removeprefix(words)
+            request = self._sentences.request(whole.prefix, words)
+            parts += [
+                (len(words), self._without_model(request) or request),
+                (len(gap), Output(gap)),
+            ]
+        return parts
+
+    def _result(self, plans: list[_Plan], options_of: dict[int, list[Output]]) -> Result:
         # Each choice is a score, and an output for every part. The best of each part come first.
         choices: list[tuple[float, list[Output]]] = [(0.0, [])]
-        for plan in plans:
-            for place, part in plan.parts:
-                options = [part] if isinstance(part, Output) else []
-                if isinstance(part, Request):
-                    aligned = self._aligned or plan.line.has_tags_within(place)
-                    options = [self._sentences.output(one, aligned) for one in next(found)]
-                if len(options) == 1:
-                    for _, outputs in choices:
-                        outputs += options
-                    continue
-                best, *others = ((x + y.score, [*xs, y]) for x, xs in choices for y in options)
-                others.sort(key=lambda choice: -choice[0])
-                choices = [best, *others][: self._n_best or 1]
-        problems = [problem for output in choices[0][1] for problem in output.problems]
-        return Result([self._translation(plans, outputs) for _, outputs in choices], problems)
+        for _, part in (one for plan in plans for one in plan.parts):
+            options = [part] if isinstance(part, Output) else options_of[id(part)]
+            if len(options) == 1:
+                for _, outputs in choices:
+                    outputs += options
+                continue
+            best, *others = ((x + y.score, [*xs, y]) for x, xs in choices for y in options)
+            others.sort(key=lambda choice: -choice[0])
+            choices = [best, *others][: self._n_best or 1]
+        found = [self._translation(plans, outputs) for _, outputs in choices]
+        return Result([translation for translation, _ in found], found[0][1])
 
-    def _translation(self, plans: list[_Plan], outputs: list[Output]) -> Translation:
+    def _translation(
+        self, plans: list[_Plan], outputs: list[Output]
+    ) -> tuple[Translation, list[Problem]]:
         text, alignment, places, left = "", [], list[Range](), iter(outputs)
-        for start, line, planned in plans:
-            parts = [Part(at, next(left), isinstance(one, Request)) for at, one in planned]
-            written, links, within = line.joined(parts, self._aligned)
-            places += [one.moved(len(text)) for one in within]
-            alignment += [
-                {"source": one.source.moved(start), "target": one.target.moved(len(text))}
-                for one in (links if self._aligned else ())
-            ]
-            text += written
+        problems = [problem for output in outputs for problem in output.problems]
         confidence = min((output.confidence for output in outputs), default=1.0)
+        for plan in plans:
+            parts = [Part(at, next(left), isinstance(x, Request)) for at, x in _placed(plan.parts)]
+            line = plan.line.joined(parts, self._aligned, self._sentences.languages(plan.prefix))
+            places += [one.moved(len(text)) for one in line.places]
+            alignment += [
+                {"source": one.source.moved(plan.start), "target": one.target.moved(len(text))}
+                for one in line.links
+            ]
+            text += line.text
+            problems += line.problems
+            confidence *= DOUBT ** len(line.problems)
         score, placed = sum(one.score for one in outputs) + 0.0, zip(places, outputs, strict=True)
-        return Translation(text, score, confidence, alignment, list(placed))
+        return Translation(text, score, confidence, alignment, list(placed)), problems
+
+
+def _placed(parts: Parts) -> Iterator[tuple[Range, Request | Output]]:
+    ends = accumulate(size for size, _ in parts)
+    return ((Range(end - size, end), part) for end, (size, part) in zip(ends, parts, strict=True))
+
+
+def _requests(plans: list[_Plan], done: Container[int]) -> Iterator[tuple[Request, bool]]:
+    """Those that wait, and whether each has tags to be put back."""
+    for plan in plans:
+        for place, part in _placed(plan.parts):
+            if isinstance(part, Request) and id(part) not in done:
+                yield part, plan.line.has_tags_within(place)
+
+
+def _left_alone(request: Request) -> list[Problem]:
+    return [
+        Problem("untranslated", f'the words in "{text[:60]}" are left as they are')
+        for text in request.source.carried_prose
+    ]

@@ -4,16 +4,21 @@ import unicodedata
 from collections import Counter
 from functools import cache, cached_property
 
+import regex
+
 from glassformer.checkpoints.checkpoint import Checkpoint
 from glassformer.text.imported import encode_literally
 
 _LEAST_PIECES, _LEAST_SHARE = 100, 0.02  # of a vocabulary, for a script to count as seen
+_SHORTEST_PART = 4
+_SOURCE_WORD = regex.compile(r"(?:\b\p{Ll}|(?<=^\W*)\p{Lu})\p{Ll}{2,}\b")
+_TARGET_WORD = regex.compile(r"\b[\p{Lu}\p{Ll}]\p{Ll}{2,}\b")
 
 
 class Vocabulary:
     def __init__(self, checkpoint: Checkpoint) -> None:
         self._tokenizer = checkpoint.source_tokenizer
-        self.known_words = checkpoint.known_words
+        self.known_words, self._target_words = checkpoint.known_words, checkpoint.target_words
         self.can_spell = cache(self._can_spell)
         self._has_script = cache(self._has_seen)
 
@@ -34,6 +39,29 @@ class Vocabulary:
     def is_rare(self, word: str) -> bool:
         """For a model with no list of known words: whether it must spell it in small pieces."""
         return not self.known_words and len(self._pieces(word)) >= max(3, len(word) / 2.5)
+
+    def is_word(self, text: str) -> bool:
+        """Whether it has met these letters as one word."""
+        if self.known_words:
+            return text.casefold() in self.known_words
+        return len(self._pieces(text.lower())) <= 1 + len(text) // 8
+
+    def unknown_words(self, text: str) -> list[str]:
+        """If it has a list of known words: those not on it, but for names within a sentence."""
+        words = _SOURCE_WORD.findall(text) if self.known_words else []
+        return [word for word in words if word.casefold() not in self.known_words]
+
+    def invented_words(self, source: str, output: str) -> list[str]:
+        """If it has a list of its targets' words: those that are not on it, or in the source."""
+        words = _TARGET_WORD.findall(output) if self._target_words else []
+        return [x for x in words if not self._may_write(x.casefold()) and x not in source]
+
+    def _may_write(self, word: str) -> bool:
+        """A word that it has seen, or a compound of two, such as Hundefutter."""
+        seen, cuts = self._target_words, range(_SHORTEST_PART, len(word) - _SHORTEST_PART + 1)
+        return word in seen or any(
+            word[at:] in seen and (word[:at] in seen or word[: at - 1] in seen) for at in cuts
+        )
 
     def is_ordinary(self, shouted: str) -> bool:
         """Whether a word in capitals is a common word, and no abbreviation."""

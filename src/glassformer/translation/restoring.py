@@ -1,0 +1,111 @@
+"""From what the model wrote to the user's sentence: each span in the place of its stand-in."""
+
+import unicodedata
+from collections import Counter
+from typing import NamedTuple
+
+import regex
+
+from glassformer.checkpoints.outputs import UNKNOWN_MARK
+from glassformer.text.normalising import Change
+from glassformer.text.rewrite import Range, Rewrite, overlapping
+from glassformer.text.spans import UNSPACED, WORD, Span
+from glassformer.translation.glossary import occurrences
+from glassformer.translation.protection import Source
+
+_LAST_MARK = regex.compile(r"(?r)(?:\s?[.!?:;,…。！？：])*")
+_RUNS_ON = regex.compile(r"(?:\p{Ll}{2}|and|for|from|with|into) N?\d")  # part of a sentence
+_SPACED_LETTER = regex.compile(rf"[\p{{L}}\d--[{UNSPACED}]]", regex.V1)
+# T5 has no Ä or Ö, and writes its unknown token for them. Few German words start with one.
+_UMLAUT = regex.compile(
+    rf"(?<!\w){UNKNOWN_MARK}(?:(?=(?P<o>ffn|ffent|l(?!te)|ster|stlich|ko|rtlich|fen))"
+    r"|(?=nder|pfel|rzt|rger|rmel|hnlich|lte|mter|ußer|ngst|gypt|thiop|qu|sthet|ra\b))"
+)
+
+
+class Restored(NamedTuple):
+    rewrite: Rewrite  # from what the model wrote
+    placed: list[tuple[Range, Span]]  # in order, each with the place of its stand-in
+    lost: list[Span]
+    repeated: list[Span]
+
+
+def restore(source: Source, output: str, is_prose: bool) -> Restored:
+    changes, placed = list[Change](), list[tuple[Range, Span]]()
+    lost, repeated = list[Span](), list[Span]()
+    in_ascii = regex.sub(r"[^\D0-9]", lambda digit: str(unicodedata.digit(digit[0])), output)
+    for stand_in in dict.fromkeys(one.stand_in for one in source.hidden):
+        spans = [one.span for one in source.hidden if one.stand_in == stand_in]
+        places = [Range(*one.span()) for one in regex.finditer(_as_written(stand_in), in_ascii)]
+        placed += zip(places, spans, strict=False)
+        lost += spans[len(places) :]
+        remnant = rf" ?(?<![\w.,:]){stand_in[1:]}(?![.,:]?\w)"  # N1's digit alone
+        if not (places or stand_in[0].isdigit() or regex.search(remnant, source.text)):
+            changes += [(*one.span(), "") for one in [regex.search(remnant, output)] if one]
+        if stand_in != spans[0].kept:  # a real number may have been a word in the source too
+            for start, end in places[len(spans) :]:
+                repeated.append(spans[0])
+                changes.append((start - output[:start].endswith(" "), end, ""))
+    placed.sort()
+    for place, span in placed:
+        changes.append(_in_place(output, place, span, source.sentence, changes))
+    if is_prose:
+        if (
+            _RUNS_ON.match(source.text)
+            and output[:1].isupper()
+            and not (placed and placed[0][0].start == 0)
+        ):
+            changes.append((0, 1, output[0].lower()))
+        changes += _same_ending(source.text, output, max((x[1] for x in changes), default=0))
+    taken = sorted(Range(*change[:2]) for change in changes)
+    for word in WORD.finditer(output) if source.shouted else ():
+        is_kept = any(word[0] in one.kept for one in source.shown if one.kind != "term")
+        if not (is_kept or overlapping(taken, *word.span())):
+            changes.append((*word.span(), word[0].upper()))
+    rest, seen = Rewrite(output, ((*one, " ") for one in taken)).text, Counter[str]()
+    for span in source.shown:
+        seen[span.kept] += 1
+        if len(occurrences(rest, span.kept)) < seen[span.kept]:
+            lost.append(span)
+    return Restored(Rewrite(output, changes), placed, lost, repeated[:1])
+
+
+def with_umlauts(german: str) -> str:
+    return _UMLAUT.sub(lambda gap: "Ö" if gap["o"] else "Ä", german)
+
+
+def _as_written(stand_in: str) -> str:
+    """A pattern for it. A model may group the digits of 1500, and write 16:25 as 16.25."""
+    if not stand_in[0].isdigit():
+        return rf"{stand_in}(?!\d)"
+    digits = regex.sub(r"(?<=^\d)(?=\d{3}$)", r"[.,\\s]?", stand_in).replace(":", r"(?:[:.]| ?h ?)")
+    return rf"(?<![\dN]|\d[.,:]){digits}(?![.,:]?\d)"
+
+
+def _in_place(output: str, place: Range, span: Span, sentence: str, done: list[Change]) -> Change:
+    """A span touches a word where it did in the source, and nowhere else."""
+    start, end = place
+    before, after = output[start - 1 : start], output[end : end + 1]
+    touched = sentence[span.start - 1 : span.start], sentence[span.end : span.end + 1]
+    kept, is_code = span.kept, span.kind in ("code", "count")
+    if not touched[0].isalnum():
+        kept = " " + kept if _SPACED_LETTER.match(before) else kept
+    elif is_code and before == " " and all(one[1] != start for one in done):
+        start -= 1
+    if not touched[1].isalnum():
+        if is_code and _SPACED_LETTER.match(after) and kept[-1].isalnum():
+            kept += "'" if regex.match(r"s\b", output, pos=end) else " "
+    elif is_code and after == " " and all(one[0] != end for one in done):
+        end += 1
+    return start, end, kept
+
+
+def _same_ending(source: str, output: str, done: int) -> list[Change]:
+    """A label gets no full stop, and keeps its colon or its dots."""
+    ours, theirs = _LAST_MARK.match(source), _LAST_MARK.match(output, done)
+    if not (ours and theirs and theirs.start()) or regex.match(r"[\p{Thai}\p{Lao}]", source[-1:]):
+        return []  # Thai ends no sentence with a mark
+    is_label = ours[0] in (":", "...", "…") or (not ours[0] and source[-1:].isalnum())
+    is_same = unicodedata.normalize("NFKC", theirs[0].strip()) == ours[0]
+    is_ordinal = theirs[0] == "." and regex.search(r"\d(?:st|nd|rd|th)$", source)
+    return [(*theirs.span(), ours[0])] if is_label and not (is_same or is_ordinal) else []
