@@ -14,11 +14,21 @@ def document(description: Mapping[str, Any], blobs: Iterable[str], *others: Path
     """Other kinds of page add their folders' styles and scripts. The last has the template."""
     folders = [_FOLDER, *others]
     environment = Environment(autoescape=True, undefined=StrictUndefined)
-    styles = "".join(_read(path) for path in _files(folders, "styles/*.css"))
+    styles = _font_face() + "".join(_read(path) for path in _files(folders, "styles/*.css"))
     page = environment.from_string(_read(folders[-1] / "page.html")).render(
         description=description, blobs=blobs, styles=styles, modules=_modules(folders)
     )
     return page.encode()
+
+
+def _font_face() -> str:
+    """Without a font that is made for maths, Chromium draws no root and stretches no bracket."""
+    encoded = base64.b64encode((_FOLDER / "font/glassformer-math.woff").read_bytes()).decode()
+    source = f"url(data:font/woff;base64,{encoded})"
+    return (
+        "/* A subset of Latin Modern Math (www.gust.org.pl), under the GUST Font License */\n"
+        f'@font-face {{ font-family: "Glassformer Math"; src: {source} }}'
+    )
 
 
 def _modules(folders: list[Path]) -> dict[str, str]:

@@ -71,6 +71,8 @@ export function keepDrawn(build, isStep) {
   /** @type {View | undefined} */
   let drawn;
   let drawnName = here.view;
+  // A view is measured as soon as it is placed. A browser that refuses fonts still gets its views.
+  const font = Promise.allSettled([...document.fonts].map((one) => one.load()));
 
   /** To the selected cell or head, or else to the view's start */
   function focusOnView() {
@@ -83,7 +85,7 @@ export function keepDrawn(build, isStep) {
     stage.setAttribute("aria-busy", "true");
     const mine = build();
     drawing = mine;
-    const view = await mine;
+    const [view] = await Promise.all([mine, font]);
     if (mine !== drawing) return;
     const hadFocus = document.activeElement !== document.body;
     keepingFocus(() => {
