@@ -94,7 +94,7 @@ def test_head_cell_theme_and_focus_are_remembered(read):
 def test_marks_and_rows_are_explained(read):
     reader = read(recording_of(), "#attention?kind=cross&query=1")
     assert "</s> marks the end of a text" in reader.texts(".marks")[0]
-    assert "the decoder reads “f” and chooses “e”" in reader.texts(".rows")[0]
+    assert "the decoder reads “f”" in reader.texts(".rows")[0]
     view = reader.visit("encoder.0.self_attention.norm")
     assert view["tables"][0]["extras"][0] and "input’s mean" in reader.texts("th.extra")
 
@@ -124,3 +124,17 @@ def test_a_narrow_frame_shows_the_chosen_head(read):
     assert box(reader, ".detail h1")["y"] < 500
     tile = box(reader, ".tile[aria-pressed=true]")
     assert tile["x"] + tile["width"] <= 700
+
+
+@pytest.mark.parametrize(("shape", "whose"), [("paper", "target"), ("gpt2", "given text")])
+def test_a_given_token_is_not_called_the_models_choice(read, shape, whose):
+    recording = recording_of(shape)
+    ids, logits = recording.ids["decoder"], recording.values["logits"]
+    row = next(n for n in range(len(ids) - 1) if logits[n].argmax() != ids[n + 1])
+    best, given = (recording.label("decoder", x) for x in (int(logits[row].argmax()), ids[row + 1]))
+    reader = read(recording)
+    for address in (f"output?at={row}", f"attention?kind=decoder&query={row}"):
+        reader.visit(address)
+        (note,) = reader.texts(".rows")
+        assert f"finds “{best}” likeliest. The {whose} goes on with “{given}”" in note
+        assert "choos" not in reader.texts("main")[0]

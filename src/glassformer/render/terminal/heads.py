@@ -25,7 +25,7 @@ from glassformer.render.terminal.answers import (
 
 _ATTENTIONS = {
     "encoder": "the encoder's self-attention",
-    "cross": "cross-attention, as the query is being written",
+    "cross": "cross-attention, as the query is being predicted",
     "decoder": "the decoder's self-attention",
 }
 _SWING = (

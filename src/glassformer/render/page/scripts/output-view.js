@@ -11,7 +11,7 @@ import {
   pooledPlace,
   tagged,
 } from "page/predictions.js";
-import { direction, maskPlace, rowNote, tokenChips, tokenNotes } from "page/tokens.js";
+import { decoderText, direction, maskPlace, rowNote, tokenChips, tokenNotes } from "page/tokens.js";
 
 /** @param {Sheet} sheet @param {number} at @param {Attributes} runs */
 function attendedColumns(sheet, at, runs) {
@@ -135,7 +135,9 @@ export async function outputView(trace, predictions) {
 
   slider.addEventListener("input", () => select(Number(slider.value)));
   show(indexIn(here.at, rows.length, isPrompt ? rows.length - 1 : (maskPlace(trace, stack) ?? 0)));
-  const ofWords = writes ? "One token at a time" : "What could stand at each place";
+  const ofWords = writes
+    ? `What the model expects at each place of the ${decoderText(trace)}`
+    : "What could stand at each place";
   return {
     nodes: [
       h(

@@ -40,17 +40,30 @@ export function direction(trace, stack) {
   return { dir: 2 * count > words.length ? "rtl" : "ltr" };
 }
 
-/** Why a decoder's row has two names. @param {Trace} trace @param {number} row */
+/** Whose a decoder's tokens are. @param {Trace} trace */
+export const decoderText = ({ about, stacks }) =>
+  stacks.encoder ? (about.ownOutput ? "output" : "target") : "given text";
+
+/**
+ * Why a decoder's row has two names. The token that follows need not be the model's likeliest:
+ * a prompt or a target is given, and a beam search looks further than one token.
+ * @param {Trace} trace @param {number} row
+ */
 export function rowNote(trace, row) {
   const { predictions, labels } = trace.about;
   const next = predictions?.stack === "decoder" && !labels.length && predictions.rows[row];
   if (!next) return null;
-  const [read, written] = [trace.stacks.decoder.tokens[row], next.token];
+  const [read, best] = [trace.stacks.decoder.tokens[row], next.candidates[0]];
   return h(
     "p.hint.rows",
-    ["In row ", row, " the decoder reads “", tokenText(read), "” and chooses "],
-    written === null ? "the next token" : ["“", tokenText(written), "”"],
-    ". Attention names a row by what it reads, and Output by what it chooses.",
+    ["In row ", row, " the decoder reads “", tokenText(read), "” and predicts the next token. "],
+    best && ["It finds “", tokenText(best.token), "” likeliest. "],
+    next.token !== null && [
+      `The ${decoderText(trace)} goes on with “`,
+      tokenText(next.token),
+      "”. ",
+    ],
+    "Attention names a row by the token that it reads, and Output by the one that follows.",
   );
 }
 
