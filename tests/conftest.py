@@ -11,6 +11,12 @@ from glassformer.instruction_sets import available, library_of
 os.environ["OMP_NUM_THREADS"] = "1"
 
 
+@pytest.fixture(scope="session", autouse=True)
+def data_folder(tmp_path_factory):
+    """No test sees or touches the models that the user has trained in the playground."""
+    os.environ["GLASSFORMER_DATA"] = str(tmp_path_factory.mktemp("data"))
+
+
 class Result(NamedTuple):
     code: int
     out: str

@@ -1,6 +1,8 @@
 """The playground in real browsers, against a real server."""
 
+import shlex
 import zipfile
+from pathlib import Path
 from urllib.parse import urlencode
 
 import pytest
@@ -8,6 +10,7 @@ import torch
 
 import glassformer as gf
 from tests.render.page.reader import Reader, is_rounding_of
+from tests.server.conftest import serving
 
 pytestmark = pytest.mark.filterwarnings("ignore::glassformer.GlassformerWarning")
 SHE, HE = "I know that she has a dog.", "I know that he has a dog."
@@ -184,29 +187,46 @@ def test_a_text_and_a_document_are_translated(user, model, tmp_path):
     assert saved.read_text() == f"# {model.translate(['I love dogs.'])[0]}\n\n`x = 1`\n"
 
 
-def test_a_run_outlasts_a_reload_and_can_be_stopped_tried_and_kept(user, tmp_path):
-    user.open("train")
-    if user.page.context.browser.browser_type.name == "chromium":
-        user.click("[data-key=reverse]")
-    else:
-        words = [f"{n * 7919 % 10007}" for n in range(300)]
-        user.drop("my pairs.csv", "".join(f"{one},{one[::-1]}\n" for one in words))
-    user.page.wait_for_selector("button:text('Stop')")
-    user.page.wait_for_selector(".watch input[type=range]:not([max='0'])")
-    user.page.reload()
-    user.page.wait_for_selector(".watch .curve")
-    assert user.texts(".watch .written") and user.texts(".watch table.weights td")
-    user.click("button:text('Stop')")
-    with zipfile.ZipFile(user.download("Keep it", tmp_path / "kept.zip")) as kept:
-        kept.extractall(tmp_path)
-    user.click("button:text('Try it')")
-    expected = gf.load(tmp_path / "my-model").trace(user.page.input_value("#text")).output
-    assert user.texts(OUTPUT) == [expected or "(nothing)"]
+def test_a_model_outlasts_a_reload_a_bad_file_and_the_server(user, models, tmp_path, monkeypatch):
+    monkeypatch.setenv("GLASSFORMER_DATA", str(tmp_path / "my data"))
+    with serving(models) as server:
+        user.url = server.url
+        user.open("train")
+        if user.page.context.browser.browser_type.name == "chromium":
+            user.page.dblclick("[data-key=reverse]")
+        else:
+            words = [f"{n * 7919 % 10007}" for n in range(300)]
+            user.drop("<b>my pairs.csv", "".join(f"{one},{one[::-1]}\n" for one in words))
+        user.page.wait_for_selector(".watch input[type=range]:not([max='0'])")
+        assert user.texts("#trouble") == [""]
+        user.page.reload()
+        user.page.wait_for_selector(".watch .curve")
+        assert user.texts(".watch .written") and user.texts(".watch table.weights td")
+        user.click("button:text('Stop')")
+        with zipfile.ZipFile(user.download("Download", tmp_path / "kept.zip")) as kept:
+            kept.extractall(tmp_path / "unzipped")
+        assert "This is the model that was kept." in user.texts(".watch .hint")
+        user.drop("words.csv", "one\ntwo\n")
+        assert "words.csv" in user.page.text_content(".run .notice")
 
-
-def test_a_file_without_pairs_is_named_with_its_fault(user):
-    user.open("train").drop("words.csv", "one\ntwo\n")
-    assert "words.csv" in user.page.text_content("main .notice")
+    with serving(models) as server:
+        user.url = server.url
+        (command,) = user.open("train").texts(".trained .command")
+        folder, (unzipped,) = Path(shlex.split(command)[-1]), (tmp_path / "unzipped").iterdir()
+        user.click("button:text('Try it')")
+        for copy in (folder, unzipped):
+            expected = gf.load(copy).trace(user.page.input_value("#text")).output
+            assert user.texts(OUTPUT) == [expected or "(nothing)"]
+        user.click("[data-key='mode train']")
+        user.page.once("dialog", lambda one: one.dismiss())
+        user.click("button:text('Delete')")
+        assert folder.exists()
+        user.page.once("dialog", lambda one: one.accept())
+        user.click("button:text('Delete')")
+        user.page.wait_for_selector(".trained", state="detached")
+        user.click("[data-key='mode start']")
+        assert folder.name not in user.texts("#models option") and not user.texts("main .notice")
+        assert list(folder.parent.iterdir()) == []
 
 
 def test_every_view_fits_a_phone(user):

@@ -71,6 +71,6 @@ def test_temperature_and_top_p_by_their_definitions(served, writer):
 
 def test_every_route_needs_the_key_where_there_is_one(locked):
     assert locked.ask("/")[0] == 200
-    for route in ("about", "trace", "train", "keep"):
+    for route in ("about", "trace", "train", "download", "delete"):
         assert "needs an API key" in locked.ask(f"/playground/{route}", {})[1]["error"]
     assert locked.ask("/playground/about", {}, authorization="Bearer sesame")[0] == 200

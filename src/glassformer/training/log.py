@@ -17,6 +17,10 @@ def write_log(folder: Path, history: list[Entry]) -> None:
     write_text(folder / LOG, "".join(lines))
 
 
+def read_log(folder: Path) -> list[Entry]:
+    return [json.loads(line) for line in (folder / LOG).read_bytes().splitlines()]
+
+
 def draw_curves(folder: Path, history: list[Entry]) -> None:
     from matplotlib.figure import Figure  # slow to import, and not needed by `import glassformer`
 

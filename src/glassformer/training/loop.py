@@ -4,7 +4,7 @@ import math
 import signal
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
 
@@ -65,8 +65,10 @@ class Loop:
         unlimited = math.inf if request.minutes else default_steps(per_epoch)
         self._steps = min((limit for limit in limits if limit), default=unlimited)
 
-    def run(self) -> None:
+    def run(self, must_end: Callable[[], bool]) -> None:
         progress = self.progress
+        if must_end():
+            raise TrainingError("The run was stopped before its first step.")
         if progress.step:
             self.display.say(f"Resuming at step {progress.step:,}")
         elif self.request.init is not None:  # to show what fine-tuning gains, and never to lose
@@ -87,6 +89,8 @@ class Loop:
                 progress.step += 1
                 progress.loss += loss * tokens
                 progress.tokens += tokens
+                if must_end():
+                    self._steps = progress.step
                 seconds = time.monotonic() - self._origin
                 progress.seconds, stop = self.group.all_max(seconds, max(received, default=0))
                 self.display.advance(
@@ -173,12 +177,17 @@ class Loop:
 
     def _save_and_pause(self) -> None:
         self._save()
-        if not is_model_folder(self.folder.path):
+        history, step = self.progress.history, self.progress.step
+        if history:
+            holds = f"the best model so far: {describe(best_entry(history))}"
+        elif is_model_folder(self.folder.path):
+            holds = "the model that it had, as no step has been validated yet."
+        else:
             save_folder(self.checkpoint, self.folder.path)
+            holds = f"the model of step {step:,}, which has not been validated."
         self._publish_watch()
-        self.display.say(
-            f"Stopped and saved at step {self.progress.step:,}. The same command resumes."
-        )
+        self.display.say(f"{self.folder.path} holds {holds}")
+        self.display.say(f"Stopped and saved at step {step:,}. The same command resumes.")
 
     def _finish(self) -> None:
         history, fine_tuned = self.progress.history, self.request.init is not None

@@ -1,6 +1,7 @@
 """A whole run: prepare a new one or find the unfinished one, then loop."""
 
 import time
+from collections.abc import Callable
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -31,8 +32,14 @@ from glassformer.training.watch import Publish, prepare_watch
 
 
 def run(
-    request: Request, output: Path, device: torch.device, overwrite: bool, publish_watch: Publish
+    request: Request,
+    output: Path,
+    device: torch.device,
+    overwrite: bool,
+    publish_watch: Publish,
+    must_end: Callable[[], bool] = lambda: False,
 ) -> None:
+    """Once `must_end` says so, the run ends as if its time were up. A signal only pauses it."""
     started, folder = time.monotonic(), RunFolder(output)
     # Seeding is the run's own business: the caller's random numbers go on as they would have.
     with (
@@ -62,7 +69,7 @@ def run(
             f"{settings.learning_rate:.2g}, dropout {settings.dropout:g}, "
             f"batches of {settings.batch_tokens:,} tokens"
         )
-        Loop(folder, request, settings, group, display, started, publish_watch).run()
+        Loop(folder, request, settings, group, display, started, publish_watch).run(must_end)
 
 
 def _prepare(request: Request, stores: Path, start: Path, say: Say) -> Hyperparameters:

@@ -14,6 +14,7 @@ import torch
 from torch import Tensor
 
 from glassformer.checkpoints.checkpoint import Checkpoint
+from glassformer.checkpoints.folder import load_folder
 from glassformer.corpus.reading import open_corpus
 from glassformer.errors import InputError
 from glassformer.files import write_json
@@ -22,6 +23,7 @@ from glassformer.tracing.recorder import evaluating, record
 from glassformer.tracing.text import read_text, tokenizers_of
 from glassformer.training.run_folder import Progress, RunFolder
 from glassformer.training.settings import Request
+from glassformer.training.validation import best_entry
 
 Publish = Callable[[dict[str, Any], Path], None]  # writes the page
 
@@ -68,7 +70,7 @@ def watched_so_far(folder: RunFolder, first: int = 0) -> dict[str, Any]:
     """The text, and its moments from the `first` on."""
     watched = json.loads((folder.work / _TEXT).read_bytes())
     moments = [json.loads(path.read_bytes()) for path in _files(folder)[first:]]
-    return {"text": watched["text"], "target": watched["target"], "moments": moments}
+    return {"text": watched["text"], "target": watched["target"], "moments": moments, "kept": None}
 
 
 def _files(folder: RunFolder) -> list[Path]:
@@ -103,21 +105,31 @@ class Watcher:
             self._keep(progress)
 
     def publish(self, progress: Progress) -> None:
+        """With a moment of the model that is kept, which need not be the last step's."""
         if not self._file_of(progress.step).exists():
             self._keep(progress)
-        self._publish(watched_so_far(self._folder), self._folder.watch_page)
+        watched = watched_so_far(self._folder)
+        moments = watched["moments"]
+        if progress.history:
+            watched["kept"] = step = best_entry(progress.history)["step"]
+            if not self._file_of(step).exists():
+                measured = self._measure(load_folder(self._folder.path))
+                moments.append({"step": step, "batch_loss": None, **measured})
+                moments.sort(key=lambda one: one["step"])
+        self._publish(watched, self._folder.watch_page)
 
     def _keep(self, progress: Progress) -> None:
         began = time.monotonic()
-        moment = {"step": progress.step, "batch_loss": self._batch_loss, **self._measure()}
+        measured = self._measure(self._checkpoint)
+        moment = {"step": progress.step, "batch_loss": self._batch_loss, **measured}
         write_json(self._file_of(progress.step), moment)
         self._seconds += time.monotonic() - began
 
     def _file_of(self, step: int) -> Path:
         return self._folder.work / f"watch-{step:09}.json"
 
-    def _measure(self) -> dict[str, Any]:
-        checkpoint, given = self._checkpoint, self._watched["ids"]
+    def _measure(self, checkpoint: Checkpoint) -> dict[str, Any]:
+        given = self._watched["ids"]
         transformer, tokenizer = checkpoint.transformer, checkpoint.target_tokenizer
         start, labels = checkpoint.decoding.start_id, self._watched["labels"]
         limit = _CONTINUATION if start is None else min(_MOST_TOKENS, 2 * len(labels or given) + 2)

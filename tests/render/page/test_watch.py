@@ -1,8 +1,11 @@
 """The page of `train --watch`, in a browser."""
 
 import pytest
+from torch import tensor
+from torch.nn.functional import cross_entropy
 
 import glassformer as gf
+from glassformer.training.validation import Validator
 from tests.helpers import SMALL
 
 
@@ -32,3 +35,26 @@ def test_the_slider_leads_to_the_trained_models_attention(open_file, tmp_path):
     page.wait_for_function("() => /^Step [1-9]$/.test(document.querySelector('output').value)")
     page.set_viewport_size({"width": 360, "height": 700})
     assert page.evaluate("document.documentElement.scrollWidth") == 360
+
+
+@pytest.mark.filterwarnings("ignore::glassformer.GlassformerWarning")
+def test_the_kept_model_has_a_moment_though_it_is_not_the_last(
+    open_file, tmp_path, monkeypatch, capsys
+):
+    measure, scores = Validator.measure, iter([10, 90, 20])
+    monkeypatch.setattr(Validator, "measure", lambda self: measure(self) | {"chrf": next(scores)})
+    (tmp_path / "pairs.tsv").write_text("ab\tc\nba\td\naa\tcd\n")
+    settings = SMALL | {"tokenizer": "character", "prose": False, "valid_steps": 14}
+    options = {"steps": 42, "watch": "ab => c", "settings": settings}
+    model = gf.train(tmp_path / "pairs.tsv", output=tmp_path / "m", **options)
+    ending = capsys.readouterr().err.splitlines()[-1]
+    assert "step 28 " in ending and ending.endswith("chrF 90.0")
+    page = open_file(tmp_path / "m" / "watch.html")
+    slider = page.get_by_label("Moment of the run")
+    slider.press("End")
+    assert "kept is that of step 28" in page.inner_text("main")
+    while int(page.inner_text("output").split()[1]) > 28:
+        slider.press("ArrowLeft")
+    assert "This is the model that was kept" in page.inner_text("main")
+    loss = cross_entropy(model.trace("ab", "c")["logits"], tensor(model.tokenizer.encode("c")))
+    assert float(page.inner_text(".own").split()[-1]) == pytest.approx(loss.item(), abs=0.006)

@@ -1,30 +1,39 @@
 """The process of one training run: python -m glassformer.server.playground.learner FOLDER
 
-In a process of its own, a run takes no turn from the server's requests, and a signal stops it.
+In a process of its own, a run takes no turn from the server's requests. FOLDER is a temporary
+one, with the order and the pairs. The learner saves and ends when a file there tells it to, or when
+the server's lock on it is gone. Unlike a signal, both work alike on every platform.
 """
 
+import shutil
 import sys
 import warnings
 from pathlib import Path
 from typing import Any
 
 import msgspec
+from filelock import FileLock
 
+from glassformer.checkpoints.folder import is_model_folder
 from glassformer.corpus.reading import open_corpus
 from glassformer.devices import choose_device
 from glassformer.errors import GlassformerError, InputError
-from glassformer.files import write_json
+from glassformer.files import remove_partial_files, write_json, writing_to
 from glassformer.render.page import watch
+from glassformer.server.playground.library import NOTE, Note, is_held, training_lock
 from glassformer.training.run import run
+from glassformer.training.run_folder import RunFolder
 from glassformer.training.settings import Request, read_settings
 
-ORDER, WATCHED, MODEL = "order.json", "watched.json", "my-model"
+ORDER, WATCHED, STOP, SERVER_LOCK = "order.json", "watched.json", "stop", "server.lock"
 
 _WATCHED_CHARACTERS = 30
 
 
 class Order(msgspec.Struct, kw_only=True):
+    title: str
     file: str  # in the folder
+    model: str  # the folder to make
     device: str
     threads: int
     minutes: float | None = None
@@ -34,19 +43,40 @@ class Order(msgspec.Struct, kw_only=True):
 
 
 def learn(folder: Path) -> None:
-    def publish(watched: dict[str, Any], page: Path) -> None:
-        write_json(folder / WATCHED, watched)
-        watch.write(watched, page)
+    def publish(moments: dict[str, Any], page: Path) -> None:
+        write_json(folder / WATCHED, moments)
+        watch.write(moments, page)
+
+    def must_end() -> bool:
+        return (folder / STOP).exists() or not is_held(folder / SERVER_LOCK)
 
     order = msgspec.json.decode((folder / ORDER).read_bytes(), type=Order)
+    watched = order.watch or _short_source(folder / order.file)
+    example = watched.partition(" => ")[0].strip()
     request = Request(
         file=folder / order.file,
         minutes=order.minutes,
         steps=order.steps,
-        watch=order.watch or _short_source(folder / order.file),
+        watch=watched,
         settings=read_settings(None, order.settings),
     )
-    run(request, folder / MODEL, choose_device(order.device, order.threads), False, publish)
+    model, device = Path(order.model), choose_device(order.device, order.threads)
+    with writing_to(model), FileLock(training_lock(model)):
+        model.mkdir(0o700)
+        try:
+            write_json(model / NOTE, msgspec.to_builtins(Note(order.title, example)))
+            run(request, model, device, False, publish, must_end)
+        finally:
+            tidy(model)
+
+
+def tidy(model: Path) -> None:
+    """Leave a model, or nothing. No run resumes, so its copy of the user's pairs goes."""
+    if is_model_folder(model):
+        remove_partial_files(model)
+        RunFolder(model).discard_work()
+    else:
+        shutil.rmtree(model, ignore_errors=True)
 
 
 def _short_source(file: Path) -> str:
@@ -66,7 +96,11 @@ def _short_source(file: Path) -> str:
 
 if __name__ == "__main__":
     warnings.showwarning = lambda message, *_: print(message, file=sys.stderr)
+    scratch = Path(sys.argv[1])
     try:
-        learn(Path(sys.argv[1]))
+        learn(scratch)
     except GlassformerError as error:
         sys.exit(str(error))
+    finally:
+        if not is_held(scratch / SERVER_LOCK):  # nobody else is left to do it
+            shutil.rmtree(scratch, ignore_errors=True)

@@ -1,6 +1,5 @@
 """The playground's routes. They are its own, and no promise to other programs."""
 
-import asyncio
 import base64
 import re
 from collections.abc import AsyncIterator, Awaitable, Callable
@@ -16,8 +15,7 @@ from starlette.requests import Request
 from starlette.responses import HTMLResponse, Response
 from starlette.routing import Route
 
-from glassformer.checkpoints.loading import open_checkpoint
-from glassformer.errors import collecting
+from glassformer.errors import InputError, collecting
 from glassformer.questions.heads import rank_heads
 from glassformer.questions.lens import read_lens
 from glassformer.questions.patch import patch
@@ -29,6 +27,7 @@ from glassformer.server.models import Direction, Models
 from glassformer.server.playground import toys
 from glassformer.server.playground.about import describe_model, describe_translation
 from glassformer.server.playground.learner import Order
+from glassformer.server.playground.library import Library
 from glassformer.server.playground.passes import Asked, Model, Passes, Text, prompt_of
 from glassformer.server.playground.runs import Run
 from glassformer.server.playground.writing import NextToken, next_token
@@ -93,10 +92,10 @@ class Playground:
         self._models, self._worker, self._key = models, worker, key
         self._passes = Passes()
         self._run: Run | None = None
-        self._trained: Direction | None = None
+        self._library = Library(models.device)
         asking = self.about, self.trace, self.arrays, self.save, self.lens, self.patch, self.heads
         using = self.step, self.translate, self.document
-        training = self.train, self.progress, self.stop, self.keep
+        training = self.train, self.progress, self.stop, self.download, self.delete
         answers: list[Callable[..., Awaitable[Any]]] = [*asking, *using, *training]
         self.routes = [Route("/", self.page), *map(self._route, answers)]
 
@@ -125,8 +124,7 @@ class Playground:
         try:
             yield
         finally:
-            if self._run:
-                self._run.discard()
+            self._forget_run()
 
     async def page(self, _: Request) -> Response:
         # Inside another site's frame, a reader could be tricked into clicking.
@@ -138,12 +136,14 @@ class Playground:
             describe_model(name, checkpoint, list(self._models.by_model[name]))
             for name, checkpoint in self._models.checkpoints.items()
         ]
-        if self._run and self._run.has_model:
-            name, watched = self._run.name, self._run.report(0)["watched"]
-            trained = (await self._direction(Model(model=name))).checkpoint
-            models.append(describe_model(name, trained, [], watched and watched["text"]))
+        try:
+            trained, trouble = await self._worker.run(self._library.listed), None
+        except InputError as error:  # the rest of the playground still works
+            trained, trouble = [], str(error)
         return {
-            "models": models,
+            "models": models + [one["model"] for one in trained if one["model"]],
+            "trained": trained,
+            "trouble": trouble,
             "toys": [[name, toy.title, *toy.example] for name, toy in toys.TOYS.items()],
             "suffixes": documents.SUFFIXES,
             "mostBytes": limits.FILE_BYTES,
@@ -209,53 +209,51 @@ class Playground:
         done, warnings = await documents.translate_file(translate, asked.name, content)
         return {"passages": passages, "warnings": warnings, "file": base64.b64encode(done).decode()}
 
-    async def train(self, asked: _Train, content: bytes) -> dict[str, Any]:
-        if self._run and self._run.state in ("running", "stopping"):
+    async def train(self, asked: _Train, content: bytes) -> None:
+        if self._run and self._run.is_going:
             raise RefusalError(409, "A model is already being trained. Stop it first.")
-        order = partial(Order, device=str(self._models.device), threads=torch.get_num_threads())
-        if not content and (toy := toys.TOYS.get(asked.name)):
-            watch = " => ".join(toy.example)
+        toy = None if content else toys.TOYS.get(asked.name)
+        title = toy.title if toy else PureWindowsPath(asked.name).name[-200:]
+        model, device = str(self._library.new_folder(title)), str(self._models.device)
+        order = partial(Order, title=title, model=model, device=device)
+        if toy:
+            content, watch = toy.table().encode(), " => ".join(toy.example)
             plan = order(
                 file="pairs.tsv", steps=toy.steps, watch=watch, settings=toys.SETTINGS, threads=1
             )
-            run = Run(toy.title, toy.table().encode(), plan)
         else:
-            title = PureWindowsPath(asked.name).name[-200:]
-            ending = _ENDING.search(title.lower())  # of the client's name, no more is used
+            ending = _ENDING.search(title.lower())
             assert ending is not None
-            run = Run(title, content, order(file=f"pairs{ending[0]}", minutes=asked.minutes))
-        if self._run:
-            self._run.discard()
-        self._run, self._trained = run, None
-        return run.report(0)
+            threads = torch.get_num_threads()
+            plan = order(file=f"pairs{ending[0]}", minutes=asked.minutes, threads=threads)
+        self._forget_run()
+        self._run = Run(content, plan)
 
     async def progress(self, asked: _Progress) -> dict[str, Any] | None:
         run = self._run
         return None if run is None else run.report(asked.moments * (asked.name == run.name))
 
     async def stop(self, asked: _Nothing) -> None:
-        self._the_run().stop()
+        if self._run:
+            self._run.stop()
 
-    async def keep(self, asked: _Nothing) -> bytes:
-        return await asyncio.to_thread(self._the_run().archive)
+    async def download(self, asked: Model) -> bytes:
+        return await self._worker.run(partial(self._library.archive, asked.model))
 
-    def _the_run(self) -> Run:
-        if self._run is None:
-            raise RefusalError(409, "No model has been trained since the server started.")
-        return self._run
+    async def delete(self, asked: Model) -> None:
+        await self._worker.run(partial(self._library.delete, asked.model))
+        if self._run and self._run.name == asked.model:
+            self._forget_run()
+
+    def _forget_run(self) -> None:
+        if self._run:
+            self._run.close()
+        self._run = None
 
     async def _direction(self, asked: Model) -> Direction:
-        name, run = asked.model, self._run
-        if run and name == run.name and run.has_model:
-            if self._trained is None or self._trained.model != name:
-                opened = await self._worker.run(
-                    lambda: open_checkpoint(run.model, self._models.device, "fp32")
-                )
-                opened.name = name
-                self._trained = Direction(name, opened)
-            return self._trained
+        name = asked.model
         if name not in self._models.checkpoints:
-            raise RefusalError(404, f"This server has no model '{name[:200]}'. Choose another.")
+            return await self._worker.run(partial(self._library.open, name))
         directions = self._models.by_model[name]
         if asked.languages is None:
             return next(iter(directions.values()), Direction(name, self._models.checkpoints[name]))

@@ -24,4 +24,4 @@ def printable(watched: Mapping[str, Any]) -> dict[str, Any]:
         for one in watched["moments"]
     ]
     texts = {key: watched[key] and visible(watched[key]) for key in ("text", "target")}
-    return texts | {"moments": moments}
+    return texts | {"moments": moments, "kept": watched["kept"]}

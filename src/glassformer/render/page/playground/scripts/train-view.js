@@ -1,17 +1,16 @@
 // Training a model, and watching it learn. The server holds the run, so a reload finds it again.
-import { adjust, go, here } from "page/address.js";
-import { OF_MODEL } from "page/asked.js";
-import { digits } from "page/digits.js";
+import { adjust, here } from "page/address.js";
 import { bar, button, card, choice, fill, h, hint, keepingFocus } from "page/dom.js";
 import { dropZone } from "page/drop.js";
-import { ask, fetchFile, upload } from "page/server.js";
+import { ask, upload } from "page/server.js";
+import { earlierModels, modelParts, scoreText } from "page/trained.js";
 import { runView } from "page/watch.js";
 
 const POLL_MS = 600;
 const MINUTES = [1, 3, 10, 30];
 const STATES = {
   running: "is learning",
-  stopping: "is being saved",
+  stopping: "is stopping",
   finished: "has finished",
   stopped: "was stopped",
   cancelled: "was stopped before it began",
@@ -21,13 +20,20 @@ const STATES = {
 /** @param {Progress | null} run */
 const isGoing = (run) => run?.state === "running" || run?.state === "stopping";
 
-/** @param {Served} served @param {Progress | null} run @param {() => unknown} started */
-function starters({ toys, mostBytes }, run, started) {
+/** @param {Served} served @param {() => unknown} started */
+function starters({ toys, mostBytes }, started) {
+  let isStarting = false;
   const minutes = MINUTES.find((one) => `${one}` === here.minutes) ?? MINUTES[1];
   /** @param {string} name @param {File | ""} file */
   async function start(name, file) {
-    await upload("train", { name, minutes }, file, mostBytes);
-    started();
+    if (isStarting) return; // the second half of a double click
+    isStarting = true;
+    try {
+      await upload("train", { name, minutes }, file, mostBytes);
+      await started();
+    } finally {
+      isStarting = false;
+    }
   }
   const tasks = toys.map(([name, title, source, target]) =>
     h("button.toy", h("b", title), hint(source, " → ", target), {
@@ -41,7 +47,7 @@ function starters({ toys, mostBytes }, run, started) {
     card(
       "A toy task, in about a minute",
       h(".toys", tasks),
-      run?.hasModel && hint("A new run replaces the model below. Keep it first if you want it."),
+      hint("Each model stays on the disk until you delete it."),
     ),
     card(
       "Your own pairs",
@@ -58,32 +64,17 @@ function starters({ toys, mostBytes }, run, started) {
   );
 }
 
-/** @param {Progress} run @param {boolean} isOpen */
-function statusCard({ name, title, state, hasModel, validations, messages }, isOpen) {
-  const [last] = validations.slice(-1);
-  const tryIt = () =>
-    go({ view: "start", model: name, text: null, versus: null, passage: null, ...OF_MODEL });
+/** @param {Progress} run @param {Part} model @param {boolean} isOpen */
+function statusCard({ title, state, share, score, messages }, model, isOpen) {
   return h(
-    "section.card",
+    "section.card.run",
     h(
       ".controls",
       h("h1", { role: "status" }, "“", h("bdi", title), `” ${STATES[state]}`),
-      state === "running" && button("Stop", () => ask("stop"), "act"),
-      hasModel && [
-        button("Try it", tryIt, "act"),
-        button("Keep it", () => fetchFile("my-model.zip", "keep")),
-      ],
+      state === "running" && button("Stop", () => ask("stop")),
     ),
-    state === "running" && bar(last?.share ?? 0),
-    last &&
-      hint(
-        `On pairs that it has not seen, its chrF is ${digits(last.chrf, 1)} of 100, at step ${last.step}.`,
-      ),
-    hasModel &&
-      hint(
-        "To use the one that you keep, unzip it and run ",
-        h("code", "glassformer translate -m my-model"),
-      ),
+    state === "running" && bar(share),
+    model || (score && hint(`The best model so far is ${scoreText(score)}`)),
     state === "failed" && h("p.card.notice", messages.at(-1)),
     messages.length > 0 &&
       h(
@@ -99,40 +90,50 @@ let timer = 0;
 
 /** @param {Served} served @returns {Promise<View>} */
 export async function trainView(served) {
-  const [top, status, watching] = [h(""), h(""), h(".watch")];
-  /** @type {{name: string, moments: import("page/watch.js").Moment[], grown(): void} | null} */
+  const [top, status, watching, earlier] = [h(""), h(""), h(".watch"), h("")];
+  /** @type {{name: string, kept: number | null, moments: import("page/watch.js").Moment[], grown(): void} | null} */
   let seen = null;
-  let said = "";
+  let [said, stage] = ["", ""];
 
   async function poll() {
     clearTimeout(timer);
     const had = seen?.moments.length ?? 0;
     /** @type {Progress | null} */
     const run = await ask("progress", { name: seen?.name ?? "", moments: had });
-    if (run?.name !== seen?.name) {
+    const now = `${run?.name} ${run?.state}`;
+    // The other views share `served`, so their menus follow.
+    if (now !== stage || !isGoing(run)) Object.assign(served, await ask("about"));
+    stage = now;
+    if (run?.name !== seen?.name || (run?.watched && run.watched.kept !== seen?.kept)) {
       seen = null;
       fill(watching);
     }
-    if (run?.watched?.moments.length && seen) {
+    if (run?.watched?.moments.length && seen?.kept === null) {
       seen.moments.splice(had, Infinity, ...run.watched.moments);
       seen.grown();
-    } else if (run?.watched?.moments.length) {
+    } else if (run?.watched?.moments.length && !seen) {
       const { nodes, grown } = runView(run.watched, true);
-      seen = { name: run.name, moments: run.watched.moments, grown };
+      seen = { name: run.name, kept: run.watched.kept, moments: run.watched.moments, grown };
       fill(watching, nodes);
     }
-    const says = JSON.stringify({ ...run, watched: null });
+    const own = served.trained.find((one) => one.name === run?.name);
+    const others = served.trained.filter((one) => one !== own);
+    const says = JSON.stringify([{ ...run, watched: null }, served.trained]);
     if (says !== said) {
+      const model = own && !isGoing(run) && modelParts(own, poll);
       keepingFocus(() => {
-        fill(top, !isGoing(run) && starters(served, run, poll));
-        fill(status, run && statusCard(run, Boolean(status.querySelector("[open]"))));
+        fill(top, !isGoing(run) && starters(served, poll));
+        fill(status, run && statusCard(run, model, Boolean(status.querySelector("[open]"))));
+        fill(earlier, earlierModels(others, served.trouble, poll));
       });
     }
     said = says;
     clearTimeout(timer);
-    if (isGoing(run)) timer = setTimeout(() => status.isConnected && poll(), POLL_MS);
+    if (isGoing(run) || others.some((one) => one.learning)) {
+      timer = setTimeout(() => status.isConnected && poll(), POLL_MS);
+    }
   }
 
   await poll();
-  return { nodes: [top, status, watching] };
+  return { nodes: [top, status, watching, earlier] };
 }

@@ -2,6 +2,9 @@
 
 interface Served {
   models: Model[];
+  trained: Trained[];
+  /** Why the trained models cannot be listed */
+  trouble: string | null;
   toys: [name: string, title: string, source: string, target: string][];
   suffixes: string[];
   mostBytes: number;
@@ -97,12 +100,26 @@ interface Passage {
   links: number[][][];
 }
 
+/** Of the best step, whose model is the one that is kept */
+type Score = { step: number; chrf: number };
+
+interface Trained {
+  name: string;
+  title: string;
+  folder: string;
+  time: number;
+  learning: boolean;
+  score: Score | null;
+  model: Model | null;
+  trouble: string | null;
+}
+
 interface Progress {
   name: string;
   title: string;
   state: "running" | "stopping" | "finished" | "stopped" | "cancelled" | "failed";
-  hasModel: boolean;
+  share: number;
+  score: Score | null;
   watched: import("page/watch.js").Run | null;
-  validations: { step: number; share: number; chrf: number }[];
   messages: string[];
 }

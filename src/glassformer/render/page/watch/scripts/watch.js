@@ -22,7 +22,7 @@ import {
  * @typedef {{step: number, loss: number | null, batch_loss: number | null, output: string,
  *   tokens: Record<string, string[]>, written: string[], steps: Record<string, Packed>}} Moment
  */
-/** @typedef {{text: string, target: string | null, moments: Moment[]}} Run */
+/** `kept` is the step of the model that the run left. @typedef {{text: string, target: string | null, moments: Moment[], kept: number | null}} Run */
 
 const KINDS = {
   "decoder.#.cross_attention": "Output to source",
@@ -68,7 +68,7 @@ function weightsTable(moment, at, head) {
   return [
     hint(
       crosses
-        ? "A row is a token being written, and shows which source tokens it looks at."
+        ? "A row has the name of the token that comes next, and shows which source tokens the model looks at to predict it."
         : "A row is a token, and shows which tokens it looks at.",
     ),
     h(".scrolls", { tabindex: 0 }, h("table.weights", h("tr", h("td"), columns), rows)),
@@ -124,7 +124,7 @@ function clearest(moment, layers) {
 
 /**
  * Call `grown` after adding moments to the run. A slider at the end stays at the end.
- * @param {Run} run @param {boolean} fromEnd
+ * @param {Run} run @param {boolean} fromEnd or from the model that was kept, if there is one
  */
 export function runView(run, fromEnd) {
   const { moments } = run;
@@ -140,7 +140,8 @@ export function runView(run, fromEnd) {
   let [timer, isPicked] = [0, false];
 
   const slider = input({ type: "range", min: 0, max: moments.length - 1 });
-  slider.value = fromEnd ? slider.max : "0";
+  const kept = moments.findIndex((one) => one.step === run.kept);
+  slider.value = String(fromEnd ? (kept < 0 ? slider.max : kept) : 0);
   slider.setAttribute("aria-label", "Moment of the run");
   const [button, step, body] = [h("button", "Play", { type: "button" }), h("output"), h(".parts")];
 
@@ -199,6 +200,12 @@ export function runView(run, fromEnd) {
         "What the model writes",
         h("p.written", h("bdi", moment.output || "(nothing)")),
         run.target !== null && hint("It should write: ", h("bdi", run.target)),
+        run.kept !== null &&
+          hint(
+            index === kept
+              ? "This is the model that was kept."
+              : `The model that was kept is that of step ${run.kept.toLocaleString("en")}.`,
+          ),
       ),
       card("Loss", curve(run, index, isOwn ? "Of its own output" : "Of this text")),
       card(

@@ -1,0 +1,66 @@
+// The models that were trained here, which stay on the disk until they are deleted.
+import { go, here, remember } from "page/address.js";
+import { OF_MODEL } from "page/asked.js";
+import { digits } from "page/digits.js";
+import { button, card, h, hint } from "page/dom.js";
+import { ask, fetchFile } from "page/server.js";
+
+const NO_TEXTS = { text: null, versus: null, passage: null };
+
+/** @param {Score} score */
+export const scoreText = ({ step, chrf }) =>
+  `that of step ${step.toLocaleString("en")}. On pairs that it has not seen, its chrF is ${digits(chrf, 1)} of 100.`;
+
+/** Double quotes do in the shells of all platforms. @param {string} path */
+const quoted = (path) => (/^[\w./-]+$/.test(path) ? path : `"${path}"`);
+
+/** @param {Trained} trained @param {() => unknown} deleted */
+export function modelParts({ name, title, folder, learning, score, model, trouble }, deleted) {
+  if (learning)
+    return hint("It is still being trained or saved, by another server or an earlier one.");
+  async function remove() {
+    if (!confirm(`Delete “${title}” for good?\n\n${folder}`)) return;
+    try {
+      await ask("delete", { model: name });
+      if (here.model === name) remember({ model: null, ...NO_TEXTS, ...OF_MODEL });
+    } finally {
+      await deleted();
+    }
+  }
+  const tryIt = () => go({ view: "start", model: name, ...NO_TEXTS, ...OF_MODEL });
+  const download = () => fetchFile(`${name}.zip`, "download", { model: name });
+  return [
+    trouble && h("p.card.notice", trouble),
+    model && [
+      hint(score ? `The model is the run's best, ${scoreText(score)}` : "Its folder has no score."),
+      h("code.command", `glassformer translate -m ${quoted(folder)}`),
+    ],
+    h(
+      ".controls",
+      model && [
+        button("Try it", tryIt, `try ${name}`),
+        button("Download", download, `zip ${name}`),
+      ],
+      button("Delete", remove, `delete ${name}`),
+    ),
+  ];
+}
+
+/** @param {Trained[]} models @param {string | null} trouble @param {() => unknown} deleted */
+export function earlierModels(models, trouble, deleted) {
+  const items = models.map((one) => {
+    const time = new Date(1000 * one.time).toLocaleString("en-GB", {
+      dateStyle: "medium",
+      timeStyle: "short",
+    });
+    return h(
+      "li",
+      h("p", h("b", h("bdi", one.title)), " ", h("span.hint", time)),
+      modelParts(one, deleted),
+    );
+  });
+  return [
+    trouble && h("p.card.notice", trouble),
+    items.length > 0 && card("Your earlier models", h("ul.trained", items)),
+  ];
+}
