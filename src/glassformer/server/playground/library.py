@@ -9,6 +9,7 @@ import os
 import re
 import secrets
 import shutil
+import unicodedata
 import zipfile
 from contextlib import suppress
 from functools import lru_cache
@@ -81,7 +82,8 @@ class Library:
         """Its learner makes it."""
         with writing_to(self._root):
             self._root.mkdir(0o700, parents=True, exist_ok=True)
-        words = re.findall(r"[a-z0-9]+", title.lower()[:30]) or ["model"]
+        plain = unicodedata.normalize("NFKD", title).encode("ascii", "ignore").decode()
+        words = re.findall(r"[a-z0-9]+", plain.lower().replace("'", "")[:30]) or ["model"]
         return self._root / "-".join([*words, secrets.token_hex(3)])
 
     def folder_of(self, name: str) -> Path:

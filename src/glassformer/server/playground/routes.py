@@ -2,6 +2,7 @@
 
 import base64
 import re
+import sys
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 from functools import partial
@@ -124,6 +125,8 @@ class Playground:
         try:
             yield
         finally:
+            if self._run and self._run.is_going:
+                print("Saving the model that is being trained.", file=sys.stderr)
             self._forget_run()
 
     async def page(self, _: Request) -> Response:

@@ -18,13 +18,16 @@ const quoted = (path) => (/^[\w./-]+$/.test(path) ? path : `"${path}"`);
 export function modelParts({ name, title, folder, learning, score, model, trouble }, deleted) {
   if (learning)
     return hint("It is still being trained or saved, by another server or an earlier one.");
+  let isDeleting = false; // so that a double click asks once
   async function remove() {
-    if (!confirm(`Delete “${title}” for good?\n\n${folder}`)) return;
+    if (isDeleting || !confirm(`Delete “${title}” for good?\n\n${folder}`)) return;
+    isDeleting = true;
     try {
       await ask("delete", { model: name });
       if (here.model === name) remember({ model: null, ...NO_TEXTS, ...OF_MODEL });
     } finally {
       await deleted();
+      isDeleting = false;
     }
   }
   const tryIt = () => go({ view: "start", model: name, ...NO_TEXTS, ...OF_MODEL });
