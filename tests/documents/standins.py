@@ -21,6 +21,14 @@ def saying(text):
     return lambda passages: [Translated(text)] * len(passages)
 
 
+def flagging(word, translate=shout, broken=False):
+    """Warns of each passage that has the word."""
+    return lambda passages: [
+        Translated(one.text, [f"it has {word}"], broken) if word in passage.text else one
+        for passage, one in zip(passages, translate(passages), strict=True)
+    ]
+
+
 def sample(name, format, translate):
     return translate_document(SAMPLES / name, format, None, translate).decode()
 

@@ -148,7 +148,7 @@ def test_what_the_translator_writes_stays_text(translated):
 def test_a_chart_gets_a_warning(translated):
     document = document_of(run("a"))
     add_part(document, "/word/chart.xml", CONTENT_TYPE.DML_CHART, RELATIONSHIP_TYPE.CHART, "<c/>")
-    with pytest.warns(GlassformerWarning, match="A chart .* left as it is"):
+    with pytest.warns(GlassformerWarning, match="A chart: .* left as it is"):
         translated(document, copy)
 
 

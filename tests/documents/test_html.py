@@ -2,7 +2,8 @@ import html5lib
 import pytest
 
 from glassformer.documents import Passage, Translated, translate_text
-from tests.documents.standins import SAMPLES, copy, passages_of, sample, saying, shout
+from glassformer.errors import GlassformerWarning
+from tests.documents.standins import SAMPLES, copy, passages_of, sample, saying, shout, texts_of
 
 
 def parsed(page):
@@ -46,12 +47,13 @@ def test_a_passage_has_its_line_and_numbered_tags():
 
 
 def test_what_the_translator_writes_stays_text():
-    words = "<i> &amp; \"a\" 'b'"
+    words = "<i> &amp; \"a\" 'b' {{ c }}"
     page = translate_text(
         "<p title=a>b<img alt='c'></p>",
         "html",
         lambda _: list(map(Translated, [words] * 2 + [words + "<x1/>"])),
     )
+    assert "{{" not in page
     assert parsed(page)[3:] == [
         ("p", {"title": words}, words.split(), []),
         ("img", {"alt": words}, [], []),
@@ -68,11 +70,84 @@ def test_what_the_translator_writes_stays_text():
         ("{% if a > 1 %}b {{ c|d }}{% endif %}", "{% if a > 1 %}{{ c|d }} B{% endif %}"),
         ("<textarea>a b\n\nc d</textarea>", "<textarea>B A\n\nD C</textarea>"),
         ("<input type=submit value=Go>", '<input type=submit value="GO">'),
-        ("fish &chips", "&amp;CHIPS FISH"),
+        ("fish &chips", "&CHIPS FISH"),
+        ("a <del>b c</del><ins>d e</ins>", "<del>C B</del><ins>E D</ins> A"),
+        ("a <ruby>b<rp>(<rt>c</ruby>", "<ruby>B<rp>(<rt>c</ruby> A"),
+        ("a news<wbr>paper", "NEWSPAPER A<wbr>"),
+        (
+            "<my-card>a b</my-card><my-code>c d</my-code>",
+            "<my-card>B A</my-card><my-code>c d</my-code>",
+        ),
+        ("a <my-b translate=yes>b c</my-b>", "<my-b translate=yes>C B</my-b> A"),
+        ("a &#123;&#123; R&amp;D &#x25;", "&#x25; R&amp;D &#123;&#123; A"),
+        ("a { &#123; &dog;", "&dog; &#123; { A"),
     ],
 )
 def test_loose_markup(page, expected):
     assert translate_text(page, "html", shout) == expected
+
+
+@pytest.mark.parametrize("format", ["html", "markdown"])
+@pytest.mark.parametrize(
+    ("text", "passage"),
+    [
+        ("It is 10<sup>2</sup> m<sup>3</sup> deep", "It is 10<x1/> m<x2/> deep"),
+        ("Drink H<sub>2</sub>O", "Drink H<x1/>O"),
+        ("The bridge<sup>3</sup> is old.<sup>4</sup>", "The bridge<br1/> is old."),
+        ("The news<wbr>pa<wbr>per is", "The newspaper<br1/><br2/> is"),
+        ("See a.org/<wbr>dogs", "See a.org/<x1/>dogs"),
+    ],
+)
+def test_no_word_or_number_is_joined_or_cut(format, text, passage):
+    assert texts_of(text, format) == [passage]
+
+
+@pytest.mark.parametrize("text", ["a <", "a < b", "a </", "a <3 &", "a <<"])
+def test_a_bare_bracket_is_text(text):
+    assert texts_of(f"<p>{text}", "html") == [text] == ["".join(html5lib.parse(text).itertext())]
+    assert translate_text(text, "html", copy) == text
+
+
+def test_a_hashtag_is_one_word():
+    assert texts_of("I love <a href=x>#<span>cats</span></a>", "html") == ["I love <x1/>"]
+
+
+@pytest.mark.parametrize(
+    "template",
+    [
+        *("<%= a > b ? \"c d\" : 'e' %>", "<% if a < b %>", "<%# it's a <b> %>", "[% IF a > b %]"),
+        *('<?php echo $a->b . "<p>"; ?>', "<?= $a ?>", "<?php\nif ($a > 1) {\n\n?>", "${a > b}"),
+        *("{{ a<b }}", "{{{ a b }}}", "{{#if a}}", '{% x "a > b" %}', "{# a b #}", "{!! $a->b !!}"),
+        *("{#if a<b}", "{if $a > 1}", "<#if a>", "{% comment %}a <b>c</b>{% endcomment %}"),
+    ],
+)
+@pytest.mark.parametrize(
+    "frame", ["<p>y z T</p>", '<p title="y z T" id=w>', "<p T>y z", "<a href=T>y z</a>"]
+)
+def test_templates_stay_as_they_were(frame, template):
+    result = translate_text(frame.replace("T", template), "html", shout)
+    assert result.replace(template, "T") in (
+        frame.replace("y z", "Z Y"),
+        frame.replace("y z T", "T Z Y"),
+    )
+
+
+def test_no_word_crosses_a_statement():
+    page = "a b <% if c %>d e<% end %>\n@foreach ($f as $g)\nh i\n@endforeach\n"
+    assert texts_of(page, "html") == ["a b", "d e", "h i"]
+
+
+@pytest.mark.parametrize(
+    ("page", "expected"),
+    [
+        ("a <my-key>b c</my-key>", "<my-key>b c</my-key> A"),
+        ("a {% shell %}b c{% endshell %}", "{% shell %}b c{% endshell %} A"),
+        ("---\nlayout: page\n---\na b", "---\nlayout: page\n---\nB A"),
+    ],
+)
+def test_what_is_not_understood_is_kept_and_reported(page, expected):
+    with pytest.warns(GlassformerWarning, match="Line 1 of the output: .*left as it is"):
+        assert translate_text(page, "html", shout) == expected
 
 
 def test_a_page_that_states_no_encoding_stays_ascii():

@@ -4,7 +4,7 @@ import pytest
 
 from glassformer.documents import translate_text
 from glassformer.errors import GlassformerWarning
-from tests.documents.standins import SAMPLES, copy, sample, saying, shout
+from tests.documents.standins import SAMPLES, copy, sample, saying, shout, texts_of
 
 SOURCE = (SAMPLES / "strings.json").read_text("utf-8")
 
@@ -45,6 +45,10 @@ def test_half_a_surrogate_pair_stays_an_escape():
         ),
         ("pay {sum, number, ::currency/EUR}", "{sum, number, ::currency/EUR} PAY"),
         ("{n, plural, other {it''s '{' #}}", "{n, plural, other {# '{' IT''S}}"),
+        ("a {b.c, plural, one {d e} other {f g}}", "{b.c, plural, one {E D} other {G F}} A"),
+        ("{{n, number}} {{a}}'s b", "B {{A}}'S NUMBER}} {{N,"),
+        ("{n, number} {a}'s b", "B 'S {a} {n, number}"),
+        ("one dog | many dogs", "DOG ONE | DOGS MANY"),
         ("see $t(menu.open) @:menu.close", "@:menu.close $t(menu.open) SEE"),
     ],
 )
@@ -53,14 +57,35 @@ def test_message_syntax_stays(source, expected):
 
 
 def test_what_the_translator_writes_stays_text():
-    result = message("{n, plural, other {# a}}", saying("c'est l'<x1/> # }"))
+    result = message("{n, plural, other {# a}}", saying("c'est l'<n1/> # }"))
     assert result == "{n, plural, other {c'est l''# '#' '}'}}"
 
 
-@pytest.mark.parametrize("broken", ["{n, plural, one {a}", "{n, plural, one {a} other}"])
+@pytest.mark.parametrize(
+    "broken",
+    [
+        "{n, plural, one {a}",
+        "{n, plural, one {a} other}",
+        "a {n, number} }",
+        "{n, number} l'{a}",
+        "{0,choice,0#no dog|1#a dog}",
+        "{n, plural, other {a " * 10_000 + "}}" * 10_000,
+    ],
+    ids=lambda text: text[:30],
+)
 def test_a_broken_choice_is_left_with_a_warning(broken):
     with pytest.warns(GlassformerWarning, match="Line 1 .* ICU"):
         assert message(broken, shout) == broken
+
+
+def test_counts_are_named_as_such():
+    text = json.dumps("{a} {b, number} c {n, plural, other {# d {n} {e}}}")
+    assert texts_of(text, "json") == ["<x1/> <n2/> c <x3/>", "<n1/> d <n2/> <x3/>"]
+
+
+def test_an_apostrophe_does_not_quote_an_argument():
+    assert message("the {name}", saying("c'est l'{name}")) == "c'est l’{name}"
+    assert message("the '{name}'", saying("le '{name}'")) == "le '{name}'"
 
 
 def test_colour_codes_stay():

@@ -100,6 +100,74 @@ def test_the_syntax_of_site_generators_stays():
     assert translate_text(text, "markdown", shout) == expected
 
 
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(
+    "text",
+    [
+        "{% highlight python %}\nfor dog in house:\n\n    # a dog\n{% endhighlight %}\ny z",
+        "y z\n{{< highlight go >}}\nvar dog\n\n- a dog\n{{< /highlight >}}",
+        "{{% notice tip %}}\ny z\n{{% /notice %}}\n\n{{< tab >}}\ny z\n{{< /tab >}}",
+        "{{< figure\n  src=a\n\n  class=b >}}\n\ny z",
+        "```\n{% highlight %}\n```\n\ny z\n\n```\n{% endhighlight %}\n```",
+        'import Tabs from "@theme/Tabs";\nimport {a} from "b"\n\ny z',
+        "export function Dog() {\n  let a\n\n  return a dog\n}\n\ny z",
+        "<Tabs\n  values={[{label: 'a dog'}]}>\n\ny z\n\n</Tabs>",
+        "\\[\nx = \\frac{a}{b}\n\n- c\n\\]\n\ny z",
+        "\\begin{align}\na dog\n\\end{align}\n\ny z",
+        '=== "y z"\n\n    y z\n\n    ```\n    a dog\n    ```\n\n===+ "y z"\n    y z',
+        '??? note "y z"\n\n    y z',
+        "> [!note] y z\n> y z\n\n> [!faq]- y z",
+        ":::tip y z\ny z\n:::\n\n:::note[y z]\n\n::: {.callout-note}\ny z\n:::",
+        "/// note | y z\ny z\n///",
+        "---\n\ny z\n\n---\n\ny z",
+        "---\n# y z\n---",
+        "---\n# a dog\ntags:\n- a dog\n---\ny z",
+        "%%\na dog\n\nsome more\n%%\n\ny z %%a dog%% ^a-dog",
+        '--8<-- "a dog.md"\n\n*[HTML]: y z',
+        '[y z]({% link a dog.md %})\n\n[y z]({{< ref "a dog" >}}){: .b }',
+        "[y z]{.smallcaps}",
+    ],
+)
+def test_code_stays_and_prose_is_translated(text):
+    assert translate_text(text, "markdown", shout) == text.replace("y z", "Z Y")
+
+
+@pytest.mark.parametrize(
+    "code",
+    [r"\(a + b\)", r"\[x_1\]", "<%= a *b* %>", "![[a dog]]", "[@dog, p. 3]", "`{{`", r"\{{ a }}"],
+)
+def test_code_in_a_sentence_is_one_word(code):
+    assert translate_text(f"y {code} z `}}}}`", "markdown", shout) == f"`}}}}` Z {code} Y"
+
+
+def test_prose_that_looks_like_code_is_translated():
+    text = "import duties are high\n\nI know \\[the dog\\]"
+    assert texts_of(text, "markdown") == ["import duties are high", "I know [the dog]"]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "{% shell %}\nmake all\n{% endshell %}",
+        '{{< figure caption="A dog" >}}',
+        "    I love dogs.",
+        "+-----+\n| dog |\n+-----+",
+        "<Tab>\n```\na dog\n```\n</Tab>",
+        "---\nNote: I love the dogs.\n---",
+    ],
+)
+def test_what_may_be_prose_is_reported_as_left(text):
+    with pytest.warns(GlassformerWarning, match="Line . of the output: .*left as it is"):
+        assert translate_text(text, "markdown", shout) == text
+
+
+def test_text_does_not_become_a_template():
+    assert translate_text("&#123;&#123; a }}", "markdown", saying("{{ *b* }}")).startswith(
+        "&#123;&#123;"
+    )
+    assert "{%" not in translate_text("a", "markdown", saying("{% b %}"))
+
+
 @pytest.mark.parametrize("matter", ["---\ntitle: a b\n---\n", '+++\ntitle = "a b"\n+++\n'])
 def test_a_title_in_front_matter_stays_with_a_warning(matter):
     with pytest.warns(GlassformerWarning, match="front matter .* title"):

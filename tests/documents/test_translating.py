@@ -8,7 +8,7 @@ import pytest
 
 from glassformer.documents import format_of, translate_document, translate_text, translating
 from glassformer.errors import ConfigError, GlassformerWarning, InputError
-from tests.documents.standins import SAMPLES, copy, sample, saying, shout, texts_of
+from tests.documents.standins import SAMPLES, copy, flagging, sample, saying, shout, texts_of
 
 NAMES = sorted(path.name for path in SAMPLES.glob("[a-z]*"))
 
@@ -104,7 +104,8 @@ def test_a_translation_that_breaks_the_tags_is_not_used(broken):
         ("html", "<p>a\n<!-- b", "Line 2 .* comment"),
         ("html", "<p>a\n<script>b\n<p>c", "Line 2 .* <script>"),
         ("po", 'msgid "a"\nmsgstr "b', "Line 2 .* quotes"),
-        ("po", 'msgid "a"\nmsgid "b"\nmsgstr ""', "Line 2 .* msgstr"),
+        ("po", 'msgid "a"\nmsgid "b"\nmsgstr ""', "Line 1 .* msgstr"),
+        ("po", 'msgid ""\nmsgstr "Plural-Forms: nplurals=2; plural=n"', "Line 1 .* no rule"),
         ("po", '\nmsgid "a"\n', "Line 2 .* msgstr"),
         ("po", 'msgid "a"\n# b\nmsgid "c"\nmsgstr ""', "Line 1 .* msgstr"),
         ("po", 'msgid "a"\nmsgid_plural "b"\nmsgstr "c"', "Line 1 .* msgid_plural"),
@@ -119,6 +120,49 @@ def test_a_translation_that_breaks_the_tags_is_not_used(broken):
 def test_a_malformed_document_is_refused(format, text, message):
     with pytest.raises(InputError, match=message):
         translate_text(text, format, never)
+
+
+@pytest.mark.parametrize("broken", [False, True])
+@pytest.mark.parametrize(
+    ("format", "text"),
+    [
+        ("paragraphs", "a\nb\nc\n\nd\ne\n\nf dog\n"),
+        ("markdown", "a\nb\n\n- c\n  d\n\n{% if x %}\ne\nf\n{% else %}\ndog g\n{% endif %}"),
+        ("markdown", "a\nb\n\n| c |\n|-|\n| d |\n| ![a dog](e) |"),
+        ("html", "<p>a\nb\nc</p>\n<p>d\ne<br>\n<img\nalt='a dog'>"),
+        ("html", "<html><p>a\nb</p><p>\n\nc dog"),
+        ("srt", "1\n0:0:1,0 --> 0:0:2,0\na\nb\n\n2\n0:0:9,0 --> 0:0:10,0\n- C d\n- dog e\n"),
+        ("po", 'msgid "a"\nmsgstr ""\n\nmsgid "b\\n\\nc dog"\nmsgstr ""\n'),
+        ("json", '{\n"a": "b \\u00e9",\n"c": "d dog"}'),
+        (
+            "xliff",
+            "<xliff>\n<trans-unit>\n <source>a b</source>\n</trans-unit>\n"
+            "<trans-unit>\n <source>c dog</source>\n</trans-unit></xliff>",
+        ),
+    ],
+)
+def test_a_warning_names_the_line_of_the_output(format, text, broken):
+    with pytest.warns(GlassformerWarning) as caught:
+        result = translate_text(text.replace("\n", "\r\n"), format, flagging("dog", broken=broken))
+    [place] = {str(warning.message).partition(":")[0] for warning in caught}
+    line = result.split("\r\n")[int(re.fullmatch(r"Line (\d+) of the output", place)[1]) - 1]
+    assert ("dog" if broken else "DOG") in line and "has dog" not in line
+    assert ("DOG" in result) != broken
+    assert "flag" not in result and "marks" not in result
+
+
+@pytest.mark.parametrize("new", ["a <g1></g1>b", "a <g1>. </g1>b", "a<g1>b</g1>", "<g1>a</g1>b"])
+@pytest.mark.parametrize(("format", "text"), [("markdown", "c\n[d]"), ("html", "c <a>d</a> >")])
+def test_a_link_keeps_whole_words(format, text, new):
+    text += "\n\n[d]: e" if format == "markdown" else ""
+    with pytest.warns(GlassformerWarning, match="left as it is"):
+        assert translate_text(text, format, saying(new)) == text
+
+
+@pytest.mark.parametrize(("format", "text"), [("html", "<td>1,500"), ("markdown", "- 1,500")])
+def test_a_number_alone_is_translated_if_it_could_be_misread(format, text):
+    assert texts_of(text, format) == ["1,500"]
+    assert texts_of('["1,500"]', "json") == texts_of("3.1", format) == []
 
 
 def test_a_large_document_is_refused(tmp_path, monkeypatch):

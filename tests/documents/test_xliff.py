@@ -1,9 +1,10 @@
 import pytest
+from lxml import etree
 from translate.storage import xliff, xliff2
 
 from glassformer.documents import translate_text
 from glassformer.errors import GlassformerWarning, InputError
-from tests.documents.standins import SAMPLES, copy, sample, saying, shout
+from tests.documents.standins import SAMPLES, copy, flagging, sample, saying, shout
 
 REVIEW = 'state="needs-review-translation" state-qualifier="mt-suggestion"'
 
@@ -52,6 +53,10 @@ def test_only_targets_are_added_in_version_2():
         ("<source>a\n    b</source>", "B A"),
         ("<source>a\nb</source>", "B\nA"),
         (
+            '<source>{VAR_PLURAL, plural, =1 {a b\'} other {<x id="n"/> c}}</source>',
+            '{VAR_PLURAL, plural, =1 {B\' A} other {C <x id="n"/>}}',
+        ),
+        (
             '<source>a <x id="START_BOLD"/>b c<x id="CLOSE_BOLD"/></source>',
             '<x id="START_BOLD"/>C B<x id="CLOSE_BOLD"/> A',
         ),
@@ -79,6 +84,42 @@ def test_a_target_that_equals_its_source_may_be_meant():
 def test_what_the_translator_writes_stays_text():
     result = translate_text(unit("<source>a</source>"), "xliff", saying("<b>&\x01c"))
     assert ">&lt;b&gt;&amp; c</target>" in result
+
+
+def outline(text):
+    unit = next(etree.fromstring(text.encode()).iter("{*}unit", "{*}trans-unit"))
+    return [
+        etree.QName(each).localname
+        for each in unit.iter("{*}notes", "{*}note", "{*}source", "{*}target")
+    ]
+
+
+@pytest.mark.filterwarnings("ignore:Line")
+@pytest.mark.parametrize(
+    ("name", "expected"),
+    [
+        ("version1.xlf", ["source", "target", "note", "note"]),
+        ("version2.xlf", ["notes", "note", "source", "target"]),
+    ],
+)
+def test_a_warning_is_a_note_and_a_broken_unit_gets_no_target(name, expected):
+    flagged = sample(name, "xliff", flagging("café"))
+    assert outline(flagged) == expected and ">it has café.</note>" in flagged
+    assert translate_text(flagged, "xliff", copy) == flagged
+    left = sample(name, "xliff", flagging("café", broken=True))
+    assert outline(left) == [each for each in expected if each != "target"]
+    assert "subState" not in left
+    assert translate_text(left, "xliff", flagging("café", broken=True)) == left
+    assert translate_text(left, "xliff", shout) == sample(name, "xliff", shout)
+
+
+@pytest.mark.filterwarnings("ignore:Line")
+def test_each_segment_has_its_own_note():
+    segments = "".join(f"<segment><source>a {x}</source></segment>" for x in ("dog", "cat"))
+    text = f'<xliff version="2.0" trgLang="de"><unit>{segments}</unit></xliff>'
+    first = translate_text(text, "xliff", flagging("dog", flagging("cat", broken=True)))
+    second = translate_text(first, "xliff", shout)
+    assert "has cat" in first and "has cat" not in second and "has dog" in second
 
 
 def test_a_missing_target_language_gets_a_warning():

@@ -1,16 +1,22 @@
 """What a format hands its text to: it cuts out the passages and puts translations in place."""
 
+import re
+import secrets
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from glassformer.documents import tags
 from glassformer.documents.tags import Kind, Piece, Tag, is_a
-from glassformer.errors import InputError, warn
+from glassformer.errors import InputError
+
+_MARK = f"flag{secrets.token_hex(8)}"  # letters and digits, which every format writes as they are
+MARK = re.compile(rf"{_MARK}(\d+)x")
+WORTH_TRANSLATING = re.compile(r"[^\W\d_]|\d[.,]\d{3}")  # 1,500 is 1.5 in another language
 
 
 class Passage(NamedTuple):
     text: str  # on one line, with numbered tags for inline markup
-    place: str  # for messages, such as "Line 12"
+    place: str  # in the input, such as "Line 12"
 
 
 class Translated(NamedTuple):
@@ -19,13 +25,26 @@ class Translated(NamedTuple):
     broken: bool = False  # it differs from its source in more than words
 
 
-class Passages:
-    """One pass over a document. With no `translations`, it only collects, and changes nothing."""
+class Flag(NamedTuple):
+    place: str
+    message: str
+    is_left: bool  # the text is not translated
+    mark: str
 
-    def __init__(self, name: str, translations: list[Translated] | None = None) -> None:
+
+class Passages:
+    """One pass over a document. With no `translations`, it only collects, and changes nothing.
+
+    A pass that is `marking` puts a mark before all that it flags, to show where that ends up.
+    """
+
+    def __init__(
+        self, name: str, translations: list[Translated] | None = None, marking: bool = False
+    ) -> None:
         self.name = name
         self.found: list[Passage] = []
-        self._translations = translations
+        self.flags: list[Flag] = []
+        self._translations, self._marking = translations, marking
 
     def translate(self, pieces: Iterable[Piece], place: str, reflow: bool = False) -> list[Piece]:
         """A paragraph's translation, with the same tags. With `reflow`, a line end is a space."""
@@ -44,9 +63,17 @@ class Passages:
     def translate_plain(self, text: str, place: str, reflow: bool = False) -> str:
         return tags.words_of(self.translate([text], place, reflow))
 
-    def warn(self, place: str, message: str) -> None:
-        if self._translations is not None:  # once, and only of a document that has parsed
-            warn(f"{place} of {self.name} {message}")
+    def flag(self, place: str, message: str, is_left: bool = False) -> str:
+        """Note a warning. A format writes the mark that it gets on the line which is meant."""
+        mark = f"{_MARK}{len(self.flags)}x" if self._marking else ""
+        self.flags.append(Flag(place, " ".join(message.split()), is_left, mark))
+        return mark
+
+    def leave(self, place: str, reason: str) -> str:
+        return self.flag(place, f"it is left as it is, since {reason}", is_left=True)
+
+    def left_any(self, since: int) -> bool:
+        return any(flag.is_left for flag in self.flags[since:])
 
     def malformed(self, line: int, format: str, cause: str) -> InputError:
         return InputError(
@@ -57,21 +84,25 @@ class Passages:
     def _translate_passage(
         self, pieces: list[Piece], closes: dict[Tag, Tag], place: str, reflow: bool
     ) -> list[Piece]:
-        if not any(map(str.isalpha, tags.words_of(pieces))):
+        if not WORTH_TRANSLATING.search(tags.words_of(pieces)):
             return pieces
-        before, inner, after = _trim(pieces, closes)
+        before, inner, after = _trim(tags.settle(pieces), closes)
         text, numbered = tags.number(inner, closes, reflow)
         self.found.append(Passage(text, place))
         if self._translations is None:
             return pieces
-        translated = self._translations[len(self.found) - 1]
-        for warning in translated.warnings:
-            warn(f"{place}: {warning}.")
-        translation = None if translated.broken else tags.unnumber(translated.text, numbered)
-        if translation is None:
-            self.warn(place, "is left as it is: its translation was empty or lost markup.")
-            return pieces
-        return before + translation + after
+        new, warnings, broken = self._translations[len(self.found) - 1]
+        is_copy = re.findall(r"\w+", new.casefold()) == re.findall(r"\w+", text.casefold())
+        marks = "".join(self.flag(place, warning, is_left=is_copy) for warning in warnings)
+        if broken:
+            marks += self.leave(place, "its translation changed more than words")
+        elif (translation := tags.unnumber(new, text, numbered)) is None:
+            marks += self.leave(place, "its translation was empty or lost markup")
+        else:
+            return [*before, marks, *translation, *after]
+        first = next(n for n, piece in enumerate(pieces) if tags.words_of([piece]).strip())
+        marked = re.sub(r"\S", rf"{marks}\g<0>", str(pieces[first]), count=1)
+        return [*pieces[:first], marked, *pieces[first + 1 :]]
 
 
 def _trim(

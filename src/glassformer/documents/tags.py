@@ -7,6 +7,8 @@ from enum import Enum, auto
 from itertools import groupby
 from typing import Any
 
+import regex
+
 from glassformer.documents.wrapping import unwrap
 
 
@@ -14,6 +16,8 @@ class Kind(Enum):
     OPEN = auto()  # <g1>
     CLOSE = auto()  # </g1>
     WORD = auto()  # <x1/>: inline code, an image
+    COUNT = auto()  # <n1/>: a word that stands for a number
+    SCRIPT = auto()  # raised or lowered: a WORD as an exponent or index, a MARK as a footnote's
     MARK = auto()  # <br1/>: takes no room, as a bookmark
     BREAK = auto()  # <br1/>: parts two words, as a line break
     END = auto()  # ends a passage; between OPEN and CLOSE it can only be a BREAK
@@ -25,18 +29,26 @@ class Tag:
     markup: Any  # whatever the format needs to write it again
     pair: object = None  # the same in an OPEN and its CLOSE
     is_text: bool = False  # `markup` is the document's own text, hidden from the translator
+    is_link: bool = False  # of an OPEN, which must then keep whole words
     spaces: tuple[str, str] = ("", "")  # around a break, which takes them along
 
 
 Piece = str | Tag
 
-_NUMBERED = r"</?g\d+>|<(?:x|br)\d+/>"
-_NO_WORDS = r"</?(?:g|x|br)\d+ ?/?>|\x1b\[[\d;]*m"  # a tag's likeness; a terminal's colour code
+_NUMBERED = r"</?g\d+>|<(?:x|n|br)\d+/>"
+_NO_WORDS = r"</?(?:g|x|n|br)\d+ ?/?>|\x1b\[[\d;]*m"  # a tag's likeness; a terminal's colour code
 _LINE_ENDS = r"\n\r\v\f\x1c-\x1e\x85\u2028\u2029"
 _HIDDEN = re.compile(rf"({_NO_WORDS}|[\t{_LINE_ENDS}][ \t{_LINE_ENDS}]*|[\x00-\x1f])")
 _HIDDEN_IF_REFLOWED = re.compile(rf"({_NO_WORDS}|(?![\t\n\r\f])[\x00-\x1f{_LINE_ENDS}])")
 _HIDDEN_KINDS = {"<": Kind.WORD, "\x1b": Kind.MARK}
 _UNWRITABLE = re.compile(rf"[\x00-\x1f{_LINE_ENDS}\ufffe\uffff]+")
+# What stands around a tag, with NUL in its place
+_IN_WORD = regex.compile(r"\p{LC}\0\p{Ll}")
+_IN_CODE = regex.compile(r"[\p{LC}\d/._-]\0[\p{LC}\d]")
+_IN_FORMULA = regex.compile(r"(?:[\d)/⁄\p{Lu}]|\b\p{LC}{1,2})\0|\0[\d/⁄]|.\0\p{LC}{1,2}\b")
+_WORD_CUT = regex.compile(
+    r"(?<=[\p{LC}\d](?:</?g\d+>){0,9})</?g\d+>(?=(?:</?g\d+>){0,9}[\p{LC}\d])"
+)
 
 
 def joined(pieces: Iterable[Piece]) -> list[Piece]:
@@ -50,6 +62,10 @@ def joined(pieces: Iterable[Piece]) -> list[Piece]:
 
 def words_of(pieces: Iterable[Piece]) -> str:
     return "".join(piece for piece in pieces if isinstance(piece, str))
+
+
+def are_same(old: list[Piece], new: list[Piece]) -> bool:
+    return [getattr(x, "markup", x) for x in old] == [getattr(x, "markup", x) for x in new]
 
 
 def is_a(piece: Piece, *kinds: Kind) -> bool:
@@ -93,6 +109,30 @@ def pair_up(pieces: list[Piece]) -> dict[Tag, Tag]:
     return closes
 
 
+def settle(pieces: list[Piece]) -> list[Piece]:
+    """Decide by its neighbours what a mark is. One inside a word moves to the word's end."""
+    result: list[Piece] = []
+    waiting: list[Piece] = []
+    before = ""
+    for piece, following in zip(pieces, [*pieces[1:], ""], strict=True):
+        if isinstance(piece, str):
+            word, *rest = re.split(r"(\s)", piece, maxsplit=1)
+            result += [word, *waiting, *rest] if rest else [word]
+            waiting, before = [] if rest else waiting, (before + piece)[-3:]
+            continue
+        around = f"{before}\0{words_of([following])[:3]}"
+        if piece.kind is Kind.MARK and not piece.is_text and _IN_WORD.search(around):
+            waiting.append(piece)
+            continue
+        if piece.kind is Kind.SCRIPT:
+            piece = replace(piece, kind=Kind.WORD if _IN_FORMULA.search(around) else Kind.MARK)
+        elif piece.kind is Kind.MARK and not piece.is_text and _IN_CODE.search(around):
+            piece = replace(piece, kind=Kind.WORD)
+        result += [*waiting, piece]
+        waiting, before = [], before if is_a(piece, Kind.OPEN, Kind.CLOSE) else ""
+    return joined(result + waiting)
+
+
 def number(pieces: list[Piece], closes: dict[Tag, Tag], reflow: bool) -> tuple[str, dict[str, Tag]]:
     """The passage's text, and what each tag in it stands for."""
     names: dict[Tag, str] = {}
@@ -104,8 +144,10 @@ def number(pieces: list[Piece], closes: dict[Tag, Tag], reflow: bool) -> tuple[s
         count += tag.kind is not Kind.CLOSE
         if tag.kind is Kind.OPEN:
             names[tag], names[closes[tag]] = f"<g{count}>", f"</g{count}>"
+        elif tag.kind in (Kind.WORD, Kind.COUNT):
+            names[tag] = f"<n{count}/>" if tag.kind is Kind.COUNT else f"<x{count}/>"
         elif tag.kind is not Kind.CLOSE:
-            names[tag] = f"<x{count}/>" if tag.kind is Kind.WORD else f"<br{count}/>"
+            names[tag] = f"<br{count}/>"
         parts[index] = names[tag]
         if tag.kind in (Kind.BREAK, Kind.END):  # never first or last in a passage
             before, after = parts[index - 1].rstrip(), parts[index + 1].lstrip()
@@ -115,10 +157,12 @@ def number(pieces: list[Piece], closes: dict[Tag, Tag], reflow: bool) -> tuple[s
     return unwrap(text) if reflow else text, {name: tag for tag, name in names.items()}
 
 
-def unnumber(text: str, tags: dict[str, Tag]) -> list[Piece] | None:
+def unnumber(text: str, source: str, tags: dict[str, Tag]) -> list[Piece] | None:
     """A translation's pieces. None if it is empty, or its tags are not those of the passage."""
     parts = re.split(f"({_NUMBERED})", _UNWRITABLE.sub(" ", text).strip(" "))
     if not text.strip() or sorted(parts[1::2]) != sorted(tags) or not _is_nested(parts[1::2]):
+        return None
+    if any(tags[name].is_link for name in _unsound(text) - _unsound(source) if name in tags):
         return None
     pieces: list[Piece] = list(parts)
     # Marks keep their order, so that a bookmark never ends before it starts.
@@ -130,6 +174,12 @@ def unnumber(text: str, tags: dict[str, Tag]) -> list[Piece] | None:
             pieces[index - 1] = str(pieces[index - 1]).rstrip(" ") + tag.spaces[0]
             pieces[index + 1] = tag.spaces[1] + parts[index + 1].lstrip(" ")
     return joined(pieces)
+
+
+def _unsound(text: str) -> set[str]:
+    """The opening tags of the pairs that hold no word, or a part of one."""
+    empty = re.findall(r"(?=(<g(\d+)>)(?:[^\w<]|</?g\d+>|<br\d+/>){0,20}?</g\2>)", text)
+    return {name for name, _ in empty} | {cut.replace("/", "") for cut in _WORD_CUT.findall(text)}
 
 
 def _is_nested(names: list[str]) -> bool:

@@ -9,8 +9,9 @@ from types import ModuleType
 from typing import AnyStr
 
 from glassformer.documents.names import format_of
-from glassformer.documents.passages import Passage, Passages, Translated
-from glassformer.errors import ConfigError, InputError
+from glassformer.documents.passages import MARK, Passage, Passages, Translated
+from glassformer.documents.source import Source
+from glassformer.errors import ConfigError, InputError, warn
 from glassformer.text.charset import checked_encoding, read_text
 from glassformer.text.streams import CHUNK_BYTES, InputFile
 
@@ -75,7 +76,18 @@ def _rewrite(module: ModuleType, content: AnyStr, name: str, translate: Translat
         rewrite(content, first)
     except RecursionError as error:
         raise InputError(f"Cannot read {name}: it is nested too deeply. Flatten it.") from error
-    return rewrite(content, Passages(name, translate(first.found)))
+    translations = translate(first.found)
+    second = Passages(name, translations)
+    result = rewrite(content, second)
+    places: dict[int, str] = {}
+    if second.flags and isinstance(content, str):
+        # Lines are joined and added on the way out. One more pass shows where each flag ends up.
+        marked = Source(rewrite(content, Passages(name, translations, marking=True)))
+        for mark in MARK.finditer(marked.text):
+            places[int(mark[1])] = f"Line {marked.line_at(mark.start())} of the output"
+    for index, flag in enumerate(second.flags):
+        warn(f"{places.get(index, flag.place)}: {flag.message}.")
+    return result
 
 
 def _declared_encoding(module: ModuleType, content: bytes) -> str | None:

@@ -21,6 +21,7 @@ _TYPES = "[Content_Types].xml"
 _BODY = (".document.main+xml", ".template.main+xml", "macroEnabled.main+xml")
 _SIDE_TEXTS = (".header+xml", ".footer+xml", ".footnotes+xml", ".endnotes+xml", ".comments+xml")
 _NOT_TRANSLATED = {".chart+xml": "A chart", ".diagramData+xml": "A SmartArt diagram"}
+_LEFT = "it is left as it is, with any text in it"
 
 
 def rewrite(content: bytes, passages: Passages) -> bytes:
@@ -36,7 +37,7 @@ def rewrite(content: bytes, passages: Passages) -> bytes:
         parts[name] = etree.tostring(tree, encoding="UTF-8", xml_declaration=True, standalone=True)
     for ending, what in _NOT_TRANSLATED.items():
         if any(type.endswith(ending) for type in types.values()):
-            passages.warn(what, "is left as it is, with any text in it.")
+            passages.flag(what, _LEFT)
     result = io.BytesIO()
     with zipfile.ZipFile(result, "w") as archive:
         for name, part in parts.items():
@@ -91,8 +92,6 @@ def _translate_part(root: Element, passages: Passages, where: str) -> None:
             if text := picture.get(attribute):
                 picture.set(attribute, passages.translate_plain(text, f"Picture {number}{where}"))
     if root.find(f".//{w}altChunk") is not None:
-        passages.warn(f"An embedded file{where}", "is left as it is, with any text in it.")
+        passages.flag(f"An embedded file{where}", _LEFT)
     if root.find(f".//{w}dataBinding") is not None:
-        passages.warn(
-            f"A content control{where}", "takes its text from stored data, which is left as it is."
-        )
+        passages.leave(f"A content control{where}", "it takes its text from stored data")

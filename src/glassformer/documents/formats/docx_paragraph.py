@@ -49,7 +49,7 @@ def translate_paragraph(paragraph: Element, passages: Passages, place: str) -> N
     if not any(any(map(str.isalpha, text.text or "")) for text in paragraph.iter(f"{w}t")):
         return
     if paragraph.find(f".//{w}ruby") is not None:
-        passages.warn(place, "has words with a phonetic guide, which are left as they are.")
+        passages.flag(place, "it has words with a phonetic guide, which are left as they are")
     scope, pieces = _take_apart(paragraph)
     scopes = [scope]
     for piece in passages.translate(pieces, place):
@@ -100,7 +100,9 @@ def _take_apart(parent: Element) -> tuple[_Scope, list[Piece]]:
 
 def _wrapped(atoms: list[_Atom], scope: _Scope, pieces: list[Piece]) -> list[Piece]:
     pair = object()
-    return [Tag(Kind.OPEN, (atoms, scope), pair), *pieces, Tag(Kind.CLOSE, None, pair)]
+    is_link = bool(atoms) and name_of(scope.parent) == "hyperlink"
+    opening = Tag(Kind.OPEN, (atoms, scope), pair, is_link=is_link)
+    return [opening, *pieces, Tag(Kind.CLOSE, None, pair)]
 
 
 def _atoms(parent: Element) -> Iterator[_Atom]:

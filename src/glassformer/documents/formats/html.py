@@ -5,36 +5,55 @@ import re
 from collections.abc import Iterator
 from itertools import groupby
 
-from glassformer.documents.formats.html_tree import INLINE, OTHER, TEXT, Node, Tree
-from glassformer.documents.passages import Passages
+from glassformer.documents.formats.html_text import translate_text
+from glassformer.documents.formats.html_tree import BLOCK, INLINE, OTHER, TEXT, Node, Tree
+from glassformer.documents.formats.templates import find_templates, masked, outermost
+from glassformer.documents.passages import WORTH_TRANSLATING, Passages
 from glassformer.documents.tags import Kind, Piece, Tag
 
 ENCODING_DECLARATION = re.compile(
     r"""<(?:meta\s[^<>]*?charset|\?xml\s[^<>]*?encoding)\s*=\s*["']?(?P<name>[\w-]+)""", re.I
 )
 
-_CODE = {"script", "style", "code", "pre", "kbd", "samp", "var", "tt", "math"}
-_ISLANDS = {"svg", "select"}  # one word in their sentence, with passages of their own inside
+_CODE = re.compile(
+    r"(.*[:-]|cf)?(script(let)?|style|code|math)|(code|math)-.*|pre|kbd|samp|var|tt|xmp|rp|rtc?"
+)
+_ISLANDS = {"svg", "select", "img", "input"}  # one word in their sentence, with passages inside
+_HANDLE = re.compile(r"\s*(?:[#@]|\w+://|www\.)\S+\s*")  # a hashtag, a mention or an address
+_FRONT_MATTER = re.compile(r"(?s)---\n\w+:.*?\n---\n")
+_GUIDES, _STRUCK = {"rp", "rt", "rtc"}, {"del", "s", "strike"}
 _CONTROLS = {"a", "button", "label"}
 _TEXT_ATTRIBUTES = {"alt", "title", "placeholder", "aria-label", "label"}
 _TEXT_METAS = re.compile(r"(?i)((og|twitter):)?(description|title)")
 _ATTRIBUTE = re.compile(r"""(?<=[\s"'/])([^\s"'/=<>]+)(\s*=\s*)("[^"]*"|'[^']*'|[^\s>]+)""")
-_TEMPLATE = re.compile(r"(\{%[^{}]*%\}|\{\{[^{}]*\}\})")
 
 
 def rewrite(text: str, passages: Passages) -> str:
-    tree = Tree(text)
+    front_matter = match[0] if (match := _FRONT_MATTER.match(text)) else ""
+    blank = "\n" * front_matter.count("\n")
+    tree = Tree(blank + text.removeprefix(front_matter))
     if tree.fault:
         raise passages.malformed(tree.fault[0], "HTML", tree.fault[1])
     result = HtmlTranslator(text, passages).content(tree.root)
-    return ENCODING_DECLARATION.sub(_declare_utf8, result)
+    if front_matter:
+        front_matter = passages.leave("Line 1", "it is front matter") + front_matter
+    return front_matter + ENCODING_DECLARATION.sub(_declare_utf8, result.removeprefix(blank))
 
 
 def translates(node: Node, inherited: bool = True) -> bool:
     stated = (node.attributes.get("translate") or "").lower()
     if stated == "no" or "notranslate" in (node.attributes.get("class") or "").split():
         return False
-    return node.name not in _CODE and (inherited or stated == "yes")
+    return not _CODE.fullmatch(node.name) and (inherited or stated == "yes")
+
+
+def kind_of_whole(node: Node, text: str) -> Kind | None:
+    """For an element that is kept as typed."""
+    if node.name in ("sup", "sub") and not re.search(r"\w\s+\w|[a-z]{5}", text):
+        return Kind.SCRIPT
+    if translates(node) and not _HANDLE.fullmatch(text):
+        return None
+    return Kind.MARK if node.name in _GUIDES else Kind.WORD
 
 
 class HtmlTranslator:
@@ -44,21 +63,13 @@ class HtmlTranslator:
         # A browser must guess the encoding of a page that states none; ASCII cannot go wrong.
         is_page = re.search(r"(?i)<(html|head|body)[\s>]", text)
         self._ascii_only = is_page and text.isascii() and not ENCODING_DECLARATION.search(text)
-        entities = {html.unescape(entity): entity for entity in re.findall(r"&#?\w+;", text)}
-        self._entities = {
-            ord(character): entity
-            for character, entity in entities.items()
-            if len(character) == 1 and not character.isascii() and character not in text
-        }
 
     def content(self, parent: Node, translating: bool = True) -> str:
         """What stands between an element's tags, translated."""
-        children = parent.children
-        apart = _is_menu(children)
         parts = []
-        for is_inline, group in groupby(children, lambda node: not apart and _is_inline(node)):
+        for is_inline, group in groupby(parent.children, _is_inline):
             nodes = list(group)
-            if is_inline and translating:
+            if is_inline and translating and not _is_menu(nodes):
                 parts.append(self._paragraph(nodes, reflow=parent.name != "textarea"))
             else:
                 parts += [self._element(node, translating) for node in nodes]
@@ -73,16 +84,22 @@ class HtmlTranslator:
             names.add("content")
 
         def translated(attribute: re.Match[str]) -> str:
-            name, equals, value = attribute.groups()
-            if name.lower() not in names or not any(map(str.isalpha, value)):
-                return attribute[0]
+            name, equals, value = (node.start[slice(*attribute.span(n))] for n in (1, 2, 3))
+            if name.lower() not in names:
+                return name + equals + value
             quote = value[0] if value[0] in "\"'" else ""
-            pieces = _text_pieces(value.removeprefix(quote).removesuffix(quote))
-            pieces = self._passages.translate(pieces, self._place(node.line))
-            quote = quote or '"'
-            return f"{name}{equals}{quote}{self._write(pieces, quote)}{quote}"
+            line = node.line + node.start.count("\n", 0, attribute.start())
+            old, around = value.removeprefix(quote).removesuffix(quote), quote or '"'
+            new = self._translate(list(self._text(old, line)), line, quote=around)
+            return name + equals + (value if new == old else f"{around}{new}{around}")
 
-        return _ATTRIBUTE.sub(translated, node.start) if node.attributes else node.start
+        parts, done = [], 0
+        has_texts = names & node.attributes.keys()
+        tag = masked(node.start, find_templates(node.start)) if has_texts else ""
+        for attribute in _ATTRIBUTE.finditer(tag):
+            parts += [node.start[done : attribute.start()], translated(attribute)]
+            done = attribute.end()
+        return "".join(parts) + node.start[done:]
 
     def _element(self, node: Node, inherited: bool) -> str:
         translating = translates(node, inherited)
@@ -95,57 +112,82 @@ class HtmlTranslator:
     def _paragraph(self, nodes: list[Node], reflow: bool) -> str:
         first = next((node for node in nodes if node.start.strip()), nodes[0])
         line = first.line + first.start.removesuffix(first.start.lstrip()).count("\n")
-        pieces = [piece for node in nodes for piece in self._pieces(node)]
-        return self._write(self._passages.translate(pieces, self._place(line), reflow))
+        return self._translate(list(self._pieces(nodes)), line, reflow)
 
-    def _pieces(self, node: Node) -> Iterator[Piece]:
-        if node.name == TEXT:
-            yield from _text_pieces(node.start)
-        elif not translates(node) or node.name in _ISLANDS or node.name in ("img", "input"):
-            yield Tag(Kind.WORD, self._element(node, inherited=True))
-        elif not node.children:
-            kind = Kind.BREAK if node.name == "br" else Kind.MARK
-            yield Tag(kind, self._element(node, inherited=True))
-        else:
-            yield Tag(Kind.OPEN, self.start_tag(node), id(node))
-            for child in node.children:
-                yield from self._pieces(child)
-            if node.end:
-                yield Tag(Kind.CLOSE, node.end, id(node))
+    def _pieces(self, nodes: list[Node]) -> Iterator[Piece]:
+        deleted = ""
+        for node, following in zip(nodes, [*nodes[1:], None], strict=True):
+            if node.name == TEXT:
+                yield from self._text(node.start, node.line)
+            elif kind := kind_of_whole(node, _text_of(node)):
+                yield Tag(kind, deleted + self._element(node, inherited=not translates(node)))
+                deleted = ""
+            elif node.name in _ISLANDS:
+                yield Tag(Kind.WORD, self._element(node, inherited=True))
+            elif not node.children:
+                kind = Kind.BREAK if node.name == "br" else Kind.MARK
+                yield Tag(kind, self._element(node, inherited=True))
+            elif node.name not in INLINE and node.attributes.get("translate") != "yes":
+                yield Tag(Kind.WORD, self._unknown(node))
+            elif node.name in _STRUCK and following and _is_insertion(following):
+                deleted = self._element(node, inherited=True)  # the sentence has what replaces it
+            else:
+                yield from self._pair(node, deleted)
+                deleted = ""
 
-    def _write(self, pieces: list[Piece], quote: str = "") -> str:
-        def escape(words: str) -> str:
-            words = html.escape(words, quote=False).translate(self._entities)
-            words = words.replace(quote, html.escape(quote)) if quote else words
-            return (
-                words.encode("ascii", "xmlcharrefreplace").decode() if self._ascii_only else words
-            )
+    def _pair(self, node: Node, before: str) -> Iterator[Piece]:
+        yield Tag(Kind.OPEN, before + self.start_tag(node), id(node), is_link=node.name == "a")
+        # A phonetic guide stays behind its word, however that is now spelled.
+        yield from self._pieces([each for each in node.children if each.name not in _GUIDES])
+        guides = (self._element(each, False) for each in node.children if each.name in _GUIDES)
+        if end := "".join(guides) + node.end:
+            yield Tag(Kind.CLOSE, end, id(node))
 
-        return "".join(escape(p) if isinstance(p, str) else p.markup for p in pieces)
+    def _unknown(self, node: Node) -> str:
+        message = f'the text of <{node.name}> is left as it is. If it is prose, add translate="yes"'
+        has_words = any(map(str.isalpha, _text_of(node)))
+        mark = self._passages.flag(self._place(node.line), message) if has_words else ""
+        return mark + self.start_tag(node) + self.content(node, False) + node.end
+
+    def _text(self, text: str, line: int) -> Iterator[Piece]:
+        done = 0
+        for template in outermost(find_templates(text)):
+            yield text[done : template.start]
+            yield template.tag(text, self._passages, self._place(line))
+            done = template.end
+        yield text[done:]
+
+    def _translate(
+        self, pieces: list[Piece], line: int, reflow: bool = False, quote: str = ""
+    ) -> str:
+        pieces = translate_text(pieces, self._passages, self._place(line), reflow, quote)
+        text = "".join(piece if isinstance(piece, str) else piece.markup for piece in pieces)
+        return text.encode("ascii", "xmlcharrefreplace").decode() if self._ascii_only else text
 
     def _place(self, line: int) -> str:
         return f"Line {self._lines_before + line}"
 
 
-def _text_pieces(source: str) -> list[Piece]:
-    parts = enumerate(_TEMPLATE.split(source))
-    return [
-        Tag(Kind.WORD if part[1] == "{" else Kind.END, part) if n % 2 else html.unescape(part)
-        for n, part in parts
-    ]
+def _text_of(node: Node) -> str:
+    return node.start if node.name == TEXT else "".join(map(_text_of, node.children))
+
+
+def _is_insertion(node: Node) -> bool:
+    return node.name == "ins" and bool(node.children)
 
 
 def _is_inline(node: Node) -> bool:
+    """As in a browser, an unknown element is."""
     if node.name in (TEXT, OTHER) or node.name in _ISLANDS or node.name == "math":
         return True
-    is_custom = "-" in node.name and len(node.children) < 2
-    return (node.name in INLINE or is_custom) and all(map(_is_inline, node.children))
+    is_stray_end = node.name.startswith("/")
+    return not (node.name in BLOCK or is_stray_end) and all(map(_is_inline, node.children))
 
 
 def _is_menu(nodes: list[Node]) -> bool:
-    """Links or buttons side by side, which form no sentence."""
+    """Links, buttons or unknown elements side by side, which form no sentence."""
     return all(
-        not any(map(str.isalpha, html.unescape(node.start)))
+        not WORTH_TRANSLATING.search(html.unescape(node.start))
         if node.name == TEXT
         else node.name in _CONTROLS or not (node.children and node.name in INLINE)
         for node in nodes

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from html.parser import HTMLParser
 
+from glassformer.documents.formats.templates import find_templates, masked
 from glassformer.documents.source import Source
 
 
@@ -13,8 +14,15 @@ def _names(text: str) -> frozenset[str]:
 VOID = _names("area base br col embed hr img input link meta param source track wbr")
 INLINE = _names(
     "a abbr acronym b bdi bdo big br button cite code data del dfn em font i img input ins kbd "
-    "label mark math nobr output picture q ruby s samp select small source span strike strong sub "
-    "sup svg time tt u var wbr"
+    "label mark math nobr output picture q rb rp rt rtc ruby s samp select small source span "
+    "strike strong sub sup svg time tspan tt u var wbr"
+)
+BLOCK = VOID - INLINE | _names(
+    "address article aside audio blockquote body canvas caption center colgroup datalist dd desc "
+    "details dialog div dl dt fieldset figcaption figure footer form h1 h2 h3 h4 h5 h6 head header "
+    "hgroup html iframe legend li listing main map menu meter nav noscript object ol optgroup "
+    "option p pre progress script search section slot style summary table tbody td template text "
+    "textarea tfoot th thead title tr ul video xmp"
 )
 # The start tags that end an element whose end tag is optional.
 _ENDED_BY = {
@@ -30,6 +38,7 @@ _ENDED_BY = {
     "tr": _names("tr tbody tfoot"),
     "option": _names("option optgroup"),
     "head": _names("body"),
+    **dict.fromkeys(["rb", "rp", "rt"], _names("rb rp rt")),
 }
 TEXT, OTHER = "#text", "#other"  # the names of what is no element
 
@@ -53,17 +62,21 @@ class Tree(HTMLParser):
         self._open = [self.root]
         self._last = (self.root, "start", 0)  # a part ends only where the next one starts
         try:
-            self.feed(text)
-            rest = text[self._offset() :]
+            self.feed(parsed := masked(text, find_templates(text)))
+            rest = parsed[self._offset() :]
             if self.cdata_elem:
                 self.fault = (self._open[-1].line, f"its <{self.cdata_elem}> is never closed")
-            elif rest.startswith("<"):
+            elif rest.startswith("<") and rest not in ("<", "</") and not rest[1].isspace():
                 what = "comment" if rest.startswith("<!--") else "tag or a quote in it"
                 self.fault = (self.getpos()[0], f"a {what} is never closed")
         except AssertionError:  # how some versions of Python refuse a strange <![
             self.fault = (self.getpos()[0], "it has an unknown declaration")
-        self._add(OTHER if self.fault else TEXT)
-        self._open[-1].children[-1].start = text[self._offset() :]
+        if self.fault:
+            self._add(OTHER)
+        else:
+            self.handle_data("")
+        last, part, start = self._last
+        setattr(last, part, text[start:])
 
     def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
         while tag in _ENDED_BY.get(self._open[-1].name, ()):
@@ -85,7 +98,8 @@ class Tree(HTMLParser):
         self._begin(node, "end")
 
     def handle_data(self, data: str) -> None:
-        self._add(TEXT)
+        if self._last[0].name != TEXT:  # a bare < comes as a part of its own
+            self._add(TEXT)
 
     def handle_comment(self, data: str) -> None:
         self._add(OTHER)

@@ -1,69 +1,152 @@
 """A program's message, which may choose by number or gender in ICU's MessageFormat."""
 
+import re
 from collections.abc import Iterator
-
-import regex
+from typing import NamedTuple
 
 from glassformer.documents.passages import Passages
-from glassformer.documents.tags import Kind, Piece, Tag
+from glassformer.documents.tags import Kind, Piece, Tag, joined, words_of
 
-_QUOTED = r"'[{}#](?:[^']|'')*+'"
-_BRACES = rf"(?P<braces>\{{(?:''|{_QUOTED}|[^{{}}]|(?&braces))*+\}})"
-_ARGUMENT_TYPE = regex.compile(
-    r"\{\s*\w+\s*,\s*(plural|selectordinal|select|number|date|time)\s*[,}]"
-)
-_SYNTAX = regex.compile(rf"''|{_QUOTED}|{_BRACES}|#")
-_CHOICE = regex.compile(
-    r"\{\s*\w+\s*,\s*(?P<type>plural|selectordinal|select)\s*,"
-    rf"(?:[^{{}}]++(?P<branch>{_BRACES}))++\s*\}}"
-)
-_LINK = regex.compile(r"(\$t\([^()]*\)|@(?:\.\w+)?:\w+(?:\.\w+)*)")  # i18next's and Vue's
+MAX_DEPTH = 20  # of choices within choices
+
+_START = r"\{\s*+(?P<name>[^\s{},]++)\s*+,\s*+"
+_CHOICES = "plural|selectordinal|select"
+# Two braces are i18next's, whose {{count, number}} is no ICU.
+_IS_ICU = re.compile(rf"(?<!\{{){_START}(?:{_CHOICES}|choice|number|date|time)\s*[,}}]")
+_ARGUMENT = r"(?P<argument>\{(?:[^{}\0]|\{[^{}\0]*+\})*+\})"
+_SYNTAX = re.compile(rf"{_START}(?P<choice>{_CHOICES})\s*,|{_ARGUMENT}|[{{}}#\0]|'(?=['{{}}#])")
+_QUOTED = re.compile(r"'(?:[^'\0]|'')*+'")
+_SELECTOR = re.compile(r"\s*+(?:offset:\s*\d+\s+)?[^\s{}\0]++\s*+\{")
+_CHOICE_END = re.compile(r"\s*+\}")
+# The links of i18next and Vue, and the bar between Vue's plural forms
+_NO_TEXT = re.compile(r"(\$t\([^()]*\)|@(?:\.\w+)?:\w+(?:\.\w+)*|(?<= )\|(?= ))")
 
 
-def translate_message(text: str, passages: Passages, place: str) -> str:
-    if not _ARGUMENT_TYPE.search(text):
-        parts = enumerate(_LINK.split(text))
-        pieces = (Tag(Kind.WORD, part, is_text=True) if n % 2 else part for n, part in parts)
-        return "".join(map(str, passages.translate(pieces, place)))
-    if {"{", "}"} & set(_SYNTAX.sub("", text)):
-        passages.warn(place, "is left as it is: its ICU message has a brace with no partner.")
+class _Choice(NamedTuple):
+    branches: list[tuple[str, list[Piece]]]  # each after the syntax that leads to it
+    end: str
+    in_plural: bool
+
+
+def translate_string(text: str, passages: Passages, place: str, is_java: bool = False) -> str:
+    if not any(map(str.isalpha, text)):  # a number alone may be there for the program
         return text
-    return _translate(text, passages, place, in_plural=False)
+    return words_of(translate_message([text], passages, place, is_java=is_java))
 
 
-def _translate(text: str, passages: Passages, place: str, in_plural: bool) -> str:
-    def escape(words: str) -> str:
-        # An apostrophe starts a quotation only before syntax, which may follow these words.
-        words = regex.sub("'" if "''" in text else r"'(?=['{}#]|$)|(?<=['{}#])'|^'", "''", words)
-        return regex.sub(
-            r"[{}#](?:[{}#]|'')*" if in_plural else r"[{}](?:[{}]|'')*", r"'\g<0>'", words
-        )
+def translate_message(
+    pieces: list[Piece], passages: Passages, place: str, reflow: bool = False, is_java: bool = False
+) -> list[Piece]:
+    text = words_of(pieces)
+    # Java takes any apostrophe for syntax, ICU one that stands before syntax, and Angular none.
+    doubles_all = is_java or ("{" in text and bool(re.search(r"\w''\w", text)))
+    if not (doubles_all or _IS_ICU.search(text)):
+        new = passages.translate(_without_links(pieces), place, reflow)
+        # The message may yet be read as ICU, where l'{name} would quote its argument.
+        return [
+            re.sub(r"(?<=\w)'(?=\{)", "’", each)
+            if isinstance(each, str) and "'{" not in text
+            else each
+            for each in new
+        ]
+    message = _Message(pieces, passages, place, reflow, doubles_all)
+    try:
+        parsed = message.parse()
+    except ValueError as error:
+        return joined([passages.leave(place, f"its ICU message {error}"), *pieces])
+    return joined(message.translate(parsed))
 
-    pieces = passages.translate(_pieces(text, passages, place, in_plural), place)
-    return "".join(escape(piece) if isinstance(piece, str) else piece.markup for piece in pieces)
+
+def _without_links(pieces: list[Piece]) -> Iterator[Piece]:
+    for piece in pieces:
+        for n, part in enumerate(_NO_TEXT.split(piece)) if isinstance(piece, str) else [(0, piece)]:
+            yield Tag(Kind.END if part == "|" else Kind.WORD, part, is_text=True) if n % 2 else part
 
 
-def _pieces(text: str, passages: Passages, place: str, in_plural: bool) -> Iterator[Piece]:
-    done = 0
-    for match in _SYNTAX.finditer(text):
-        yield text[done : match.start()]
-        done = match.end()
-        if match[0] == "''" or (match[0] == "#" and not in_plural):
-            yield match[0][0]
-        else:
-            yield Tag(Kind.WORD, _translate_branches(match[0], passages, place, in_plural))
-    yield text[done:]
+class _Message:
+    """Read once, from left to right. A NUL in its text stands for the next of its tags."""
 
+    def __init__(
+        self, pieces: list[Piece], passages: Passages, place: str, reflow: bool, doubles_all: bool
+    ) -> None:
+        self._text = "".join(piece if isinstance(piece, str) else "\0" for piece in pieces)
+        self._tags = (piece for piece in pieces if isinstance(piece, Tag))
+        self._passages, self._place, self._reflow = passages, place, reflow
+        self._doubles_all = doubles_all
+        self._has_quoting = not re.search(r"\{VAR_(PLURAL|SELECT)", self._text)
+        self._at = 0
 
-def _translate_branches(argument: str, passages: Passages, place: str, in_plural: bool) -> str:
-    if not (choice := _CHOICE.fullmatch(argument)):
-        if regex.match(r"\{\s*\w+\s*,\s*(plural|select)", argument):
-            passages.warn(place, "has an ICU choice that cannot be read, and is left as it is.")
-        return argument
-    in_plural = in_plural or choice["type"] != "select"
-    result, done = "", 0
-    for start, end in choice.spans("branch"):
-        branch = _translate(argument[start + 1 : end - 1], passages, place, in_plural)
-        result += argument[done : start + 1] + branch
-        done = end - 1
-    return result + argument[done:]
+    def parse(self, depth: int = 0, counted: str = "") -> list[Piece]:
+        """The message, or a branch up to its closing brace. `counted` is a plural's argument."""
+        pieces: list[Piece] = []
+        while match := _SYNTAX.search(self._text, self._at):
+            pieces.append(self._text[self._at : match.start()])
+            self._at = match.end()
+            if match[0] == "}" and depth:
+                return pieces
+            pieces.append(self._piece(match, depth, counted))
+        if depth:
+            raise ValueError("has a brace with no partner")
+        return [*pieces, self._text[self._at :]]
+
+    def translate(self, pieces: list[Piece], in_plural: bool = False) -> Iterator[Piece]:
+        last: Piece = ""
+        for piece in self._passages.translate(pieces, self._place, self._reflow):
+            if isinstance(piece, str):
+                follows_quote = isinstance(last, Tag) and str(last.markup).endswith("'")
+                yield self._escaped(piece, in_plural, follows_quote)
+            elif isinstance(choice := piece.markup, _Choice):
+                for syntax, branch in choice.branches:
+                    yield from [syntax, *self.translate(branch, choice.in_plural)]
+                yield choice.end
+            else:
+                yield piece.markup if isinstance(piece.markup, str) else piece
+            last = piece
+
+    def _piece(self, match: re.Match[str], depth: int, counted: str) -> Piece:
+        if match["choice"]:
+            counted = counted if match["choice"] == "select" else match["name"]
+            return Tag(Kind.WORD, self._choice(match[0], depth + 1, counted))
+        if match["argument"]:
+            name, type, *_ = map(str.strip, f"{match[0][1:-1]},".split(","))
+            if re.fullmatch(f"{_CHOICES}|choice", type):
+                raise ValueError("has a choice that cannot be read")
+            return Tag(Kind.COUNT if type == "number" or name == counted else Kind.WORD, match[0])
+        if match[0] in "{}":
+            raise ValueError("has a brace with no partner")
+        if match[0] == "#":
+            return Tag(Kind.COUNT, "#") if counted else "#"
+        if match[0] == "\0":
+            return next(self._tags, "\0")
+        following = self._text[self._at]
+        if not self._has_quoting or (following == "#" and not counted):
+            return "'"
+        if following == "'":
+            self._at += 1
+            return "'"
+        if not (quoted := _QUOTED.match(self._text, match.start())):
+            raise ValueError("has an apostrophe that quotes all the rest")
+        self._at = quoted.end()
+        return Tag(Kind.WORD, quoted[0])
+
+    def _choice(self, syntax: str, depth: int, counted: str) -> _Choice:
+        if depth > MAX_DEPTH:
+            raise ValueError(f"has choices nested more than {MAX_DEPTH} deep")
+        branches = []
+        while selector := _SELECTOR.match(self._text, self._at):
+            self._at = selector.end()
+            branches.append((syntax + selector[0], self.parse(depth, counted)))
+            syntax = "}"
+        if not (end := _CHOICE_END.match(self._text, self._at)):
+            raise ValueError("has a choice that cannot be read")
+        self._at = end.end()
+        return _Choice(branches, syntax + end[0], in_plural=bool(counted))
+
+    def _escaped(self, words: str, in_plural: bool, follows_quote: bool) -> str:
+        if not self._has_quoting:
+            return words.translate(str.maketrans("{}", "()"))
+        syntax = "{}#" if in_plural else "{}"
+        # More syntax may follow these words.
+        needed = rf"'(?=['{syntax}]|$)|(?<=['{syntax}])'" + ("|^'" if follows_quote else "")
+        words = re.sub("'" if self._doubles_all else needed, "''", words)
+        return re.sub(rf"[{syntax}](?:[{syntax}]|'')*", r"'\g<0>'", words)

@@ -3,7 +3,7 @@
 import json
 import re
 
-from glassformer.documents.formats.icu import translate_message
+from glassformer.documents.formats.icu import translate_string
 from glassformer.documents.passages import Passages
 from glassformer.documents.source import Source
 
@@ -22,7 +22,7 @@ def rewrite(text: str, passages: Passages) -> str:
         if string["key"]:
             continue
         value = json.loads(string[0])
-        translation = translate_message(value, passages, f"Line {source.line_at(string.start())}")
+        translation = translate_string(value, passages, f"Line {source.line_at(string.start())}")
         if translation != value:
             written = json.dumps(translation, ensure_ascii=escapes_all)
             # Half of a surrogate pair can be written only as an escape.

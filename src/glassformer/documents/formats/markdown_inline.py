@@ -7,16 +7,20 @@ from typing import Any, NamedTuple
 from markdown_it.common.utils import unescapeAll
 from markdown_it.token import Token
 
-from glassformer.documents.formats.html import HtmlTranslator, translates
+from glassformer.documents.formats.html import HtmlTranslator, kind_of_whole
 from glassformer.documents.formats.html_tree import INLINE, VOID, Tree
 from glassformer.documents.formats.markdown_parser import PARSER
+from glassformer.documents.formats.templates import find_templates, masked
 from glassformer.documents.passages import Passages
-from glassformer.documents.tags import Kind, Piece, Tag, joined
+from glassformer.documents.tags import Kind, Piece, Tag, are_same, joined
 
 _ADDRESS = re.compile(r"((?:https?://|www\.)[^\s<]*[^\s<.,:;!?)\"'])")
 _TITLE = re.compile(r"""(?<=\s)("(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'|\((?:[^()\\]|\\.)*\))\s*\Z""")
 _INLINE_SYNTAX = re.compile(r"[\\`*\[\]<~$]|&(?=#?\w+;)|(?<![^\W_])_|_(?![^\W_])|!\Z")
 _BLOCK_SYNTAX = re.compile(r"^\d{1,9}(?=[.)](?: |$))|^(?=[-+#>=:|]|!!!|\?\?\?)", re.MULTILINE)
+_TEMPLATE_START = re.compile(r"\{(?=[{%#:.])")
+_CODE_SPAN = re.compile(r"(?<!`)(`{1,3})(?!`)(?:[^`]|(?!\1)`)++\1")
+_HAS_TITLE = re.compile(r"\A\[!\w|:::|///|\*\[")  # a line whose text ends with it
 
 
 class _Delimiter(NamedTuple):
@@ -44,10 +48,13 @@ class InlineTranslator:
 
     def translate(self, text: str, starts_line: bool = False) -> str:
         tokens = self._parse(text)
-        old = joined(self._pieces(text, tokens))
-        new = self._passages.translate(_hide_addresses(old), self._place, reflow=True)
+        old = joined(_hide_addresses(joined(self._pieces(text, tokens))))
+        before = len(self._passages.flags)
+        new = self._passages.translate(old, self._place, reflow=True)
+        if self._passages.left_any(since=before) and are_same(old, new):
+            return text
         spellings = {
-            ord(token.content): token.markup
+            token.content: token.markup
             for token in tokens
             if token.type == "text_special" and re.fullmatch(r"[^\w\n .)!#+-]|_", token.content)
         }
@@ -64,7 +71,9 @@ class InlineTranslator:
         return safest
 
     def _parse(self, text: str) -> list[Token]:
-        return PARSER.inline.parse(text, PARSER, self._environment, [])
+        templates = find_templates(_CODE_SPAN.sub(lambda code: "x" * len(code[0]), text))
+        environment = self._environment | {"templates": templates}
+        return PARSER.inline.parse(masked(text, templates, inline=True), PARSER, environment, [])
 
     def _outline(self, text: str) -> str:
         """What a reader makes of a text, whichever way it is spelled."""
@@ -77,18 +86,21 @@ class InlineTranslator:
         return "".join(parts)
 
     def _pieces(self, text: str, tokens: list[Token]) -> Iterator[Piece]:
-        index = 0
+        index, ends = 0, _html_ends(tokens)
         while index < len(tokens):
             token = tokens[index]
             if token.type == "link_open" and token.info == "auto":
                 index += 2
-                token = tokens[index]
-                yield Tag(Kind.WORD, text[slice(*token.meta["span"])])
+                piece: Piece = Tag(Kind.WORD, text[slice(*tokens[index].meta["span"])])
             elif token.type == "html_inline":
-                tag, index = self._html(text, tokens, index)
-                yield tag
+                piece, index = self._html(text, tokens, index, ends.get(index, index))
             else:
-                yield self._piece(text, token)
+                piece = self._piece(text, token)
+            if isinstance(piece, Tag) and token.type in ("link_close", "image", "code_inline"):
+                following = tokens[index + 1].meta if index + 1 < len(tokens) else {}
+                if following.get("kind") == "MARK":  # such as attributes, which must stay with it
+                    piece.markup, index = piece.markup + text[slice(*following["span"])], index + 1
+            yield piece
             index += 1
 
     def _piece(self, text: str, token: Token) -> Piece:
@@ -97,18 +109,24 @@ class InlineTranslator:
             case "text" | "text_special":
                 return token.content
             case "softbreak":
-                return "\n"
+                has_title = _HAS_TITLE.match(text, text.rfind("\n", 0, start) + 1)
+                return Tag(Kind.END, "\n") if has_title else "\n"
             case "hardbreak":
                 return Tag(Kind.BREAK, "\\\n" if text[start] == "\\" else "  \n")
             case "link_open":
-                return Tag(Kind.OPEN, "[", "link")
+                return Tag(Kind.OPEN, "[", "link", is_link=True)
             case "link_close":
                 return Tag(Kind.CLOSE, self._target(text, token), "link")
             case "image":
                 description = self.translate(text[slice(*token.meta["label"])])
                 return Tag(Kind.WORD, f"![{description}{self._target(text, token)}")
             case "extension":
-                return Tag(_extension_kind(text, start, end), text[start:end])
+                tag = Tag(Kind[token.meta.get("kind", "WORD")], text[start:end], "span")
+                if template := token.meta.get("template"):
+                    tag = template.tag(text, self._passages, self._place)
+                if text[start - 1 : start] in ("", "\n") and text[end : end + 1] in ("", "\n"):
+                    tag.kind = Kind.END  # it has a line to itself
+                return tag
         if token.nesting:
             kind = Kind.OPEN if token.nesting > 0 else Kind.CLOSE
             return Tag(kind, _Delimiter(token.markup, _html_of(token)), token.tag)
@@ -122,40 +140,41 @@ class InlineTranslator:
             return f"][{' '.join(text[label_start:label_end].split())}]"
         return self.with_title(target[:-1]) + ")" if target[1] == "(" else target
 
-    def _html(self, text: str, tokens: list[Token], index: int) -> tuple[Tag, int]:
-        """The tag for a piece of HTML, and the index of the last token that it takes."""
-        source = tokens[index].content
+    def _html(self, text: str, tokens: list[Token], index: int, last: int) -> tuple[Tag, int]:
+        """The tag for a piece of HTML that ends at `last`, and the last token that it takes."""
+        start, end = tokens[index].meta["span"]
+        source = text[start:end]
         node = Tree(source).root.children[0]
         name = node.name.removeprefix("/")
         if node.name != name:
             return Tag(Kind.CLOSE if name in INLINE else Kind.END, source, f"<{name}"), index
-        if not translates(node):
-            closing = re.compile(rf"</{re.escape(name)}\s*>", re.IGNORECASE)
-            for last in range(index + 1, len(tokens)):
-                if tokens[last].type == "html_inline" and closing.match(tokens[last].content):
-                    start, end = tokens[index].meta["span"][0], tokens[last].meta["span"][1]
-                    return Tag(Kind.WORD, text[start:end]), last
-            return Tag(Kind.WORD, source), index
+        last_start, last_end = tokens[last].meta["span"]
+        inner = re.sub(r"<[^<>]*>", "", text[end : min(last_start, end + 1000)])
+        if kind := kind_of_whole(node, inner):
+            return Tag(kind, text[start:last_end]), last
         source = HtmlTranslator(source, self._passages, self._line).start_tag(node)
         if name.startswith("#") or name in VOID:
             kind = {"br": Kind.BREAK, "img": Kind.WORD}.get(name, Kind.MARK)
         else:
             kind = Kind.OPEN if name in INLINE else Kind.END
-        return Tag(kind, source, f"<{name}"), index
+        return Tag(kind, source, f"<{name}", is_link=name == "a"), index
+
+
+def _html_ends(tokens: list[Token]) -> dict[int, int]:
+    """The index of each start tag's end tag."""
+    ends, opened = {}, dict[str, list[int]]()
+    for index, token in enumerate(tokens):
+        if token.type == "html_inline" and (tag := re.match(r"<(/?)([\w-]+)", token.content)):
+            starts = opened.setdefault(tag[2].lower(), [])
+            if not tag[1]:
+                starts.append(index)
+            elif starts:
+                ends[starts.pop()] = index
+    return ends
 
 
 def _is_paragraph(text: str) -> bool:
-    return [token.tag for token in PARSER.parse(text)] == ["p", "", "p"]
-
-
-def _extension_kind(text: str, start: int, end: int) -> Kind:
-    starts_line = not text[:start].rpartition("\n")[2].strip()
-    ends_line = not text[end:].partition("\n")[0].strip()
-    if text[start:end] in (":", "[ ]", "[x]", "[X]") or (starts_line and ends_line):
-        return Kind.END
-    if text.startswith(("{#", "{.", "{:"), start):
-        return Kind.END if ends_line else Kind.MARK
-    return Kind.MARK if text.startswith("[^", start) else Kind.WORD
+    return [token.tag for token in PARSER.parse(text, {"templates": {}})] == ["p", "", "p"]
 
 
 def _html_of(token: Token) -> str:
@@ -192,19 +211,19 @@ def _is_delimiter(piece: Piece | None, kind: Kind) -> bool:
 
 
 def _write(
-    pieces: list[Piece], spellings: dict[int, str], escaped: bool, as_html: bool, starts_line: bool
+    pieces: list[Piece], spellings: dict[str, str], escaped: bool, as_html: bool, starts_line: bool
 ) -> str:
     """`spellings` are the source's own entities and escapes."""
-    if escaped:
-        spellings = {code: spelling for code, spelling in spellings.items() if code > 127}
     parts: list[str] = []
     for piece in pieces:
         if isinstance(piece, str):
-            if escaped:
-                piece = _INLINE_SYNTAX.sub(r"\\\g<0>", piece)
-            if escaped and starts_line and (not parts or parts[-1].endswith("\n")):
-                piece = _BLOCK_SYNTAX.sub(r"\g<0>\\", piece)
-            parts.append(piece.translate(spellings))
+            escapes = {x.start(): f"\\{x[0]}" for x in _INLINE_SYNTAX.finditer(piece)}
+            escapes |= {x.start(): "&#123;" for x in _TEMPLATE_START.finditer(piece)}
+            if starts_line and (not parts or parts[-1].endswith("\n")):
+                escapes |= {x.end(): f"\\{piece[x.end()]}" for x in _BLOCK_SYNTAX.finditer(piece)}
+            escapes = escapes if escaped else {}
+            written = (spellings.get(x) or escapes.get(n, x) for n, x in enumerate(piece))
+            parts.append("".join(written))
         elif isinstance(piece.markup, _Delimiter):
             parts.append(piece.markup.html if as_html else piece.markup.markdown)
         else:

@@ -1,37 +1,93 @@
 """CommonMark and its usual extensions, parsed so that inline markup knows its place."""
 
-import re
+from bisect import bisect_left
 
+import regex
 from markdown_it import MarkdownIt, rules_inline
 from markdown_it.parser_inline import RuleFuncInlineType
+from markdown_it.rules_block import StateBlock
 from markdown_it.rules_inline import StateInline
 from mdit_py_plugins.admon import admon_plugin
 from mdit_py_plugins.dollarmath import dollarmath_plugin
 from mdit_py_plugins.footnote import footnote_plugin
-from mdit_py_plugins.front_matter import front_matter_plugin
 
 MAX_NESTING = 100
 
-# Syntax of GitHub and of site generators, which is no text and needs no parsing.
-_EXTENSION = re.compile(
+# Syntax of GitHub and of site generators, which is no text and needs no parsing. Its group's name
+# is its kind of tag.
+_EXTENSION = regex.compile(
     r"""
-    \{\{.{0,500}?\}\} | \{%.{0,500}?%\}            # templates and shortcodes
-    | \{[#.:][^{}\n]*\}                            # attributes, such as a heading's id
-    | (\[\[[^][\n]+\]\] | \[!\w+\] | \[TOC\])(?![(\[])  # wiki links, alerts
-    | \[\^[^][\s]+\]                               # footnotes
-    | (?<!\w):[a-z][a-z0-9_+-]*:(?!\w)             # emoji
-    | \A\[[ xX]\](?=\s) | ^:::.* | ^:(?=[ ])       # tasks, containers, definitions
+    (?P<END>
+        \A\[[ xX]\](?=\s) | ^:(?=[ ])                   # tasks, definitions
+      | \A\[!\w[\w|-]*\][+-]?(?![(\[]) | ^\*\[[^][\n]+\]:  # alerts, abbreviations
+      | ^:::+[ ]*(?:\{.*|[^\s\[]*\[?) | \]$(?<=^:::.*)
+      | ^///+[ ]*\S*(?:[ ]\|)? | ^--8<--.*  # containers, snippets
+    ) | (?P<OPEN>
+        \[(?=[^][\n]*\]\{[^{}\n]*\})                   # spans
+    ) | (?P<CLOSE>
+        \]\{[^{}\n]*\}
+    ) | (?P<MARK>
+        \{[ ]?(?:[#.:]|[\w-]+=)[^{}\n]*\} | (?<=[ ])\^[\w-]+$  # attributes, a block's id
+      | \[\^[^][\s]+\] | (?<!\w)%%(?:(?!%%).)++%%  # footnotes, comments
+    ) | (?P<WORD>
+        (?:!?\[\[[^][\n]+\]\] | \[TOC\] | \[-?@[^][]+\])(?![(\[])  # wiki links, citations
+      | (?<!\w):[a-z][a-z0-9_+-]*:(?!\w)                # emoji
+    )
     """,
-    re.VERBOSE | re.MULTILINE,
+    regex.VERBOSE | regex.MULTILINE,
+)
+_FORMULA = regex.compile(r"(?s)\\\((?:(?!\\[()]).)++\\\)|\\\[(?:(?!\\[][]).)++\\\]")
+_ESCAPED_WORDS = regex.compile(
+    r"\\.(?=.*[^\W\d]{3})[\w ,.;:!?'’-]+\\."
+)  # in brackets, but no formula
+# MDX's JavaScript, with what is indented under it, and a display of math
+_CODE_BLOCK = regex.compile(
+    r"""(?: import\s+(?:["'{*]|[\w$]+(?:\s*,\s*[{*]|\s+from\s+["']))
+          | export\s+(?:[{*]|(?:const|let|var|default|function|class|async)\s)
+          | <[A-Z][\w.]*\s[^<>]{0,500}=\{(?!.*>.)
+        ) .* (?:\n+(?=[ \t})\]]).* | \n.+)*+
+      | \\\[[ \t]*\n (?:(?!\\[][])(?s:.))*+ \\\] | %%[ \t]*\n (?:(?!%%)(?s:.))*+ %%
+    """,
+    regex.VERBOSE,
 )
 
 
 def _extension(state: StateInline, silent: bool) -> bool:
-    match = _EXTENSION.match(state.src, state.pos, state.posMax)
-    if silent or not match:  # silent: a link's label is being measured
+    start = state.pos
+    if template := state.env["templates"].get(start + (state.src[start] == "\\")):
+        end, meta = template.end, {"template": template._replace(start=start)}
+    elif (match := _FORMULA.match(state.src, start, state.posMax)) and not _ESCAPED_WORDS.fullmatch(
+        match[0]
+    ):
+        end, meta = match.end(), {"kind": "WORD"}
+    elif match := _EXTENSION.match(state.src, start, state.posMax):
+        end, meta = match.end(), {"kind": match.lastgroup}
+    else:
         return False
-    state.push("extension", "", 0)
-    state.pos = match.end()
+    if silent:  # a link's label is being measured
+        return False
+    state.push("extension", "", 0).meta = meta
+    state.pos = end
+    return True
+
+
+def _kept_block(state: StateBlock, line: int, last_line: int, silent: bool) -> bool:
+    """Code over several lines, which may have blank ones and may look like Markdown."""
+    start = state.bMarks[line] + state.tShift[line]
+    template = state.env["templates"].get(start)
+    match = (
+        None
+        if template or state.sCount[line] > state.blkIndent + 3
+        else _CODE_BLOCK.match(state.src, start)
+    )
+    end = template.end if template else match.end() if match else start
+    if not match and end <= state.eMarks[line]:
+        return False
+    if not silent:
+        state.line = min(bisect_left(state.eMarks, end) + 1, last_line)
+        token = state.push("kept", "", 0)
+        token.map, token.content = [line, state.line], state.src[end : state.eMarks[state.line - 1]]
+        token.meta["has_text"] = bool(template and template.has_text)
     return True
 
 
@@ -54,12 +110,13 @@ def _with_span(rule: RuleFuncInlineType) -> RuleFuncInlineType:
 
 def _parser() -> MarkdownIt:
     parser = MarkdownIt("commonmark", {"inline_definitions": True, "maxNesting": MAX_NESTING})
-    parser.enable(["table", "strikethrough"]).use(front_matter_plugin).use(admon_plugin)
+    parser.enable(["table", "strikethrough"]).use(admon_plugin)
     parser.use(footnote_plugin, inline=False, move_to_end=False).disable("footnote_ref")
     parser.use(dollarmath_plugin, allow_space=False, allow_digits=False, double_inline=True)
     parser.core.ruler.enableOnly(["normalize", "block"])  # inline text is parsed when it is needed
+    parser.block.ruler.before("table", "kept", _kept_block, {"alt": ["paragraph"]})
     rules = parser.inline.ruler
-    rules.before("link", "extension", _extension)
+    rules.before("text", "extension", _extension)
     for name, rule in zip(rules.get_active_rules(), rules.getRules(""), strict=True):
         if name != "text":
             rules.at(name, _with_span(rule))

@@ -1,6 +1,7 @@
 """SubRip subtitles. A sentence that runs over lines or cues is translated whole, then divided."""
 
 import re
+from bisect import bisect_left
 from collections.abc import Iterator
 from datetime import timedelta
 from itertools import accumulate, pairwise
@@ -9,7 +10,7 @@ from typing import NamedTuple
 import regex
 import srt
 
-from glassformer.documents.passages import Passages
+from glassformer.documents.passages import MARK, Passages
 from glassformer.documents.source import Source
 from glassformer.documents.tags import Kind, Piece, Tag
 from glassformer.documents.wrapping import UNSPACED
@@ -138,12 +139,14 @@ def _divide(text: str, originals: list[str]) -> list[str]:
     masked = _MARKUP.sub(lambda match: "_" * len(match[0]), text)
     cuts = [match.start() for match in _CUT.finditer(masked)]
     ends = list(accumulate(len(original) + 1 for original in originals))
-    chosen = [0]
-    for index, end in enumerate(ends[:-1]):
-        spare = len(cuts) - (len(ends) - 2 - index)  # each later part needs a cut too
-        if choices := cuts[: max(spare, 1)]:
-            ideal = end / ends[-1] * (len(text) + 1) - 1
-            chosen.append(min((abs(cut - ideal), cut) for cut in choices)[1])
-            cuts = cuts[cuts.index(chosen[-1]) + 1 :]
+    marks = len(text) - len(MARK.sub("", text))  # at its start; they must not move a cut
+    chosen, first = [0], 0
+    for index, end in enumerate(ends[:-1][: len(cuts)]):
+        last = max(first, len(cuts) - len(ends) + 1 + index)  # each later part needs a cut too
+        ideal = marks + end / ends[-1] * (len(text) - marks + 1) - 1
+        at = bisect_left(cuts, ideal, first, last)
+        at -= at > first and ideal - cuts[at - 1] <= cuts[at] - ideal
+        chosen.append(cuts[at])
+        first = at + 1
     parts = [text[start:end].strip(" ") for start, end in pairwise([*chosen, len(text)])]
     return [part for part in parts if part]

@@ -6,6 +6,7 @@ from copy import deepcopy
 
 from lxml import etree
 
+from glassformer.documents.formats.icu import translate_message
 from glassformer.documents.formats.xml_tree import (
     XML_SPACE,
     Element,
@@ -14,12 +15,13 @@ from glassformer.documents.formats.xml_tree import (
     namespace_of,
     parse,
 )
-from glassformer.documents.passages import Passages
+from glassformer.documents.passages import Flag, Passages
 from glassformer.documents.tags import Kind, Piece, Tag
 
 ENCODING_DECLARATION = re.compile(r"""\A\s*<\?xml\s[^<>]*?encoding\s*=\s*["'](?P<name>[\w-]+)""")
 
 _UNTRANSLATED_STATES = ("new", "needs-translation", "initial")
+_TEXTS = ("source", "seg-source", "target")
 _STARTS, _ENDS = ("bpt", "bx", "sc", "sm"), ("ept", "ex", "ec", "em")
 _ANGULAR_TAG = re.compile(r"(START|CLOSE)_(\w+?)(?:_\d+)?")  # a pair, written as two placeholders
 
@@ -30,10 +32,15 @@ def rewrite(text: str, passages: Passages) -> str:
         cause = f"its root is <{name_of(root)}>, not <xliff>"
         raise passages.malformed(root.sourceline or 1, "XLIFF", cause)
     namespace = namespace_of(root)
-    units = root.iter(f"{namespace}trans-unit", f"{namespace}segment")
-    filled = [_fill(unit, namespace, passages) for unit in list(units)]
-    if any(filled) and root.get("version", "").startswith("2") and not root.get("trgLang"):
-        passages.warn("The <xliff> element", "has no trgLang, which targets need. Add it.")
+    filled = False
+    for unit in list(root.iter(f"{namespace}trans-unit", f"{namespace}unit")):
+        for number, part in enumerate(unit.findall(f"{namespace}segment") or [unit], 1):
+            if _needs_target(part, namespace, passages):
+                before = len(passages.flags)
+                filled |= _fill(part, namespace, passages)
+                _write_notes(part, number, passages.flags[before:])
+    if filled and root.get("version", "").startswith("2") and not root.get("trgLang"):
+        passages.flag("The <xliff> element", "it has no trgLang, which targets need. Add it")
     declaration = re.match(r"<\?xml\s.*?\?>\s*", text, re.DOTALL)
     head = declaration[0] if declaration else ""
     if (declared := ENCODING_DECLARATION.match(head)) and declared["name"].upper() != "UTF-8":
@@ -43,39 +50,86 @@ def rewrite(text: str, passages: Passages) -> str:
     )
 
 
-def _fill(unit: Element, namespace: str, passages: Passages) -> bool:
-    """Give a 1.2 unit or a 2.0 segment its target, if it needs one."""
+def _needs_target(unit: Element, namespace: str, passages: Passages) -> bool:
+    """Here and below, a unit is that of version 1.2, or a segment of 2.0."""
     source, target = unit.find(f"{namespace}source"), unit.find(f"{namespace}target")
     if source is None:
         raise passages.malformed(unit.sourceline or 1, "XLIFF", "a unit has no <source>")
     if _inherited(unit, "translate") == "no" or not _has_content(source):
         return False
-    if target is not None and _has_content(target):
-        # Some tools start a target as a copy of its source.
-        is_copy = list(target.itertext()) == list(source.itertext())
-        if not is_copy or target.get("state", unit.get("state")) not in _UNTRANSLATED_STATES:
-            return False
-    place = f"Line {source.sourceline}"
-    if (segmented := unit.find(f"{namespace}seg-source")) is not None:
-        source = segmented
+    if target is None or not _has_content(target):
+        return True
+    is_copy = list(target.itertext()) == list(source.itertext())  # as some tools start a target
+    return is_copy and target.get("state", unit.get("state")) in _UNTRANSLATED_STATES
+
+
+def _fill(unit: Element, namespace: str, passages: Passages) -> bool:
+    """Write the target, unless a part of it could not be translated."""
+    source = (unit.findall(f"{namespace}seg-source") or unit.findall(f"{namespace}source"))[0]
+    place, before = f"Line {source.sourceline}", len(passages.flags)
     if source.find(f".//{namespace}sub") is not None:
-        passages.warn(place, "has text in a <sub> of an inline code, which is left as it is.")
-    if target is None:
-        target = source.makeelement(f"{namespace}target")
-        before = source.getprevious()
-        source.addnext(target)
-        target.tail, source.tail = source.tail, unit.text if before is None else before.tail
-    if space := source.get(XML_SPACE):
-        target.set(XML_SPACE, space)
+        passages.flag(place, "it has text in a <sub> of an inline code, which is left as it is")
     # Line ends that are followed by indentation come from the XML's layout, not from the message.
     reflow = _inherited(source, XML_SPACE) != "preserve" and "\n  " in "".join(source.itertext())
-    _write(target, passages.translate(_pieces(source), place, reflow))
+    pieces = translate_message(list(_pieces(source)), passages, place, reflow)
+    if marks := "".join(flag.mark for flag in passages.flags[before:]):
+        source.set("marks", marks)
+    if passages.left_any(since=before):
+        return False
+    if (target := unit.find(f"{namespace}target")) is None:
+        target = source.makeelement(f"{namespace}target")
+        _insert_after(source, target)
+    if space := source.get(XML_SPACE):
+        target.set(XML_SPACE, space)
+    _write(target, pieces)
     if name_of(unit) == "segment":
         unit.attrib.update({"state": "translated", "subState": "glassformer:needs-review"})
     else:
         target.set("state", "needs-review-translation")
         target.set("state-qualifier", "mt-suggestion")
     return True
+
+
+def _write_notes(unit: Element, number: int, flags: list[Flag]) -> None:
+    """In the place of those that an earlier run wrote. In 2.0, segments share one list."""
+    namespace, owner = namespace_of(unit), unit.getparent()
+    label = "glassformer" if number == 1 else f"glassformer:{number}"
+    if name_of(unit) == "segment" and owner is not None:
+        key, notes = "category", owner.find(f"{namespace}notes")
+        if notes is None:
+            if not flags:
+                return
+            notes = owner.makeelement(f"{namespace}notes")
+            next(owner.iterchildren(f"{namespace}*")).addprevious(notes)
+            notes.tail = owner.text
+    else:
+        key, notes = "from", unit
+    for old in notes.findall(f"{namespace}note[@{key}='{label}']"):
+        _remove(old)
+    if flags:
+        note = notes.makeelement(f"{namespace}note", {key: label})
+        note.text = "; ".join(dict.fromkeys(flag.message for flag in flags)) + "."
+        if notes is unit:
+            _insert_after([each for each in unit if name_of(each) in _TEXTS][-1], note)
+        else:
+            notes.append(note)
+    elif next(iter(notes), None) is None:
+        _remove(notes)
+
+
+def _insert_after(element: Element, new: Element) -> None:
+    """Indented alike."""
+    indentation = element.xpath("string(preceding-sibling::node()[1][self::text()])")
+    element.addnext(new)
+    new.tail, element.tail = element.tail, indentation
+
+
+def _remove(element: Element) -> None:
+    parent, before = element.getparent(), element.getprevious()
+    assert parent is not None
+    if before is not None:
+        before.tail = element.tail
+    parent.remove(element)
 
 
 def _inherited(element: Element, attribute: str) -> str | None:
@@ -129,8 +183,8 @@ def _write(target: Element, pieces: list[Piece]) -> None:
     for piece in pieces:
         parent = parents[-1]
         if isinstance(piece, str):
-            if len(parent):
-                parent[-1].tail = piece
+            if (last := next(reversed(parent), None)) is not None:
+                last.tail = piece
             else:
                 parent.text = piece
             continue
