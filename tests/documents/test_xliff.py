@@ -4,7 +4,7 @@ from translate.storage import xliff, xliff2
 
 from glassformer.documents import translate_text
 from glassformer.errors import GlassformerWarning, InputError
-from tests.documents.standins import SAMPLES, copy, flagging, sample, saying, shout
+from tests.documents.standins import SAMPLES, copy, flagging, sample, saying, shout, texts_of
 
 REVIEW = 'state="needs-review-translation" state-qualifier="mt-suggestion"'
 
@@ -74,6 +74,14 @@ def test_only_targets_are_added_in_version_2():
 def test_targets(content, target):
     result = translate_text(unit(content), "xliff", shout)
     assert result == unit(f"{content.partition('<target')[0]}<target {REVIEW}>{target}</target>")
+
+
+def test_a_code_that_stands_for_a_count_is_named_so():
+    source = (
+        '<source><x equiv-text="{{ n }}"/> a <ph>%d</ph> b <x equiv-text="{{ name }}"/></source>'
+    )
+    assert texts_of(unit(source), "xliff") == ["<n1/> a <n2/> b <x3/>"]
+    assert texts_of("{{ count }} a {{ name }}", "html") == ["<n1/> a <x2/>"]
 
 
 def test_a_target_that_equals_its_source_may_be_meant():

@@ -10,6 +10,7 @@ from typing import Any
 import regex
 
 from glassformer.documents.wrapping import unwrap
+from glassformer.text.spans import is_count
 
 
 class Kind(Enum):
@@ -145,7 +146,10 @@ def number(pieces: list[Piece], closes: dict[Tag, Tag], reflow: bool) -> tuple[s
         if tag.kind is Kind.OPEN:
             names[tag], names[closes[tag]] = f"<g{count}>", f"</g{count}>"
         elif tag.kind in (Kind.WORD, Kind.COUNT):
-            names[tag] = f"<n{count}/>" if tag.kind is Kind.COUNT else f"<x{count}/>"
+            counts = tag.kind is Kind.COUNT or (
+                isinstance(tag.markup, str) and is_count(tag.markup)
+            )
+            names[tag] = f"<n{count}/>" if counts else f"<x{count}/>"
         elif tag.kind is not Kind.CLOSE:
             names[tag] = f"<br{count}/>"
         parts[index] = names[tag]
