@@ -155,6 +155,29 @@ def test_two_words_the_lens_and_patching(user, model):
     assert all(is_rounding_of(*pair) for pair in zip(shown, expected, strict=True))
 
 
+def test_patch_measures_the_very_tokens_that_the_model_answered(user, writer):
+    model, answers = gf.load(writer), {}
+    for text in (f"The {one}" for one in "abcdefghijklmnopqrstuvwxyz"):
+        logits = model.trace(text)["logits"]
+        piece = model._checkpoint.target_tokenizer.piece(int(logits[-1].argmax()))
+        if piece.isascii() and piece.isalpha():  # it goes on with the word, with no space before it
+            answers.setdefault(len(logits), {})[piece] = text, logits[-1]
+    (word, (text, logits)), (instead, (versus, other)), *_ = max(answers.values(), key=len).items()
+    user.open("patch", model=writer, text=text, versus=versus)
+    for _ in range(2):  # as it opens, and once the form has been sent as it stands
+        assert user.texts(".gaps .token") == [word, instead]
+        assert is_rounding_of(user.texts(".gaps b")[0], logits.max() - logits[other.argmax()])
+        user.click("main button:text('Patch')")
+
+
+@pytest.mark.parametrize("typed", ["Hello\n", " Hello ", "Hello\n\n\t", "I love\ndogs.\n"])
+def test_every_view_translates_loose_white_space_as_translate_does(user, typed):
+    (expected,) = user.open("translate", passage=typed).texts(".passage > :nth-child(2)")
+    for view in ("start", "overview", "lens", "compare"):
+        user.open(view, text=typed, versus=typed)
+        assert {one.strip() for one in user.texts(".text.output")} == {expected.strip()}, view
+
+
 def test_a_language_model_a_token_at_a_time(user, writer):
     user.open("write", text="The old")
     user.page.get_by_label("Top-p").focus()

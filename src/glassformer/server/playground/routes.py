@@ -58,8 +58,8 @@ class _Lens(msgspec.Struct):
 class _Patch(msgspec.Struct):
     of: Asked
     versus: Text
-    word: Text
-    instead: Text
+    word: Text | int  # or a token's id
+    instead: Text | int
     by: Literal["token", "head"]
 
 

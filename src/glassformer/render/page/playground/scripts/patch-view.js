@@ -11,18 +11,22 @@ import { orNotice } from "page/server.js";
 import { plainTable } from "page/table.js";
 import { maskPlace } from "page/tokens.js";
 
-/** The first words in which the two answers differ. @param {LiveTrace[]} traces */
-function usualWords(traces) {
+/** A word of an output, or a token or a label, which has an id. @typedef {{text: string, id?: number}} Answer */
+
+/** The first in which the two differ. @param {LiveTrace[]} traces @returns {(Answer | undefined)[]} */
+function usualAnswers(traces) {
+  /** @type {Answer[][]} */
   const [first, second] = traces.map((trace) => {
     const { output, predictions } = trace.about;
-    if (output !== null || !predictions) return output?.match(/[\p{L}\p{N}]+/gu) ?? [];
+    if (output !== null || !predictions) {
+      return output?.match(/[\p{L}\p{M}\p{N}]+/gu)?.map((text) => ({ text })) ?? [];
+    }
     const row = maskPlace(trace, predictions.stack) ?? (classifies(trace) ? 0 : -1);
-    return (
-      predictions.rows.at(row)?.candidates.map(({ token }) => token.replace(/^[▁Ġ]/, "")) ?? []
-    );
+    const candidates = predictions.rows.at(row)?.candidates ?? [];
+    return candidates.map(({ id, token }) => ({ id, text: token.replace(/^[▁Ġ](?=.)/, "") }));
   });
-  const at = first.findIndex((word, n) => word !== second[n]);
-  return [first[at] ?? "", second[at] ?? ""];
+  const at = first.findIndex(({ id, text }, n) => id !== second[n]?.id || text !== second[n]?.text);
+  return [first[at], second[at]];
 }
 
 /** @param {Patch} patch @param {string} by */
@@ -64,9 +68,13 @@ export async function patchView(trace) {
     const traces = [trace.asked.text, versus].map((text) =>
       liveTrace(trace.model, { ...trace.asked, text, changes: [] }),
     );
-    const usual = usualWords(await Promise.all(traces));
-    const [word, instead] = [here.word ?? usual[0], here.instead ?? usual[1]];
-    const asked = { of: trace.asked, versus, word, instead, by };
+    const usual = usualAnswers(await Promise.all(traces));
+    const [word, instead] = [here.word, here.instead].map((one, n) => one ?? usual[n]?.text ?? "");
+    // The model's own answer goes by its id: from its text, the tokenizer may make another token.
+    const [first, second] = [word, instead].map(
+      (text, n) => [usual[n], ...usual].find((one) => one?.text === text)?.id ?? text,
+    );
+    const asked = { of: trace.asked, versus, word: first, instead: second, by };
     return [
       h(
         ".controls",
