@@ -170,12 +170,9 @@ def test_patch_measures_the_very_tokens_that_the_model_answered(user, writer):
         user.click("main button:text('Patch')")
 
 
-@pytest.mark.parametrize("typed", ["Hello\n", " Hello ", "Hello\n\n\t", "I love\ndogs.\n"])
-def test_every_view_translates_loose_white_space_as_translate_does(user, typed):
-    (expected,) = user.open("translate", passage=typed).texts(".passage > :nth-child(2)")
-    for view in ("start", "overview", "lens", "compare"):
-        user.open(view, text=typed, versus=typed)
-        assert {one.strip() for one in user.texts(".text.output")} == {expected.strip()}, view
+def test_a_final_line_break_changes_no_translation(user, model):
+    user.open("compare", text="Hello\n", versus=" Hello ")
+    assert user.texts(".text.output") == model.translate(["Hello"]) * 3
 
 
 def test_a_language_model_a_token_at_a_time(user, writer):

@@ -6,10 +6,12 @@ import pytest
 import torch
 
 import glassformer as gf
+from glassformer.checkpoints.folder import save_folder
 from glassformer.tracing.cells import Change, as_decoding_tap, as_edits
 from glassformer.tracing.table import step_table
 from glassformer.tracing.text import read_text, record_readings, record_text
 from tests.helpers import random_checkpoint
+from tests.server.conftest import serving
 
 pytestmark = pytest.mark.filterwarnings("ignore::glassformer.GlassformerWarning")
 OF = {"model": "starter", "text": "I love dogs."}
@@ -36,6 +38,7 @@ def test_under_changes_a_model_writes_what_its_trace_ranks_first(seed):
     [
         ({"model": "/etc"}, 404, "no model '/etc'"),
         ({"text": "a" * 2001}, 400, "2000"),
+        ({"text": " \n"}, 400, "nothing to translate"),
         ({"languages": ["de", "fr"]}, 400, "between these languages"),
         ({"changes": [["logits", [-1], 0]]}, 400, "no place"),
         ({"changes": [["logits", [0], 1e9]]}, 400, "within ±1,000,000"),
@@ -51,6 +54,36 @@ def test_a_change_that_misses_the_text_is_reported(served):
     changes = [["encoder.embedding", [40, 0], 1]]
     about = served.ask("/playground/trace", {"of": OF | {"changes": changes}})[1]["about"]
     assert "does nothing" in about["warnings"][0]
+
+
+@pytest.mark.parametrize("prose", [True, False])
+def test_outer_white_space_changes_no_views_answer(models, prose, tmp_path, monkeypatch):
+    monkeypatch.setenv("GLASSFORMER_DATA", str(tmp_path))
+    model, text, versus = "starter", "I love dogs.", "I love cats."
+    forms = ["{}\n", "\r\n{}\r\n \n", " {} ", "{}\t\n"]
+    if not prose:  # such a model reads spaces, in Translate too, but no line's end
+        model, text, versus, forms = "letters", "a bad face", "a bed face", forms[:2]
+        checkpoint = random_checkpoint("encoder-decoder")
+        checkpoint.prose = False
+        save_folder(checkpoint, tmp_path / "playground-models" / model)
+
+    def answers(form):
+        of = {"model": model, "text": form.format(text)}
+        patch = {"versus": form.format(versus), "word": 5, "instead": 6, "by": "head"}
+        about = server.ask("/playground/trace", {"of": of})[1]["about"]
+        translated = server.ask("/playground/translate", of)[1]["text"]
+        assert about["output"].strip() == translated.strip()
+        lens = server.ask("/playground/lens", {"of": of})[1]["probabilities"]
+        restored = server.ask("/playground/patch", {"of": of} | patch)[1]["restored"]
+        return about["output"], about["words"], lens, restored
+
+    with serving(models) as server:
+        assert list(map(answers, forms)) == [answers("{}")] * len(forms)
+
+
+def test_lines_that_are_read_as_one_text_are_reported(served):
+    about = served.ask("/playground/trace", {"of": OF | {"text": "I love\ndogs.\n"}})[1]["about"]
+    assert about["output"] == "Ich liebe Hunde." and "as one text" in about["warnings"][0]
 
 
 def test_temperature_and_top_p_by_their_definitions(served, writer):

@@ -1,12 +1,13 @@
 """The pass that a reader is looking at. Each request names it whole, so none can expire."""
 
 import math
+import re
 from functools import cached_property
 from typing import Annotated, Any
 
 import msgspec
 
-from glassformer.errors import collecting
+from glassformer.errors import InputError, collecting, warn
 from glassformer.questions.link import sides_of
 from glassformer.questions.prompt import Prompt
 from glassformer.render.page.playground import LiveArrays
@@ -31,8 +32,21 @@ class Asked(Model, frozen=True, kw_only=True):
     changes: Annotated[tuple[Change, ...], msgspec.Meta(max_length=limits.CHANGES)] = ()
 
 
+def text_for(direction: Direction, typed: str) -> str:
+    """As in Translate, the Enter that ends a line is no part of what is translated."""
+    if not (direction.checkpoint.config.is_encoder_decoder and direction.checkpoint.writes_text):
+        return typed
+    lines = [one for one in re.split(r"[\r\n]", typed) if one.strip()]
+    if not lines:
+        raise InputError("There is nothing to translate. Type a text above.")
+    if len(lines) > 1:
+        warn("Here the model reads all the lines as one text. Translate gives it each by itself.")
+    return typed.strip("\r\n") if len(lines) > 1 else lines[0]
+
+
 def prompt_of(direction: Direction, asked: Asked) -> Prompt:
-    return Prompt(direction.told, asked.text, prefix=direction.prefix, chat=asked.chat)
+    text = text_for(direction, asked.text)
+    return Prompt(direction.told, text, prefix=direction.prefix, chat=asked.chat)
 
 
 class Pass:
@@ -44,8 +58,9 @@ class Pass:
         check_changes(checkpoint.config, changes)
         tap = as_decoding_tap(checkpoint.config, changes)
         with collecting() as self._warnings:
+            text = text_for(direction, asked.text)
             self.reading = read_text(
-                checkpoint, asked.text, None, direction.prefix, chat=asked.chat, tap=tap
+                checkpoint, text, None, direction.prefix, chat=asked.chat, tap=tap
             )
             (self.recording,) = record_readings(checkpoint, [self.reading], as_edits(changes))
         self._warnings += [
@@ -59,7 +74,7 @@ class Pass:
     @cached_property
     def description(self) -> dict[str, Any]:
         prompt = Prompt(
-            self._direction.told, self._asked.text, chat=self._asked.chat, given=self.reading
+            self._direction.told, self.reading.text, chat=self._asked.chat, given=self.reading
         )
         words = {
             kind: [[[name, word.positions] for name, word in side.named()] for side in sides]

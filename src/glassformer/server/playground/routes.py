@@ -29,7 +29,7 @@ from glassformer.server.playground import toys
 from glassformer.server.playground.about import describe_model, describe_translation
 from glassformer.server.playground.learner import Order
 from glassformer.server.playground.library import Library
-from glassformer.server.playground.passes import Asked, Model, Passes, Text, prompt_of
+from glassformer.server.playground.passes import Asked, Model, Passes, Text, prompt_of, text_for
 from glassformer.server.playground.runs import Run
 from glassformer.server.playground.writing import NextToken, next_token
 from glassformer.server.refusals import RefusalError
@@ -184,13 +184,19 @@ class Playground:
         )
 
     async def patch(self, asked: _Patch) -> dict[str, Any]:
-        given = asked.versus, asked.word, asked.instead, asked.by
-        return await self._question(asked.of, lambda one: patch(prompt_of(one, asked.of), *given))
+        def answer(one: Direction) -> dict[str, Any]:
+            prompt, versus = prompt_of(one, asked.of), text_for(one, asked.versus)
+            return patch(prompt, versus, asked.word, asked.instead, asked.by)
+
+        return await self._question(asked.of, answer)
 
     async def heads(self, asked: _Heads) -> dict[str, Any]:
-        given = asked.of.text, asked.query, asked.key
-        rank = partial(rank_heads, attention=asked.attention, chat=asked.of.chat)
-        return await self._question(asked.of, lambda one: rank(one.told, *given, prefix=one.prefix))
+        def answer(one: Direction) -> dict[str, Any]:
+            given = one.told, text_for(one, asked.of.text), asked.query, asked.key
+            chat = asked.of.chat
+            return rank_heads(*given, attention=asked.attention, chat=chat, prefix=one.prefix)
+
+        return await self._question(asked.of, answer)
 
     async def step(self, asked: NextToken) -> dict[str, Any]:
         return await self._question(asked.of, lambda one: next_token(one, asked))
