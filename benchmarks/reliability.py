@@ -11,10 +11,12 @@ import statistics
 import time
 import warnings
 from collections import Counter
+from decimal import Decimal
 from pathlib import Path
 from unittest.mock import patch
 
 import sacrebleu
+from babel.numbers import NumberFormatError, parse_decimal
 
 from glassformer.checkpoints.inputs import Preprocessor
 from glassformer.checkpoints.loading import open_checkpoint
@@ -46,6 +48,10 @@ TERMS = {
     "red": ("rot", "purpurn"), "blue": ("blau", "azur"), "black": ("schwarz", "rabenschwarz"),
     "two": ("zwei", "zwo"), "very": ("sehr", "überaus"), "always": ("immer", "stets"),
 }  # fmt: skip
+POWERS = {
+    "en": {"thousand": 3, "million|m": 6, "billion|bn": 9, "trillion": 12},
+    "de": {"tausend": 3, "million(en)?|mio": 6, "milliarden?|mrd": 9, "billion(en)?": 12},
+}
 
 
 def generated(count: int, rng: random.Random) -> list[tuple[str, list[str]]]:
@@ -89,9 +95,25 @@ def holds(output: str, value: str) -> bool:
     return any(re.search(rf"(?<!\d){re.escape(one)}(?!\d)", output) for one in forms)
 
 
-def loses_digits(source: str, output: str) -> bool:
-    given, written = (Counter(re.findall(r"\d", text)) for text in (source, output))
-    return bool(given - written)
+def values(text: str, language: str) -> Counter:
+    """Each number as Babel reads it in that language, with its magnitude or half of the day."""
+    found = Counter()
+    for digits, minutes, word in re.findall(r"(\d+(?:[.,]\d+)*)(:\d\d)?[ -]?([a-zA-Z.]*)", text):
+        word = word.lower().replace(".", "")
+        if language == "en" and word in ("am", "pm"):
+            found[int(digits.partition(".")[0]) % 12 + 12 * (word == "pm")] += 1
+            continue
+        try:
+            value = parse_decimal(digits, language, strict="," in digits and "." in digits)
+        except NumberFormatError:
+            value = digits
+        power = next((n for name, n in POWERS[language].items() if re.fullmatch(name, word)), 0)
+        found[value.scaleb(power) if isinstance(value, Decimal) and not minutes else value] += 1
+    return found
+
+
+def changes_value(source: str, output: str) -> bool:
+    return bool(values(source, "en") - values(output, "de"))
 
 
 def timed(translator: Translator, lines: list[str]):
@@ -119,14 +141,14 @@ def score_corpus(name: str, make, sources: list[str], references: list[str]) -> 
         [
             a
             for a, b in zip(sources, one, strict=True)
-            if loses_digits(a, b.translations[0].text) and not b.problems
+            if changes_value(a, b.translations[0].text) and not b.problems
         ]
         for one in (plain, results)
     ]
     print(f"  {name}, {len(sources)} lines: BLEU {bleu[0]:.2f} -> {bleu[1]:.2f}, ", end="")
     print(f"seconds {before:.1f} -> {after:.1f} ({after / before - 1:+.0%})")
     print(f"    flagged {flagged / len(sources):.1%} {dict(kinds)}")
-    print(f"    lines that lose a digit unflagged: {len(lost[0])} -> {len(lost[1])}", lost[1][:5])
+    print(f"    lines that change a value unflagged: {len(lost[0])} -> {len(lost[1])}", lost[1])
 
 
 def score_confidence(make, sources: list[str], references: list[str]) -> None:
@@ -159,6 +181,13 @@ def score_words(make, sentences: list[str]) -> None:
             marked = re.search("<b>(.*)</b>", output)
             right, total = right + bool(marked and re.fullmatch(usual, marked[1])), total + 1
     print(f"  tags: {right} of {total} lie around exactly the word's usual translation")
+
+
+def score_tags(make) -> None:
+    for name, item in (("breaks", "I have a red car.<br>"), ("pairs", "I have a <b>red</b> car. ")):
+        make().translate([item])
+        short, long = (min(timed(make(), [item * n])[1] for _ in range(3)) for n in (100, 1000))
+        print(f"  100 and 1,000 {name} in a paragraph: {short:.2f} s, {long:.2f} s")
 
 
 def main() -> None:
@@ -197,6 +226,8 @@ def main() -> None:
         )
         score_corpus("Tatoeba", make, sources, references)
         score_words(make, sources + captions)
+        if name == "starter":
+            score_tags(make)
         if is_test:
             news = lines("newstest2014/test.en"), lines("newstest2014/test.de")
             score_corpus("newstest2014", make, *news)

@@ -18,7 +18,8 @@ KEPT = {
         "AB-12-X", "v2.1.0", "iPhone", "snake_case", "foo()", "report.pdf", "--force", "0x1F",
         "<%= a.b c %>", "<?php echo $a->b; ?>", "\\(a + b\\)", "$a + b$", "@@the user@@",
         "f(a, b)",
-        "items[0]", "{a}.{b}", "{n}.txt", "`%s'", "[% a b %]", "yyyy", "👩‍🔬", "(ii)", "~a", "§§a§§",
+        "items[0]", "{a}.{b}", "{n}.txt", "`%s'", "[% a b %]", "yyyy", "👩‍🔬", "(ii)", "~a",
+        "§§a§§",
     ],
 }  # fmt: skip
 
@@ -33,7 +34,7 @@ def test_a_span_is_found_whole_and_alone(kind, kept, frame):
 @pytest.mark.parametrize(
     "text",
     [
-        "Mr. O'Neil's well-known U.S. firm, e.g. and/or: 'so' on... Well -- pre- and post-war.",
+        "O'Neil'll see U.S.-led firms--, e.g. and/or: 'so' on... Well -- pre- and post-war.",
         '"Hi"--he said—twice; the file(s)?! (TVs)',
         "¿Qué? l’été, c'est « ça » ! नमस्ते दुनिया। می\u200cخواهم، 我很累。",
     ],

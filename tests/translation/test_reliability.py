@@ -33,8 +33,8 @@ def translated(model, text, **options):
 @pytest.mark.parametrize(
     ("text", "right"),
     [
-        ("The box weighs 3.5 kilos.", r" 3[.,]5 Kilo"),
-        ("I have 4,750 cats.", r" 4[.,]750 Katzen"),
+        ("The box weighs 3.5 kilos.", r" 3,5 Kilo"),
+        ("I have 4,750 cats.", r" 4\.750 Katzen"),
         ("The book costs £80.", r"£ ?80\.|80 £"),
         ("Call Mr. Adeyemi on 0777 654321.", r"Adeyemi.* 0777 654321"),
         ("My aunt is sixty-three years old.", r" 63 Jahre"),
@@ -48,6 +48,21 @@ def translated(model, text, **options):
         ('He wrote: "I am tired. It is late. Go home."', r'müde\. Es ist spät\. Geh.* Hause\."$'),
         ("I have a GREEN car.", r"ein GRÜNES Auto"),
         ("It is late.<br>Go home.", r"spät\.<br>Geh"),
+        ("He drank 330 ml of milk.", r" 330 ml Milch"),
+        ("My room has 18.5 m².", r" 18,5 m²"),
+        ("The country needs 4 trillion euros.", r" 4 Billionen Euro"),
+        ("They paid $3 billion.", r" 3 Milliarden \$"),
+        ("The train leaves at 8:15 p.m.", r" um 20:15 Uhr"),
+        ("(iv) Read the book.", r"^\(iv\) L"),
+        ("Do not 🙈 read my letter.", r"^[^.!]*(nicht[^.!]*🙈|🙈[^.!]*nicht)[^.!]*[.!]$"),
+        ("The tree is approx. 90 years old.", r"^Der Baum ist (ca\.|etwa|ungefähr) 90 Jahre alt\.$"),
+        ("Flowers", r"^Blumen$"),
+        ("Good night", r"^Gute Nacht$"),
+        ("I have 10<sup>3</sup> books.", r" 10<sup>3</sup> Bücher"),
+        ("The house<sup>7</sup> is old.", r"Haus<sup>7</sup> ist"),
+        ("It costs <s>1,300</s><b>999</b> euros.", r" <s>1\.300</s><b>999</b> Euro"),
+        ("I have {{count}} books.", r" \{\{count\}\} Bücher"),
+        ("Open the window.", r"^Öffne|auf"),
     ],
 )  # fmt: skip
 def test_it_comes_through_without_a_warning(model, text, right):
@@ -77,10 +92,14 @@ def test_what_cannot_be_translated_is_flagged(model):
     )
     output, problems = translated(model, "Yes, yes, yes, yes, yes, yes.")
     assert problems or output.lower().count("ja") == 6
-    output, problems = translated(model, "Open the window.")
-    assert not re.search(r"\bffne|\ufffd", output) or (
-        "⁇" in output and "cannot spell" in problems[0]
-    )
+    output, problems = translated(model, "Bleach corrodes porous grout.")
+    assert problems or model.config.d_model > 128  # the starter has seen none of these words
+
+
+@pytest.mark.parametrize("typed", ["Hello\n", " Hello ", "Hello\r\n\n"])
+@pytest.mark.filterwarnings("ignore::glassformer.GlassformerWarning")
+def test_space_around_a_text_changes_no_trace(model, typed):
+    assert model.trace(typed).output == model.translate("Hello")[0]
 
 
 @pytest.mark.parametrize("text", ["I like {thing} and </s>.", "Łukasz has 1,250 <b>dogs</b>."])

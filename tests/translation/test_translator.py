@@ -118,3 +118,27 @@ def test_impossible_searches_are_refused_up_front(checkpoint):
         Translator(checkpoint, beam=0)
     with pytest.raises(GlassformerError, match=r"decoder-only.*generate"):
         Translator(random_checkpoint("decoder"))
+
+
+def test_work_in_slices_gives_the_same_and_can_be_left(checkpoint, given):
+    texts = [" ".join(f"Go to room {n}." for n in range(1, 101))]
+    work, pauses = Translator(checkpoint).translating(texts), []
+    with pytest.raises(StopIteration) as done:
+        while True:
+            next(work)
+            pauses.append(len(given))
+    assert pauses == [32, 64, 96, 100]
+    assert done.value.value == Translator(checkpoint).translate(texts)
+
+
+def test_each_tag_is_looked_for_among_its_own_sentences_only(checkpoint, given, monkeypatch):
+    from glassformer.translation import lines
+
+    searched, locate = [], lines.locate
+    monkeypatch.setattr(
+        lines, "locate", lambda x, *rest: searched.append(len(x)) or locate(x, *rest)
+    )
+    text = "Go <b>home</b> now.<br>" * 200
+    (output,) = Model(checkpoint).translate(text)
+    assert (output.count("</b>"), output.count(".<br>")) == (200, 200)
+    assert max(searched) < 20

@@ -36,13 +36,13 @@ def _compile(pattern: str) -> regex.Pattern[str]:
 _OPENING = r"""("'“‘„‚«‹»¿¡"""
 _CLOSING = r""")"'”’“‘»›«.,;:!?…،؛؟۔।॥։።"""
 _BETWEEN = rf"\s—―\u3001-\u303f\uff01-\uff0f\uff1a-\uff1f・{UNSPACED}"  # these end a run
-_PLAIN_WORD = r"""(?!(?P<letter>[A-Za-z])(?P=letter){1,4}\b(?![-'’]))  # yyyy
+_PLAIN_WORD = r"""(?!(?<!['’])(?P<letter>[A-Za-z])(?P=letter){1,4}\b(?![-'’]))  # yyyy
     (?:[\p{L}--\p{Ll}][\p{M}\u200c\u200d]*+)*+ [\p{Ll}\p{Lo}\p{Lm}\p{M}\u200c\u200d]*+ (?<=\w)"""
 _PLAIN = _compile(
-    rf"""(?:\p{{L}}\p{{Ll}}?\.){{1,4}}\p{{L}}  # e.g
+    rf"""(?:\p{{L}}\p{{Ll}}?\.){{1,4}}\p{{L}} (?:\.?-\p{{L}}+|\.['’]s)?  # e.g, U.S.-led
       | (?!\w\w*/\w+/|\w/|\w+/\w\b){_PLAIN_WORD}
         (?:(?:[-‐‑–'’·/,;!?…]|\.\.\.|[{_CLOSING}]*--[{_OPENING}]*){_PLAIN_WORD})*+
-        (?:-|\(e?s\))?
+        (?:--?|\(e?s\))?
       | [-–]? | --"""
 )
 _TRIMMED = _compile(rf"[{_OPENING}]*+(?:(?:\.\.\.|…)(?=\p{{L}}))?(?P<core>.*[^{_CLOSING}])?")

@@ -21,10 +21,10 @@ _PUNCTUATION = set(".,;:!?'\"()/-…·¿¡。、，；：！？（）・،؛؟۔
 _WORDLIKE = ("L", "M", "Nd", "Z", "Pd", "Pi", "Pf", "Cf")
 # A sign and what clings to it: %5.1f, {name, $user, \n, #tag
 _TOKEN = regex.compile(
-    r"(?<!\d)%(?:\(\w+\))?[-+#\d$.*]*[A-Za-z]+|[{$#@^=]++[A-Za-z\d]++|\\\w|(?<=\w)_+[A-Za-z\d]+"
+    r"(?<!\d)%(?:\(\w+\))?[-+#\d$.*]*[A-Za-z]+|[{$#@^=][A-Za-z\d]+|\\\w|(?<=\w)_[A-Za-z\d]+"
 )
 _POSITIONAL = regex.compile(r"%%|%[-+#\d.*]*[hlzjtL]*[A-Za-z]|\{(?:[:!][^{}]*)?\}|~[a-zA-Z]\b")
-_EMPTY_PAIR = regex.compile(r"<(\w+)[^<>]*>\s*</\1>|\[\s*\]\(")
+_EMPTY_PAIR = regex.compile(r"<(\w++)[^<>]*+>\s*</\1>|\[\s*\]\(")
 _PAIR_IN_WORD = regex.compile(r"\w(?:<[^<>]*>)+\w")
 _DIGITS = regex.compile(r"(?:(?<![\w.])\.)?\d+(?:[.,'’\u00a0\u202f\u2009]\d+)*")
 _CLOCK = regex.compile(r"(?i)(?<![\d.,:])(\d\d?)(?:[:.](\d\d))?(?::\d\d)?\s?([ap])\.? ?m\b")

@@ -26,7 +26,8 @@ _WORDS = {
 }  # fmt: skip
 _NEGATES = {name: regex.compile(rf"(?i)\b(?:{words})\b") for name, (words, _) in _WORDS.items()}
 _MAY_NEGATE = {name: regex.compile(rf"(?i)\b(?:{a}|{b})\b") for name, (a, b) in _WORDS.items()}
-_TAG_QUESTION = regex.compile(r", [\w'’]+ \w+(?: not)?\?\W*$")  # isn't it?
+# English that denies nothing: isn't it? Why don't we go?
+_IDIOM = regex.compile(r"(?i), [\w'’]+ \w+(?: not)?\?\W*$|why don['’]t|n['’]t help but|or not\b")
 
 
 def lost_negation(source: str, output: str, languages: Languages) -> str | None:
@@ -35,6 +36,6 @@ def lost_negation(source: str, output: str, languages: Languages) -> str | None:
     if ours not in _WORDS or theirs not in _WORDS:
         return None
     # One to a clause, since some languages negate twice where others do so once
-    clauses = regex.split(r"[,;:]| (?:and|but|because|if|that) ", _TAG_QUESTION.sub("", source))
+    clauses = regex.split(r"[,;:]| (?:and|but|because|if|that) ", _IDIOM.sub("", source))
     found = [word[0] for clause in clauses if (word := _NEGATES[ours].search(clause))]
     return found[-1] if found and len(found) > len(_MAY_NEGATE[theirs].findall(output)) else None
