@@ -36,7 +36,7 @@ def non_word(rng):
 
     opening, closing = rng.choice(["{}", "[]", "<>", "()", "⟦⟧"])
     mark = signs()
-    return rng.choice(
+    made = rng.choice(
         [
             mark + name(),
             name() + mark + name(),
@@ -46,6 +46,8 @@ def non_word(rng):
             name() + mark,
         ]
     )
+    is_markup = re.fullmatch(r"(\*+)\w+\1|[&_][A-Za-z]+", made)  # emphasis, or a menu mark
+    return non_word(rng) if is_markup else made
 
 
 def cases(seed, count):

@@ -89,7 +89,7 @@ def test_a_rare_name_that_is_nearly_kept_is_flagged(translate, name, kinds):
 @pytest.mark.parametrize(
     ("text", "read", "written", "right"),
     [
-        ("We sold 1,500 books.", "We sold 17 books.", "17 Buecher sind weg.", "1.500 Buecher sind weg."),
+        ("We sold 1,500 books.", "We sold 17 books.", "17 Buecher weg.", "1.500 Buecher weg."),
         ("We sold 1500 books.", "We sold 1500 books.", "1 500 Buecher.", "1500 Buecher."),
         ("It is 17 or 2.5 then.", "It is 17 or 28 then.", "28 oder ۱۷ dann.", "2,5 oder 17 dann."),
         ("Drink 250 ml now.", "Drink N1 now.", "Trink jetzt N1.", "Trink jetzt 250 ml."),

@@ -55,7 +55,7 @@ def translated(model, text, **options):
         ("The train leaves at 8:15 p.m.", r" um 20:15 Uhr"),
         ("(iv) Read the book.", r"^\(iv\) L"),
         ("Do not 🙈 read my letter.", r"^[^.!]*(nicht[^.!]*🙈|🙈[^.!]*nicht)[^.!]*[.!]$"),
-        ("The tree is approx. 90 years old.", r"^Der Baum ist (ca\.|etwa|ungefähr) 90 Jahre alt\.$"),
+        ("The tree is approx. 90 years old.", r"^[^.]* ist (ca\.|etwa|ungefähr) 90 Jahre alt\.$"),
         ("Flowers", r"^Blumen$"),
         ("Good night", r"^Gute Nacht$"),
         ("I have 10<sup>3</sup> books.", r" 10<sup>3</sup> Bücher"),

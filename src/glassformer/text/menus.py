@@ -28,7 +28,10 @@ def menu_mark(text: str, is_word: Callable[[str], bool]) -> int | None:
         )
         is_mark = right.islower() and not is_name and (word.istitle() or is_word(word))
     else:
-        is_mark = word[0].isupper() or (is_word(word) and not regex.search(r"\w\.$", text))
+        is_label = text[0].isupper() and len(text.split()) < 6 and not regex.search(r"\w\.$", text)
+        is_mark = (
+            (is_label or not marked.start()) if word[0].isupper() else is_label and is_word(word)
+        )
     return marked.start("mark") if is_mark else None
 
 

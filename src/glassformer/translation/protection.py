@@ -170,7 +170,7 @@ def _joined(spans: list[Span], sentence: str) -> Iterator[Span]:
     for span in spans:
         quotes = sentence[span.start - 1 : span.start] + sentence[span.end : span.end + 1]
         is_free = last is None or last.end < span.start
-        if span.kind == "code" and quotes in ("''", '""', "“”", "‘’") and is_free:
+        if span.kind == "code" and quotes in ("''", '""', "“”", "‘’", "()") and is_free:
             span = Span(span.start - 1, span.end + 1, "code", quotes[0] + span.kept + quotes[1])
         gap = sentence[last.end : span.start] if last else ""
         if last and last.kind == span.kind in ("word", "code") and gap in ("", " ", "-", ": "):
