@@ -5,14 +5,25 @@ from functools import partial
 
 import openai
 import pytest
+import torch
 
 import glassformer as gf
+from glassformer.checkpoints.checkpoint import ChatTemplate
 from glassformer.inference.stepper import Stepper
+from glassformer.server.models import Models
+from tests.checkpoints.peers import edit_json, peer_output, write_peer
+from tests.server.conftest import serving
 
 pytestmark = pytest.mark.filterwarnings(
     "ignore::glassformer.GlassformerWarning", "ignore:deprecated"
 )
 PROMPT = "The old ferry"
+HELLO = {"role": "user", "content": "rain"}
+TURNS = (
+    "{% for one in messages %}{{ one.role[0] }}:{{ one.content FILTER }};{% endfor %}"
+    "{% if add_generation_prompt %}a:{% endif %}"
+)
+TOOL = {"type": "function", "function": {"name": "f"}}
 
 
 def client_of(served, key="unused"):
@@ -142,17 +153,136 @@ def test_writers_that_take_turns_do_not_mix(client, writer, model):
         ({"prompt": "ä" * 300, "stream": True}, "at most 200"),
         ({"prompt": [10**6]}, "no token 1000000"),
         ({"temperature": 3}, "temperature"),
-        ({"top_p": 0}, "top_p"),
+        ({"top_p": 2}, "top_p"),
         ({"max_tokens": 10**6}, "4096"),
-        ({"prompt": ["a"] * 9, "n": 2}, "up to 16"),
-        ({"stop": list("abcde")}, "stop"),
+        ({"prompt": ["a"] * 65, "n": 2}, "up to 128"),
+        ({"stop": ["a"] * 65}, "stop"),
         ({"presence_penalty": 0.5}, "does not support presence_penalty"),
+        ({"best_of": 3}, "does not support best_of"),
+        ({"extra_body": {"add_special_tokens": False}}, "does not support add_special_tokens"),
     ],
 )
 def test_a_mistake_is_a_bad_request(client, writer, asked, message):
     with pytest.raises(openai.BadRequestError, match=message) as refusal:
         client.completions.create(**{"model": writer, "prompt": "a"} | asked)
     assert refusal.value.type == "invalid_request_error"
+
+
+@pytest.mark.parametrize(
+    ("asked", "message"),
+    [
+        ({"tools": [TOOL]}, "support tools"),
+        ({"tools": [TOOL], "tool_choice": "auto"}, "support tools"),
+        ({"tool_choice": "required"}, "support tool_choice"),
+        ({"response_format": {"type": "json_object"}}, "support response_format"),
+        ({"logprobs": True}, "support logprobs"),
+        ({"messages": [{"role": "user", "content": [{"type": "image_url"}]}]}, "in message 1"),
+        ({"messages": [HELLO | {"audio": {"id": "a"}}]}, "Message 1"),
+        (
+            {"extra_body": {"continue_final_message": True, "add_generation_prompt": True}},
+            "needs add_generation_prompt",
+        ),
+    ],
+)
+def test_what_a_chat_cannot_heed_is_refused(client, writer, asked, message):
+    with pytest.raises(openai.BadRequestError, match=message):
+        client.chat.completions.create(**{"model": writer, "messages": [HELLO]} | asked)
+
+
+def test_what_clients_send_as_a_matter_of_course_is_served(client, writer, model):
+    usual = {"frequency_penalty": 0.0, "presence_penalty": 0, "logit_bias": {}, "user": "u"}
+    usual |= {"model": writer, "max_tokens": 4, "top_p": 0, "temperature": 1.5}
+    usual |= {"stop": ["", *(f"never {count}" for count in range(9))]}
+    prompts = ["a" * count for count in range(1, 21)]
+    answer = client.completions.create(prompt=prompts, best_of=1, **usual)
+    expected = [model.generate(one, max_tokens=4, temperature=0) for one in prompts]
+    assert [one.text for one in answer.choices] == expected
+    silent = {"role": "assistant", "content": None, "refusal": None, "annotations": []}
+    answer = client.chat.completions.create(
+        messages=[HELLO, silent, HELLO],
+        tools=[TOOL],
+        tool_choice="none",
+        response_format={"type": "text"},
+        **usual,
+    )
+    plain = [HELLO, {"role": "assistant", "content": ""}, HELLO]
+    expected = model.generate(plain, chat=True, max_tokens=4, temperature=0)
+    assert answer.choices[0].message.content == expected
+
+
+def test_what_a_template_leaves_out_of_a_conversation_is_reported(client, writer):
+    call = {"id": "c", "type": "function", "function": {"name": "f", "arguments": "{}"}}
+    called = {"role": "assistant", "content": None, "tool_calls": [call]}
+    messages = [HELLO, called, {"role": "tool", "content": "7", "tool_call_id": "c"}]
+    answer = client.chat.completions.create(model=writer, messages=messages, max_tokens=1)
+    assert answer.warnings == [f"The chat template of {writer} leaves out tool_calls."]
+
+
+@pytest.fixture(scope="module")
+def both(tmp_path_factory):
+    """With transformers' twin of a model that may write parts of characters, and its end."""
+    folder = tmp_path_factory.mktemp("peer")
+    peer, tokenizer = write_peer("gpt2", folder, n_positions=200, initializer_range=1.0)
+    (end,) = peer_output(peer, tokenizer(PROMPT).input_ids, max_new_tokens=1)
+    edit_json(folder / "generation_config.json", eos_token_id=end)
+    models = Models([str(folder)], torch.device("cpu"), "fp32")
+    with serving(models) as served:
+        yield client_of(served), models.checkpoints[str(folder)], peer, tokenizer, end
+
+
+@pytest.mark.parametrize("echo", [True, False])
+def test_the_end_has_an_entry_like_any_token(both, echo):
+    client, checkpoint, peer, tokenizer, end = both
+    ids = tokenizer(PROMPT).input_ids
+    asked = {"prompt": [ids], "max_tokens": 1, "logprobs": 1, "temperature": 0, "echo": echo}
+    answer = client.completions.create(model=checkpoint.name, **asked)
+    found, usage = answer.choices[0].logprobs, answer.usage
+    assert answer.choices[0].finish_reason == "stop"
+    count = usage.total_tokens if echo else usage.completion_tokens
+    assert {len(one) for one in found.to_dict().values()} == {count}
+    scores = peer(torch.tensor([ids])).logits[0].log_softmax(dim=-1)
+    assert found.token_logprobs[-1] == pytest.approx(scores[-1, end].item(), abs=1e-3)
+
+
+def test_the_likeliest_stay_apart_though_they_are_parts_of_characters(both):
+    client, checkpoint, peer, tokenizer, _ = both
+    ids = tokenizer("The 日本 ferry ☃ " * 4).input_ids
+    asked = {"prompt": ids, "max_tokens": 0, "logprobs": 20, "echo": True}
+    found = client.completions.create(model=checkpoint.name, **asked).choices[0].logprobs
+    scores = peer(torch.tensor([ids])).logits[0].log_softmax(dim=-1)[:, : len(tokenizer)]
+    assert r"bytes:\xe6" in found.tokens and len(ids) > 65
+    for at, likeliest in enumerate(found.top_logprobs[1:], 1):
+        expected = scores[at - 1].topk(20).values.tolist()
+        assert list(likeliest.values())[:20] == pytest.approx(expected, abs=2e-3)
+        assert likeliest[found.tokens[at]] == found.token_logprobs[at]
+
+
+@pytest.mark.parametrize("trim", ["", "| trim"])
+@pytest.mark.parametrize("continues", [True, False])
+def test_a_last_message_is_continued_or_closed(both, trim, continues):
+    client, checkpoint, peer, tokenizer, end = both
+    source = TURNS.replace("FILTER", trim)
+    checkpoint.chat_template = ChatTemplate(source=source, special_tokens={})
+    messages = [HELLO, {"role": "assistant", "content": "the old "}]
+    flags = {"continue_final_message": continues, "add_generation_prompt": False}
+    answer = client.chat.completions.create(
+        model=checkpoint.name, messages=messages, max_tokens=6, extra_body=flags
+    )
+    ids = tokenizer.apply_chat_template(messages, chat_template=source, **flags).input_ids
+    written = peer_output(peer, ids, max_new_tokens=6, eos_token_id=end)
+    assert answer.usage.prompt_tokens == len(ids)
+    expected = tokenizer.decode([one for one in written if one != end])
+    assert answer.choices[0].message.content.rstrip("\ufffd") == expected.rstrip("\ufffd")
+
+
+def test_top_k_and_repetition_penalty(both):
+    client, checkpoint, peer, tokenizer, end = both
+    ids, options = tokenizer("rain").input_ids, {"repetition_penalty": 0.2}
+    asked = {"prompt": ids, "max_tokens": 8, "extra_body": options | {"top_k": 1}}
+    answer = client.completions.create(model=checkpoint.name, **asked)
+    written = peer_output(peer, ids, max_new_tokens=8, eos_token_id=end, **options)
+    assert written != peer_output(peer, ids, max_new_tokens=8, eos_token_id=end)
+    assert answer.choices[0].text == tokenizer.decode(written).rstrip("\ufffd")
 
 
 def test_a_key(locked):

@@ -1,6 +1,7 @@
 """The one way from a user's text to ids. It loses none of the text in silence."""
 
 import operator
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -9,7 +10,7 @@ from glassformer.checkpoints.checkpoint import Checkpoint
 from glassformer.checkpoints.languages import language_ids, warn_of_other_languages
 from glassformer.checkpoints.prefixes import Prefixes
 from glassformer.errors import InputError, ModelError, warn
-from glassformer.text.chat import Message, render_chat
+from glassformer.text.chat import Ending, Message, render_chat
 from glassformer.text.imported import PipelineTokenizer, encode_literally
 from glassformer.text.tokenizer import Tokenizer
 
@@ -91,9 +92,16 @@ class Preprocessor:
             self.checkpoint.target_tokenizer, text, where, masks
         )
 
-    def chat_ids(self, messages: Sequence[Message], then: str = "", seen: int = 0) -> list[int]:
+    def chat_ids(
+        self,
+        messages: Sequence[Message],
+        then: str = "",
+        seen: int = 0,
+        ending: Ending = "new turn",
+    ) -> list[int]:
         """The first `seen` messages have had their warnings."""
-        text = self._rendered(messages) + then
+        text = self._rendered(messages, ending) + then
+        self._warn_of_left_out(messages[seen:], text)
         require_utf8(text, "The text")
         tokenizer = self.checkpoint.source_tokenizer
         assert isinstance(tokenizer, PipelineTokenizer)
@@ -119,7 +127,19 @@ class Preprocessor:
         runs = isinstance(checkpoint.source_tokenizer, PipelineTokenizer)
         checkpoint.require(runs and not checkpoint.config.encoder_layers, "chat")
 
-    def _rendered(self, messages: Sequence[Message]) -> str:
+    def _warn_of_left_out(self, messages: Sequence[Message], text: str) -> None:
+        """Many templates know nothing of names or tools, and pass over them."""
+        template = self.checkpoint.chat_template
+        assert template is not None
+        fields = {name for one in messages for name in one} - {"role", "content", "tool_call_id"}
+        lost = sorted(name for name in fields if name not in template.source)
+        results = (re.search(r"\w+", x["content"]) for x in messages if x["role"] == "tool")
+        if any(word and word[0] not in text for word in results):
+            lost.append("tool results")
+        if lost:
+            warn(f"The chat template of {self.checkpoint.name} leaves out {', '.join(lost)}.")
+
+    def _rendered(self, messages: Sequence[Message], ending: Ending = "new turn") -> str:
         self.require_chat()
         template, prefix = self.checkpoint.chat_template, self.prefixes.given
         assert template is not None
@@ -127,7 +147,8 @@ class Preprocessor:
             {**one, "content": prefix + one["content"]} if one["role"] == "user" else one
             for one in messages
         ]
-        return render_chat(template.source, turns, template.special_tokens, self.checkpoint.name)
+        name = self.checkpoint.name
+        return render_chat(template.source, turns, template.special_tokens, name, ending)
 
     def _pair_ids(self, first: str, second: str) -> tuple[list[int], list[int] | None]:
         tokenizer, config = self.checkpoint.source_tokenizer, self.checkpoint.config

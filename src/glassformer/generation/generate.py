@@ -17,7 +17,7 @@ from glassformer.inference.decoders import Engine
 from glassformer.inference.sampling import write_tokens
 from glassformer.inference.search import output_limit, search
 from glassformer.inference.stepper import Stepper
-from glassformer.text.chat import Message
+from glassformer.text.chat import Ending, Message
 from glassformer.text.tokenizer import BROKEN
 
 _ANSWER_TOKENS = 2048
@@ -40,6 +40,7 @@ class Writer:
         seed: int | None = None,
         prefix: str | None = None,
         chat: bool = False,
+        ending: Ending = "new turn",
         tap: Tap = NO_TAP,
         earlier: deque[Stepper] | None = None,
     ) -> None:
@@ -64,13 +65,23 @@ class Writer:
         self._generator = torch.Generator()
         self._generator.manual_seed(self._generator.seed() if seed is None else checked_seed(seed))
         self._checkpoint, self._chat, self._tap = checkpoint, chat, tap
+        self._ending: Ending = ending
         self._messages: list[Message] = []
         self._earlier = deque[Stepper](maxlen=1) if earlier is None else earlier  # for their caches
-        # Of the latest text: its prompt's tokens, its own, and whether the model chose to end it
+        # Of the latest text: its prompt's tokens, its own, and the one that the model ended it with
         self.read: list[int] = []
         self.written: list[int] = []
-        self.ended = False
+        self._end: int | None = None
         self.stepper: Stepper | None = None  # while it writes
+
+    @property
+    def ended(self) -> bool:
+        return self._end is not None
+
+    @property
+    def counted(self) -> list[int]:
+        """All tokens that the model chose, with the end."""
+        return self.written if self._end is None else [*self.written, self._end]
 
     def untapped(self) -> "Writer":
         """A twin with no tap, which draws the same random numbers."""
@@ -93,7 +104,8 @@ class Writer:
 
     def _answer(self, new: list[Message]) -> Pieces:
         messages = self._messages + new
-        self.read = ids = self._preprocessor.chat_ids(messages, seen=len(self._messages))
+        seen, ending = len(self._messages), self._ending
+        self.read = ids = self._preprocessor.chat_ids(messages, seen=seen, ending=ending)
         # Beyond its length, the model would forget the first turns in silence.
         room = self._checkpoint.config.max_length + 1 - len(ids)
         limit = min(self._decoding.max_tokens or _ANSWER_TOKENS, room)
@@ -108,23 +120,28 @@ class Writer:
         for piece in pieces:
             answer += piece
             yield piece
-        self._messages = [*messages, {"role": "assistant", "content": answer}]
+        if self._ending == "open":
+            *earlier, last = messages
+            self._messages = [*earlier, {**last, "content": last["content"] + answer}]
+        else:
+            self._messages = [*messages, {"role": "assistant", "content": answer}]
 
     def _pieces(self, ids: list[int], decoding: Decoding, advice: str = "") -> Pieces:
-        checkpoint, self.written, self.ended = self._checkpoint, [], False
+        checkpoint, self.written, self._end = self._checkpoint, [], None
         continues = not (checkpoint.config.is_encoder_decoder or self._chat)
         limit = output_limit(checkpoint.transformer, ids, decoding)
 
         def until_end() -> Iterator[int]:
             for token in self._tokens(ids, decoding, limit):
                 if token in decoding.end_ids:
-                    self.ended = True
+                    self._end = token
                     return
                 self.written.append(token)
                 yield token
 
         held = ""  # may be part of a character, if nothing follows
-        for piece in checkpoint.target_tokenizer.stream(until_end(), ids if continues else ()):
+        after = ids if continues or (self._chat and self._ending == "open") else ()
+        for piece in checkpoint.target_tokenizer.stream(until_end(), after):
             text = held + piece
             whole = text.rstrip(BROKEN)
             held = text[len(whole) :]
@@ -175,7 +192,8 @@ def _checked_messages(prompt: Any) -> list[Message]:
     messages = list(prompt)
     for number, message in enumerate(messages, 1):
         fits = isinstance(message, Mapping) and {"role", "content"} <= message.keys()
-        if not (fits and all(isinstance(one, str) for item in message.items() for one in item)):
+        items = [item for item in message.items() if item[0] != "tool_calls"] if fits else []
+        if not (fits and all(isinstance(one, str) for item in items for one in item)):
             raise InputError(
                 f'Message {number} must be like {{"role": "user", "content": "Hi"}}, all strings.'
             )

@@ -3,15 +3,7 @@
 from collections.abc import AsyncGenerator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
-from itertools import accumulate
-from typing import Any
 
-import torch
-
-from glassformer.checkpoints.checkpoint import Checkpoint
-from glassformer.core.tap import NO_TAP
-from glassformer.devices import device_of
-from glassformer.errors import InputError
 from glassformer.generation.generate import Prompt, Writer
 from glassformer.server.worker import Worker
 
@@ -49,31 +41,3 @@ class Choice:
 def _before_possible_stop(text: str, stops: Sequence[str]) -> int:
     starts = (at for at in range(len(text)) if any(one.startswith(text[at:]) for one in stops))
     return next(starts, len(text))
-
-
-@torch.inference_mode()
-def log_probabilities(
-    checkpoint: Checkpoint, writer: Writer, top: int, echo: bool
-) -> dict[str, Any]:
-    """Of the tokens written and, with `echo`, of the prompt's. Temperature plays no part."""
-    transformer, tokenizer = checkpoint.transformer, checkpoint.target_tokenizer
-    ids, first = writer.read + writer.written, 0 if echo else len(writer.read)
-    if len(ids) - 1 > checkpoint.config.max_length:
-        raise InputError("logprobs needs the prompt and the output to fit the model's length.")
-    texts = list(tokenizer.stream(ids))[: len(ids)]
-    chances: list[float | None] = [None] * (not first)
-    likeliest: list[dict[str, float] | None] = [None] * (not first)
-    if (start := max(first, 1)) < len(ids):
-        states = transformer.states(torch.tensor([ids[:-1]], device=device_of(transformer)))[0]
-    for at in range(start, len(ids)):
-        scores = transformer.output_head(states[at - 1], NO_TAP).float().log_softmax(dim=-1)
-        best = scores[: len(tokenizer)].topk(top).indices.tolist()
-        chances.append(float(scores[ids[at]]))
-        named = {"".join(tokenizer.stream([x], ids[:at])): float(scores[x]) for x in best[::-1]}
-        likeliest.append(dict(reversed(named.items())) | {texts[at]: float(scores[ids[at]])})
-    return {
-        "tokens": texts[first:],
-        "token_logprobs": chances,
-        "top_logprobs": likeliest,
-        "text_offset": list(accumulate(map(len, texts), initial=0))[first:-1],
-    }

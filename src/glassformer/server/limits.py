@@ -10,7 +10,8 @@ CHARACTERS_WAITING = 1_000_000
 ALTERNATIVES = 9
 
 TOKENS = 4096  # that one choice may write
-CHOICES = 16  # prompts times n
+CHOICES = 128  # prompts times n
+STOPS = 64
 WRITING_AT_ONCE = 8  # in one batch; each holds a cache
 CONVERSATIONS = 4  # whose caches are kept for their next turn
 

@@ -6,10 +6,10 @@ import secrets
 import time
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import aclosing
+from dataclasses import replace
 from functools import partial
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Any
 
-import msgspec
 from starlette.requests import Request
 from starlette.responses import JSONResponse, Response, StreamingResponse
 from starlette.routing import Route
@@ -19,62 +19,13 @@ from glassformer.checkpoints.inputs import checked_ids
 from glassformer.errors import GlassformerError, collecting
 from glassformer.generation.generate import Prompt, Writer
 from glassformer.server import limits
-from glassformer.server.completions import Choice, log_probabilities
+from glassformer.server.completions import Choice
 from glassformer.server.guard import require_key
+from glassformer.server.logprobs import log_probabilities
 from glassformer.server.models import Models
+from glassformer.server.openai_requests import Asked, Chat, Completion, parsed
 from glassformer.server.refusals import RefusalError, openai_error
 from glassformer.server.worker import Worker
-
-Tokens = Annotated[int, msgspec.Meta(ge=0, le=limits.TOKENS)]
-Stop = Annotated[str, msgspec.Meta(min_length=1, max_length=200)]
-
-# These would change the answer, so to ignore them would mislead.
-_UNSUPPORTED = (
-    "frequency_penalty",
-    "presence_penalty",
-    "logit_bias",
-    "suffix",
-    "tools",
-    "functions",
-)
-
-
-class _Asked(msgspec.Struct, kw_only=True):
-    model: str
-    max_tokens: Tokens | None = None
-    temperature: Annotated[float, msgspec.Meta(ge=0, le=2)] | None = None
-    top_p: float | None = None
-    n: Annotated[int, msgspec.Meta(ge=1, le=limits.CHOICES)] = 1
-    seed: int | None = None
-    stop: Stop | Annotated[list[Stop], msgspec.Meta(max_length=4)] = []
-    stream: bool = False
-    stream_options: dict[str, Any] = {}
-
-
-class _Completion(_Asked, kw_only=True):
-    prompt: str | Annotated[list[str | int | list[int]], msgspec.Meta(min_length=1)]
-    echo: bool = False
-    logprobs: Annotated[int, msgspec.Meta(ge=0, le=20)] | None = None
-
-
-class _Part(msgspec.Struct):
-    type: Literal["text"]
-    text: str
-
-
-class _Message(msgspec.Struct):
-    role: Literal["system", "developer", "user", "assistant"]
-    content: str | list[_Part]
-
-
-class _Chat(_Asked, kw_only=True):
-    messages: Annotated[list[_Message], msgspec.Meta(min_length=1)]
-    max_completion_tokens: Tokens | None = None
-    logprobs: bool = False
-    response_format: dict[str, Any] = {}
-
-
-A = TypeVar("A", bound=_Asked)
 
 
 class OpenAI:
@@ -97,7 +48,8 @@ class OpenAI:
         return JSONResponse({"object": "list", "data": [{"id": x, **about} for x in self._models]})
 
     async def completions(self, request: Request) -> Response:
-        asked = await self._parsed(request, _Completion)
+        require_key(self._key, request)
+        asked = parsed(await request.body(), Completion)
         checkpoint, given = self._model(asked.model), asked.prompt
         if asked.logprobs is not None and (asked.stream or checkpoint.config.is_encoder_decoder):
             raise RefusalError(
@@ -105,39 +57,17 @@ class OpenAI:
             )
         tokenizer = checkpoint.source_tokenizer
         listed = [given] if isinstance(given, str) or isinstance(given[0], int) else given
+        if len(listed) * asked.n > limits.CHOICES:
+            raise RefusalError(400, f"The prompts times n may be up to {limits.CHOICES}.", "n")
         prompts = [x if isinstance(x, str) else checked_ids(x, len(tokenizer)) for x in listed]
         texts = [x if isinstance(x, str) else tokenizer.decode(x) for x in prompts]
-        echoes = [text * asked.echo for text in texts for _ in range(asked.n)]
+        echoes = [text if asked.echo else "" for text in texts for _ in range(asked.n)]
         return await self._answer(asked, prompts, echoes)
 
     async def chat(self, request: Request) -> Response:
-        asked = await self._parsed(request, _Chat)
-        if asked.logprobs or asked.response_format.get("type", "text") != "text":
-            name = "logprobs" if asked.logprobs else "response_format"
-            raise RefusalError(400, f"This server's chat does not support {name}.", name)
-        if asked.max_completion_tokens is not None:
-            asked.max_tokens = asked.max_completion_tokens
-        messages = [
-            {
-                "role": "system" if one.role == "developer" else one.role,
-                "content": one.content
-                if isinstance(one.content, str)
-                else "\n".join(part.text for part in one.content),
-            }
-            for one in asked.messages
-        ]
-        return await self._answer(asked, [messages], [""] * asked.n)
-
-    async def _parsed(self, request: Request, kind: type[A]) -> A:
         require_key(self._key, request)
-        try:
-            given = msgspec.json.decode(await request.body(), type=dict[str, Any])
-            asked = msgspec.convert({k: x for k, x in given.items() if x is not None}, kind)
-        except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
-            raise RefusalError(400, f"Invalid request: {error}") from error
-        if name := next((name for name in _UNSUPPORTED if given.get(name)), None):
-            raise RefusalError(400, f"This server does not support {name}. Leave it out.", name)
-        return asked
+        asked = parsed(await request.body(), Chat)
+        return await self._answer(asked, [asked.messages], [""] * asked.n)
 
     def _model(self, name: str) -> Checkpoint:
         if name not in self._models:
@@ -145,19 +75,21 @@ class OpenAI:
             raise RefusalError(404, message, "model", "model_not_found")
         return self._models[name]
 
-    async def _answer(
-        self, asked: _Asked, prompts: Sequence[Prompt], echoes: list[str]
-    ) -> Response:
-        if len(echoes) > limits.CHOICES:
-            raise RefusalError(400, f"The prompts times n may be up to {limits.CHOICES}.", "n")
-        checkpoint, is_chat = self._model(asked.model), isinstance(asked, _Chat)
-        stops = [asked.stop] if isinstance(asked.stop, str) else asked.stop
-        writer = partial(Writer, checkpoint, chat=is_chat, max_tokens=asked.max_tokens or None)
-        writer = partial(writer, temperature=asked.temperature, top_p=asked.top_p)
-        writer = partial(writer, earlier=self._worker.conversations)
+    async def _answer(self, asked: Asked, prompts: Sequence[Prompt], echoes: list[str]) -> Response:
+        checkpoint, is_chat = self._model(asked.model), isinstance(asked, Chat)
+        decoding = checkpoint.decoding.override(repetition_penalty=asked.repetition_penalty)
+        writer = partial(
+            Writer,
+            replace(checkpoint, decoding=decoding),
+            chat=is_chat,
+            ending=asked.ending if isinstance(asked, Chat) else "new turn",
+            max_tokens=asked.max_tokens or None,
+            earlier=self._worker.conversations,
+            **asked.sampling,
+        )
         seeds = [None if asked.seed is None else (asked.seed + n) % 2**63 for n in range(asked.n)]
         choices = [
-            Choice(writer(seed=seed), prompt, stops, silent=asked.max_tokens == 0)
+            Choice(writer(seed=seed), prompt, asked.stops, silent=asked.max_tokens == 0)
             for prompt in prompts
             for seed in seeds
         ]
@@ -183,17 +115,16 @@ class OpenAI:
                 {"message": {"role": "assistant", "content": text}} if is_chat else {"text": text}
             )
             written.append(_entry(index, choice.finish_reason, content))
-            if isinstance(asked, _Completion) and asked.logprobs is not None:
-                scores = partial(
-                    log_probabilities, checkpoint, choice.writer, asked.logprobs, asked.echo
+            if isinstance(asked, Completion) and asked.logprobs is not None:
+                written[-1]["logprobs"] = await log_probabilities(
+                    self._worker, checkpoint, choice.writer, asked.logprobs, asked.echo
                 )
-                written[-1]["logprobs"] = await self._worker.run(scores)
         return JSONResponse(about | {"choices": written, "usage": _usage(choices, asked.n)})
 
     async def _events(
-        self, asked: _Asked, about: dict[str, Any], choices: list[Choice], echoes: list[str]
+        self, asked: Asked, about: dict[str, Any], choices: list[Choice], echoes: list[str]
     ) -> AsyncIterator[str]:
-        is_chat = isinstance(asked, _Chat)
+        is_chat = isinstance(asked, Chat)
         # Just before the guard would cut the stream off with no word of why
         deadline = asyncio.get_running_loop().time() + 0.95 * limits.ANSWER_SECONDS
 
@@ -225,7 +156,7 @@ def _entry(index: int, finish_reason: str | None, content: Mapping[str, Any]) ->
 
 def _usage(choices: list[Choice], n: int) -> dict[str, int]:
     read = sum(len(one.writer.read) for one in choices[::n])
-    written = sum(len(one.writer.written) + one.writer.ended for one in choices)
+    written = sum(len(one.writer.counted) for one in choices)
     return {"prompt_tokens": read, "completion_tokens": written, "total_tokens": read + written}
 
 

@@ -11,21 +11,32 @@ import sys
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from datetime import datetime
-from typing import Any, NoReturn
+from typing import Any, Literal, NoReturn
 
 from glassformer.errors import ModelError
 
-Message = Mapping[str, str]  # a role and its content
+Message = Mapping[str, Any]  # a role and its content, and what else a template may read
+# After the last message comes the start of an answer; or nothing; or not even its own end.
+Ending = Literal["new turn", "closed", "open"]
 
 _CPU_SECONDS, _SECONDS, _BYTES = 2, 15, 1 << 30
 _MOST_ADDED = 1_000_000  # characters, beyond those of the messages
+_GOES_ON = "\ue002\ue003"  # private characters, which no template writes
 
 
 def render_chat(
-    template: str, messages: Sequence[Message], special_tokens: Mapping[str, str], origin: str
+    template: str,
+    messages: Sequence[Message],
+    special_tokens: Mapping[str, str],
+    origin: str,
+    ending: Ending = "new turn",
 ) -> str:
     """The conversation as the model reads it, up to where its answer begins."""
-    request = {"template": template, "messages": list(map(dict, messages)), "names": special_tokens}
+    turns = list(map(dict, messages))
+    if ending == "open":  # the space shows whether the template strips a message
+        turns[-1]["content"] += f"{_GOES_ON} "
+    names = {**special_tokens, "add_generation_prompt": ending == "new turn"}
+    request = {"template": template, "messages": turns, "names": names}
     reply = {"error": "it takes too long, or too much memory"}
     with suppress(subprocess.TimeoutExpired):
         done = subprocess.run(
@@ -41,7 +52,12 @@ def render_chat(
             reply = {"error": done.stderr.decode(errors="replace").strip().rpartition("\n")[2]}
     if "error" in reply:
         raise ModelError(f"The chat template of {origin} failed: {reply['error'].rstrip('.')}.")
-    return reply["text"]
+    if ending != "open":
+        return reply["text"]
+    text, found, rest = reply["text"].rpartition(_GOES_ON)
+    if not found:
+        raise ModelError(f"The chat template of {origin} leaves out the message to be continued.")
+    return text if rest.startswith(" ") else text.rstrip()
 
 
 def _environment() -> Any:
@@ -74,8 +90,8 @@ def _environment() -> Any:
     return environment
 
 
-def _render(template: str, messages: list[Message], names: dict[str, str]) -> str:
-    given = {"messages": messages, "add_generation_prompt": True, "tools": None, "documents": None}
+def _render(template: str, messages: list[Message], names: dict[str, Any]) -> str:
+    given = {"messages": messages, "tools": None, "documents": None}
     parts, room = [], _MOST_ADDED + len(json.dumps(messages))
     for part in _environment().from_string(template).generate(names | given):
         parts.append(part)

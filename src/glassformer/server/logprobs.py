@@ -1,0 +1,82 @@
+"""The `logprobs` of a completion: an entry for each token that its usage counts."""
+
+import re
+from functools import partial
+from itertools import accumulate
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from glassformer.checkpoints.checkpoint import Checkpoint
+from glassformer.core.tap import NO_TAP
+from glassformer.devices import device_of
+from glassformer.errors import InputError
+from glassformer.generation.generate import Writer
+from glassformer.server.worker import Worker
+from glassformer.text.tokenizer import Tokenizer
+
+_PLACES_AT_ONCE = 64
+_PART_OF_CHARACTER = re.compile(r"<0x([89A-F][0-9A-F])>")
+
+
+async def log_probabilities(
+    worker: Worker, checkpoint: Checkpoint, writer: Writer, top: int, echo: bool
+) -> dict[str, Any]:
+    """Of the tokens written and, with `echo`, of the prompt's. Temperature plays no part."""
+    tokenizer = checkpoint.target_tokenizer
+    ids, first = writer.read + writer.counted, 0 if echo else len(writer.read)
+    if len(ids) - 1 > checkpoint.config.max_length:
+        raise InputError("logprobs needs the prompt and the output to fit the model's length.")
+    # Nothing predicts a text's first token.
+    entries: list[tuple[str, float | None, dict[str, float] | None]] = []
+    if echo:
+        entries.append((_name(tokenizer, ids[0], []), None, None))
+    if places := range(max(first, 1), len(ids)):
+        states = await worker.run(partial(_states, checkpoint, ids[:-1]))
+    for start in range(0, len(places), _PLACES_AT_ONCE):
+        some = places[start : start + _PLACES_AT_ONCE]
+        entries += await worker.run(partial(_entries, checkpoint, states, ids, some, top))
+    lengths = [len(text) for text, _ in zip(tokenizer.stream(ids), ids, strict=False)]
+    return {
+        "tokens": [name for name, _, _ in entries],
+        "token_logprobs": [chance for _, chance, _ in entries],
+        "top_logprobs": [likeliest for _, _, likeliest in entries],
+        "text_offset": list(accumulate(lengths, initial=0))[first:-1],
+    }
+
+
+@torch.inference_mode()
+def _states(checkpoint: Checkpoint, ids: list[int]) -> Tensor:
+    transformer = checkpoint.transformer
+    return transformer.states(torch.tensor([ids], device=device_of(transformer)))[0]
+
+
+@torch.inference_mode()
+def _entries(
+    checkpoint: Checkpoint, states: Tensor, ids: list[int], places: range, top: int
+) -> list[tuple[str, float, dict[str, float]]]:
+    tokenizer, found = checkpoint.target_tokenizer, []
+    logits = checkpoint.transformer.output_head(states[places[0] - 1 : places[-1]], NO_TAP)
+    for at, scores in zip(places, logits.float().log_softmax(dim=-1), strict=True):
+        best = scores[: len(tokenizer)].topk(min(top, len(tokenizer))).indices.tolist()
+        names: dict[int, str] = {}
+        for token in dict.fromkeys([ids[at], *best]):
+            name = _name(tokenizer, token, ids[at - 1 : at])
+            names[token] = f"token_id:{token}" if name in names.values() else name
+        likeliest = {names[token]: float(scores[token]) for token in [*best, ids[at]]}
+        found.append((names[ids[at]], float(scores[ids[at]]), likeliest))
+    return found
+
+
+def _name(tokenizer: Tokenizer, token: int, before: list[int]) -> str:
+    """Its text. A token that has none goes by its label, or by its bytes as OpenAI writes them."""
+    piece = tokenizer.any_piece(token)
+    if _PART_OF_CHARACTER.search(piece):
+        parts = _PART_OF_CHARACTER.sub(lambda byte: rf"\x{byte[1].lower()}", piece)
+        return f"bytes:{parts.replace('▁', ' ')}"
+    if token >= len(tokenizer):
+        return piece
+    whole = [one for one in before if not _PART_OF_CHARACTER.search(tokenizer.any_piece(one))]
+    # A tokenizer may drop the space of a text's first token, so any other must stand before it.
+    return "".join(tokenizer.stream([token], whole or [token] * len(before))) or piece
