@@ -1,7 +1,7 @@
 """LibreTranslate's API, with its own Python client and by hand."""
 
 from urllib.error import HTTPError
-from urllib.parse import urlencode, urlsplit
+from urllib.parse import quote, urlencode, urlsplit
 
 import pytest
 import torch
@@ -9,21 +9,29 @@ from libretranslatepy import LibreTranslateAPI
 
 import glassformer as gf
 from glassformer.checkpoints.folder import save_folder
+from glassformer.checkpoints.languages import translated_languages
+from glassformer.server.detection import Detector
 from glassformer.server.models import Models
 from tests.checkpoints.peers import write_peer
 from tests.helpers import random_checkpoint
 
 pytestmark = pytest.mark.filterwarnings("ignore::glassformer.GlassformerWarning")
 PAIR = {"source": "en", "target": "de"}
+AUTO = PAIR | {"source": "auto"}
+GERMAN = "Wir fahren morgen früh nach Hamburg."
+FRENCH = "Nous partons demain matin pour la montagne."
 FORM = {"content_type": "application/x-www-form-urlencoded"}
 
 
-def upload(served, name, content, **fields):
+def file_form(name, content, **fields):
     parts = [f'name="{key}"\r\n\r\n{value}'.encode() for key, value in (PAIR | fields).items()]
     parts.append(f'name="file"; filename="{name}"\r\n\r\n'.encode() + content)
     body = b"".join(b"--b\r\nContent-Disposition: form-data; " + one + b"\r\n" for one in parts)
-    kind = "multipart/form-data; boundary=b"
-    return served.ask("/translate_file", body + b"--b--\r\n", content_type=kind)
+    return {"body": body + b"--b--\r\n", "content_type": "multipart/form-data; boundary=b"}
+
+
+def upload(served, name, content, **fields):
+    return served.ask("/translate_file", **file_form(name, content, **fields))
 
 
 def test_the_client_gets_what_the_command_line_prints(served, cli):
@@ -42,7 +50,7 @@ def test_lists_auto_alternatives_and_warnings(served):
     asked = {"q": texts, "source": "auto", "target": "de", "alternatives": "2", "api_key": None}
     status, answer, _ = served.ask("/translate", asked)
     assert status == 200 and answer["translatedText"] == gf.load().translate(texts)
-    assert [one["language"] for one in answer["detectedLanguage"]] == ["en"] * 3
+    assert [one["language"] for one in answer["detectedLanguage"]] == ["en", "en", "ru"]
     assert [len(set(one)) for one in answer["alternatives"]] == [2, 0, 0]
     assert answer["translatedText"][0] not in answer["alternatives"][0]
     assert [len(one) for one in answer["warnings"]] == [0, 0, 1]
@@ -50,6 +58,84 @@ def test_lists_auto_alternatives_and_warnings(served):
         "/translate?target=de", urlencode({"q": "Yes.\r\nNo.", "source": "en"}), **FORM
     )
     assert form[1] == {"translatedText": gf.load().translate("Yes.\nNo.")[0]}
+
+
+def test_a_form_is_utf8_whether_or_not_it_is_escaped(served):
+    text = "Tom’s café costs 5 € in 東京."
+    expected = served.ask("/translate", {"q": text} | PAIR)[1]
+    for sent in (text, quote(text), text.replace("é", "%C3%A9")):
+        assert (
+            served.ask("/translate", f"q={sent}&source=en&target=de".encode(), **FORM)[1]
+            == expected
+        )
+
+
+@pytest.mark.parametrize(
+    ("body", "message"),
+    [
+        (b"q=caf\xe9", "utf-8"),
+        (b"q=caf%E9", "utf-8"),
+        (b"q=Tom & Mary", "%26"),
+        (b"q=Tom" + b"&" * 30, "%26"),
+        (b"q=Tom&q=Mary", "q twice"),
+    ],
+)
+def test_a_form_that_would_lose_text_is_refused(served, body, message):
+    status, answer, _ = served.ask("/translate", body + b"&source=en&target=de", **FORM)
+    assert status == 400 and message in answer["error"]
+
+
+@pytest.mark.parametrize("text", ["Hello", "OK", "Help", "Tom", "Save changes", "Error 404", "42"])
+def test_a_short_text_is_taken_for_the_language_that_is_translated(served, text):
+    _, answer, _ = served.ask("/translate", {"q": text} | AUTO)
+    assert answer.pop("detectedLanguage")["language"] == "en"
+    assert answer == served.ask("/translate", {"q": text} | PAIR)[1]
+    assert served.ask("/detect", {"q": text})[1][0]["language"] == "en"
+
+
+def test_what_is_in_the_target_language_comes_back_unchanged(served):
+    page = f"<p class='the first thing to know about this'>{GERMAN} &uuml;ber</p>"
+    for text, format in ((GERMAN, "text"), (page, "html")):
+        _, answer, _ = served.ask("/translate", {"q": text, "format": format} | AUTO)
+        assert answer.pop("detectedLanguage")["language"] == "de"
+        assert answer == {"translatedText": text}
+    content = f"# {GERMAN}\r\n".encode("utf-16")
+    address = upload(served, "a.md", content, source="auto")[1]["translatedFileUrl"]
+    assert served.ask(urlsplit(address).path)[1] == content
+
+
+def test_a_language_that_is_not_served_is_refused(served):
+    for status, answer, _ in (
+        served.ask("/translate", {"q": FRENCH} | AUTO),
+        served.ask("/translate", {"q": f"<p>{FRENCH}</p>", "format": "html"} | AUTO),
+        upload(served, "a.txt", FRENCH.encode(), source="auto"),
+    ):
+        assert status == 400 and "seems to be French" in answer["error"]
+    (guess,) = served.ask("/detect", {"q": FRENCH})[1]
+    assert guess["language"] in ("en", "de") and guess["confidence"] < 5
+
+
+def test_each_text_of_a_list_goes_by_its_own_language(served):
+    long = "We walked along the river for hours, and then we went home to have our dinner."
+    texts = [GERMAN, "I love dogs.", FRENCH, long, long]
+    _, answer, _ = served.ask("/translate", {"q": texts} | AUTO)
+    assert answer["translatedText"][:3] == [GERMAN, "Ich liebe Hunde.", FRENCH]
+    assert [one["language"] for one in answer["detectedLanguage"]][:3] == ["de", "en", "fr"]
+    assert answer["warnings"][:2] == [[], []] and "French" in answer["warnings"][2][0]
+
+
+def test_a_source_that_has_no_name_takes_all_but_the_target():
+    detector = Detector(["roa"], ["de"])
+    assert [detector.ranked(x)[0].language for x in (FRENCH, GERMAN)] == ["roa", "de"]
+    detector = Detector(["zh-Hans", "zh-Hant"], ["en"])
+    texts = "这个问题很难回答，我们明天再说。", "這個問題很難回答，我們明天再說。"
+    assert [detector.ranked(one)[0].language for one in texts] == ["zh-Hans", "zh-Hant"]
+
+
+@pytest.mark.parametrize("source", ["en-US", "en_gb", "eng", "auto"])
+def test_a_regional_code_finds_its_language(served, source):
+    asked = {"q": "I love dogs.", "source": source, "target": "de-DE"}
+    assert served.ask("/translate", asked)[1]["translatedText"] == "Ich liebe Hunde."
 
 
 def test_html_keeps_its_markup(served):
@@ -92,11 +178,12 @@ def test_a_bad_file_is_refused_under_its_own_name(served):
         ({"q": "Hi", "alternatives": "many"} | PAIR, "alternatives"),
         ({"q": "a" * 100_001} | PAIR, "100,000 characters"),
         ({"q": "\ud800 a"} | PAIR, "Invalid request"),
+        ({"q": "Hi", "formality": "more"} | PAIR, "no parameter 'formality'"),
         ("[1]", "Expected `object`"),
         ("{" * 5000, "Invalid request"),
         (b'{"q": "\xff"}', "Invalid request"),
     ],
-    ids=range(13),
+    ids=range(14),
 )
 def test_a_mistake_gets_400_and_its_cause(served, body, message):
     status, answer, _ = served.ask("/translate", body, content_type="application/json")
@@ -133,7 +220,14 @@ def test_a_models_languages_are_found_or_declared(tmp_path, monkeypatch):
         ("it", "zh-Hans"),
     }
     assert pairs("starter", "en:de=my-mt")["en", "de"].model == "starter"
+    declared = pairs("en:fa=my-mt")["en", "fa"]
+    assert translated_languages(declared.translator(None).checkpoint) == ("en", "fa")
+    with pytest.raises(gf.GlassformerError, match="to de, not to fr"):
+        pairs("en:fr=starter")
     write_peer("nllb", tmp_path / "nllb")
+    assert pairs("en:fa=nllb")["en", "fa"].codes == ("eng_Latn", "pes_Arab")
+    with pytest.raises(gf.GlassformerError, match="does not translate en to tlh"):
+        pairs("en:tlh=nllb")
     found = pairs("nllb")
     assert found["fr", "zh-Hant"].codes == ("fra_Latn", "zho_Hant")
     assert found["fr", "de"].translator(None).best(["rain"]) == gf.load("nllb").translate(

@@ -1,7 +1,7 @@
 """Language codes, from the many spellings of models and clients to one: en, pt-BR, zh-Hant."""
 
 from collections.abc import Collection
-from functools import cache
+from functools import cache, lru_cache
 from typing import NamedTuple
 
 from babel.core import Locale, get_global
@@ -9,6 +9,7 @@ from babel.core import Locale, get_global
 # Where LibreTranslate or OPUS-MT differs from CLDR
 _ALIASES = {"zt": "zh_Hant", "pb": "pt_BR", "pob": "pt_BR", "tl": "tl", "tgl": "tl", "fil": "tl"}
 _NO_ONE_LANGUAGE = ("mul", "und", "mis", "zxx")
+_LONGEST = 40  # characters of a code
 
 
 class _Parts(NamedTuple):
@@ -48,6 +49,8 @@ def short_codes(codes: tuple[str, ...]) -> dict[str, str]:
 
 def closest(asked: str, known: Collection[str]) -> str | None:
     """The one of these that serves for `asked`: en for en-US, but not zh-Hans for zh-TW."""
+    if len(asked) > _LONGEST:
+        return None
     if (typed := str(_split(asked))) in known:
         return typed
     wanted = _parts(asked)
@@ -89,6 +92,7 @@ def _split(code: str) -> _Parts:
     return _Parts(language.lower(), script, "-".join(one.upper() for one in more if len(one) != 4))
 
 
+@lru_cache(maxsize=2048)
 def _parts(code: str) -> _Parts:
     """An alias may say more than the language: prs is fa-AF, and must not pass for fa."""
     given = _split(code)

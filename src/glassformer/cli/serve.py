@@ -26,8 +26,11 @@ def serve(
         typer.Option("--host", metavar="HOST", help="Any but loopback needs GLASSFORMER_API_KEY."),
     ] = "127.0.0.1",
     port: Annotated[
-        int, typer.Option(metavar="N", min=0, max=65535, help="0 is any free one.")
-    ] = 5000,
+        int | None,
+        typer.Option(
+            metavar="N", min=0, max=65535, help="0 is any free one. [default: 5000, or the next]"
+        ),
+    ] = None,
     browser: Annotated[
         bool | None,
         typer.Option(
@@ -55,6 +58,9 @@ def serve(
 
     key = os.environ.get(app.KEY_VARIABLE) or None
     with app.listen(host, port, key) as listener:
+        usual, found = app.USUAL_PORTS[0], listener.getsockname()[1]
+        if port is None and found != usual:
+            tell(f"Port {usual} is taken, so this server uses port {found}.")
         chosen = choose_device(device, threads)
         # Idle OpenMP threads of this thread would make those of the models' thread slow to wake.
         with one_thread():

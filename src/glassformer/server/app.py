@@ -1,9 +1,11 @@
 """Putting the routes together, and listening."""
 
+import asyncio
+import os
 import signal
 import socket
-import warnings
-from collections.abc import Callable
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager, suppress
 
 import uvicorn
 from starlette.applications import Starlette
@@ -12,10 +14,11 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.types import ASGIApp
 
-from glassformer.errors import ConfigError, GlassformerError, GlassformerWarning
+from glassformer.errors import ConfigError, GlassformerError
 from glassformer.server import limits
 from glassformer.server.guard import Guard, is_loopback
 from glassformer.server.libretranslate import LibreTranslate
+from glassformer.server.log import discreetly
 from glassformer.server.models import Models
 from glassformer.server.openai import OpenAI
 from glassformer.server.playground.routes import Playground
@@ -23,6 +26,7 @@ from glassformer.server.refusals import RefusalError, refuse
 from glassformer.server.worker import Worker
 
 KEY_VARIABLE = "GLASSFORMER_API_KEY"
+USUAL_PORTS = range(5000, 5020)
 
 
 def build(models: Models, key: str | None) -> ASGIApp:
@@ -30,26 +34,38 @@ def build(models: Models, key: str | None) -> ASGIApp:
         if isinstance(error, HTTPException):  # such as an unknown route or a broken form
             error = RefusalError(error.status_code, error.detail)
         if not isinstance(error, GlassformerError):
-            error = RefusalError(500, "The server failed. Its log has the cause.")
+            error = RefusalError(500, "The server failed. Its log says where.")
         return refuse(request.url.path, error)
+
+    @asynccontextmanager
+    async def lifespan(app: Starlette) -> AsyncIterator[None]:
+        with worker, suppress(asyncio.CancelledError):  # by a second Ctrl-C
+            async with playground.lifespan(app):
+                yield
 
     worker = Worker()
     routes = LibreTranslate(models, worker, key).routes + OpenAI(models, worker, key).routes
     playground = Playground(models, worker, key)
     handlers = dict.fromkeys((HTTPException, GlassformerError, Exception), refused)
     app = Starlette(
-        routes=routes + playground.routes, exception_handlers=handlers, lifespan=playground.lifespan
+        routes=routes + playground.routes, exception_handlers=handlers, lifespan=lifespan
     )
     return Guard(app, has_key=key is not None)
 
 
-def listen(host: str, port: int, key: str | None) -> socket.socket:
-    """Before the models load, so that a mistake shows at once."""
+def listen(host: str, port: int | None, key: str | None) -> socket.socket:
+    """Before the models load, so that a mistake shows at once. With no port, any that is free."""
     if key is None and not is_loopback(host):
         raise ConfigError(
             f"Other machines could reach {host or 'that address'}, so it needs a key. "
             f"Set {KEY_VARIABLE} to a long random text, or drop --host."
         )
+    if port is None:
+        for usual in USUAL_PORTS:
+            with suppress(OSError, ConfigError):
+                _require_unused(usual)
+                return listen(host, usual, key)
+        port = 0
     try:
         family = socket.AF_INET6 if ":" in host else socket.AF_INET
         listener = socket.create_server((host, port), family=family, backlog=2048)
@@ -63,8 +79,15 @@ def listen(host: str, port: int, key: str | None) -> socket.socket:
         ) from error
 
 
+def _require_unused(port: int) -> None:
+    """macOS would let us share AirPlay's port, and then send requests for localhost to AirPlay."""
+    with socket.socket() as probe:
+        probe.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, os.name == "posix")
+        probe.bind(("", port))  # it never listens
+
+
 def server_of(app: ASGIApp) -> uvicorn.Server:
-    config = uvicorn.Config(app, lifespan="on", ws="none", log_level="warning")
+    config = uvicorn.Config(app, lifespan="on", ws="none", log_config=None, access_log=False)
     config.timeout_graceful_shutdown = limits.BODY_SECONDS + limits.ANSWER_SECONDS
     return uvicorn.Server(config)
 
@@ -76,6 +99,5 @@ def run(app: ASGIApp, listener: socket.socket, ready: Callable[[str], None]) -> 
         signal.signal(number, server.handle_exit)  # uvicorn raises the signal again as it ends
     host, port, *_ = listener.getsockname()
     ready(f"http://{f'[{host}]' if ':' in host else host}:{port}")
-    # Warnings go to the client that caused them, and a user's text stays out of the log.
-    with warnings.catch_warnings(action="ignore", category=GlassformerWarning):
+    with discreetly():
         server.run([listener])

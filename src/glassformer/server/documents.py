@@ -1,10 +1,10 @@
 """Documents that a client sends, and the translated files that wait to be fetched."""
 
-import asyncio
 import secrets
 import tempfile
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
@@ -20,6 +20,7 @@ from glassformer.documents.translating import Translate
 from glassformer.errors import InputError, collecting, warn
 from glassformer.server import limits
 from glassformer.server.refusals import RefusalError
+from glassformer.server.threads import in_thread
 from glassformer.text.lines import read_lines
 from glassformer.translation.translator import Result
 
@@ -34,26 +35,33 @@ class _Unfinished(Exception):
 
 
 async def _translated(
-    translate: Translating, rewrite: Callable[[Translate], T]
-) -> tuple[T, list[str]]:
-    """With its warnings. No thread waits for the model, so a client that leaves frees it all."""
+    translate: Translating, rewrites: Sequence[Callable[[Translate], T]]
+) -> list[tuple[T, list[str]]]:
+    """With their warnings. No thread waits for the model, so a client that leaves frees it all."""
 
     def stop(passages: list[Passage]) -> list[Translated]:
         raise _Unfinished(passages)
 
-    passages: list[Passage] = []
-    try:
-        await asyncio.to_thread(rewrite, stop)
-    except _Unfinished as first_pass:
-        (passages,) = first_pass.args
-    results = await translate([one.text for one in passages])
-    with collecting() as warnings:
-        done = await asyncio.to_thread(rewrite, lambda _: [x.for_document for x in results])
-    return done, warnings
+    texts: list[list[str]] = [[] for _ in rewrites]
+    for own, rewrite in zip(texts, rewrites, strict=True):
+        try:
+            await in_thread(rewrite, stop)
+        except _Unfinished as first_pass:
+            own += [one.text for one in first_pass.args[0]]
+    results = iter(await translate([text for own in texts for text in own]))
+
+    def given(passages: list[Passage]) -> list[Translated]:
+        return [next(results).for_document for _ in passages]
+
+    done = []
+    for rewrite in rewrites:
+        with collecting() as warnings:
+            done.append((await in_thread(rewrite, given), warnings))
+    return done
 
 
-async def translate_html(translate: Translating, html: str) -> tuple[str, list[str]]:
-    return await _translated(translate, lambda given: translate_text(html, "html", given))
+async def translate_html(translate: Translating, pages: list[str]) -> list[tuple[str, list[str]]]:
+    return await _translated(translate, [partial(translate_text, one, "html") for one in pages])
 
 
 async def translate_file(
@@ -77,7 +85,7 @@ async def translate_file(
             return "".join(f"{one.text}\n" for one in done).encode()
 
         try:
-            done, warnings = await _translated(translate, rewrite)
+            ((done, warnings),) = await _translated(translate, [rewrite])
         except InputError as error:
             raise InputError(str(error).replace(str(path), name)) from error
         return done, [one.replace(str(path), name) for one in warnings]

@@ -42,6 +42,7 @@ class Guard:
     def __init__(self, app: ASGIApp, has_key: bool) -> None:
         self._app, self._has_key = app, has_key
         self._requests = self._bytes = 0
+        self._arriving: dict[asyncio.Timeout, bytearray] = {}  # oldest first
         self._open = CORSMiddleware(
             self._guarded,
             allow_origin_regex=".*",
@@ -92,31 +93,55 @@ class Guard:
             raise RefusalError(403, "A page from another site may only translate text.")
 
     async def _admitted(self, scope: Scope, receive: Receive, send: Send) -> None:
-        most = limits.FILE_BYTES if scope["path"] in _UPLOADS else limits.BODY_BYTES
-        headers = Headers(scope=scope)
-        size = most if "transfer-encoding" in headers else int(headers.get("content-length", 0))
-        too_large = RefusalError(400, f"The request is larger than {most >> 20} MB.")
-        if size > most:
-            raise too_large
-        if (
-            self._requests >= limits.REQUESTS_IN_FLIGHT
-            or self._bytes + size > limits.BYTES_IN_FLIGHT
-        ):
-            raise busy()
-        self._requests, self._bytes = self._requests + 1, self._bytes + size
+        """A request takes a place only once it is whole, since its key may be its last field."""
+        body = bytearray()
         try:
-            body = bytearray()
+            await self._read(Request(scope, receive), body)
+            if self._requests >= limits.REQUESTS_IN_FLIGHT:
+                raise busy()
+            self._requests += 1
             try:
-                async with asyncio.timeout(limits.BODY_SECONDS):
-                    async for chunk in Request(scope, receive).stream():
-                        body += chunk
-                        if len(body) > most:
-                            raise too_large
-            except TimeoutError:
-                raise RefusalError(408, "The request came too slowly.") from None
-            await self._while_client_waits(scope, bytes(body), receive, send)
+                await self._while_client_waits(scope, bytes(body), receive, send)
+            finally:
+                self._requests -= 1
         finally:
-            self._requests, self._bytes = self._requests - 1, self._bytes - size
+            self._free(body)
+
+    async def _read(self, request: Request, body: bytearray) -> None:
+        most = limits.FILE_BYTES if request.scope["path"] in _UPLOADS else limits.BODY_BYTES
+        too_large = RefusalError(400, f"The request is larger than {most >> 20} MB.")
+        if int(request.headers.get("content-length", 0)) > most:
+            raise too_large
+        timeout = asyncio.timeout(limits.BODY_SECONDS)
+        try:
+            async with timeout:
+                self._arriving[timeout] = body
+                async for chunk in request.stream():
+                    if len(body) + len(chunk) > most:
+                        raise too_large
+                    if timeout not in self._arriving:  # it has had to make room
+                        raise TimeoutError
+                    self._make_room(len(chunk), body)
+                    body += chunk
+                    self._bytes += len(chunk)
+        except TimeoutError:
+            raise RefusalError(408, "The request came too slowly.") from None
+        finally:
+            self._arriving.pop(timeout, None)
+
+    def _make_room(self, size: int, for_body: bytearray) -> None:
+        """Bodies that are still unfinished give way, oldest first, so they lock nobody out."""
+        while self._bytes + size > limits.BYTES_IN_FLIGHT:
+            others = (x for x, body in self._arriving.items() if body and body is not for_body)
+            if (oldest := next(others, None)) is None:
+                raise busy()
+            self._free(self._arriving.pop(oldest))
+            if not oldest.expired():
+                oldest.reschedule(0)
+
+    def _free(self, body: bytearray) -> None:
+        self._bytes -= len(body)
+        body.clear()
 
     async def _while_client_waits(
         self, scope: Scope, body: bytes, receive: Receive, send: Send

@@ -1,10 +1,9 @@
 """The routes of LibreTranslate's API."""
 
 import asyncio
-from collections.abc import Collection, Sequence
-from functools import cache, partial
+from collections.abc import Sequence
 from pathlib import PureWindowsPath
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Any, Literal
 from urllib.parse import quote
 
 import msgspec
@@ -13,18 +12,18 @@ from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 
-from glassformer.checkpoints.codes import language_name, short_code
+from glassformer.checkpoints.codes import language_name
 from glassformer.server import documents, limits
-from glassformer.server.guard import require_key
+from glassformer.server.detection import Detector, Guess
 from glassformer.server.models import Models
+from glassformer.server.parameters import parameters
 from glassformer.server.refusals import RefusalError
-from glassformer.server.worker import Worker
-from glassformer.translation.translator import Result
+from glassformer.server.threads import in_thread
+from glassformer.server.worker import Worker, require_short
+from glassformer.translation.problems import Problem
+from glassformer.translation.translator import Result, Translation
 
-T = TypeVar("T")
 Text = Annotated[str, msgspec.Meta(min_length=1)]
-
-_SAMPLE = 2000  # characters, from which a language is told
 
 
 class _Detect(msgspec.Struct):
@@ -48,6 +47,49 @@ class _File(msgspec.Struct):
     target: Text
 
 
+class _Order:
+    """One request's languages. With `auto`, each text goes by the language that it is in."""
+
+    def __init__(self, models: Models, worker: Worker, source: str, target: str) -> None:
+        self._models, self._worker = models, worker
+        self._direction = None if source.lower() == "auto" else models.direction(source, target)
+        self._sources, self._target = ([], "") if self._direction else models.leading_to(target)
+        self.whole: Guess | None = None
+        self.guesses: list[Guess] = []
+
+    @property
+    def needs_nothing(self) -> bool:
+        return bool(self.guesses) and all(one.language == self._target for one in self.guesses)
+
+    async def translate(self, texts: Sequence[str], n_best: int | None = None) -> list[Result]:
+        if self._direction:
+            return await self._worker.translate(self._direction, texts, n_best)
+        require_short(texts)
+        detector = await asyncio.to_thread(Detector, self._sources, [self._target])
+        self.whole, self.guesses = await in_thread(detector.each, texts)
+        by_language: dict[str, list[str]] = {}
+        for text, guess in zip(texts, self.guesses, strict=True):
+            by_language.setdefault(guess.language, []).append(text)
+        if self.whole.language not in (*self._sources, self._target):
+            raise RefusalError(
+                400, f"{self._unserved(self.whole.language)}. If it is not, name its source."
+            )
+        done = {x: iter(await self._from(x, some, n_best)) for x, some in by_language.items()}
+        return [next(done[guess.language]) for guess in self.guesses]
+
+    async def _from(self, language: str, texts: list[str], n_best: int | None) -> list[Result]:
+        if language != self._target and language in self._sources:
+            direction = self._models.direction(language, self._target)
+            return await self._worker.translate(direction, texts, n_best)
+        left = Problem("untranslated", f"it is left as it is. {self._unserved(language)}")
+        problems = [] if language == self._target else [left]
+        return [Result([Translation(text, 0.0)], problems) for text in texts]
+
+    def _unserved(self, language: str) -> str:
+        name = language_name(language)
+        return f"The text seems to be {name}, which no model here translates to {self._target}"
+
+
 class LibreTranslate:
     def __init__(self, models: Models, worker: Worker, key: str | None) -> None:
         self._models, self._worker, self._key = models, worker, key
@@ -68,48 +110,43 @@ class LibreTranslate:
         ]
 
     async def translate(self, request: Request) -> Response:
-        asked, answer = await self._parameters(request, _Translate), dict[str, Any]()
-        source, texts = asked.source, asked.texts
-        if sum(map(len, texts)) > limits.CHARACTERS:
-            raise RefusalError(
-                400, f"The text has over {limits.CHARACTERS:,} characters. Split it."
-            )
-        if source.lower() == "auto":
-            guess = await self._source_of(texts, asked.target)
-            source, answer["detectedLanguage"] = guess["language"], [guess] * len(texts)
-        direction = self._models.direction(source, asked.target)
+        asked, answer = await parameters(request, _Translate, self._key), dict[str, Any]()
+        require_short(texts := asked.texts)
+        order = _Order(self._models, self._worker, asked.source, asked.target)
         if asked.format == "html":
-            translate = partial(self._worker.translate, direction)
-            done = [await documents.translate_html(translate, one) for one in texts]
+            done = await documents.translate_html(order.translate, texts)
+            done = [(text, []) for text in texts] if order.needs_nothing else done
             answer["translatedText"], warnings = zip(*done, strict=True)
+            guesses = [order.whole] * len(texts)
             others: list[list[str]] = [[] for _ in texts]
         else:
-            results = await self._worker.translate(direction, texts)
+            results = await order.translate(texts)
+            guesses = [*order.guesses]
             answer["translatedText"] = [one.translations[0].text for one in results]
             warnings = tuple([x.message for x in one.problems] for one in results)
             if asked.alternatives:  # a wider beam could change the translation itself
-                more = await self._worker.translate(direction, texts, asked.alternatives + 1)
+                more = await order.translate(texts, asked.alternatives + 1)
                 others = [
                     _others(*pair)[: asked.alternatives] for pair in zip(results, more, strict=True)
                 ]
+        if order.whole:
+            answer["detectedLanguage"] = [one._asdict() for one in guesses if one]
         answer |= {"alternatives": others} if asked.alternatives else {}
         answer |= {"warnings": warnings} if any(warnings) else {}
         is_one = isinstance(asked.q, str)
         return JSONResponse({key: each[0] if is_one else each for key, each in answer.items()})
 
     async def translate_file(self, request: Request) -> Response:
-        asked = await self._parameters(request, _File)
+        asked = await parameters(request, _File, self._key)
         if not (isinstance(asked.file, UploadFile) and asked.file.filename):
             raise RefusalError(400, "Send the file as a part of a multipart form, with its name.")
-        name, source = PureWindowsPath(asked.file.filename).name, asked.source
+        name = PureWindowsPath(asked.file.filename).name
         content = await asked.file.read()
         await request.close()
-        if source.lower() == "auto":
-            if len(sources := self._sources_for(asked.target)) > 1:
-                raise RefusalError(400, f"Name the file's language: one of {', '.join(sources)}.")
-            (source,) = sources
-        translate = partial(self._worker.translate, self._models.direction(source, asked.target))
-        done, warnings = await documents.translate_file(translate, name, content)
+        order = _Order(self._models, self._worker, asked.source, asked.target)
+        done, warnings = await documents.translate_file(order.translate, name, content)
+        if order.needs_nothing:
+            done, warnings = content, []
         address = request.url_for("download_file", token=self._downloads.add(name, done))
         answer = {"translatedFileUrl": str(address)}
         return JSONResponse(answer | {"warnings": warnings} if warnings else answer)
@@ -123,8 +160,10 @@ class LibreTranslate:
         return Response(content, headers=headers, media_type="application/octet-stream")
 
     async def detect(self, request: Request) -> Response:
-        texts = (await self._parameters(request, _Detect)).texts
-        return JSONResponse([await asyncio.to_thread(_detected, texts)])
+        texts = (await parameters(request, _Detect, self._key)).texts
+        sources = [code for code, targets in self._targets.items() if targets]
+        detector = await asyncio.to_thread(Detector, sources, self._targets)
+        return JSONResponse([(await asyncio.to_thread(detector.among_served, texts))._asdict()])
 
     async def languages(self, _: Request) -> Response:
         return JSONResponse([_named(code) | {"targets": x} for code, x in self._targets.items()])
@@ -150,31 +189,6 @@ class LibreTranslate:
     async def health(self, _: Request) -> Response:
         return JSONResponse({"status": "ok"})
 
-    async def _parameters(self, request: Request, kind: type[T]) -> T:
-        try:
-            if "json" in request.headers.get("content-type", "").partition(";")[0]:
-                given = msgspec.json.decode(await request.body(), type=dict[str, Any])
-            else:
-                given = {**request.query_params, **await request.form(max_files=1, max_fields=20)}
-                if isinstance(given.get("q"), str):
-                    given["q"] = given["q"].replace("\r\n", "\n")
-            require_key(
-                self._key, request, given.get("api_key") or request.query_params.get("api_key")
-            )
-            present = {name: value for name, value in given.items() if value not in (None, "")}
-            return msgspec.convert(present, kind, strict=False)
-        except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
-            raise RefusalError(400, f"Invalid request: {error}") from error
-
-    def _sources_for(self, target: str) -> list[str]:
-        sources = [code for code, to in self._targets.items() if short_code(target) in to]
-        if not sources:
-            raise RefusalError(400, f"No model here translates to {target}. See /languages.")
-        return sources
-
-    async def _source_of(self, texts: Sequence[str], target: str) -> dict[str, Any]:
-        return await asyncio.to_thread(_detected, texts, self._sources_for(target))
-
 
 def _others(best: Result, more: Result) -> list[str]:
     texts = dict.fromkeys(one.text for one in more.translations)
@@ -183,19 +197,3 @@ def _others(best: Result, more: Result) -> list[str]:
 
 def _named(code: str) -> dict[str, Any]:
     return {"code": code, "name": language_name(code)}
-
-
-def _detected(texts: Sequence[str], among: Collection[str] = ()) -> dict[str, Any]:
-    """The likeliest language, of all or of some. Its confidence is always against all."""
-    sample = " ".join(texts)[:_SAMPLE]
-    for code, chance in _identifier().rank(sample) if any(map(str.isalpha, sample)) else ():
-        if not among or short_code(code) in among:
-            return {"language": short_code(code), "confidence": round(100 * float(chance))}
-    return {"language": next(iter(among), "en"), "confidence": 0}
-
-
-@cache
-def _identifier() -> Any:
-    from py3langid.langid import MODEL_FILE, LanguageIdentifier
-
-    return LanguageIdentifier.from_model_file(MODEL_FILE, norm_probs=True)

@@ -69,6 +69,12 @@ class Models:
         named = self.checkpoints.items()
         return {name: one for name, one in named if one.writes_text and one.languages is None}
 
+    def leading_to(self, target: str) -> tuple[list[str], str]:
+        """The sources that are translated to a target, and the code that it is served under."""
+        if (code := closest(target, {to for _, to in self.directions})) is None:
+            raise RefusalError(400, f"No model here translates to {target:.40}. See /languages.")
+        return sorted(source for source, to in self.directions if to == code), code
+
     def direction(self, source: str, target: str) -> Direction:
         if (found := _closest(source, target, self.directions)) is None:
             raise RefusalError(

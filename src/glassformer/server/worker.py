@@ -3,11 +3,11 @@
 import asyncio
 import time
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextvars import Context, copy_context
 from functools import lru_cache, partial
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple, Self, TypeVar
 
 from glassformer.errors import GlassformerError
 from glassformer.generation.generate import Pieces, Writer
@@ -21,17 +21,26 @@ T = TypeVar("T")
 
 _BATCH_CHARACTERS = 8000
 _LONGEST_LINGER = 0.04  # seconds
-_JOB_CHARACTERS = 2000  # a long request goes in parts, so that short ones can pass it
+_JOB_CHARACTERS = 2000  # a longer request shares no batch, so that short ones can pass it
 
 
 class _Job(NamedTuple):
     asked: tuple[Direction, int | None, bool]  # jobs that agree in this can share a batch
     texts: Sequence[str]
+    size: int
     results: "asyncio.Future[list[Result]]"
 
-    @property
-    def size(self) -> int:
-        return sum(len(text) + 1 for text in self.texts)
+
+class _Batch(NamedTuple):
+    jobs: list[_Job]
+    slices: Generator[None, None, list[Result]]
+
+    def advance(self) -> list[Result] | None:
+        """One slice of the work. The last gives the results."""
+        try:
+            return next(self.slices)
+        except StopIteration as end:
+            return list(end.value)
 
 
 class _Turn(NamedTuple):
@@ -44,6 +53,7 @@ class Worker:
     def __init__(self) -> None:
         self._thread = ThreadPoolExecutor(1, "model")
         self._waiting: list[_Job] = []
+        self._begun = deque[_Batch]()
         self._characters = 0
         self._draining: asyncio.Task[None] | None = None
         self._turns: list[_Turn] = []
@@ -51,6 +61,15 @@ class Worker:
         self._translator = lru_cache(maxsize=32)(Direction.translator)
         self.conversations = deque[Stepper](maxlen=limits.CONVERSATIONS)
         self.writing = asyncio.Semaphore(limits.WRITING_AT_ONCE)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        """Waits for the slice in progress, whose warnings would else reach the log."""
+        for task in filter(None, [self._draining, self._taking_turns]):
+            task.cancel()
+        self._thread.shutdown(cancel_futures=True)
 
     async def run(self, work: Callable[[], T]) -> T:
         return await asyncio.get_running_loop().run_in_executor(
@@ -88,38 +107,44 @@ class Worker:
         n_best: int | None = None,
         aligned: bool = False,
     ) -> list[Result]:
+        require_short(texts)
         size = sum(len(text) + 1 for text in texts)
-        if size - 1 > limits.CHARACTERS:
-            raise RefusalError(
-                400, f"The text has over {limits.CHARACTERS:,} characters. Split it."
-            )
-        if self._characters + size > limits.CHARACTERS_WAITING:
+        job = _Job((direction, n_best, aligned), texts, size, asyncio.Future())
+        if self._characters + job.size > limits.CHARACTERS_WAITING:
             raise busy()
-        self._characters += size
+        self._characters += job.size
+        self._waiting.append(job)
+        if self._draining is None or self._draining.done():
+            self._draining = asyncio.create_task(self._drain(), context=Context())
         try:
-            results: list[Result] = []
-            for part in _parts(texts):
-                job = _Job((direction, n_best, aligned), part, asyncio.Future())
-                self._waiting.append(job)
-                if self._draining is None or self._draining.done():
-                    self._draining = asyncio.create_task(self._drain(), context=Context())
-                results += await job.results
-            return results
+            return await job.results
         finally:
-            self._characters -= size
+            self._characters -= job.size
 
     async def _drain(self) -> None:
-        """What arrives while one batch runs makes the next, unless its client has left."""
-        while waiting := [job for job in self._waiting if not job.results.done()]:
-            batch, self._waiting, size = list[_Job](), [], 0
-            for job in waiting:
-                fits = job.asked == waiting[0].asked and size < _BATCH_CHARACTERS
-                (batch if fits else self._waiting).append(job)
-                size += job.size * fits
-            began = time.monotonic()
-            await self._answer(batch)
-            await self._linger(len(self._waiting) + len(batch), time.monotonic() - began)
-        self._waiting.clear()
+        """A slice of a new batch, then one of a batch that has begun, each of those in its turn."""
+        while self._waiting or self._begun:
+            began, jobs = time.monotonic(), self._next_jobs()
+            if jobs:
+                await self._advance(self._batch(jobs))
+            if self._begun:
+                await self._advance(self._begun.popleft())
+            if not self._begun:
+                await self._linger(len(self._waiting) + len(jobs), time.monotonic() - began)
+
+    def _next_jobs(self) -> list[_Job]:
+        """What arrives while one slice runs makes the next batch, unless its client has left."""
+        waiting = [job for job in self._waiting if not job.results.done()]
+        jobs, self._waiting = waiting[:1], []
+        size = sum(job.size for job in jobs)
+        for job in waiting[1:]:
+            are_short = max(job.size, jobs[0].size) <= _JOB_CHARACTERS
+            if are_short and job.asked == jobs[0].asked and size < _BATCH_CHARACTERS:
+                jobs.append(job)
+                size += job.size
+            else:
+                self._waiting.append(job)
+        return jobs
 
     async def _linger(self, clients: int, seconds: float) -> None:
         """Those just answered often ask again at once, and one large batch beats two halves."""
@@ -127,25 +152,38 @@ class Worker:
         while 1 < clients > len(self._waiting) and time.monotonic() < deadline:
             await asyncio.sleep(0.001)
 
-    async def _answer(self, batch: list[_Job]) -> None:
-        texts = [text for job in batch for text in job.texts]
-        places = ["The text"] * len(texts)
+    def _batch(self, jobs: list[_Job]) -> _Batch:
+        def slices() -> Generator[None, None, list[Result]]:
+            texts = [text for job in jobs for text in job.texts]
+            return (yield from self._translator(*jobs[0].asked).translating(texts))
+
+        return _Batch(jobs, slices())
+
+    async def _advance(self, batch: _Batch) -> None:
+        if all(job.results.done() for job in batch.jobs):  # their clients have left
+            await self.run(batch.slices.close)
+            return
         try:
-            found = await self.run(
-                lambda: self._translator(*batch[0].asked).translate(texts, places)
-            )
+            found = await self.run(batch.advance)
         except Exception as error:
-            if len(batch) > 1 and isinstance(error, GlassformerError):  # the others are innocent
-                for job in batch:
-                    await self._answer([job])
-            for job in batch:
-                if not job.results.done():
+            for job in batch.jobs:
+                if len(batch.jobs) > 1:  # the others are innocent
+                    self._begun.append(self._batch([job]))
+                elif not job.results.done():
                     job.results.set_exception(error)
             return
-        for job in batch:
+        if found is None:
+            self._begun.append(batch)
+            return
+        for job in batch.jobs:
             own, found = found[: len(job.texts)], found[len(job.texts) :]
             if not job.results.done():
                 job.results.set_result(own)
+
+
+def require_short(texts: Sequence[str]) -> None:
+    if sum(len(text) + 1 for text in texts) - 1 > limits.CHARACTERS:
+        raise RefusalError(400, f"The text has over {limits.CHARACTERS:,} characters. Split it.")
 
 
 def _pieces_of(turns: list[_Turn]) -> list[str | Exception | None]:
@@ -157,12 +195,3 @@ def _pieces_of(turns: list[_Turn]) -> list[str | Exception | None]:
         except GlassformerError as error:
             found.append(error)
     return found
-
-
-def _parts(texts: Sequence[str]) -> Iterator[Sequence[str]]:
-    start = size = 0
-    for end, text in enumerate(texts, 1):
-        size += len(text) + 1
-        if size >= _JOB_CHARACTERS or end == len(texts):
-            yield texts[start:end]
-            start, size = end, 0
