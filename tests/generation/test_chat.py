@@ -29,6 +29,7 @@ MESSAGES = [
     {"role": "assistant", "content": "the"},
     {"role": "user", "content": "rain"},
 ]
+pytestmark = pytest.mark.filterwarnings("ignore:.*leaves out tool results")
 cut_is_fine = pytest.mark.filterwarnings("ignore:.*cut at its limit")
 
 
@@ -68,6 +69,11 @@ def test_ids_are_those_of_transformers(peer, checkpoint, source):
     checkpoint.chat_template = replace(checkpoint.chat_template, source=source)
     theirs = their_ids(peer, MESSAGES, chat_template=source)
     assert Preprocessor(checkpoint).chat_ids(MESSAGES) == theirs
+
+
+def test_a_message_that_the_template_passes_over_is_reported(checkpoint):
+    with pytest.warns(GlassformerWarning, match="leaves out name, tool results"):
+        Preprocessor(checkpoint).chat_ids([*MESSAGES, MESSAGES[0] | {"name": "Ann"}])
 
 
 def test_a_tokenizer_that_adds_markers_adds_none_to_a_chat(tmp_path):

@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection
 from dataclasses import replace
 from difflib import get_close_matches
-from itertools import permutations, product
+from itertools import permutations
 from pathlib import PurePath
 from typing import NamedTuple
 
@@ -62,9 +62,9 @@ def pairs_of(checkpoint: Checkpoint) -> dict[Pair, Asking]:
     if found := {pair: asking for pair, asking in instructed if all(pair)}:
         return found
     sources, targets = _own_languages(checkpoint)
-    ways = {code: Asking(f"{tag} ") for tag, code in _tags(checkpoint).items()}
-    ways_or_plain = ways.items() or [(code, Asking()) for code in targets or [None]]
-    return {(a, b): asking for a, (b, asking) in product(sources or [None], ways_or_plain)}
+    ways: dict[str | None, Asking] = {x: Asking(f"{tag} ") for tag, x in _tags(checkpoint).items()}
+    ways = ways or dict.fromkeys(_or_unknown(targets), Asking())
+    return {(source, target): ways[target] for source in _or_unknown(sources) for target in ways}
 
 
 def with_languages(checkpoint: Checkpoint, source: str | None, target: str | None) -> Checkpoint:
@@ -132,6 +132,10 @@ def _own_languages(checkpoint: Checkpoint) -> tuple[list[str], list[str]]:
         for side in named.groups()
     )
     return sources, targets
+
+
+def _or_unknown(codes: list[str]) -> list[str | None]:
+    return [*codes] if codes else [None]
 
 
 def _only(codes: list[str]) -> str | None:
