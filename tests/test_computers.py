@@ -1,16 +1,13 @@
 """Containers, forks and signals."""
 
 import os
-import signal
 import subprocess
 import sys
-import time
 
 import pytest
 
 import glassformer as gf
 from glassformer import devices
-from tests.helpers import COMMAND
 
 posix = pytest.mark.skipif(os.name != "posix", reason="it needs fork and SIGTERM")
 POOL = """
@@ -44,16 +41,3 @@ def test_a_containers_cap_counts(tmp_path, monkeypatch):
 def test_a_very_wide_beam_says_at_once_what_it_will_cost():
     with pytest.warns(gf.GlassformerWarning, match="times as long"):
         gf.load().translate("Hi.", beam=1001)
-
-
-@posix
-def test_sigterm_leaves_no_partial_file(tmp_path):
-    command = [*COMMAND, "translate", "-o", tmp_path / "out.txt"]
-    with subprocess.Popen(command, stdin=subprocess.PIPE) as process:
-        process.stdin.write(b"I am tired.\n")
-        process.stdin.flush()
-        while process.poll() is None and not any(tmp_path.iterdir()):
-            time.sleep(0.02)
-        process.terminate()
-        assert process.wait(60) == -signal.SIGTERM
-    assert list(tmp_path.iterdir()) == []

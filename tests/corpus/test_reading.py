@@ -222,7 +222,8 @@ def test_random_pairs_read_back(opened, kind, seed):
         if rng.random() < 0.3:
             name, content = f"{name}.gz", gzip.compress(content)
         saved[rng.choice([name, name.upper()])] = content
-    assert texts(opened(saved)) == pairs
+    # Such a jumble is no language, from which a code page could be guessed.
+    assert texts(opened(saved, encoding="cp1252")) == pairs
 
 
 @pytest.mark.parametrize("kind", SAVED)

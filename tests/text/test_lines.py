@@ -14,12 +14,13 @@ from xopen import xopen
 
 from glassformer.errors import ConfigError, GlassformerWarning, InputError
 from glassformer.text import streams
-from glassformer.text.lines import BLOCK_CHARACTERS, choose_encoding, read_blocks, read_lines
+from glassformer.text.lines import BLOCK_CHARACTERS, read_blocks, read_lines
 
 needs_fifo = pytest.mark.skipif(not hasattr(os, "mkfifo"), reason="no named pipes")
 
 CODE_PAGE_TEXTS = {
     "cp1252": "Die Fähre legt früh ab.\n„Größer“, sagte er – für 9 €.\nL'été est déjà là.",
+    "mac_roman": "Die Fähre legt früh ab.\nDie Tür ist größer.",
     "cp1250": "Zażółć gęślą jaźń, proszę.\nPociąg odjeżdża o piątej.\nDziękuję za książkę.",
     "cp1251": "Паром уходит рано утром.\nСпасибо за книгу, она очень хорошая.",
     "cp1253": "Το πλοίο φεύγει νωρίς το πρωί.\nΕυχαριστώ πολύ για το βιβλίο.",
@@ -88,7 +89,7 @@ def test_lines_read_back_however_saved_and_wherever_chunks_fall(saved, monkeypat
 def test_utf16_without_its_mark(saved, encoding):
     path = saved("The ferry leaves early.\nDie Fähre geht früh.\n".encode(encoding))
     assert list(read_lines(path)) == ["The ferry leaves early.", "Die Fähre geht früh."]
-    assert choose_encoding(path, "utf-16") == encoding
+    assert list(read_lines(path, "utf-16")) == list(read_lines(path))
 
 
 @pytest.mark.parametrize("encoding", CODE_PAGE_TEXTS)
@@ -112,10 +113,11 @@ def test_ascii_bytes_are_read_in_the_named_encoding(saved):
     assert list(read_lines(saved("本\n".encode("iso2022_jp")), "iso2022_jp")) == ["本"]
 
 
-def test_a_mark_outranks_the_flag_and_a_doubtful_flag_is_pointed_out(saved):
-    assert list(read_lines(saved("früh".encode("utf-16")), "cp1252")) == ["früh"]
-    with pytest.warns(GlassformerWarning, match="looks like UTF-8"):
-        assert list(read_lines(saved("früh"), "cp1252")) == ["frÃ¼h"]
+@pytest.mark.parametrize("named", ["cp1252", "utf-16"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("text", ["früh", "early"])
+def test_unicode_outranks_a_flag_that_was_meant_for_another_file(saved, text, encoding, named):
+    assert list(read_lines(saved(text.encode(encoding)), named)) == [text]
 
 
 @pytest.mark.parametrize("sound_lines", [1, 50, 30_000])
@@ -137,8 +139,8 @@ def test_an_unknown_encoding_is_refused(saved, name):
     [
         (random.Random(0).randbytes(4000), "not a text file"),
         (random.Random(0).randbytes(4000).replace(b"\0", b""), "not a text file"),
-        (b"one\ntwo\0\n", "line 2 holds a NUL"),
-        (b"one\n" * 20_000 + b"\0", "line 20001 holds a NUL"),
+        (b"one\ntwo\0\n", "not a text file"),
+        (b"one\n" * 20_000 + b"\0", "not a text file"),
         (b"%PDF-1.7\n%\xe2\xe3\xcf\xd3\n", "not a text file.*pdf"),
         (b"PK\x03\x04\x14\0\xa1rest", "not a text file.*zip"),
         (gzip.compress(b"some text\n" * 50)[:-12], "damaged or cut short"),
@@ -197,7 +199,7 @@ def test_a_large_file_with_cr_endings_has_lines(saved):
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 def test_a_named_pipe_is_read_once(piped, encoding, pack):
     path = piped(pack("eins\r\nfünf\r\n".encode(encoding)))
-    assert list(read_lines(path, choose_encoding(path))) == ["eins", "fünf"]
+    assert list(read_lines(path)) == ["eins", "fünf"]
 
 
 @needs_fifo

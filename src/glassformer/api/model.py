@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from os import PathLike
-from pathlib import Path
 from typing import Any, overload
 
 from torch import Tensor
@@ -13,7 +12,7 @@ from glassformer.api.tokenizer import Tokenizer
 from glassformer.api.trace import Trace
 from glassformer.api.tracing import Gradient, trace
 from glassformer.checkpoints.checkpoint import Checkpoint
-from glassformer.checkpoints.languages import with_languages
+from glassformer.checkpoints.languages import translated_languages, with_languages
 from glassformer.checkpoints.loading import open_checkpoint
 from glassformer.core.config import Config
 from glassformer.core.transformer import Transformer
@@ -74,6 +73,8 @@ class Model:
         format: str = "lines",
         glossary: StrPath | None = None,
         memory: StrPath | None = None,
+        columns: str | None = None,
+        encoding: str | None = None,
         strict: bool = False,
         source_language: str | None = None,
         target_language: str | None = None,
@@ -84,22 +85,31 @@ class Model:
         An edit changes a named step at each step of decoding. It gets one row, without a batch
         axis, that holds only the new tokens.
         With a `format`, each text is a whole document. With `strict`, a warning is an error.
+        `columns` and `encoding` are those of the glossary and the memory.
         """
-        translator = Translator(
-            with_languages(self._checkpoint, source_language, target_language),
-            beam=beam,
-            length_penalty=length_penalty,
-            prefix=prefix,
-            split=split,
-            glossary=None if glossary is None else Glossary.open(glossary),
-            memory=None if memory is None else Memory.open(Path(memory)),
-            tap=decoding_tap(self.config, edits),
-        )
+        checkpoint = with_languages(self._checkpoint, source_language, target_language)
         texts = [texts] if isinstance(texts, str) else list(texts)
         with strictly(strict):
+            reading = columns, encoding, translated_languages(checkpoint, prefix)
+            terms = None if glossary is None else Glossary.open(glossary, *reading)
+            stored = None if memory is None else Memory.open(memory, *reading)
+            translator = Translator(
+                checkpoint,
+                beam=beam,
+                length_penalty=length_penalty,
+                prefix=prefix,
+                split=split,
+                glossary=terms,
+                memory=stored,
+                tap=decoding_tap(self.config, edits),
+            )
             if format_of(None, format) == "lines":
-                return translator.best(texts)
-            return [translate_text(text, format, translator.passages) for text in texts]
+                results = translator.best(texts)
+            else:
+                results = [translate_text(text, format, translator.passages) for text in texts]
+            for lookup in filter(None, (terms, stored)):
+                lookup.warn_if_unused()
+        return results
 
     def generate(
         self,

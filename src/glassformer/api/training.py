@@ -6,9 +6,12 @@ from pathlib import Path
 from typing import Any
 
 from glassformer.api.model import Model, StrPath, load
+from glassformer.checkpoints.model_files import model_files
 from glassformer.devices import choose_device
+from glassformer.files import require_not_input
 from glassformer.render.page import watch as watch_page
 from glassformer.training.run import run
+from glassformer.training.run_folder import RunFolder
 from glassformer.training.settings import Request, read_settings
 
 
@@ -59,6 +62,10 @@ def train(
         prefix=prefix,
         watch=watch,
     )
+    if replaced := RunFolder(Path(output)).replaced_files():
+        named = file, target_file, valid, valid_target, vectors, config
+        require_not_input(replaced, [Path(name) for name in named if name is not None])
+        require_not_input(replaced, [] if request.init is None else model_files(request.init))
     run(request, Path(output), choose_device(device), overwrite, watch_page.write)
     return load(output, device=device)
 

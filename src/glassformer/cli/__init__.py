@@ -1,17 +1,19 @@
 """The command line: one thin file per command. Each imports torch only once it runs."""
 
+import gc
 import signal
 import sys
 import threading
 import warnings
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from importlib import import_module
 from typing import Annotated, Any
 
 import typer
 
 from glassformer.cli.output import emit, tell, use_utf8
+from glassformer.cli.overwriting import guarded
 from glassformer.errors import GlassformerError, GlassformerWarning, StrictError
 
 _COMMANDS = (
@@ -47,7 +49,7 @@ def build_app() -> typer.Typer:
     app.callback()(_options)
     for name in _COMMANDS:
         command = getattr(import_module(f"glassformer.cli.{name}"), name)
-        app.command(short_help=(command.__doc__ or "").partition("\n")[0])(command)
+        app.command(short_help=(command.__doc__ or "").partition("\n")[0])(guarded(command))
     return app
 
 
@@ -77,7 +79,7 @@ def _options(
 
 def main(arguments: Sequence[str] | None = None) -> None:
     use_utf8()
-    with warnings.catch_warnings(), _cleaning_up_on_sigterm():
+    with warnings.catch_warnings(), _unwinding_on_signals() as received:
         warnings.simplefilter("always", GlassformerWarning)
         warnings.showwarning = _show_warning
         try:
@@ -88,6 +90,10 @@ def main(arguments: Sequence[str] | None = None) -> None:
         except GlassformerError as error:
             tell(f"Error: {error}")
             sys.exit(1 if isinstance(error, StrictError) else 2)
+    if received:  # now the signal takes its usual course
+        gc.collect()  # a temporary copy goes with its object, or at an exit that a signal skips
+        signal.raise_signal(received[0])
+        sys.exit(128 + received[0])
 
 
 class _Terminated(BaseException):
@@ -95,24 +101,28 @@ class _Terminated(BaseException):
 
 
 @contextmanager
-def _cleaning_up_on_sigterm() -> Iterator[None]:
-    """As on Ctrl-C, partial files are removed. Then the signal takes its usual course."""
+def _unwinding_on_signals() -> Iterator[list[int]]:
+    """SIGTERM and SIGHUP leave the block as Ctrl-C does, so that partial files are removed."""
+    received: list[int] = []
 
-    def unwind(*_: object) -> None:
-        raise _Terminated
+    def unwind(number: int, _: object) -> None:
+        received.append(number)
+        if len(received) == 1:  # a terminal that closes may send two
+            raise _Terminated
 
-    if threading.current_thread() is not threading.main_thread():
-        yield
-        return
-    before = signal.signal(signal.SIGTERM, unwind)
+    in_main_thread = threading.current_thread() is threading.main_thread()
+    numbers = [one for one in signal.Signals if one.name in ("SIGTERM", "SIGHUP")]
+    before = {
+        number: signal.signal(number, unwind)
+        for number in numbers
+        if in_main_thread and signal.getsignal(number) != signal.SIG_IGN  # as under nohup
+    }
     try:
-        yield
-    except _Terminated:
-        signal.signal(signal.SIGTERM, before)
-        signal.raise_signal(signal.SIGTERM)
-        sys.exit(128 + signal.SIGTERM)
+        with suppress(_Terminated):
+            yield received
     finally:
-        signal.signal(signal.SIGTERM, before)
+        for number, handler in before.items():
+            signal.signal(number, handler)
 
 
 def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:

@@ -41,10 +41,11 @@ def evaluate(
 
     Example: glassformer evaluate test.en test.de -m my-model
     """
+    from glassformer.checkpoints.languages import translated_languages
     from glassformer.corpus.filtering import LeftOut
     from glassformer.corpus.reading import open_corpus
+    from glassformer.corpus.records import plain_blocks
     from glassformer.generation.perplexity import language_scores
-    from glassformer.text.lines import read_blocks
     from glassformer.translation.memory import Memory
     from glassformer.translation.scores import Scorer
     from glassformer.translation.translator import Translator
@@ -67,8 +68,9 @@ def evaluate(
         scorer = Scorer([pair.target for pair in pairs], tokenize)
         baseline = None
         if memory is not None:  # first, so that a fault in it shows before the long part
-            entries = Memory.open(memory, columns, encoding)
-            tell(f"{memory}: {'; '.join(entries.notes)}")
+            languages = translated_languages(checkpoint, prefix)
+            entries = Memory.open(memory, columns, encoding, languages)
+            tell(entries.summary)
             baseline = scorer.scores(list(map(entries.nearest, sources)), "The memory's BLEU")
             baseline["found"] = sum(entries.exact(source) is not None for source in sources)
         scores: dict[str, Any] = scorer.scores(translator.best(sources))
@@ -93,6 +95,6 @@ def evaluate(
                 f"{checkpoint.name} is a language model, which is scored on one plain text: "
                 "no TARGET_FILE, --columns, --beam, --prefix, --tokenize or --memory."
             )
-        scores = language_scores(checkpoint, read_blocks(file, encoding))
+        scores = language_scores(checkpoint, plain_blocks(file, encoding))
         report = "Perplexity {perplexity:.2f}  (loss {loss:.4f} over {tokens:,} tokens)"
     emit(as_json(scores) if as_object else report.format_map(scores))

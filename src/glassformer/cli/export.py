@@ -5,6 +5,7 @@ import typer
 
 from glassformer.cli import options
 from glassformer.cli.output import tell
+from glassformer.files import remove_abandoned
 
 
 def export(
@@ -20,6 +21,8 @@ def export(
     """
     from glassformer.checkpoints.huggingface.export import check_destination, export_marian
 
+    for place in folder, folder.resolve().parent:
+        remove_abandoned(place / "export")
     check_destination(folder, file_format)
     export_marian(options.open_model(model, "cpu", None), folder)
     tell(f"Wrote {folder}")

@@ -9,7 +9,7 @@ import typer
 from glassformer.cli import options
 from glassformer.cli.output import as_json, emit, tell, typed
 from glassformer.errors import ConfigError, strictly
-from glassformer.files import replacing, write_bytes
+from glassformer.files import spooling
 
 if TYPE_CHECKING:
     from glassformer.translation.memory import Memory
@@ -25,7 +25,7 @@ def translate(
     input_file: Annotated[
         Path | None, typer.Option("--input", "-i", metavar="FILE", help="A text file to translate.")
     ] = None,
-    output_file: Annotated[
+    output: Annotated[
         Path | None,
         typer.Option("--output", "-o", metavar="FILE", help="Replaced only on success."),
     ] = None,
@@ -44,8 +44,16 @@ def translate(
     memory: Annotated[
         Path | None, typer.Option(metavar="FILE", help="A corpus whose exact matches are used.")
     ] = None,
+    columns: Annotated[
+        str | None,
+        typer.Option(
+            parser=typed,
+            metavar="SOURCE,TARGET",
+            help="Of the glossary and the memory. [default: by the model's languages]",
+        ),
+    ] = None,
     strict: Annotated[
-        bool, typer.Option("--strict", help="Exit with 1 after any warning about the text.")
+        bool, typer.Option("--strict", help="Exit with 1 after any warning about the input.")
     ] = False,
     beam: options.Beam = None,
     n_best: Annotated[
@@ -60,7 +68,13 @@ def translate(
     target_language: options.TargetLanguage = None,
     no_split: options.NoSplit = False,
     as_objects: options.Json = False,
-    encoding: options.Encoding = None,
+    encoding: Annotated[
+        str | None,
+        typer.Option(
+            metavar="NAME",
+            help="Of the input, glossary and memory that are not Unicode. [default: a guess]",
+        ),
+    ] = None,
     precision: options.Precision = "fp32",
     device: options.Device = None,
     threads: options.Threads = None,
@@ -73,50 +87,62 @@ def translate(
     """
     if texts and input_file:
         raise ConfigError("Give TEXT or -i FILE, not both.")
+    if columns is not None and not (glossary or memory):
+        raise ConfigError("--columns is for a --glossary or a --memory. Give one, or drop it.")
     from glassformer import documents
 
     by_line = as_objects or n_best is not None
     file_format = documents.format_of(None if by_line else input_file, file_format)
     if file_format != "lines" and by_line:
         raise ConfigError(f"--json and --n-best are for lines, not for --format {file_format}.")
-    if file_format == "docx" and output_file is None and sys.stdout.isatty():
+    if file_format == "docx" and output is None and sys.stdout.isatty():
         raise ConfigError("A DOCX file cannot be shown here. Name the new one with -o.")
+    from glassformer.checkpoints.languages import translated_languages
     from glassformer.translation.glossary import Glossary
     from glassformer.translation.memory import Memory
     from glassformer.translation.translator import Translator
 
-    stored = None if memory is None else Memory.open(memory)
-    for note in stored.notes if stored else ():
-        tell(note)
-    translator = Translator(
-        options.open_model(model, device, threads, precision, (source_language, target_language)),
-        beam=beam,
-        n_best=1 if as_objects and n_best is None else n_best,
-        length_penalty=length_penalty,
-        prefix=prefix,
-        split=not no_split,
-        glossary=None if glossary is None else Glossary.open(glossary),
-        memory=stored,
-        aligned=as_objects,
+    checkpoint = options.open_model(
+        model, device, threads, precision, (source_language, target_language)
     )
-    if not texts and not input_file and sys.stdin.isatty():
-        tell("Type a line to translate. Ctrl-D ends.")
     given = list(map(typed, texts or ()))
     with strictly(strict):
+        reading = columns, encoding, translated_languages(checkpoint, prefix)
+        terms = None if glossary is None else Glossary.open(glossary, *reading)
+        stored = None if memory is None else Memory.open(memory, *reading)
+        lookups = [one for one in (terms, stored) if one is not None]
+        for lookup in lookups:
+            tell(lookup.summary)
+        translator = Translator(
+            checkpoint,
+            beam=beam,
+            n_best=1 if as_objects and n_best is None else n_best,
+            length_penalty=length_penalty,
+            prefix=prefix,
+            split=not no_split,
+            glossary=terms,
+            memory=stored,
+            aligned=as_objects,
+        )
+        if not texts and not input_file and sys.stdin.isatty():
+            tell("Type a line to translate. Ctrl-D ends.")
         if file_format == "lines":
             chunks = [given] if given else _checked_lines(input_file, encoding, translator)
-            with _writer(output_file) as write:
+            with _writer(output) as write:
                 for rows in _rows(translator, chunks, as_objects, bool(n_best), stored):
                     write("".join(row + "\n" for row in rows))
         elif given:
             done = (
                 documents.translate_text(one, file_format, translator.passages) for one in given
             )
-            with _writer(output_file) as write:
+            with _writer(output) as write:
                 write("".join(one.removesuffix("\n") + "\n" for one in done))
         else:
             arguments = input_file, file_format, encoding, translator.passages
-            _write_document(output_file, documents.translate_document(*arguments))
+            with _document_writer(output) as write_document:
+                write_document(documents.translate_document(*arguments))
+        for lookup in lookups:
+            lookup.warn_if_unused()
 
 
 def _checked_lines(
@@ -165,13 +191,15 @@ def _described(line: str, result: "Result", memory: "Memory | None") -> dict[str
     }
 
 
-def _write_document(path: Path | None, content: bytes) -> None:
+@contextmanager
+def _document_writer(path: Path | None) -> Iterator[Callable[[bytes], object]]:
     if path is not None:
-        write_bytes(path, content)
+        with spooling(path) as file:
+            yield file.write
     elif sys.stdout.isatty():
-        emit(content.decode("utf-8", errors="replace"), end="")
+        yield lambda content: emit(content.decode("utf-8", errors="replace"), end="")
     else:
-        sys.stdout.buffer.write(content)
+        yield sys.stdout.buffer.write
 
 
 @contextmanager
@@ -179,5 +207,5 @@ def _writer(path: Path | None) -> Iterator[Callable[[str], object]]:
     if path is None:
         yield lambda text: emit(text, end="", flush=True)
         return
-    with replacing(path) as scratch, scratch.open("w", encoding="utf-8", newline="") as file:
-        yield file.write
+    with spooling(path) as file:
+        yield lambda text: file.write(text.encode())

@@ -4,12 +4,16 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from glassformer.corpus.formats import aligned, delimited, jsonl, po, tmx, workbook, xliff
-from glassformer.corpus.formats.pairs import Pair, Reader
+from glassformer.corpus.formats.markup import XML_ENCODING
+from glassformer.corpus.formats.pairs import Pair, Reader, Wanted
+from glassformer.corpus.records import refuse_chats
 from glassformer.errors import InputError
-from glassformer.text.charset import decode, find_encoding
+from glassformer.text.charset import declared_encoding, decode, find_encoding
 from glassformer.text.streams import InputFile
 
 __all__ = ["Corpus", "Pair", "open_corpus"]
+
+_DECLARATIONS = {xliff: XML_ENCODING, tmx: XML_ENCODING, po: po.CHARSET}
 
 
 class Corpus:
@@ -40,12 +44,16 @@ def open_corpus(
     *,
     columns: str | None = None,
     encoding: str | None = None,
+    languages: tuple[str | None, str | None] | None = None,
 ) -> Corpus:
-    """Open one file of pairs, or two aligned files. All is read once, so that faults show now."""
+    """Open one file of pairs, or two aligned files. All is read once, so that faults show now.
+
+    A glossary or a memory gives the model's `languages`, which then choose the sides.
+    """
     file = InputFile(path).rereadable()
     choices: list[str] = []
     if target_path is None:
-        read = _open_file(file, columns, encoding, choices)
+        read = _open_file(file, Wanted(columns, languages), encoding, choices)
     else:
         target = InputFile(target_path).rereadable()
         read = aligned.open_files(file, target, columns, encoding, choices)
@@ -59,18 +67,19 @@ def open_corpus(
     return corpus
 
 
-def _open_file(
-    file: InputFile, columns: str | None, named: str | None, choices: list[str]
-) -> Reader:
+def _open_file(file: InputFile, wanted: Wanted, named: str | None, choices: list[str]) -> Reader:
     if workbook.recognises(file):
-        return workbook.open_file(file, columns, choices)
+        return workbook.open_file(file, wanted, choices)
     encoding = find_encoding(file, named)
     texts = (text.removeprefix("\ufeff").lstrip() for text in decode(file, encoding.name))
     start = next(filter(None, texts), "")
     if not start:
         raise InputError(f"{file} is empty. Name a file that holds pairs.")
-    for module in (xliff, tmx, po, jsonl):
-        if module.recognises(file, start):
-            read: Reader = module.open_file(file, encoding, columns, choices)
-            return read
-    return delimited.open_file(file, encoding, columns, choices)
+    if wanted.columns is None:
+        refuse_chats(file, start)
+    module = next((x for x in (xliff, tmx, po, jsonl) if x.recognises(file, start)), delimited)
+    if module in _DECLARATIONS:
+        encoding = declared_encoding(file, encoding, _DECLARATIONS[module])
+    encoding.warn_if_guessed(file)
+    read: Reader = module.open_file(file, encoding, wanted, choices)
+    return read

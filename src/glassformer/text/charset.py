@@ -2,36 +2,36 @@
 
 import codecs
 import re
-import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from itertools import chain, dropwhile, islice
 from typing import NamedTuple
 
-from glassformer.errors import ConfigError, GlassformerWarning, InputError
+from glassformer.errors import ConfigError, InputError, warn
 from glassformer.text.streams import InputFile
 
-# Unicode and Windows' code pages. Rarer ones would win by chance on a short file.
+# Unicode, and what spreadsheets write. Rarer ones would win by chance on a short file.
 _CANDIDATES = [
     *("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "utf-32-le", "utf-32-be"),
     *(f"cp{number}" for number in [*range(1250, 1259), 874, 932, 949, 950]),
-    "gb18030",
+    *("gb18030", "mac-roman"),
 ]
 _SAMPLE_CHUNKS = 32  # more than chardet looks at, so that it knows its sample is cut
-_GUESS = "a guess, as it is not valid UTF-8: if letters look wrong, give --encoding"
-_LOOKS_LIKE_UTF8 = "but it looks like UTF-8: if letters look wrong, leave out --encoding"
 
 
 class Encoding(NamedTuple):
     name: str
-    doubt: str = ""
-
-    @property
-    def guessed(self) -> bool:
-        return self.doubt == _GUESS
+    guessed: bool = False
 
     def __str__(self) -> str:
-        return f"{self.name} ({self.doubt})" if self.doubt else self.name
+        return f"{self.name} (a guess)" if self.guessed else self.name
+
+    def warn_if_guessed(self, file: InputFile) -> None:
+        if self.guessed:
+            warn(
+                f"Reading {file} as {self.name}, which is a guess, as it is not valid UTF-8. "
+                "Save it as UTF-8, or name its encoding with --encoding."
+            )
 
 
 def find_encoding(file: InputFile, named: str | None) -> Encoding:
@@ -56,7 +56,7 @@ def decode(file: InputFile, encoding: str) -> Iterator[str]:
 
 
 def read_text(file: InputFile, named: str | None) -> Iterator[str]:
-    """Yield the text in pieces as it arrives, with a warning if its encoding is in doubt."""
+    """Yield the text in pieces as it arrives, with a warning if its encoding is a guess."""
     named, chunks, line = checked_encoding(named), file.chunks(), 1
     for chunk in chunks:
         if named is None and _is_ascii(chunk):
@@ -64,8 +64,7 @@ def read_text(file: InputFile, named: str | None) -> Iterator[str]:
             line += chunk.count(b"\n")
             continue
         encoding = _detect(file, chunk, named) if file.is_pipe else find_encoding(file, named)
-        if encoding.doubt:
-            warnings.warn(f"Reading {file} as {encoding}.", GlassformerWarning, stacklevel=2)
+        encoding.warn_if_guessed(file)
         yield from _decode(file, chain([chunk], chunks), encoding.name, line)
 
 
@@ -87,22 +86,17 @@ def _is_ascii(chunk: bytes) -> bool:
 
 
 def _detect(file: InputFile, sample: bytes, named: str | None) -> Encoding:
+    """Unicode shows itself, so one name can serve all the files of a command."""
     if _is_ascii(sample):
-        return Encoding(named or "utf-8")
+        return Encoding(named if named and not named.startswith(("utf-16", "utf-32")) else "utf-8")
     import chardet
 
     result = chardet.detect(sample, compat_names=False, include_encodings=_CANDIDATES)
-    found = result["encoding"] or ""
-    if found in ("utf-8-sig", "utf-16", "utf-32"):  # a byte-order mark outranks the flag
-        return Encoding(found.removesuffix("-sig"))
-    if found.startswith(named or "utf"):
+    found = (result["encoding"] or "").removesuffix("-sig")
+    if found.startswith("utf"):
         return Encoding(found)
-    if named in ("utf-16", "utf-32"):  # with no mark: Windows' byte order
-        return Encoding(f"{named}-le")
     if named:
-        return Encoding(named, _LOOKS_LIKE_UTF8 if found == "utf-8" and found not in named else "")
-    if sample.isascii():  # but for a NUL byte, which is refused at its line
-        return Encoding("utf-8")
+        return Encoding(named)
     # One damaged byte rules UTF-8 out for chardet, and a code page would garble every accent.
     words = [word for word in sample.split() if not word.isascii()]
     if 4 * sum(word.decode(errors="ignore").encode() == word for word in words) > len(words):
@@ -112,7 +106,7 @@ def _detect(file: InputFile, sample: bytes, named: str | None) -> Encoding:
             f"{file} is not a text file: it looks like {result['mime_type']}. "
             "Save it as plain text, or give --encoding."
         )
-    return Encoding(found, _GUESS)
+    return Encoding(found, guessed=True)
 
 
 def _decode(

@@ -3,6 +3,7 @@
 import queue
 import threading
 from collections.abc import Iterable, Iterator
+from contextvars import copy_context
 from pathlib import Path
 
 from glassformer.text.lines import read_lines
@@ -39,7 +40,8 @@ def _with_pauses(lines: Iterable[str]) -> Iterator[str | None]:
         except Exception as error:
             arrived.put(error)
 
-    threading.Thread(target=read, daemon=True).start()
+    # In this context, so that its warnings count.
+    threading.Thread(target=copy_context().run, args=[read], daemon=True).start()
     while True:
         try:
             item = arrived.get(timeout=_PATIENCE)

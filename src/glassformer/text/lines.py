@@ -6,7 +6,7 @@ from itertools import chain
 from pathlib import Path
 
 from glassformer.errors import InputError
-from glassformer.text.charset import checked_encoding, find_encoding, read_text
+from glassformer.text.charset import read_text
 from glassformer.text.streams import InputFile
 
 MAX_LINE_CHARACTERS = 10_000_000
@@ -34,14 +34,6 @@ def read_blocks(path: Path, encoding: str | None = None) -> Iterator[str]:
             rest = rest[cut:]
     if rest:
         yield rest
-
-
-def choose_encoding(path: Path, encoding: str | None = None) -> str:
-    """The encoding in which `path` is read. A pipe is left unread, and taken for UTF-8."""
-    file = InputFile(path)
-    if file.is_pipe:
-        return checked_encoding(encoding) or "utf-8"
-    return find_encoding(file, encoding).name
 
 
 def split_lines(file: InputFile, texts: Iterable[str]) -> Iterator[str]:

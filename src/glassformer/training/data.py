@@ -10,9 +10,12 @@ from glassformer.checkpoints.checkpoint import Checkpoint
 from glassformer.checkpoints.inputs import Preprocessor
 from glassformer.corpus.filtering import LeftOut, usable_pairs
 from glassformer.corpus.reading import Corpus, Pair, open_corpus
+from glassformer.corpus.records import plain_blocks
 from glassformer.errors import ConfigError, InputError, ModelError
 from glassformer.files import write_json
-from glassformer.text.lines import choose_encoding, read_blocks
+from glassformer.text.charset import find_encoding
+from glassformer.text.lines import read_blocks
+from glassformer.text.streams import InputFile
 from glassformer.text.tokenizer import Tokenizer
 from glassformer.training.settings import Request
 from glassformer.training.stand_ins import with_stand_ins
@@ -147,9 +150,10 @@ class RunningText:
         if request.target_file or request.valid_target or request.columns:
             raise ConfigError("A language model reads one plain text: no target file or columns.")
         self._request, self._say = request, say
-        self._encoding = choose_encoding(request.file, request.encoding)
-        say(f"{request.file}: Format: plain text; Encoding: {self._encoding}")
-        size = sum(map(len, read_blocks(request.file, self._encoding)))
+        size = sum(map(len, plain_blocks(request.file, request.encoding)))
+        encoding = find_encoding(InputFile(request.file), request.encoding)
+        say(f"{request.file}: Format: plain text; Encoding: {encoding}")
+        self._encoding = encoding.name
         self._cut = size if request.valid else size - min(size // 10, _MOST_HELD_CHARACTERS)
         self.sources: list[str] = []
         self.targets = _sample(self._part(held_out=False), _SAMPLE_BLOCKS, request.seed)
@@ -159,7 +163,7 @@ class RunningText:
     def _part(self, held_out: bool) -> Iterator[str]:
         request, before = self._request, self._cut
         if held_out and request.valid:
-            yield from read_blocks(request.valid, request.encoding)
+            yield from plain_blocks(request.valid, request.encoding)
             return
         for block in read_blocks(request.file, self._encoding):
             if part := block[before:] if held_out else block[:before]:

@@ -78,6 +78,13 @@ class RunFolder:
         self.watch_page = path / "watch.html"
         self._plan, self._state = self.work / "plan.json", self.work / "state.safetensors"
 
+    def replaced_files(self) -> list[Path]:
+        """The files now in the folder that a run may write over or delete."""
+        own = (DESCRIPTION, WEIGHTS, LOG, CURVES, self.watch_page.name, ".lock", ".*.partial-*")
+        patterns = (*own, "tokenizer.*", "source_tokenizer.*", f"{UNFINISHED_RUN}/**/*")
+        with writing_to(self.path):
+            return [path for pattern in patterns for path in self.path.glob(pattern)]
+
     @contextmanager
     def claimed(self) -> Iterator[None]:
         """Keep a second run out. The system lets go of the lock however this process ends."""

@@ -1,25 +1,30 @@
 """A translation memory: the user's own pairs, looked up by their source."""
 
 import unicodedata
+from collections import defaultdict
 from collections.abc import Iterable
-from pathlib import Path
+from functools import cached_property
 from typing import Any
 
+import regex
 from rapidfuzz import fuzz, process
 
 from glassformer.corpus.filtering import LeftOut
 from glassformer.corpus.formats.pairs import Pair, Places
-from glassformer.corpus.reading import open_corpus
+from glassformer.corpus.lookup import Lookup, on_one_line
 from glassformer.errors import warn
+from glassformer.translation.retagging import readings, retagged, words_of
 
 MIN_SIMILARITY = 0.7  # where translators' tools commonly stop offering a match
 
+_MOST_TRIED = 20  # of entries that differ only in their markup
 
-class Memory:
+
+class Memory(Lookup):
     """Of entries with one source and different targets the last is used, as the newest."""
 
-    def __init__(self, pairs: Iterable[Pair], name: str = "The memory") -> None:
-        self.notes: list[str] = []  # how the file was read and what was left out, to be shown
+    def __init__(self, pairs: Iterable[Pair], name: str = "the memory") -> None:
+        super().__init__(pairs, name)
         self._entries: dict[str, Pair] = {}
         left_out, conflicts = LeftOut(), Places()
         for pair in pairs:
@@ -36,26 +41,38 @@ class Memory:
         if conflicts.count:
             warn(
                 f"{name} gives an earlier source another translation in "
-                f"{conflicts.describe('pair')}. The last translation of each source is used."
+                f"{conflicts.describe('pair')}. The last translation of each source is used.",
+                counts=False,
             )
 
-    @classmethod
-    def open(
-        cls, path: Path | str, columns: str | None = None, encoding: str | None = None
-    ) -> "Memory":
-        corpus = open_corpus(Path(path), columns=columns, encoding=encoding)
-        memory = cls(corpus, str(path))
-        memory.notes[:0] = corpus.choices
-        return memory
-
     def exact(self, text: str) -> str | None:
-        """The target as stored, whatever the text's Unicode form and the spaces around it."""
-        entry = self._entries.get(_key(text))
-        return entry.target if entry else None
+        """The target, whatever the text's Unicode form and spacing, in the text's own tags."""
+        key = _key(text)
+        if entry := self._entries.get(key):
+            target: str | None = on_one_line(entry.target)
+        else:
+            alike = self._marked_up.get(words_of(key), [])[-_MOST_TRIED:]
+            target = next(filter(None, (retagged(key, *one) for one in reversed(alike))), None)
+        self._record(text, target is not None)
+        return target
+
+    @cached_property
+    def _marked_up(self) -> dict[str, list[tuple[str, str]]]:
+        by_words = defaultdict(list)
+        for entry in self._entries.values():
+            for source, target in readings(entry.source, entry.target):
+                by_words[words_of(_key(source))].append((_key(source), on_one_line(target)))
+        return by_words
+
+    def _would_match(self, pairs: Iterable[Pair], texts: list[str]) -> bool:
+        keys = set(map(_key, texts))
+        return any(_key(pair.source) in keys for pair in pairs)
 
     def near(self, text: str, count: int = 3) -> list[dict[str, Any]]:
         """Similar entries, best first. `similarity` is the share of characters in common."""
-        return self._search(text, count, MIN_SIMILARITY)
+        found = self._search(text, count, MIN_SIMILARITY)
+        self._matched |= bool(found)
+        return found
 
     def nearest(self, text: str) -> str:
         """The target of the most similar entry, however unlike the text that is."""
@@ -73,4 +90,5 @@ class Memory:
 
 
 def _key(text: str) -> str:
-    return unicodedata.normalize("NFC", text.strip())
+    """A tab within a line parts two cells, and is no mere space."""
+    return regex.sub(r"[^\S\t]+", " ", unicodedata.normalize("NFC", on_one_line(text)))

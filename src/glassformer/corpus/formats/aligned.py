@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 from itertools import count
 
 from glassformer.corpus.formats.pairs import Pair, Reader
+from glassformer.corpus.records import refuse_chats
 from glassformer.errors import InputError
 from glassformer.text.charset import Encoding, decode, find_encoding
 from glassformer.text.lines import split_lines
@@ -14,6 +15,9 @@ def open_files(
     source: InputFile, target: InputFile, columns: str | None, named: str | None, choices: list[str]
 ) -> Reader:
     sides = [(file, find_encoding(file, named)) for file in (source, target)]
+    for file, encoding in sides:
+        refuse_chats(file, next(decode(file, encoding.name), ""))
+        encoding.warn_if_guessed(file)
 
     def lines(file: InputFile, encoding: Encoding) -> Iterator[str]:
         return split_lines(file, decode(file, encoding.name))

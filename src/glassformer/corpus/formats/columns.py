@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
-from glassformer.corpus.formats.languages import language_code, script_of
+from glassformer.corpus.formats.languages import language_code, script_of, sides_for_model
+from glassformer.corpus.formats.pairs import Wanted
 from glassformer.errors import ConfigError, InputError
 from glassformer.text.streams import InputFile
 
@@ -22,6 +23,7 @@ _ROLE_OF = {word: role for role, words in _ROLES.items() for word in words.split
 _FILLERS = {"text", "texts", "sentence", "sentences", "segment", "word", "words", "phrase"}
 _ID_NAMES = {"", "#", "id", "idx", "index", "key", "no", "no.", "nr", "nr.", "row", "line"}
 _REMARK_NAMES = re.compile(r"(notes?|comments?|tags?|score|date|author|url|notiz|kommentar)")
+_EXPLANATIONS = re.compile(r"(?i)definition|meaning|description|context|example|bedeutung")
 _NAME_LENGTH = 40
 _NAMES_SHOWN = 12
 
@@ -91,11 +93,14 @@ class Columns:
                     cells.append(cell.strip())
         self._used = [i for i, name in enumerate(names) if name or self._cells[i]]
 
-    def choose(self, columns: str | None, choices: list[str]) -> tuple[int, int]:
-        if columns is None:
-            found = self._by_name() if any(self._names) else self._by_content()
+    def choose(self, wanted: Wanted, choices: list[str]) -> tuple[int, int]:
+        columns, languages = wanted
+        if columns is not None:
+            found = [self._find(name) for name in parse_columns(columns)]
+        elif languages is not None:
+            found = self._for_model(languages)
         else:
-            found = [self._find(wanted) for wanted in parse_columns(columns)]
+            found = self._by_name(self._texts()) if any(self._names) else self._by_content()
         if len(found) != 2:
             raise InputError(
                 f"Cannot tell which columns of {self._file} are the source and the target. "
@@ -121,10 +126,38 @@ class Columns:
             )
         return found[0]
 
-    def _by_name(self) -> list[int]:
+    def _for_model(self, languages: Sequence[str | None]) -> list[int]:
+        """The sides of a glossary or a memory, which must never be a term's explanation."""
+        if not any(self._names):
+            found = self._by_content()
+            words = [len(" ".join(self._cells[i]).split()) for i in found]
+            return [] if len(self._used) > 2 and words and words[1] > 2 * words[0] else found
+        texts = [i for i in self._texts() if not _EXPLANATIONS.search(self._names[i])]
+        texts = [i for i in texts if not _REMARK_NAMES.fullmatch(self._names[i].lower())]
+        names = [self._names[i] for i in texts]
+        labels = [label_of(name) or Label(None, None) for name in names]
+        codes = [label.language for label in labels]
+        if not (any(codes) and any(languages)) or len(texts) < 2 or len(set(languages)) < 2:
+            return self._by_name(texts)
+        sides = sides_for_model(self._file, names, codes, languages)
+        found = []
+        for side, roles in zip(sides, [("source", "input"), ("target", "output")], strict=True):
+            best = [at for at in side if labels[at].role in roles]
+            best = best or [at for at in side if codes[at]]
+            if not best and len(texts) == 2:  # among more, it might hold anything
+                best = side
+            if len(best) != 1:
+                return []
+            found.append(texts[best[0]])
+        return found if found[0] != found[1] else []
+
+    def _texts(self) -> list[int]:
         texts = [i for i in self._used if not is_id_column(self._names[i], self._cells[i])]
         if len(texts) > 2:
             texts = [i for i in texts if self._names[i].lower() not in _ID_NAMES - {""}]
+        return texts
+
+    def _by_name(self, texts: list[int]) -> list[int]:
         labels = {i: label for i in texts if (label := label_of(self._names[i]))}
 
         def having(*roles: str) -> list[int]:

@@ -5,7 +5,7 @@ import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 
-from glassformer.corpus.formats.pairs import Reader
+from glassformer.corpus.formats.pairs import Reader, Wanted
 from glassformer.corpus.formats.table import Row, names_two_columns, open_table, sample_of
 from glassformer.errors import InputError
 from glassformer.text.charset import Encoding, decode
@@ -23,9 +23,7 @@ class _BadQuoteError(InputError):
     """The file does not follow CSV's rules for quotes."""
 
 
-def open_file(
-    file: InputFile, encoding: Encoding, columns: str | None, choices: list[str]
-) -> Reader:
+def open_file(file: InputFile, encoding: Encoding, wanted: Wanted, choices: list[str]) -> Reader:
     def lines() -> Iterator[str]:
         return split_lines(file, decode(file, encoding.name))
 
@@ -46,7 +44,7 @@ def open_file(
         f"Put quotes around a text that holds a {name}, or ignore extra cells with --columns. "
         "If this is one side of a corpus, name the target file too."
     )
-    return open_table(file, rows, columns, choices, None if separator == "\t" else advice)
+    return open_table(file, rows, wanted, choices, None if separator == "\t" else advice)
 
 
 def _find_separator(file: InputFile, sample: list[str]) -> str:

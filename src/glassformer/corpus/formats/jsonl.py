@@ -8,7 +8,7 @@ from itertools import accumulate
 
 from glassformer.corpus.formats.columns import Columns
 from glassformer.corpus.formats.markup import MAX_NESTING
-from glassformer.corpus.formats.pairs import Pair, Reader
+from glassformer.corpus.formats.pairs import Pair, Reader, Wanted
 from glassformer.corpus.formats.table import MAX_COLUMNS, sample_of
 from glassformer.errors import InputError
 from glassformer.text.charset import Encoding, decode
@@ -34,9 +34,7 @@ def recognises(file: InputFile, start: str) -> bool:
     return bool(looks_so) and file.suffix not in (".csv", ".tsv")
 
 
-def open_file(
-    file: InputFile, encoding: Encoding, columns: str | None, choices: list[str]
-) -> Reader:
+def open_file(file: InputFile, encoding: Encoding, wanted: Wanted, choices: list[str]) -> Reader:
     is_array = bool(_ARRAY.match(next(filter(None, decode(file, encoding.name)), "")))
 
     def records() -> Iterator[tuple[int, _Record]]:
@@ -58,7 +56,7 @@ def open_file(
         raise InputError(f"{file} has more than {MAX_COLUMNS:,} different keys. {_SHAPE}")
     choices += [f"Format: {'a JSON array' if is_array else 'JSON Lines'}", f"Encoding: {encoding}"]
     rows = [[_text(record.get(key)) for key in keys] for record in sample]
-    chosen = [keys[index] for index in Columns(file, keys, rows).choose(columns, choices)]
+    chosen = [keys[index] for index in Columns(file, keys, rows).choose(wanted, choices)]
 
     def side(record: _Record, key: str, number: int) -> str:
         value = record.get(key)

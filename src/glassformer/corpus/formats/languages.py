@@ -1,6 +1,10 @@
 """The names and codes under which languages head a column."""
 
 import re
+from collections.abc import Sequence
+
+from glassformer.errors import InputError
+from glassformer.text.streams import InputFile
 
 # Two-letter code, three-letter codes, then names: in English, its own, and some in common use.
 _TABLE = """
@@ -106,3 +110,40 @@ def script_of(name: str) -> str | None:
         return stated[1]
     implied = (key for key, signs in _IMPLIED_SCRIPTS.items() if re.search(rf"\b({signs})\b", name))
     return next(implied, None)
+
+
+def sides_for_model(
+    file: InputFile,
+    names: Sequence[str],
+    codes: Sequence[str | None],
+    languages: Sequence[str | None],
+) -> list[list[int]]:
+    """Which of the names may be the model's source, and which its target.
+
+    `codes` has each name's language. A language that no name has may be in a column that names
+    none, and one that is not known in any other.
+    """
+    named = [_in_language(one, names, codes) if one else [] for one in languages]
+    others = [index for index in range(len(names)) if index not in named[0] + named[1]]
+    sides = [
+        found or [index for index in others if not (language and codes[index])]
+        for language, found in zip(languages, named, strict=True)
+    ]
+    if not all(sides) or len({*sides[0], *sides[1]}) < 2:
+        ends = zip(("from", "into"), languages, strict=True)
+        direction = " ".join(f"{word} {language}" for word, language in ends if language)
+        raise InputError(
+            f"The model translates {direction}, but {file} has {', '.join(map(repr, names[:12]))}. "
+            "Use a file in the model's languages, or choose two with --columns SOURCE,TARGET."
+        )
+    return sides
+
+
+def _in_language(language: str, names: Sequence[str], codes: Sequence[str | None]) -> list[int]:
+    """Another region will do, if the model's own is not there. Another script will not."""
+    spelled = [name.lower().replace("_", "-") for name in (language, *names)]
+    if spelled[0] in spelled[1:]:
+        return [index for index, name in enumerate(spelled[1:]) if name == spelled[0]]
+    code, script = language_code(language) or spelled[0].partition("-")[0], script_of(language)
+    found = (index for index, one in enumerate(codes) if one == code)
+    return [index for index in found if not script or script_of(names[index]) in (script, None)]

@@ -19,6 +19,14 @@ class Pair(NamedTuple):
 Reader = Callable[[], Iterator[Pair]]
 
 
+class Wanted(NamedTuple):
+    """What decides the two sides, beside the file itself."""
+
+    columns: str | None = None  # the user's choice, which outranks all else
+    # For a glossary or a memory: the model's source and target language, each where known.
+    languages: tuple[str | None, str | None] | None = None
+
+
 class Places:
     """How often something was found, and on which lines at first."""
 

@@ -9,16 +9,16 @@ from pathlib import Path
 import polib
 
 from glassformer.corpus.formats.inline import Segment
-from glassformer.corpus.formats.pairs import Reader
+from glassformer.corpus.formats.pairs import Reader, Wanted
 from glassformer.corpus.formats.units import Unit, bilingual_tags, open_units
 from glassformer.errors import InputError
-from glassformer.text.charset import Encoding, declared_encoding, decode
+from glassformer.text.charset import Encoding, decode
 from glassformer.text.lines import split_lines
 from glassformer.text.streams import InputFile
 
 MAX_CATALOGUE_CHARACTERS = 100_000_000  # polib holds it all in memory
 
-_CHARSET = rb'"Content-Type:[^"]*charset=([\w-]+)'
+CHARSET = rb'"Content-Type:[^"]*charset=([\w-]+)'
 _FIRST_ENTRY = re.compile(r'(?:#[^\r\n]*+\s++)*+msg(?:id|ctxt) +"')
 
 
@@ -27,13 +27,10 @@ def recognises(file: InputFile, start: str) -> bool:
     return file.suffix in (".po", ".pot") or looks_so
 
 
-def open_file(
-    file: InputFile, encoding: Encoding, columns: str | None, choices: list[str]
-) -> Reader:
-    encoding = declared_encoding(file, encoding, _CHARSET)
+def open_file(file: InputFile, encoding: Encoding, wanted: Wanted, choices: list[str]) -> Reader:
     choices += ["Format: PO", f"Encoding: {encoding}"]
     units = list(_units(_parse(file, encoding)))
-    return open_units(file, lambda: iter(units), columns, choices)
+    return open_units(file, lambda: iter(units), wanted, choices)
 
 
 def _parse(file: InputFile, encoding: Encoding) -> polib.POFile:

@@ -12,7 +12,7 @@ from glassformer.corpus.formats.columns import (
     label_of,
     parse_columns,
 )
-from glassformer.corpus.formats.pairs import Pair, Places, Reader
+from glassformer.corpus.formats.pairs import Pair, Places, Reader, Wanted
 from glassformer.errors import InputError
 from glassformer.text.streams import InputFile
 
@@ -54,13 +54,16 @@ def sample_of(items: Iterable[_Item], size: Callable[[_Item], int]) -> list[_Ite
 def open_table(
     file: InputFile,
     rows: Callable[[], Iterator[Row]],
-    columns: str | None,
+    wanted: Wanted,
     choices: list[str],
     refuse_long_rows: str | None = None,
 ) -> Reader:
     """`refuse_long_rows` is the advice to refuse with, where extra cells suggest a split text."""
+    columns = wanted.columns
     sample = sample_of(rows(), lambda row: _size(file, row))
     header = _find_header(file, sample, columns)
+    if header is None and wanted.languages is not None:
+        header = _header_with_one_name(sample)
     widths = [len(row.cells) for row in sample if len(row.filled) > 1]
     if header:
         names = _names(header, [row for row in sample if row.line > header.line])
@@ -78,7 +81,7 @@ def open_table(
         choices.append(f"Title: skipped {title.describe('row')}")
     choices.append(f"Header: line {top}" if header else f"Header: none, pairs start on line {top}")
     data = [row.cells for row in sample if row.line >= first]
-    source, target = Columns(file, names, data).choose(columns, choices)
+    source, target = Columns(file, names, data).choose(wanted, choices)
 
     long_rows = Places()
     for line, cells in rows():
@@ -157,6 +160,13 @@ def _find_header(file: InputFile, sample: list[Row], columns: str | None) -> Row
                 "give --columns two numbers, such as 1,2."
             )
     return None
+
+
+def _header_with_one_name(sample: list[Row]) -> Row | None:
+    """Such as `Product, Notes, German`, whose second column would pass for the translation."""
+    top = next((row for row in sample if len(row.filled) > 1), Row(0, []))
+    words = [cell for cell in top.filled if len(cell) > 3 and label_of(cell)]  # not IT or cat
+    return top if len(top.filled) > 2 and len(words) == 1 else None
 
 
 def _heads_ids(header: Row, below: list[Row]) -> bool:

@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 
 from glassformer.corpus.formats.inline import Segment, read_segment
-from glassformer.corpus.formats.markup import XML_ENCODING, read_elements
-from glassformer.corpus.formats.pairs import Reader
+from glassformer.corpus.formats.markup import read_elements
+from glassformer.corpus.formats.pairs import Reader, Wanted
 from glassformer.corpus.formats.units import Unit, language_tag, open_units
 from glassformer.errors import InputError
-from glassformer.text.charset import Encoding, declared_encoding
+from glassformer.text.charset import Encoding
 from glassformer.text.streams import InputFile
 
 
@@ -16,12 +16,9 @@ def recognises(file: InputFile, start: str) -> bool:
     return file.suffix == ".tmx" or (looks_so and file.suffix not in (".csv", ".tsv"))
 
 
-def open_file(
-    file: InputFile, encoding: Encoding, columns: str | None, choices: list[str]
-) -> Reader:
-    encoding = declared_encoding(file, encoding, XML_ENCODING)
+def open_file(file: InputFile, encoding: Encoding, wanted: Wanted, choices: list[str]) -> Reader:
     choices += ["Format: TMX", f"Encoding: {encoding}"]
-    return open_units(file, lambda: _units(file, encoding), columns, choices)
+    return open_units(file, lambda: _units(file, encoding), wanted, choices)
 
 
 def _units(file: InputFile, encoding: Encoding) -> Iterator[Unit]:

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from glassformer.corpus.formats.columns import parse_columns
 from glassformer.corpus.formats.inline import Segment
-from glassformer.corpus.formats.languages import language_code, script_of
-from glassformer.corpus.formats.pairs import Pair, Places, Reader
+from glassformer.corpus.formats.languages import language_code, script_of, sides_for_model
+from glassformer.corpus.formats.pairs import Pair, Places, Reader, Wanted
 from glassformer.errors import InputError
 from glassformer.text.streams import InputFile
 
@@ -34,8 +34,9 @@ def bilingual_tags(source: str, target: str) -> tuple[str, str]:
 
 
 def open_units(
-    file: InputFile, units: Callable[[], Iterator[Unit]], columns: str | None, choices: list[str]
+    file: InputFile, units: Callable[[], Iterator[Unit]], wanted: Wanted, choices: list[str]
 ) -> Reader:
+    columns = wanted.columns
     languages, left_out = _Languages(file), defaultdict[str, Places](Places)
     formatted = False
     for unit in units():
@@ -43,7 +44,7 @@ def open_units(
         formatted |= any(one.is_formatted for texts in unit.texts.values() for one in texts)
         if unit.left_out:
             left_out[unit.left_out].add(unit.line)
-    sides = languages.called(columns) if columns else languages.both()
+    sides = languages.called(columns) if columns else languages.for_model(wanted.languages)
     source, target = ("not stated" if side[0] in _UNNAMED else ", ".join(side) for side in sides)
     choices.append(
         f"Languages: source {source}; target {target}" + " (change with --columns)" * (not columns)
@@ -110,6 +111,17 @@ class _Languages:
                 "Choose two with --columns SOURCE,TARGET."
             )
         return sorted(groups.values(), key=lambda tags: -sum(self.sources[tag] for tag in tags))
+
+    def for_model(self, languages: tuple[str | None, str | None] | None) -> list[list[str]]:
+        groups = list(self._groups().values())
+        if languages is None or len(set(languages)) < 2 or len(groups) < 2:
+            return self.both()
+        names = [tags[0] for tags in groups]
+        codes = [None if x in _UNNAMED else language_code(x) or _primary(x) for x in names]
+        sides = sides_for_model(self._file, names, codes, languages)
+        if len(sides[0]) == len(sides[1]) == 1:
+            return [groups[side[0]] for side in sides]
+        return self.both()
 
     def called(self, columns: str) -> list[list[str]]:
         names = parse_columns(columns)

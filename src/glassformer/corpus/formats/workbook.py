@@ -13,7 +13,7 @@ from itertools import filterfalse, islice
 from typing import IO, Any
 
 from glassformer.corpus.formats.markup import XmlReader
-from glassformer.corpus.formats.pairs import Pair, Places, Reader
+from glassformer.corpus.formats.pairs import Pair, Places, Reader, Wanted
 from glassformer.corpus.formats.table import Row, open_table
 from glassformer.errors import GlassformerError, InputError
 from glassformer.text.streams import CHUNK_BYTES, MAX_EXPANSION, InputFile
@@ -37,7 +37,7 @@ def recognises(file: InputFile) -> bool:
     return head.startswith(b"PK\x03\x04")
 
 
-def open_file(file: InputFile, columns: str | None, choices: list[str]) -> Reader:
+def open_file(file: InputFile, wanted: Wanted, choices: list[str]) -> Reader:
     with _archive(file) as stream:
         _check_archive(file, stream)
     if find_spec("openpyxl") is None:
@@ -66,7 +66,7 @@ def open_file(file: InputFile, columns: str | None, choices: list[str]) -> Reade
                 has_errors |= any(cell.data_type == "e" for cell in cells)
                 yield Row(number, list(map(_text, cells)))
 
-    read = open_table(file, rows, columns, choices)
+    read = open_table(file, rows, wanted, choices)
     if dates.count:
         choices.append(
             f"Dates: stored as dates in {dates.describe('row')}, and read like 1999-05-03. "
