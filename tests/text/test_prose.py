@@ -23,6 +23,7 @@ def marked(line):
         "⟦The tag </s> ends nothing.⟧",
         "⟦Well done!⟧ 🎉",
         "👩‍🔬 ⟦Look 🇫🇷👍🏽 here⟧ 1️⃣❤️",
+        "A. ⟦Stir.⟧",
         "(ii) ⟦It is approx. 200 years old, or ca. 3 lives.⟧ ⟦200 people came.⟧",
         "⟦We shut at 9 p.m. on Monday, as {% a. B %} says.⟧",
         "%s: ⟦cannot open it:⟧ '%s'",

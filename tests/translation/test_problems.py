@@ -149,3 +149,12 @@ def test_a_text_beyond_the_model_gets_one_message_first(translate):
     first, *others = (str(one.message) for one in caught)
     assert '40% of its words, such as "bleach"' in first and "google-t5/t5-small" in first
     assert others and all(one.startswith("Line 1") for one in others)
+
+
+def test_a_number_that_the_model_adds_is_removed_or_flagged(translate):
+    def run(text, written):
+        return translate(text, {text.replace("$5", "N1"): written}, **EN_DE)
+
+    assert run("Pay $5 now.", "Zahl 1 N1 jetzt.") == ("Zahl $5 jetzt.", [])
+    assert run("Pay $5 now.", "Zahl 30 mal N1.")[1] == ["addition"]
+    assert run("Pay $5 thirty times.", "Zahl 30 mal N1 ein.")[1] == []

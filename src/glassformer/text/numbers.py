@@ -34,13 +34,17 @@ _NUMBER = rf"""
     (?P<unit>(?!(?:st|nd|rd|th|s)\b)(?:[\ -]?{_UNIT}|\p{{Latin}}{{1,5}}))?
 """
 _SHORT_SCALE = {"k": 3, "m": 6, "mn": 6, "b": 9, "bn": 9, "tn": 12}  # after an English amount
-# "Python 3.11" and "section 2.5" name something, where "Add 2.5 cups" counts.
+# "Python 3.11", "section 2.5" and "at 10.30" name something, where "Add 2.5 cups" measures.
 _BEFORE_LABEL = regex.compile(
-    r"(?r)(?:\b\p{L}*\p{Lu}\p{L}*|\b(?:version|release|section|chapter|fig(?:ure|\.)|table|step"
-    r"|clause|article|paragraph|item|rule|exercise|equation)s?|§) (?:\S+ (?:and|or|to) )?$"
+    r"(?r)(?:(?:\b\p{L}*\p{Lu}\p{L}*|§) (?:[\d.]+,? (?:and |or |to )?)?"
+    r"|(?i:\b(?:version|release|section|chapter|fig(?:ure|\.)|table|step|clause|article|paragraph"
+    r"|item|rule|exercise|equation)s?) (?:\d.*)?)$"
 )
-_BEFORE_COUNT = regex.compile(r"(?:^|[.!?] )(?:It's|That's|About|Only|Over|Add|Take|Use|Pay) $")
-_COUNTED = regex.compile(r" (?:\p{Ll}{2,}[^\Wsaiu]s|per\w*|of|out|feet|people|times)\b")
+_MEASURE = regex.compile(
+    r" (?:per\w*|of|out|times|\w*(?:gram|met(?:re|er)|lit(?:re|er)|second|watt|byte|spoon)s?|feet"
+    r"|(?:minute|hour|day|week|month|year|mile|inche|pound|ounce|ton|tonne|kilo|cup|degree|point"
+    r"|dollar|euro|cent|star|unit|tablet|gallon|volt)s)\b"
+)
 
 _TENS = "twenty|thirty|forty|fifty|sixty|seventy|eighty|ninety"
 _ONES = "one|two|three|four|five|six|seven|eight|nine"
@@ -142,10 +146,10 @@ class Numbers:
             return False
         text, (start, end) = number.string, number.span()
         before = text[max(0, start - 40) : start]
-        if _COUNTED.match(text, end) or _BEFORE_COUNT.search(before):
-            return False
         is_heading = not before.strip("# ") and text[end : end + 2].strip().isupper()
-        return is_heading or bool(_BEFORE_LABEL.search(before))
+        is_time = before.endswith(" at ") and regex.fullmatch(r"[12]?\d\.[0-5][05]", number[0])
+        names = is_heading or is_time or _BEFORE_LABEL.search(before)
+        return bool(names) and not _MEASURE.match(text, end)
 
 
 @cache

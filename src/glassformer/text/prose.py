@@ -11,7 +11,7 @@ from glassformer.text.spans import UNSPACED, Span, find_spans
 # In the mask of a line, a span is a word that starts with one of these.
 _CARRIED, _ORNAMENT = "Ɂ", "Ƹ"
 _IS_ORNAMENT = regex.compile(
-    r"[^\w\x00-\x7f][^\x00-\x7f]*|[\d#*]\ufe0f?\u20e3.*|[-*+>#=|~]+|\(?\w{1,4}\)|\[[xX]?\]"
+    r"[^\w\x00-\x7f][^\x00-\x7f]*|.\ufe0f?\u20e3.*|[-*+>#=|~]+|\(?\w{1,4}[.)]|\[[xX]?\]"
 )
 # Columns, as in a table or a program's help
 _COLUMN_GAP = regex.compile(rf"\t|(?<![.!?]) {{3,}}|(?<=[{_CARRIED}{_ORNAMENT}]x*)  ")

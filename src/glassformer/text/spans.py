@@ -70,8 +70,8 @@ _AFTER_NUMBER = _compile(
 )
 _ENDING = _compile(r"['’]s$ | (?<=^%[\w$]+|[>}\]`])(?:-\p{Ll}{2,})++$")
 _INDEXED = _compile(r"\p{L}\[[\w'\"]")  # items[0]
-_MARKER = _compile(
-    r"[\"“']?\K\((?:[A-Za-z]|(?i:[ivx]{2,4}))\) | (?<=^\s*)(?:[A-Za-z]|[ivx]{2,4})\)"
+_MARKER = _compile(  # of an item in a list
+    r"""["“']?\K\((?:[A-Za-z]|(?i:[ivx]{2,4}))\) | (?<=^\s*)(?:[A-Za-z]|[ivx]{2,4})[.)](?=\s)"""
 )
 _ONLY_WORDS = _compile(
     r"(?: [(\"“]?+ (?!(\w)\1{1,4}\b)\p{L}\p{Ll}*+(?:['’-]\p{Ll}++)*+ [.,;:?!\"”]*+ (?:\ |$) )*+"
@@ -100,7 +100,7 @@ _MOVABLE = _compile(
 
 def find_spans(text: str, languages: Languages = (None, None)) -> list[Span]:
     """In order. With the `languages`, a number's span holds it as the target language writes it."""
-    if _ONLY_WORDS.fullmatch(text):  # as most sentences are
+    if _ONLY_WORDS.fullmatch(text) and not _MARKER.match(text):  # as most sentences are
         return []
     numbers, spans, at = numbers_for(languages), list[Span](), 0
     while run := _RUN.search(text, at):

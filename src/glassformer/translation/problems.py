@@ -20,6 +20,11 @@ _STUTTER = regex.compile(r"(\p{L}{2,8}?)\1{2,}")
 _WORDS = regex.compile(rf"[{UNSPACED}]|\w+")
 _STAND_IN = regex.compile(rf"{STAND_INS[0][0]}\d+")  # or what a model has made of one
 _NAME = regex.compile(r"(?<=[\w,] )\p{Lu}\p{Ll}{3,}\b")
+_DIGITS = regex.compile(r"(?<!N)[0-9]+")
+_NUMBER_WORD = regex.compile(
+    r"(?i)\b(?:one|two|three|thir|four|fort[yi]|fi[vf]|six|seven|eight|nin[et]|ten(?:th)?\b|eleven"
+    r"|twe|hundred|thousand|\w+illion|first|second|half|quarter|dozen|noon|midn|decade|o'clock)"
+)
 _WIDE = regex.compile(r"[\p{Han}\p{Hangul}]")
 
 
@@ -63,6 +68,13 @@ def respelt_names(source: str, output: str, is_rare: Callable[[str], bool]) -> I
             written = (word for word in _WORDS.findall(output) if word not in source)
             if near := next((x for x in written if distance(name, x, score_cutoff=1) == 1), None):
                 yield Problem("respelt", f'the model wrote "{near}" for "{name}"')
+
+
+def invented_number(english: str, output: str) -> str | None:
+    """Digits that the source has neither as digits nor, as far as can be seen, as words."""
+    given = _DIGITS.findall(english)
+    extra = (one for one in _DIGITS.findall(output) if one.strip("0") and one not in given)
+    return None if _NUMBER_WORD.search(english) else next(extra, None)
 
 
 def _stand_ins(text: str) -> set[str]:

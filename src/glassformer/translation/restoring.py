@@ -39,8 +39,11 @@ def restore(source: Source, output: str, is_prose: bool) -> Restored:
         places = [Range(*one.span()) for one in regex.finditer(_as_written(stand_in), in_ascii)]
         placed += zip(places, spans, strict=False)
         lost += spans[len(places) :]
-        remnant = rf" ?(?<![\w.,:]){stand_in[1:]}(?![.,:]?\w)"  # N1's digit alone
-        if not (places or stand_in[0].isdigit() or regex.search(remnant, source.text)):
+        # N1's digit, alone or said twice
+        remnant = rf" ?(?<![\w.,:]){stand_in[1:]}" + (
+            f"(?= {stand_in})" if places else r"(?![.,:]?\w)"
+        )
+        if not (stand_in[0].isdigit() or regex.search(remnant, source.text)):
             changes += [(*one.span(), "") for one in [regex.search(remnant, output)] if one]
         if stand_in != spans[0].kept:  # a real number may have been a word in the source too
             for start, end in places[len(spans) :]:

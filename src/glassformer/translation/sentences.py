@@ -19,7 +19,7 @@ from glassformer.text.rewrite import Range, Rewrite
 from glassformer.text.spans import Span, is_movable
 from glassformer.translation.alignment import Link, align, locate
 from glassformer.translation.negation import lost_negation
-from glassformer.translation.problems import Problem, problems_of, respelt_names
+from glassformer.translation.problems import Problem, invented_number, problems_of, respelt_names
 from glassformer.translation.protection import Protector, Source
 from glassformer.translation.restoring import Restored, restore, with_umlauts
 
@@ -145,7 +145,11 @@ class SentenceTranslator:
         if invented := vocabulary.invented_words(source.text, written):
             words = ", ".join(f'"{word}"' for word in dict.fromkeys(invented))
             yield Problem("invented", f"the model may have invented {words}")
-        if word := lost_negation(source.text, written, self.languages(request.prefix)):
+        languages = self.languages(request.prefix)
+        number = invented_number(source.unread, restored.rewrite.text)
+        if number and languages[0] == "en" and not restored.lost:
+            yield Problem("addition", f'the model made up "{number}"')
+        if word := lost_negation(source.text, written, languages):
             yield Problem("negation", f'the translation seems to have lost "{word}"')
         fixed = [one.span for one in source.hidden if not is_movable(one.span)]
         if len(fixed) > 1 and fixed != [span for _, span in restored.placed if span in fixed]:
