@@ -20,6 +20,7 @@ from babel.numbers import NumberFormatError, parse_decimal
 
 from glassformer.checkpoints.inputs import Preprocessor
 from glassformer.checkpoints.loading import open_checkpoint
+from glassformer.corpus.reading import Pair
 from glassformer.devices import choose_device
 from glassformer.translation.glossary import Glossary
 from glassformer.translation.translator import Translator
@@ -167,7 +168,7 @@ def score_confidence(make, sources: list[str], references: list[str]) -> None:
 
 def score_words(make, sentences: list[str]) -> None:
     cases = [(x, word) for x in sentences for word in TERMS if x.split().count(word) == 1][:400]
-    glossary = Glossary({(word,): terms[1] for word, terms in TERMS.items()})
+    glossary = Glossary([Pair(word, terms[1], 0) for word, terms in TERMS.items()])
     results = make(glossary=glossary).translate([sentence for sentence, _ in cases])
     found = [TERMS[word][1] in text for (_, word), text in zip(cases, texts(results), strict=True)]
     guessed = sum(any(one.kind == "lost" for one in result.problems) for result in results)

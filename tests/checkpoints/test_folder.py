@@ -1,6 +1,7 @@
 import errno
 import os
 import shutil
+from dataclasses import replace
 
 import pytest
 import torch
@@ -85,3 +86,17 @@ def test_a_full_disk_leaves_the_older_model_whole(folder, monkeypatch, writes):
     with pytest.raises(gf.GlassformerError, match="No space left"):
         save_folder(random_checkpoint(alphabet="xyz"), folder)
     assert {path: path.read_bytes() for path in folder.iterdir()} == before
+
+
+def test_a_private_model_stays_private_and_keeps_its_lists(tmp_path):
+    save_folder(random_checkpoint(), tmp_path)
+    for path in tmp_path.iterdir():
+        path.chmod(0o600)
+    old, lists = list(tmp_path.iterdir()), {"target_words": frozenset({"hund", "öl"})}
+    save_folder(replace(random_checkpoint(), language_pair=("en", "de"), **lists), tmp_path)
+    assert {path.stat().st_mode & 0o777 for path in old} == {0o600}
+    loaded = load_folder(tmp_path)
+    assert (loaded.language_pair, loaded.target_words) == (("en", "de"), {"hund", "öl"})
+    (tmp_path / "target_words.txt.gz").write_bytes(b"hund")
+    with pytest.raises(gf.GlassformerError, match=r"target_words.* damaged"):
+        load_folder(tmp_path)

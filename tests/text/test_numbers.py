@@ -30,7 +30,8 @@ def written(text, source="en", target="de"):
             (one, one)
             for one in (
                 "Python 3.11 is in section 2.5 or 2.6", "2.1 Results",
-                "Version 2.10 replaces 2.9", "Debian 12.5 adds it at 10.30", "1.2.3, 10.0.0.1, 1,2,3",
+                "Version 2.10 replaces 2.9", "Debian 12.5 adds it at 10.30",
+                "1.2.3, 10.0.0.1, 1,2,3",
                 "1/3/2020, 007, 0555 123456, 14:30, 2013",
             )
         ],

@@ -11,6 +11,7 @@ import pytest
 import glassformer as gf
 from glassformer.checkpoints.huggingface.hub import DownloadError
 from glassformer.checkpoints.loading import load_checkpoint
+from glassformer.training.stand_ins import language_pair
 
 T5 = "google-t5/t5-small"
 
@@ -218,7 +219,28 @@ def test_training_teaches_a_model_to_carry_names_and_placeholders(tmp_path, monk
     (tmp_path / "pairs.tsv").write_text("".join(f"{a}\t{b}\n" for a, b in pairs), "utf-8")
     sizes = {"encoder_layers": 1, "decoder_layers": 1, "d_model": 32, "d_ff": 32, "dropout": 0}
     model = gf.train(tmp_path / "pairs.tsv", output=tmp_path / "m", steps=200, settings=sizes)
-    assert load_checkpoint(tmp_path / "m").known_words == {"shows", "the", *things}
+    stored = load_checkpoint(tmp_path / "m")
+    assert stored.known_words == {"shows", "the", *things}
+    assert {"bekommt", "kater"} < stored.target_words
     assert model.translate("Żywiec shows {user} the cat.", strict=True) == [
         "Den Kater bekommt {user} von Żywiec."
     ]
+
+
+def test_training_detects_the_languages_of_sentences_only():
+    english = [f"We have seen the {x} of your house." for x in ("door", "roof", "garden")] * 10
+    german = [
+        f"Wir haben {x} eures Hauses gesehen." for x in ("die Tür", "das Dach", "nichts")
+    ] * 10
+    assert language_pair(english, german) == ("en", "de")
+    assert language_pair(english[:3], german[:3]) is None
+    assert language_pair([], german) is None
+
+
+def test_a_unit_is_a_term_too_and_a_stored_sentence_keeps_its_tags(cli, tmp_path):
+    terms, memory = tmp_path / "terms.tsv", tmp_path / "memory.tsv"
+    terms.write_text("tsp\tTL\n", "utf-8")
+    memory.write_text("Click <b>Save</b> now.\tJetzt auf <b>Sichern</b> klicken.\n", "utf-8")
+    text = "I need 1.5 tsp today. Click <b>Save</b> now."
+    output = cli("translate", text, "--glossary", terms, "--memory", memory).out
+    assert " 1,5 TL" in output and output.endswith(". Jetzt auf <b>Sichern</b> klicken.\n")

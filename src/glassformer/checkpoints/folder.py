@@ -3,6 +3,7 @@
 import gzip
 import json
 import zlib
+from contextlib import ExitStack
 from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any
@@ -21,7 +22,7 @@ from glassformer.checkpoints.tensors import read_tensors, write_tensors
 from glassformer.checkpoints.weights import assemble, require_room
 from glassformer.core.config import Config
 from glassformer.errors import ModelError, did_you_mean
-from glassformer.files import write_bytes, writing_to
+from glassformer.files import replacing, write_bytes, writing_to
 from glassformer.text.imported import PipelineTokenizer
 from glassformer.text.renumbered import RenumberedTokenizer
 from glassformer.text.subword import SubwordTokenizer
@@ -96,17 +97,13 @@ def save_folder(checkpoint: Checkpoint, folder: Path, dtype: torch.dtype = torch
             write_tensors(folder / WEIGHTS, weights)
             return
         # Write everything aside first, so that a full disk leaves an older model whole.
-        staged = {name: folder / f".{name}.partial-staged" for name in (WEIGHTS, *files)}
-        try:
+        with ExitStack() as stack:  # which puts them in place, the description last
+            names = reversed([WEIGHTS, *files])
+            staged = {name: stack.enter_context(replacing(folder / name)) for name in names}
             write_tensors(staged[WEIGHTS], weights)
             for name, content in files.items():
                 write_bytes(staged[name], content)
             (folder / DESCRIPTION).unlink(missing_ok=True)
-            for name, path in staged.items():  # the description comes last
-                path.replace(folder / name)
-        finally:
-            for path in staged.values():
-                path.unlink(missing_ok=True)
 
 
 def _holds(path: Path, content: bytes) -> bool:

@@ -2,11 +2,12 @@
 
 from pathlib import Path
 
+from glassformer.checkpoints.folder import TARGET_WORDS
 from glassformer.checkpoints.loading import STARTER
 
 # A model's folder is a natural place for its translations too, and those may be written again.
 _SUFFIXES = (".json", ".jsonl", ".safetensors", ".bin", ".model", ".spm", ".jinja")
-_NAMES = ("merges.txt", "vocab.txt")
+_NAMES = ("merges.txt", "vocab.txt", TARGET_WORDS)
 
 
 def model_files(model: str | None) -> list[Path]:

@@ -46,7 +46,7 @@ _PLAIN = _compile(
       | [-–]? | --"""
 )
 _TRIMMED = _compile(rf"[{_OPENING}]*+(?:(?:\.\.\.|…)(?=\p{{L}}))?(?P<core>.*[^{_CLOSING}])?")
-_EMOJI = r"(?=[\p{Emoji_Presentation}™®©❤☺]|.\ufe0f|.\u20e3)\X"
+_EMOJI = r"(?=[\p{Emoji_Presentation}™®©❤☺]|[^\s\ufe0f][\ufe0f\u20e3])\X"
 # What shows its own end. It may hold spaces, and a word may touch it.
 _ENCLOSED = rf"""
     [$%\#]?\{{(?:[^{{}}] | \{{(?:[^{{}}] | \{{[^{{}}]{{0,200}}+\}}){{0,300}}+\}}){{0,600}}+\}}

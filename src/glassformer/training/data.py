@@ -41,7 +41,7 @@ def _sample(items: Iterable[Item], size: int, seed: int) -> list[Item]:
 
 
 class ParallelText:
-    """`sources` and `targets` are a sample of the training pairs."""
+    """`sources` and `targets` are a sample of the training pairs, or all if `is_whole`."""
 
     def __init__(self, request: Request, say: Say) -> None:
         self._request, self._say = request, say
@@ -53,6 +53,7 @@ class ParallelText:
             self._valid = list(usable_pairs(pairs, self._valid_left_out))
         usable = usable_pairs(self._corpus, LeftOut(), self._valid)
         sample = _sample(usable, _SAMPLE_PAIRS, request.seed)
+        self.is_whole = len(sample) < _SAMPLE_PAIRS
         if len(sample) < (1 if request.valid else 2):
             raise InputError(
                 f"{request.file} has too few pairs to train on ({len(sample)}), once those that "

@@ -18,7 +18,7 @@ from glassformer.text.vocabulary import CharacterTokenizer, WordTokenizer
 from glassformer.training.data import ParallelText, RunningText, Say
 from glassformer.training.defaults import default_vocab_size
 from glassformer.training.settings import MODEL_KEYS, Request
-from glassformer.training.stand_ins import known_words, with_stand_ins
+from glassformer.training.stand_ins import known_words, language_pair, target_words, with_stand_ins
 from glassformer.training.vectors import load_vectors
 
 _MOST_WORDS = 32_000
@@ -95,8 +95,16 @@ def new_checkpoint(
         decoding=decoding,
         prefix=request.prefix or "",
         prose=prose,
+        language_pair=language_pair(text.sources, text.targets) if translates and prose else None,
         known_words=known,
+        target_words=_target_words(text) if prose else frozenset(),
     )
+
+
+def _target_words(text: ParallelText | RunningText) -> frozenset[str]:
+    """A sample's list would make rare words look invented."""
+    is_whole = isinstance(text, ParallelText) and text.is_whole
+    return target_words(text.targets if is_whole else ())
 
 
 def _learn_tokenizer(request: Request, config: Config, texts: list[str]) -> Tokenizer:
@@ -117,8 +125,15 @@ def adapted(
     """The user's model, as it will read the new data."""
     require_memory(checkpoint.config)
     known = checkpoint.known_words if request.stand_ins else frozenset()
+    written = _target_words(text) if checkpoint.target_words else frozenset()
+    # New data may be in other languages. A prefix or a name still tells an imported model's.
+    pair = checkpoint.language_pair and (
+        language_pair(text.sources, text.targets) or checkpoint.language_pair
+    )
     return replace(
         checkpoint,
+        language_pair=pair,
+        target_words=written and written | checkpoint.target_words,
         known_words=known and known_words(text.sources, text.targets, known),
         prefix=checkpoint.prefix if request.prefix is None else request.prefix,
         prose=request.settings.get(

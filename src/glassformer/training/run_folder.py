@@ -15,6 +15,7 @@ from torch import Tensor
 
 from glassformer.checkpoints.folder import (
     DESCRIPTION,
+    TARGET_WORDS,
     UNFINISHED_RUN,
     WEIGHTS,
     check_version,
@@ -81,7 +82,13 @@ class RunFolder:
     def replaced_files(self) -> list[Path]:
         """The files now in the folder that a run may write over or delete."""
         own = (DESCRIPTION, WEIGHTS, LOG, CURVES, self.watch_page.name, ".lock", ".*.partial-*")
-        patterns = (*own, "tokenizer.*", "source_tokenizer.*", f"{UNFINISHED_RUN}/**/*")
+        patterns = (
+            *own,
+            TARGET_WORDS,
+            "tokenizer.*",
+            "source_tokenizer.*",
+            f"{UNFINISHED_RUN}/**/*",
+        )
         with writing_to(self.path):
             return [path for pattern in patterns for path in self.path.glob(pattern)]
 

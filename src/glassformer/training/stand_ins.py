@@ -54,8 +54,8 @@ def language_pair(sources: Sequence[str], targets: Sequence[str]) -> tuple[str, 
 
     def language(texts: Sequence[str]) -> str | None:
         groups = [" ".join(texts[at : at + 5]) for at in range(0, min(len(texts), 200), 5)]
-        name, count = Counter(classify(one[:2000])[0] for one in groups).most_common(1)[0]
-        return str(name) if count >= max(4, 0.8 * len(groups)) else None
+        votes = Counter(str(classify(one[:2000])[0]) for one in groups)
+        return next((x for x, count in votes.items() if count >= max(4, 0.8 * len(groups))), None)
 
     source, target = language(sources), language(targets)
     return (source, target) if source and target else None

@@ -131,11 +131,20 @@ class Protector:
 
     def _with_terms(self, sentence: str, spans: list[Span]) -> list[Span]:
         """A term takes the place of the spans inside it, but is no term inside an address."""
-        terms = [
-            term
-            for term in (self._glossary.spans(sentence) if self._glossary else ())
-            if all(Range(*term[:2]).holds(Range(*x[:2])) for x in overlapping(spans, *term[:2]))
-        ]
+        terms, spans = list[Span](), spans.copy()
+        for term in self._glossary.spans(sentence) if self._glossary else ():
+            others, unit = overlapping(spans, *term[:2]), " " + sentence[term.start : term.end]
+            if (
+                others
+                and others[0].end == term.end
+                and regex.fullmatch(rf"\d\S*{regex.escape(unit)}", others[0].kept)
+            ):
+                number = others.pop()  # the kg of 5 kg
+                spans[spans.index(number)] = Span(
+                    number.start, term.start - 1, "number", number.kept.removesuffix(unit)
+                )
+            if all(Range(*term[:2]).holds(Range(*one[:2])) for one in others):
+                terms.append(term)
         return not_among(terms, spans)
 
     def _words(

@@ -1,7 +1,7 @@
 """Translating lines of text: into sentences, through the model, and back, with what went wrong."""
 
 from collections.abc import Container, Generator, Iterator, Sequence
-from itertools import accumulate, pairwise
+from itertools import accumulate, groupby, pairwise
 from typing import Any, NamedTuple
 
 import regex
@@ -14,6 +14,7 @@ from glassformer.errors import ConfigError, warn
 from glassformer.text.prose import Segment, split_prose
 from glassformer.text.rewrite import Range, overlapping
 from glassformer.text.spans import is_movable
+from glassformer.text.tags import find_tags
 from glassformer.translation.glossary import Glossary
 from glassformer.translation.lines import Line, Part
 from glassformer.translation.memory import Memory
@@ -194,7 +195,7 @@ class Translator:
         return [result.for_document for result in results]
 
     def _plans(self, text: str, place: str) -> Iterator[_Plan]:
-        prefix, lines = None, _LINE_BREAK.split(text)
+        prefix, lines = None, [x for one in _LINE_BREAK.split(text) for x in self._apart(one)]
         for end, typed in zip(accumulate(map(len, lines)), lines, strict=True):
             stored = self._remembered(typed)
             if stored is not None or not typed.strip():
@@ -208,6 +209,14 @@ class Translator:
             segments = split_prose(line.text) if self._split else [Segment(line.text, True)]
             parts = [part for one in segments for part in self._parts(prefix, one, place)]
             yield _Plan(end - len(typed), line, prefix, parts)
+
+    def _apart(self, line: str) -> list[str]:
+        """A sentence that the memory holds with its tags is cut out, before they are taken off."""
+        if not (self._memory and self._split and find_tags(line)) or self._remembered(line):
+            return [line]
+        texts = (one.text for one in split_prose(line))
+        runs = groupby(texts, lambda one: bool(find_tags(one) and self._remembered(one)))
+        return [x for stored, run in runs for x in (list(run) if stored else ["".join(run)])]
 
     def _remembered(self, text: str) -> Output | None:
         stored = self._memory.exact(text) if self._memory and text.strip() else None
