@@ -6,6 +6,7 @@ It needs Playwright, and Chromium on PATH.
 """
 
 import io
+import os
 import re
 import shutil
 import subprocess
@@ -45,7 +46,12 @@ def main() -> None:
     command = [sys.executable, "-m", "glassformer", "serve", "--port", "0", "--no-browser"]
     with (
         TemporaryDirectory() as folder,
-        subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as server,
+        subprocess.Popen(
+            command,
+            stderr=subprocess.PIPE,
+            text=True,
+            env=os.environ | {"GLASSFORMER_DATA": folder},  # away from the user's own models
+        ) as server,
         sync_playwright() as driver,
     ):
         try:
@@ -56,7 +62,7 @@ def main() -> None:
             save("playground.png", [opened(browser, url)])
             page = opened(browser, f"{url}/#train")
             page.click("[data-key=reverse]")
-            page.wait_for_selector("button:text('Keep it')", timeout=600_000)
+            page.wait_for_selector("button:text('Try it')", timeout=600_000)
             save("watch.png", [page])
         finally:
             server.terminate()
