@@ -64,6 +64,8 @@ def test_what_the_translator_writes_stays_text():
     ("page", "expected"),
     [
         ("<a href=x><h2>a b</h2><p>c d</p></a>", "<a href=x><h2>B A</h2><p>D C</p></a>"),
+        ("a b <ruby><rt>c", "B A <ruby><rt>c"),
+        ("a b <code>c", "B A <code>c"),
         ("a b <b>c d", "B A <b>D C"),
         ("a b</b> c d", "B A</b> D C"),
         ("a <svg><title>b c</title></svg>", "<svg><title>C B</title></svg> A"),
@@ -106,6 +108,11 @@ def test_no_word_or_number_is_joined_or_cut(format, text, passage):
 def test_a_bare_bracket_is_text(text):
     assert texts_of(f"<p>{text}", "html") == [text] == ["".join(html5lib.parse(text).itertext())]
     assert translate_text(text, "html", copy) == text
+
+
+def test_a_footnote_mark_stays_behind_a_word():
+    page = translate_text("The bridge<sup>3</sup> is", "html", saying("Die Brücke <br1/>ist"))
+    assert page == "Die Brücke<sup>3</sup> ist"
 
 
 def test_a_hashtag_is_one_word():

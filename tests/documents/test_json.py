@@ -48,6 +48,7 @@ def test_half_a_surrogate_pair_stays_an_escape():
         ("a {b.c, plural, one {d e} other {f g}}", "{b.c, plural, one {E D} other {G F}} A"),
         ("{{n, number}} {{a}}'s b", "B {{A}}'S NUMBER}} {{N,"),
         ("{n, number} {a}'s b", "B 'S {a} {n, number}"),
+        ("dogs' {n, number}", "{n, number} DOGS'"),
         ("one dog | many dogs", "DOG ONE | DOGS MANY"),
         ("see $t(menu.open) @:menu.close", "@:menu.close $t(menu.open) SEE"),
     ],

@@ -43,6 +43,7 @@ _HIDDEN = re.compile(rf"({_NO_WORDS}|[\t{_LINE_ENDS}][ \t{_LINE_ENDS}]*|[\x00-\x
 _HIDDEN_IF_REFLOWED = re.compile(rf"({_NO_WORDS}|(?![\t\n\r\f])[\x00-\x1f{_LINE_ENDS}])")
 _HIDDEN_KINDS = {"<": Kind.WORD, "\x1b": Kind.MARK}
 _UNWRITABLE = re.compile(rf"[\x00-\x1f{_LINE_ENDS}\ufffe\uffff]+")
+_LEADING_MARKS = re.compile(r" ((<br\d+/>)++) ?")
 # What stands around a tag, with NUL in its place
 _IN_WORD = regex.compile(r"\p{LC}\0\p{Ll}")
 _IN_CODE = regex.compile(r"[\p{LC}\d/._-]\0[\p{LC}\d]")
@@ -163,6 +164,9 @@ def number(pieces: list[Piece], closes: dict[Tag, Tag], reflow: bool) -> tuple[s
 
 def unnumber(text: str, source: str, tags: dict[str, Tag]) -> list[Piece] | None:
     """A translation's pieces. None if it is empty, or its tags are not those of the passage."""
+    # A mark that follows its word, as a footnote's does, must not come to start the next.
+    trailing = set(re.findall(r"(?<=\S)<br\d+/>(?!\w)", source))
+    text = _LEADING_MARKS.sub(lambda x: f"{x[1]} " if x[2] in trailing else x[0], text)
     parts = re.split(f"({_NUMBERED})", _UNWRITABLE.sub(" ", text).strip(" "))
     if not text.strip() or sorted(parts[1::2]) != sorted(tags) or not _is_nested(parts[1::2]):
         return None

@@ -3,7 +3,7 @@
 import html
 import re
 from collections.abc import Iterator
-from itertools import groupby
+from itertools import groupby, pairwise
 
 from glassformer.documents.formats.html_text import translate_text
 from glassformer.documents.formats.html_tree import BLOCK, INLINE, OTHER, TEXT, Node, Tree
@@ -116,11 +116,13 @@ class HtmlTranslator:
 
     def _pieces(self, nodes: list[Node]) -> Iterator[Piece]:
         deleted = ""
-        for node, following in zip(nodes, [*nodes[1:], None], strict=True):
+        for node, following in pairwise([*nodes, Node(OTHER, 0)]):
+            is_open = node.children and not node.end  # it would swallow words moved behind it
             if node.name == TEXT:
                 yield from self._text(node.start, node.line)
             elif kind := kind_of_whole(node, _text_of(node)):
-                yield Tag(kind, deleted + self._element(node, inherited=not translates(node)))
+                markup = deleted + self._element(node, inherited=not translates(node))
+                yield Tag(Kind.END if is_open else kind, markup)
                 deleted = ""
             elif node.name in _ISLANDS:
                 yield Tag(Kind.WORD, self._element(node, inherited=True))
@@ -128,8 +130,8 @@ class HtmlTranslator:
                 kind = Kind.BREAK if node.name == "br" else Kind.MARK
                 yield Tag(kind, self._element(node, inherited=True))
             elif node.name not in INLINE and node.attributes.get("translate") != "yes":
-                yield Tag(Kind.WORD, self._unknown(node))
-            elif node.name in _STRUCK and following and _is_insertion(following):
+                yield Tag(Kind.END if is_open else Kind.WORD, self._unknown(node))
+            elif node.name in _STRUCK and following.name == "ins" and following.children:
                 deleted = self._element(node, inherited=True)  # the sentence has what replaces it
             else:
                 yield from self._pair(node, deleted)
@@ -141,7 +143,7 @@ class HtmlTranslator:
         yield from self._pieces([each for each in node.children if each.name not in _GUIDES])
         guides = (self._element(each, False) for each in node.children if each.name in _GUIDES)
         if end := "".join(guides) + node.end:
-            yield Tag(Kind.CLOSE, end, id(node))
+            yield Tag(Kind.CLOSE if node.end else Kind.END, end, id(node))
 
     def _unknown(self, node: Node) -> str:
         message = f'the text of <{node.name}> is left as it is. If it is prose, add translate="yes"'
@@ -170,10 +172,6 @@ class HtmlTranslator:
 
 def _text_of(node: Node) -> str:
     return node.start if node.name == TEXT else "".join(map(_text_of, node.children))
-
-
-def _is_insertion(node: Node) -> bool:
-    return node.name == "ins" and bool(node.children)
 
 
 def _is_inline(node: Node) -> bool:

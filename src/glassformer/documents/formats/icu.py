@@ -72,7 +72,7 @@ class _Message:
         self._text = "".join(piece if isinstance(piece, str) else "\0" for piece in pieces)
         self._tags = (piece for piece in pieces if isinstance(piece, Tag))
         self._passages, self._place, self._reflow = passages, place, reflow
-        self._doubles_all = doubles_all
+        self._doubles_all = doubles_all or "''" in self._text
         self._has_quoting = not re.search(r"\{VAR_(PLURAL|SELECT)", self._text)
         self._at = 0
 
@@ -89,19 +89,19 @@ class _Message:
             raise ValueError("has a brace with no partner")
         return [*pieces, self._text[self._at :]]
 
-    def translate(self, pieces: list[Piece], in_plural: bool = False) -> Iterator[Piece]:
-        last: Piece = ""
-        for piece in self._passages.translate(pieces, self._place, self._reflow):
+    def translate(self, pieces: list[Piece], within: _Choice | None = None) -> Iterator[Piece]:
+        pieces = self._passages.translate(pieces, self._place, self._reflow)
+        for index, piece in enumerate(pieces):
             if isinstance(piece, str):
-                follows_quote = isinstance(last, Tag) and str(last.markup).endswith("'")
-                yield self._escaped(piece, in_plural, follows_quote)
+                before = getattr(pieces[index - 1], "markup", "") if index else ""
+                follows_quote = isinstance(before, str) and before.endswith("'")
+                yield self._escaped(piece, within, follows_quote, index + 1 == len(pieces))
             elif isinstance(choice := piece.markup, _Choice):
                 for syntax, branch in choice.branches:
-                    yield from [syntax, *self.translate(branch, choice.in_plural)]
+                    yield from [syntax, *self.translate(branch, choice)]
                 yield choice.end
             else:
                 yield piece.markup if isinstance(piece.markup, str) else piece
-            last = piece
 
     def _piece(self, match: re.Match[str], depth: int, counted: str) -> Piece:
         if match["choice"]:
@@ -142,11 +142,13 @@ class _Message:
         self._at = end.end()
         return _Choice(branches, syntax + end[0], in_plural=bool(counted))
 
-    def _escaped(self, words: str, in_plural: bool, follows_quote: bool) -> str:
+    def _escaped(
+        self, words: str, within: _Choice | None, follows_quote: bool, is_last: bool
+    ) -> str:
         if not self._has_quoting:
             return words.translate(str.maketrans("{}", "()"))
-        syntax = "{}#" if in_plural else "{}"
-        # More syntax may follow these words.
-        needed = rf"'(?=['{syntax}]|$)|(?<=['{syntax}])'" + ("|^'" if follows_quote else "")
+        syntax = "{}#" if within and within.in_plural else "{}"
+        needed = rf"'(?=['{syntax}])|(?<=['{syntax}])'"
+        needed += ("|^'" if follows_quote else "") + ("|'$" if within or not is_last else "")
         words = re.sub("'" if self._doubles_all else needed, "''", words)
         return re.sub(rf"[{syntax}](?:[{syntax}]|'')*", r"'\g<0>'", words)
