@@ -8,7 +8,7 @@ from babel.messages.pofile import read_po
 
 from glassformer.documents import translate_text
 from glassformer.errors import GlassformerWarning
-from tests.documents.standins import SAMPLES, copy, flagging, sample, saying, shout
+from tests.documents.standins import SAMPLES, copy, flagging, sample, saying, shout, texts_of
 
 SOURCE = (SAMPLES / "messages.po").read_text("utf-8")
 
@@ -138,6 +138,20 @@ def test_a_warning_is_a_comment_and_a_flagged_copy_is_no_translation():
     assert (entry.string, entry.fuzzy) == ("DOG A", True)
     assert entry.user_comments == ["glassformer: it has dog."]
     assert messages(translate_text(text, "po", flagging("dog", copy))) == [("a dog", "", False)]
+
+
+def test_only_a_wrapped_sentence_runs_over_a_line_end():
+    text = (
+        r'msgid "Usage:\nrun it\n  -a  show all\n      files\n  -b  be brief\n%s"' + '\nmsgstr ""'
+    )
+    passages = ["Usage:", "run it", "-a  show all <br1/>files", "-b  be brief", "%s"]
+    assert texts_of(text, "po") == passages
+
+
+def test_a_line_end_does_not_move_to_the_end_of_its_message():
+    with pytest.warns(GlassformerWarning, match="left as it is"):
+        result = translate_text('msgid "a\\nb"\nmsgstr ""', "po", saying("c d <br1/>"))
+    assert messages(result) == [("a\nb", "", False)]
 
 
 def test_icu_and_java_messages():

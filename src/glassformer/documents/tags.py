@@ -43,6 +43,8 @@ _HIDDEN = re.compile(rf"({_NO_WORDS}|[\t{_LINE_ENDS}][ \t{_LINE_ENDS}]*|[\x00-\x
 _HIDDEN_IF_REFLOWED = re.compile(rf"({_NO_WORDS}|(?![\t\n\r\f])[\x00-\x1f{_LINE_ENDS}])")
 _HIDDEN_KINDS = {"<": Kind.WORD, "\x1b": Kind.MARK}
 _UNWRITABLE = re.compile(rf"[\x00-\x1f{_LINE_ENDS}\ufffe\uffff]+")
+# A line end within a sentence. Others part the items of a list or a table.
+_WRAPPED = re.compile(r"[^.:!?]?\r?\n *(?:[^\W\d_].?|[(\"'“`].)?")
 _LEADING_MARKS = re.compile(r" ((<br\d+/>)++) ?")
 # What stands around a tag, with NUL in its place
 _IN_WORD = regex.compile(r"\p{LC}\0\p{Ll}")
@@ -80,9 +82,11 @@ def hide(pieces: Iterable[Piece], reflow: bool) -> Iterator[Piece]:
         if isinstance(piece, Tag):
             yield piece
             continue
-        for index, part in enumerate((_HIDDEN_IF_REFLOWED if reflow else _HIDDEN).split(piece)):
+        parts = (_HIDDEN_IF_REFLOWED if reflow else _HIDDEN).split(piece)
+        for index, part in enumerate(parts):
             if index % 2:
-                ends = "\t" in part or part.count("\n") > 1
+                around = parts[index - 1][-1:] + part + parts[index + 1][:2]
+                ends = "\t" in part or ("\n" in part and not _WRAPPED.fullmatch(around))
                 kind = Kind.END if ends else _HIDDEN_KINDS.get(part[0], Kind.BREAK)
                 yield Tag(kind, part, is_text=True)
             elif part:
@@ -181,7 +185,9 @@ def unnumber(text: str, source: str, tags: dict[str, Tag]) -> list[Piece] | None
         if tag.kind in (Kind.BREAK, Kind.END):
             pieces[index - 1] = str(pieces[index - 1]).rstrip(" ") + tag.spaces[0]
             pieces[index + 1] = tag.spaces[1] + parts[index + 1].lstrip(" ")
-    return joined(pieces)
+    pieces = joined(pieces)
+    # A line end that has moved to either end is no longer the same message, as gettext counts.
+    return None if any(is_a(pieces[n], Kind.BREAK, Kind.END) for n in (0, -1)) else pieces
 
 
 def _unsound(text: str) -> set[str]:
