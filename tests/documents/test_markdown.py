@@ -126,6 +126,7 @@ def test_the_syntax_of_site_generators_stays():
         '--8<-- "a dog.md"\n\n*[HTML]: y z',
         '[y z]({% link a dog.md %})\n\n[y z]({{< ref "a dog" >}}){: .b }',
         "[y z]{.smallcaps}",
+        "<Tabs onChange={() => a}>\ny z\n\n</Tabs>",
     ],
 )
 def test_code_stays_and_prose_is_translated(text):
@@ -141,8 +142,9 @@ def test_code_in_a_sentence_is_one_word(code):
 
 
 def test_prose_that_looks_like_code_is_translated():
-    text = "import duties are high\n\nI know \\[the dog\\]"
-    assert texts_of(text, "markdown") == ["import duties are high", "I know [the dog]"]
+    text = "import duties are high\n\nI know \\[the dog\\]\n\nUse the\nexport function here"
+    passages = ["import duties are high", "I know [the dog]", "Use the export function here"]
+    assert texts_of(text, "markdown") == passages
 
 
 @pytest.mark.parametrize(

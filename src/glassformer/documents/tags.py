@@ -151,9 +151,8 @@ def number(pieces: list[Piece], closes: dict[Tag, Tag], reflow: bool) -> tuple[s
         if tag.kind is Kind.OPEN:
             names[tag], names[closes[tag]] = f"<g{count}>", f"</g{count}>"
         elif tag.kind in (Kind.WORD, Kind.COUNT):
-            counts = tag.kind is Kind.COUNT or (
-                isinstance(tag.markup, str) and is_count(tag.markup)
-            )
+            typed = tag.markup if isinstance(tag.markup, str) else ""
+            counts = tag.kind is Kind.COUNT or is_count(typed)
             names[tag] = f"<n{count}/>" if counts else f"<x{count}/>"
         elif tag.kind is not Kind.CLOSE:
             names[tag] = f"<br{count}/>"

@@ -22,8 +22,11 @@ def translate_text(
     bare = set(_REFERENCE.sub(lambda x: "" if _is_reference(x[0]) else x[0], words_of(typed)))
     spellings = {ord(mark): name for mark, name in _SYNTAX.items() if mark not in bare}
 
-    def read(text: str) -> Iterator[Piece]:
-        for index, part in enumerate(_REFERENCE.split(text)):
+    def read(piece: Piece) -> Iterator[Piece]:
+        if isinstance(piece, Tag):
+            yield piece
+            return
+        for index, part in enumerate(_REFERENCE.split(piece)):
             character = html.unescape(part) if index % 2 else part
             if not (index % 2 and _is_reference(part)):
                 yield part
@@ -35,20 +38,13 @@ def translate_text(
                 yield character
 
     def written(words: str) -> str:
-        if "&" in bare:
-            words = _REFERENCE.sub(
-                lambda x: f"\0{x[0][1:]}" if _is_reference(x[0]) else x[0], words
-            )
+        words = _REFERENCE.sub(lambda x: "\0" + x[0][1:] if _is_reference(x[0]) else x[0], words)
         words = words.translate(spellings).replace("\0", "&amp;")
-        return (
-            words.replace(quote, html.escape(quote))
-            if quote
-            else re.sub("<(?=[A-Za-z/!?%])", "&lt;", words)
-        )
+        if quote:
+            return words.replace(quote, html.escape(quote))
+        return re.sub("<(?=[A-Za-z/!?%])", "&lt;", words)
 
-    old = joined(
-        new for piece in typed for new in (read(piece) if isinstance(piece, str) else [piece])
-    )
+    old = joined(new for piece in typed for new in read(piece))
     new = passages.translate(old, place, reflow)
     if are_same(old, new):
         return typed

@@ -16,36 +16,25 @@ MAX_NESTING = 100
 # Syntax of GitHub and of site generators, which is no text and needs no parsing. Its group's name
 # is its kind of tag.
 _EXTENSION = regex.compile(
-    r"""
-    (?P<END>
-        \A\[[ xX]\](?=\s) | ^:(?=[ ])                   # tasks, definitions
-      | \A\[!\w[\w|-]*\][+-]?(?![(\[]) | ^\*\[[^][\n]+\]:  # alerts, abbreviations
-      | ^:::+[ ]*(?:\{.*|[^\s\[]*\[?) | \]$(?<=^:::.*)
-      | ^///+[ ]*\S*(?:[ ]\|)? | ^--8<--.*  # containers, snippets
-    ) | (?P<OPEN>
-        \[(?=[^][\n]*\]\{[^{}\n]*\})                   # spans
-    ) | (?P<CLOSE>
-        \]\{[^{}\n]*\}
-    ) | (?P<MARK>
-        \{[ ]?(?:[#.:]|[\w-]+=)[^{}\n]*\} | (?<=[ ])\^[\w-]+$  # attributes, a block's id
-      | \[\^[^][\s]+\] | (?<!\w)%%(?:(?!%%).)++%%  # footnotes, comments
-    ) | (?P<WORD>
-        (?:!?\[\[[^][\n]+\]\] | \[TOC\] | \[-?@[^][]+\])(?![(\[])  # wiki links, citations
-      | (?<!\w):[a-z][a-z0-9_+-]*:(?!\w)                # emoji
-    )
+    r"""(?P<END> \A\[[ xX]\](?=\s) | ^:(?=[ ]) | ^--8<--.*            # tasks, definitions, snippets
+      | \A\[!\w[\w|-]*\][+-]?(?![(\[]) | ^\*\[[^][\n]+\]:             # alerts, abbreviations
+      | ^:::+[ ]*(?:\{.*|[^\s\[]*\[?) | \]$(?<=^:::.*) | ^///+[ ]*\S*(?:[ ]\|)? )  # containers
+    | (?P<OPEN> \[(?=[^][\n]*\]\{[^{}\n]*\}) ) | (?P<CLOSE> \]\{[^{}\n]*\} )      # spans
+    | (?P<MARK> \{[ ]?(?:[#.:]|[\w-]+=)[^{}\n]*\} | (?<=[ ])\^[\w-]+$  # attributes, a block's id
+      | \[\^[^][\s]+\] | (?<!\w)%%(?:(?!%%).)++%% )                   # footnotes, comments
+    | (?P<WORD> (?:!?\[\[[^][\n]+\]\] | \[TOC\] | \[-?@[^][]+\])(?![(\[])  # wiki links, citations
+      | (?<!\w):[a-z][a-z0-9_+-]*:(?!\w)                              # emoji
+      | (?!\\.(?=[\w ,.;:!?'’-]*?\p{L}{3})[\w ,.;:!?'’-]++\\[])])     # not words in brackets,
+        (?s:\\\((?:(?!\\[()]).)++\\\) | \\\[(?:(?!\\[][]).)++\\\]) )  # but formulas
     """,
     regex.VERBOSE | regex.MULTILINE,
 )
-_FORMULA = regex.compile(r"(?s)\\\((?:(?!\\[()]).)++\\\)|\\\[(?:(?!\\[][]).)++\\\]")
-_ESCAPED_WORDS = regex.compile(
-    r"\\.(?=.*[^\W\d]{3})[\w ,.;:!?'’-]+\\."
-)  # in brackets, but no formula
-# MDX's JavaScript, with what is indented under it, and a display of math
+# MDX's JavaScript, with what is indented under it, and its tags; a display of math; a comment
 _CODE_BLOCK = regex.compile(
     r"""(?: import\s+(?:["'{*]|[\w$]+(?:\s*,\s*[{*]|\s+from\s+["']))
           | export\s+(?:[{*]|(?:const|let|var|default|function|class|async)\s)
-          | <[A-Z][\w.]*\s[^<>]{0,500}=\{(?!.*>.)
         ) .* (?:\n+(?=[ \t})\]]).* | \n.+)*+
+      | <[A-Z][\w.]*\s (?=[^<>]{0,2000}=\{) (?:=>|[^<>]){0,2000}+ >(?=[ ]*(?:\n|\Z))
       | \\\[[ \t]*\n (?:(?!\\[][])(?s:.))*+ \\\] | %%[ \t]*\n (?:(?!%%)(?s:.))*+ %%
     """,
     regex.VERBOSE,
@@ -53,18 +42,14 @@ _CODE_BLOCK = regex.compile(
 
 
 def _extension(state: StateInline, silent: bool) -> bool:
-    start = state.pos
-    if template := state.env["templates"].get(start + (state.src[start] == "\\")):
-        end, meta = template.end, {"template": template._replace(start=start)}
-    elif (match := _FORMULA.match(state.src, start, state.posMax)) and not _ESCAPED_WORDS.fullmatch(
-        match[0]
-    ):
-        end, meta = match.end(), {"kind": "WORD"}
-    elif match := _EXTENSION.match(state.src, start, state.posMax):
-        end, meta = match.end(), {"kind": match.lastgroup}
-    else:
-        return False
     if silent:  # a link's label is being measured
+        return False
+    start, meta = state.pos, dict[str, object]()
+    if template := state.env["templates"].get(start + (state.src[start] == "\\")):
+        end, meta["template"] = template.end, template._replace(start=start)
+    elif match := _EXTENSION.match(state.src, start, state.posMax):
+        end, meta["kind"] = match.end(), match.lastgroup
+    else:
         return False
     state.push("extension", "", 0).meta = meta
     state.pos = end
@@ -75,13 +60,10 @@ def _kept_block(state: StateBlock, line: int, last_line: int, silent: bool) -> b
     """Code over several lines, which may have blank ones and may look like Markdown."""
     start = state.bMarks[line] + state.tShift[line]
     template = state.env["templates"].get(start)
-    match = (
-        None
-        if template or state.sCount[line] > state.blkIndent + 3
-        else _CODE_BLOCK.match(state.src, start)
-    )
+    match = None if template else _CODE_BLOCK.match(state.src, start)
     end = template.end if template else match.end() if match else start
-    if not match and end <= state.eMarks[line]:
+    # Within a paragraph, which is when the parser is silent, "export" is a word.
+    if (silent and state.src[start].isalpha()) if match else end <= state.eMarks[line]:
         return False
     if not silent:
         state.line = min(bisect_left(state.eMarks, end) + 1, last_line)
