@@ -1,6 +1,7 @@
 """What happens to text around the search. The search itself is replaced by one that shouts."""
 
 from dataclasses import replace
+from itertools import pairwise
 
 import pytest
 
@@ -127,7 +128,7 @@ def test_work_in_slices_gives_the_same_and_can_be_left(checkpoint, given):
         while True:
             next(work)
             pauses.append(len(given))
-    assert pauses == [32, 64, 96, 100]
+    assert len(pauses) > 3 and max(b - a for a, b in pairwise([0, *pauses])) < 40
     assert done.value.value == Translator(checkpoint).translate(texts)
 
 

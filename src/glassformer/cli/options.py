@@ -56,11 +56,13 @@ Chat = Annotated[
 ]
 SourceLanguage = Annotated[
     str | None,
-    typer.Option(parser=typed, metavar="CODE", help="For NLLB and M2M100, such as eng_Latn or en."),
+    typer.Option(parser=typed, metavar="CODE", help="The text's language, such as en or eng_Latn."),
 ]
 TargetLanguage = Annotated[
     str | None,
-    typer.Option(parser=typed, metavar="CODE", help="For NLLB and M2M100, such as deu_Latn or de."),
+    typer.Option(
+        parser=typed, metavar="CODE", help="The output's language, such as de or deu_Latn."
+    ),
 ]
 Beam = Annotated[
     int | None, typer.Option(metavar="N", help="Beam width; 1 is greedy. [default: the model's]")

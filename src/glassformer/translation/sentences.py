@@ -67,6 +67,7 @@ class SentenceTranslator:
     ) -> None:
         self._preprocessor, self._checkpoint = preprocessor, preprocessor.checkpoint
         self._protector, self._decoding, self._n_best, self._tap = protector, decoding, n_best, tap
+        self.vocabulary = protector.vocabulary
         self.languages = cache(partial(translated_languages, self._checkpoint))  # by prefix
 
     def request(self, prefix: str, sentence: str, insist: bool = False) -> Request:
@@ -140,7 +141,7 @@ class SentenceTranslator:
     def _problems_of_prose(
         self, request: Request, written: str, restored: Restored
     ) -> Iterator[Problem]:
-        source, vocabulary = request.source, self._protector.vocabulary
+        source, vocabulary = request.source, self.vocabulary
         yield from respelt_names(source.text, written, vocabulary.is_rare)
         if invented := vocabulary.invented_words(source.text, written):
             words = ", ".join(f'"{word}"' for word in dict.fromkeys(invented))
