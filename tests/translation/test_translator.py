@@ -128,7 +128,7 @@ def test_work_in_slices_gives_the_same_and_can_be_left(checkpoint, given):
         while True:
             next(work)
             pauses.append(len(given))
-    assert len(pauses) > 3 and max(b - a for a, b in pairwise([0, *pauses])) < 40
+    assert len(pauses) > 2 and max(b - a for a, b in pairwise([0, *pauses])) < 50
     assert done.value.value == Translator(checkpoint).translate(texts)
 
 

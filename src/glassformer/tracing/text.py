@@ -78,6 +78,8 @@ def _read(
         if not checkpoint.config.is_encoder_decoder:
             source = preprocessor.read(text, pair=pair, chat=chat, then=target or "")
             return _read_ids(preprocessor, source, None)
+        if checkpoint.writes_text:  # translate gives no model the line break that ends a text
+            text = text.strip("\r\n") or text
         lead, rest = preprocessor.prefixes.split(text, any_task=True)
         is_plain = checkpoint.writes_text and pair is None and not chat and rest.strip()
         if is_plain and preprocessor.translates_prose(lead):

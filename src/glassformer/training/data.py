@@ -78,7 +78,6 @@ class ParallelText:
 
     def store(self, checkpoint: Checkpoint, max_length: int, folder: Path) -> int:
         """Write the stores, and return the number of target tokens to train on."""
-        _require_trainable(checkpoint)
         # As the saved model will read text: a folder of ours keeps a prefix, and no instructions.
         preprocessor = Preprocessor(replace(checkpoint, instructions=()))
         request, left_out = self._request, LeftOut()
@@ -112,7 +111,7 @@ class ParallelText:
         return tokens
 
 
-def _require_trainable(checkpoint: Checkpoint) -> None:
+def require_trainable(checkpoint: Checkpoint) -> None:
     checkpoint.require(checkpoint.writes_text, "train")
     if checkpoint.languages is not None:
         raise ModelError(
@@ -172,7 +171,6 @@ class RunningText:
             before = max(0, before - len(block))
 
     def store(self, checkpoint: Checkpoint, max_length: int, folder: Path) -> int:
-        _require_trainable(checkpoint)
         tokenizer = checkpoint.target_tokenizer
         tokens = _store_text(self._part(held_out=False), tokenizer, folder / "train-target")
         held = _store_text(self._part(held_out=True), tokenizer, folder / "valid-target")

@@ -14,7 +14,7 @@ from glassformer.corpus.reading import open_corpus
 from glassformer.errors import TrainingError
 from glassformer.text.tokenizer import Tokenizer
 from glassformer.text.vocabulary import WordTokenizer
-from glassformer.training.data import ParallelText, RunningText, Say
+from glassformer.training.data import ParallelText, RunningText, Say, require_trainable
 from glassformer.training.defaults import choose_settings, default_max_length
 from glassformer.training.display import Display
 from glassformer.training.distributed import join_process_group
@@ -82,6 +82,7 @@ def _prepare(request: Request, stores: Path, start: Path, say: Say) -> Hyperpara
         checkpoint = new_checkpoint(request, config, text, say)
     else:
         checkpoint = load_checkpoint(request.init)
+        require_trainable(checkpoint)
         language_model = not checkpoint.config.is_encoder_decoder
         task = "lm" if language_model else "translation"
         fits = checkpoint.config.decoder_layers and request.task in (None, task)
