@@ -30,9 +30,11 @@ static double dot(const float *a, const float *b, int64_t count) {
 static void products(int64_t rows, int64_t inner, int64_t outputs) {
     float *x = drawn(rows * inner), *w = drawn(outputs * inner), *b = drawn(outputs + PANEL), *y = drawn(3 * rows * outputs);
     int64_t padded = outputs + PANEL, size = rows * outputs;
-    Matrix bytes = {calloc(padded, inner), b, calloc(padded, 4), calloc(padded, 4), inner, outputs};
+    float *u = drawn(inner), length = sqrt(dot(u, u, inner));
+    FOR(i, inner) u[i] /= length;
+    Matrix bytes = {calloc(padded, inner), b, calloc(padded, 4), calloc(padded, 4), u, calloc(padded, 4), inner, outputs};
     pack_int8(&bytes, w, 0, outputs);
-    linear(&(Matrix){w, b, 0, 0, inner, outputs}, x, y, rows, 3);
+    linear(&(Matrix){w, b, 0, 0, 0, 0, inner, outputs}, x, y, rows, 3);
     linear(&bytes, x, y + size, rows, 3);
     multiply((int64_t[]){AT(x), 0, inner, 1, AT(w), 0, inner, 1, AT(b), 0, 0, 1, AT(y + 2 * size), 1, rows, inner, outputs, 3, word(1), word(1)});
     FOR(i, size) {
@@ -61,7 +63,7 @@ static void attention(int64_t tokens, int64_t width) {
     attention_forward((int64_t[]){HEADS(x), HEADS(x), HEADS(x), AT(M), 0, 0, 0, HEADS(y), [32] = AT(drawn(tokens * (tokens + 16))), 1, 1, tokens, tokens, width, 1, word(0.5)});
     int64_t sequence[tokens], position[tokens];
     FOR(t, tokens) sequence[t] = 0, position[t] = t;
-    int64_t code[][20] = {{12, width, 0, 0, 0, width, 1, 1, 0, 999, 999, [19] = word(0.5)}, {8, 0, width, 0, 0, width, 1, [13] = AT(gamma)}, {5, width, 0, 0, 0, width, 1}};
+    int64_t code[][22] = {{12, width, 0, 0, 0, width, 1, 1, 0, 999, 999, [21] = word(0.5)}, {8, 0, width, 0, 0, width, 1, [13] = AT(gamma)}, {5, width, 0, 0, 0, width, 1}};
     replay((int64_t[]){AT(code), 3, 2 * width, width, width, width, 1 << 21, AT(x), AT(z), AT(sequence), AT(position), AT(&tokens), [19] = tokens, tokens, 1, 1, tokens, 3});
     FOR(t, tokens) {
         double total = 0, mean = 0, variance = 0, mixed[width];

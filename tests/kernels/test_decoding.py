@@ -17,7 +17,7 @@ from glassformer.accelerate.precision import prepare
 from glassformer.inference.ranking import best, log_probabilities, top
 from glassformer.inference.stepper import close_gaps
 from glassformer.kernels.linear import Int8Matrix, linear
-from tests.helpers import random_checkpoint
+from tests.helpers import KINDS, random_checkpoint
 
 CPU = torch.device("cpu")
 seeds = pytest.mark.parametrize("seed", range(20))
@@ -68,6 +68,37 @@ def test_int8_products_are_integer_arithmetic_row_by_row(kernel_path, seed):
     matrix = Int8Matrix(weight, bias)
     np.testing.assert_allclose(matrix(x), expected, atol=1e-5, rtol=1e-5)
     assert torch.equal(matrix(x)[-1:], matrix(x[-1:]))
+
+
+@pytest.mark.parametrize("inner", [5, 40, 64, 200])
+def test_int8_does_not_round_what_lies_along_its_direction(kernel_path, inner):
+    torch.manual_seed(inner)
+    direction = functional.normalize(torch.randn(inner), dim=0)
+    x, weight = torch.randn(37, inner), torch.randn(75, inner)
+    usual = (Int8Matrix(weight, None)(x) - x @ weight.T).norm()
+    x, weight = x + 100 * torch.randn(37, 1) * direction, weight + 30 * direction
+    assert (Int8Matrix(weight, None, direction)(x) - x @ weight.T).norm() < 1.2 * usual
+
+
+@pytest.mark.filterwarnings("ignore:int8 is emulated")
+@pytest.mark.parametrize("kind", KINDS)
+def test_int8_bears_inputs_and_weights_that_share_a_large_part(kernel_path, kind):
+    """As in Pythia. It moves all of a token's logits alike, so it changes no probability."""
+
+    def error(size):
+        transformer = random_checkpoint(kind, d_model=64, tie_output=False).transformer
+        common, stack = torch.randn(64), "encoder" if kind == "encoder" else "decoder"
+        getattr(transformer, stack).layers[-1].feed_forward.norm.bias.data += size * common
+        weight = transformer.output_head.w_out.weight.data
+        weight -= torch.outer(weight @ common, common) / common.dot(common) - size / 20 * common
+        ids = [torch.randint(13, (3, 20))] * (1 + (kind == "encoder-decoder"))
+        with torch.inference_mode():
+            exact = transformer(*ids).log_softmax(dim=-1)
+        prepare(transformer, CPU, "int8")
+        with torch.inference_mode():
+            return (transformer(*ids).log_softmax(dim=-1) - exact).norm()
+
+    assert error(20) < 2 * error(0)
 
 
 @pytest.mark.parametrize("rows", [15, 16, 17, 31, 32, 33, 48, 49, 257, 530])

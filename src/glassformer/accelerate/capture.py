@@ -74,7 +74,7 @@ class _Watcher(TorchFunctionMode):
         self._int8 = {id(one.weight): one.quantised() for one in int8}
         # A tensor and its views share an address. Each leads to (whether of the memory, value).
         self._values = {x.data_ptr(): (False, 0), memory.data_ptr(): (True, 0)}
-        self._in_bytes: dict[_Operands, _Operands] = {}
+        self._in_bytes: dict[tuple[_Operands, bytes], _Operands] = {}
         self._instructions: dict[bool, list[Instruction]] = {False: [], True: []}
         self._stored = {False: 0, True: 0}
         self._names, self._results, self._weights = count(1), list[Tensor](), list[object]()
@@ -177,9 +177,11 @@ class _Watcher(TorchFunctionMode):
         require(matrix and x.size(-1) == weight.size(1), "a linear map has an unusual shape")
         if int8:
             self._weights.append(int8)
-            if read not in self._in_bytes:  # Q, K and V read the same
-                self._in_bytes[read] = self._read(self._write(Operation.QUANTISE, read, x.size(-1)))
-            read = self._in_bytes[read]
+            key = read, int8.direction.numpy().tobytes()
+            if key not in self._in_bytes:  # Q, K and V read the same
+                rounded = self._write(Operation.QUANTISE, read, x.size(-1), matrix=matrix)
+                self._in_bytes[key] = self._read(rounded)
+            read = self._in_bytes[key]
         return self._write(Operation.LINEAR, read, len(weight), matrix=matrix)
 
     def _layer_norm(self, x: Tensor, _: object, **named: Any) -> Tensor:
@@ -195,7 +197,7 @@ class _Watcher(TorchFunctionMode):
         vectors = self._keep(weight, bias)
         plain = all(one.is_contiguous() and one.shape == x.shape[-1:] for one in vectors)
         require(plain, "a norm has an unusual shape")
-        matrix = (*(one.data_ptr() for one in vectors), *(0,) * 5)[:6]
+        matrix = (*(one.data_ptr() for one in vectors), *(0,) * 7)[:8]
         if x.dim() == 4:
             return self._write_heads(kind, self._read(_joined(x)), x, matrix=matrix, number=eps)
         return self._write(kind, self._read(x), x.size(-1), matrix=matrix, number=eps)

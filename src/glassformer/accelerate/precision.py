@@ -4,6 +4,7 @@ They act only in inference mode, so tracing and training still take torch's own 
 """
 
 import weakref
+from contextlib import ExitStack
 
 import torch
 from torch import Tensor, nn
@@ -12,10 +13,13 @@ from glassformer import kernels
 from glassformer.accelerate.spill import is_spilled, release
 from glassformer.accelerate.swap import modules_of, swap
 from glassformer.core.attention import Attention
+from glassformer.core.transformer import Transformer
+from glassformer.devices import one_thread
 from glassformer.errors import ConfigError, warn
 from glassformer.kernels.linear import Int8Matrix, linear
 
 _LARGE_TABLE_BYTES = 16 << 20
+_CALIBRATION_TOKENS = 32
 _DTYPES = {
     "fp32": torch.float32,
     "int8": torch.float32,
@@ -35,6 +39,7 @@ class Int8Linear(nn.Linear):
     """Keeps a copy of its weights in 8 bits, and makes it again once they have changed."""
 
     exposed = False  # whether a user may hold the weights
+    direction: Tensor | None = None  # in which its inputs mostly point
     _int8: Int8Matrix
     _versions: list[tuple[int, int]] | None = None
     _digest: Tensor | None = None
@@ -48,7 +53,8 @@ class Int8Linear(nn.Linear):
         tensors = (x for x in self._parameters.values() if x is not None)
         versions = [(x.data_ptr(), 0 if x.is_inference() else x._version) for x in tensors]
         if versions != self._versions:
-            self._int8, self._versions = Int8Matrix(self.weight, self.bias), versions
+            self._int8 = Int8Matrix(self.weight, self.bias, self.direction)
+            self._versions = versions
         return self._int8
 
     def compare_values(self) -> None:
@@ -89,7 +95,7 @@ def check_precision(precision: str, device: torch.device) -> None:
         raise ConfigError("int8 runs on a CPU. Add --device cpu, or choose bf16 or fp16.")
 
 
-def prepare(model: nn.Module, device: torch.device, precision: str = "fp32") -> None:
+def prepare(model: Transformer, device: torch.device, precision: str = "fp32") -> None:
     """Move `model` to `device` and set it up, in place, to decode at `precision`."""
     model.to(device, _DTYPES[precision])
     swap(model, {Attention: BeamAttention})
@@ -101,14 +107,39 @@ def prepare(model: nn.Module, device: torch.device, precision: str = "fp32") -> 
             "Arm's dot products, and a wheel that has them or a C compiler at install time."
         )
     swap(model, {nn.Linear: Int8Linear if precision == "int8" else _FloatLinear})
+    if precision == "int8":
+        _calibrate(model)
     for module in modules_of(model):
-        if type(module) is Int8Linear:
-            module.quantised()
         if isinstance(module, nn.Linear | nn.Embedding) and is_spilled(module.weight):
             release(module.weight)
             if isinstance(module, nn.Embedding) and module.weight.nbytes > _LARGE_TABLE_BYTES:
                 swap(module, {nn.Embedding: _SpilledEmbedding})
                 vars(module)["untouched"] = weakref.ref(module.weight.untyped_storage())
+
+
+def _calibrate(model: Transformer) -> None:
+    """Quantises each map as a pass over random tokens reaches it, and shows it its inputs.
+
+    Their common direction comes from the weights, so real text has much the same.
+    """
+
+    def quantise(module: Int8Linear, inputs: tuple[Tensor]) -> None:
+        rows = nn.functional.normalize(inputs[0].flatten(0, -2))  # or one huge row would decide
+        module.direction = nn.functional.normalize(rows.nansum(dim=0), dim=0)
+        module.quantised()
+        if is_spilled(module.weight):
+            release(module.weight)
+
+    config, seeded = model.config, torch.Generator().manual_seed(0)
+    sizes = [config.source_vocab_size or config.vocab_size] if config.encoder_layers else []
+    sizes += [config.vocab_size] if config.decoder_layers else []
+    shape = 1, min(_CALIBRATION_TOKENS, config.max_length)
+    # With one thread, the last bits are the same however many the model is given later.
+    with ExitStack() as hooks, one_thread(), torch.inference_mode():
+        for module in modules_of(model):
+            if type(module) is Int8Linear:
+                hooks.enter_context(module.register_forward_pre_hook(quantise))
+        model(*(torch.randint(size, shape, generator=seeded) for size in sizes))
 
 
 def requantise(model: nn.Module, *_: object) -> None:

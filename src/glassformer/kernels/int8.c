@@ -1,5 +1,9 @@
 /* y = x Wᵀ + b in 8-bit integers, with a scale for each row of x and of W.
  *
+ * A trained model's inputs mostly point one way, so an error in a weight would be multiplied by the
+ * same large number at every token. Each row's share of that direction u therefore stays a float:
+ * x·w = (x·u)(w·u) + the product of what is left of both, and only the rest is rounded.
+ *
  * Each output row depends on its own input row alone, so a sentence does not change with its
  * neighbours. x86 multiplies unsigned bytes by signed ones, so x is moved up by ZERO_POINT, which
  * `starts` takes off again. */
@@ -11,11 +15,11 @@ enum { MIXED = 64 };
 
 const int64_t int8_layout[] = {PANEL, LARGEST_WEIGHT, ZERO_POINT};
 
-/* The Hadamard transform of MIXED values. It keeps dot products, and spreads an outlier over its
- * neighbours, so that the outlier does not leave them only a few integers. */
-INLINE void mix(const float *x, Floats v[MIXED / LANES]) {
+/* The Hadamard transform of MIXED values of x − share · u. It keeps dot products, and spreads an outlier
+ * over its neighbours, so that the outlier does not leave them only a few integers. */
+INLINE void mix(const float *x, float share, const float *u, Floats v[MIXED / LANES]) {
     UNROLLED for (int i = 0; i < MIXED / LANES; i++) {
-        v[i] = load(x + LANES * i) / 8; /* √MIXED */
+        v[i] = (load(x + LANES * i) - share * load(u + LANES * i)) / 8; /* √MIXED */
 #define SIGN(lane, span) (lane & span ? -1 : 1)
 #define STEP(span) v[i] = v[i] * (Floats){EACH_LANE(SIGN, span)} + SHUFFLED(v[i], v[i], SWAPPED, span);
         EACH_SPAN(STEP)
@@ -27,30 +31,45 @@ INLINE void mix(const float *x, Floats v[MIXED / LANES]) {
         }
 }
 
-/* Returns the scale. It may write up to 8 bytes beyond `inner`. */
-INLINE float to_bytes(const float *x, uint8_t *out, int64_t inner, int most, int zero) {
-    int64_t mixed = inner - inner % MIXED;
+INLINE float dot(const float *x, const float *u, int64_t inner) {
+    Floats totals[4] = {0};
+    int64_t k = 0;
+    for (; k + 4 * LANES <= inner; k += 4 * LANES)
+        UNROLLED for (int i = 0; i < 4; i++) totals[i] += load(x + k + LANES * i) * load(u + k + LANES * i);
+    for (; k < inner; k += LANES) totals[0] += load_some(x + k, inner - k, 0) * load_some(u + k, inner - k, 0);
+    return sum(totals[0] + totals[1] + totals[2] + totals[3]);
+}
+
+typedef struct {
+    float scale, share;
+} Rounded;
+
+/* It may write up to 8 bytes beyond `inner`. */
+INLINE Rounded to_bytes(const Matrix *matrix, const float *x, uint8_t *out, int most, int zero) {
+    int64_t inner = matrix->inner, mixed = inner - inner % MIXED;
+    const float *u = matrix->direction, share = dot(x, u, inner);
     Floats top = every(1e-30f), run[MIXED / LANES];
 #define EACH_VECTOR(statement)                                                              \
     for (int64_t first = 0; first < mixed; first += MIXED) {                                \
-        mix(x + first, run);                                                                \
+        mix(x + first, share, u + first, run);                                              \
         UNROLLED for (int i = 0; i < MIXED / LANES; i++) statement(run[i], first + LANES * i); \
     }                                                                                       \
-    for (int64_t k = mixed; k < inner; k += LANES) statement(load_some(x + k, inner - k, 0), k);
+    for (int64_t k = mixed; k < inner; k += LANES)                                          \
+        statement((load_some(x + k, inner - k, 0) - share * load_some(u + k, inner - k, 0)), k);
 #define MEASURE(v, k) top = larger(top, (Floats)((Ints)v & INT32_MAX))
 #define ROUND(v, k) store_bytes(out + k, (nearest(v * factor) + zero) & 255)
     EACH_VECTOR(MEASURE)
     float scale = largest(top) / most, factor = 1 / scale;
     EACH_VECTOR(ROUND)
-    return scale;
+    return (Rounded){scale, share};
 }
 
-void quantise(const float *x, uint8_t *out, int64_t inner) {
-    float scale = to_bytes(x, out, inner, 127, ZERO_POINT);
-    memcpy(out + inner, &scale, 4);
+void quantise(const Matrix *matrix, const float *x, uint8_t *out) {
+    Rounded row = to_bytes(matrix, x, out, 127, ZERO_POINT);
+    memcpy(out + matrix->inner, &row, sizeof row);
 }
 
-/* Fills a zeroed matrix from the float weights of its outputs `first` to `end`. Returns 0 if memory ran out. */
+/* Fills a matrix that has only its direction from the float weights of its outputs `first` to `end`. Returns 0 if memory ran out. */
 int pack_int8(const Matrix *matrix, const float *w, int64_t first, int64_t end) {
     int64_t inner = matrix->inner;
     int8_t *row = malloc(inner + SCALE_BYTES);
@@ -58,7 +77,8 @@ int pack_int8(const Matrix *matrix, const float *w, int64_t first, int64_t end) 
     for (int64_t n = first; n < end; n++, w += inner) {
         int8_t *to = (int8_t *)matrix->weights + n / PANEL * PANEL * inner + n % PANEL * 4;
         int32_t total = 0;
-        ((float *)matrix->scales)[n] = to_bytes(w, (uint8_t *)row, inner, LARGEST_WEIGHT, 0);
+        Rounded rounded = to_bytes(matrix, w, (uint8_t *)row, LARGEST_WEIGHT, 0);
+        ((float *)matrix->scales)[n] = rounded.scale, ((float *)matrix->shares)[n] = rounded.share;
         for (int64_t k = 0; k < inner; k += 4) memcpy(to + k * PANEL, row + k, 4);
         for (int64_t k = 0; k < inner; k++) total += row[k];
         ((int32_t *)matrix->starts)[n] = -ZERO_POINT * total;
@@ -70,7 +90,8 @@ int pack_int8(const Matrix *matrix, const float *w, int64_t first, int64_t end) 
 /* From the sums of row x with outputs n and on, to floats. */
 INLINE void finish(const Matrix *matrix, int64_t n, const uint8_t *x, Ints total, float *y) {
     Floats scale = (Floats)repeated(x + matrix->inner) * load(matrix->scales + n);
-    store_some(y, matrix->outputs - n, as_floats(total) * scale + load(matrix->bias + n));
+    Floats unrounded = (Floats)repeated(x + matrix->inner + 4) * load(matrix->shares + n) + load(matrix->bias + n);
+    store_some(y, matrix->outputs - n, as_floats(total) * scale + unrounded);
 }
 
 /* Meanwhile it fetches from `ahead` on, `pace` bytes at each step. */

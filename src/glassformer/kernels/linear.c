@@ -113,7 +113,7 @@ static void map(const void *job, Worker worker) {
     const Map *m = job;
     int64_t inner = m->matrix.inner;
     if (m->bytes) {
-        EACH_OF_MINE(row, m->rows, worker) quantise(m->x + row * inner, m->bytes + row * (inner + SCALE_BYTES), inner);
+        EACH_OF_MINE(row, m->rows, worker) quantise(&m->matrix, m->x + row * inner, m->bytes + row * (inner + SCALE_BYTES));
         wait_for_all(worker);
         linear_int8(&m->matrix, m->bytes, m->y, m->rows, worker);
     } else linear_float(&m->matrix, m->x, m->y, m->rows, worker);

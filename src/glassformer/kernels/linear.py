@@ -11,7 +11,7 @@ from glassformer import kernels
 
 SCALE_BYTES = 64
 _FLOATS_AT_ONCE = 2**16  # larger copies would leave holes in the heap
-_MATRIX = struct.Struct("6q")
+_MATRIX = struct.Struct("8q")
 
 Matrix = tuple[int, ...]  # as in linear.h. Whoever holds one must keep its tensors alive.
 
@@ -26,7 +26,7 @@ def float_matrix(weight: Tensor, bias: Tensor | None) -> Matrix | None:
         or not all(kernels.supports(x) and x.is_contiguous() for x in tensors)
     ):
         return None
-    return weight.data_ptr(), 0 if bias is None else bias.data_ptr(), 0, 0, inner, outputs
+    return weight.data_ptr(), 0 if bias is None else bias.data_ptr(), 0, 0, 0, 0, inner, outputs
 
 
 def linear(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
@@ -55,13 +55,19 @@ def int8_layout() -> tuple[int, int]:
 
 
 class Int8Matrix:
-    """A linear map in 8-bit integers, with a scale for each output and for each row of input."""
+    """A linear map in 8-bit integers, with a scale for each output and for each row of input.
 
-    def __init__(self, weight: Tensor, bias: Tensor | None) -> None:
+    What lies along `direction`, a vector of length 1, is multiplied in floats.
+    """
+
+    def __init__(self, weight: Tensor, bias: Tensor | None, direction: Tensor | None = None) -> None:
         (self.outputs, self.inner), (panel, largest) = weight.shape, int8_layout()
         self._width, padded = self.inner + -self.inner % 8, self.outputs + -self.outputs % panel
         self._packed = torch.zeros(padded // panel, self._width // 4, panel, 4, dtype=torch.int8)
-        self._scales, self._bias = torch.zeros(2, padded)
+        self._scales, self._shares, self._bias = torch.zeros(3, padded)
+        self.direction = torch.zeros(self._width)
+        if direction is not None:
+            self.direction[: self.inner] = direction
         self._starts = torch.zeros(padded, dtype=torch.int32)
         if bias is not None:
             self._bias[: self.outputs] = bias.detach()
@@ -70,7 +76,8 @@ class Int8Matrix:
             rows = self._padded(weight.detach()[first : first + step].float()).contiguous()
             end = first + len(rows)
             if kernels.library is None:
-                whole, scales = _quantise(rows, largest)
+                whole, scales, shares = _quantise(rows, self.direction, largest)
+                self._shares[first:end] = shares[:, 0]
                 self._packed.flatten(1)[first:end], self._scales[first:end] = whole, scales[:, 0]
             elif not kernels.library.pack_int8(
                 _MATRIX.pack(*self.matrix), rows.data_ptr(), first, end
@@ -79,7 +86,7 @@ class Int8Matrix:
 
     @property
     def matrix(self) -> Matrix:
-        tensors = self._packed, self._bias, self._scales, self._starts
+        tensors = self._packed, self._bias, self._scales, self._starts, self.direction, self._shares
         return *map(Tensor.data_ptr, tensors), self._width, self.outputs
 
     def _padded(self, x: Tensor) -> Tensor:
@@ -89,16 +96,18 @@ class Int8Matrix:
         x = self._padded(x)
         if kernels.supports(x) and x.size(-1) == self._width:
             return _apply(self.matrix, x)
-        whole, scales = _quantise(x, 127)
+        whole, scales, shares = _quantise(x, self.direction.to(x), 127)
         weights = self._packed.transpose(1, 2).reshape(-1, self._width).to(x)
         y: Tensor = (whole @ weights.T) * (scales * self._scales) + self._bias
+        y += shares * self._shares
         return y[..., : self.outputs].contiguous()
 
 
-def _quantise(rows: Tensor, largest: int) -> tuple[Tensor, Tensor]:
-    rows = _mixed(rows)
+def _quantise(rows: Tensor, direction: Tensor, largest: int) -> tuple[Tensor, Tensor, Tensor]:
+    shares = (rows * direction).sum(dim=-1, keepdim=True)
+    rows = _mixed(rows - shares * direction)
     scales = rows.abs().amax(dim=-1, keepdim=True).clamp(min=1e-30) / largest
-    return (rows * (1 / scales)).round(), scales
+    return (rows * (1 / scales)).round(), scales, shares
 
 
 def _mixed(rows: Tensor) -> Tensor:

@@ -176,7 +176,7 @@ static void perform(const Block *block, const Instruction *step) {
         if (step->matrix.scales) linear_int8(&step->matrix, (const uint8_t *)a, out, block->rows, block->worker);
         else linear_float(&step->matrix, a, out, block->rows, block->worker);
         break;
-    case QUANTISE: EACH_ROW quantise(a + m * width, (uint8_t *)out + m * (width + SCALE_BYTES), width); break;
+    case QUANTISE: EACH_ROW quantise(&step->matrix, a + m * width, (uint8_t *)out + m * (width + SCALE_BYTES)); break;
     case ADD: EACH_VECTOR(x + load_some(b + i, left, 0)) break;
     case MULTIPLY: EACH_VECTOR(x * load_some(b + i, left, 0)) break;
     case RELU: EACH_VECTOR(larger(every(0), x)) break;

@@ -16,7 +16,7 @@ from glassformer.kernels.linear import SCALE_BYTES, Matrix
 
 Numbers = NDArray[np.int64]
 
-_INSTRUCTION, _RUN = struct.Struct("19qd"), struct.Struct("25q")
+_INSTRUCTION, _RUN = struct.Struct("21qd"), struct.Struct("25q")
 UNLIMITED = 2**40  # keys that a query sees to one side
 
 
@@ -45,7 +45,7 @@ class Instruction(NamedTuple):
     result: int
     operands: tuple[int, ...]
     width: int
-    matrix: Matrix = (0,) * 6
+    matrix: Matrix = (0,) * 8
     number: float = 0.0
     heads: int = 1  # equal parts of the width, each normed, turned or attending by itself
     groups: int = 1  # of heads, each with its keys and values
@@ -98,7 +98,8 @@ class Program:
                 if last_use.get(value, one) is one:
                     free[sizes[value]].append(starts[value])
         self._code = np.frombuffer(code, np.int64).copy()
-        weights = sum(one.matrix[-2] * one.matrix[-1] for one in instructions)
+        maps = (one.matrix for one in instructions if one.operation is Operation.LINEAR)
+        weights = sum(inner * outputs for *_, inner, outputs in maps)
         sizes_in_order = len(instructions), self._floats, width, starts[result or 0]
         self._fixed = _address(self._code), *sizes_in_order, self._out_width, weights
 
