@@ -71,8 +71,10 @@ def one_thread() -> Iterator[None]:
         torch.set_num_threads(before)
 
 
-def choose_device(name: str | None = None, threads: int | None = None) -> torch.device:
-    """The named device, or else CUDA, MPS or the CPU, whichever is there first."""
+def choose_device(
+    name: str | None = None, threads: int | None = None, precision: str = "fp32"
+) -> torch.device:
+    """The named device, or else CUDA or the CPU. int8 means the CPU, and MPS is untested."""
     _set_threads(threads)
     present = ["cpu"]
     if torch.backends.mps.is_available():
@@ -81,7 +83,8 @@ def choose_device(name: str | None = None, threads: int | None = None) -> torch.
         present += [*(f"cuda:{index}" for index in range(torch.cuda.device_count())), "cuda"]
     if name is not None and name not in present:
         raise ConfigError(f"There is no device '{name}' here. Choose from: {', '.join(present)}.")
-    return torch.device(name or present[-1])
+    usual = "cuda" if "cuda" in present and precision != "int8" else "cpu"
+    return torch.device(name or usual)
 
 
 def device_of(module: torch.nn.Module) -> torch.device:

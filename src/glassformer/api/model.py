@@ -307,4 +307,4 @@ def load(
 
     `precision` is fp32, int8, bf16 or fp16.
     """
-    return Model(open_checkpoint(model, choose_device(device), precision))
+    return Model(open_checkpoint(model, choose_device(device, precision=precision), precision))

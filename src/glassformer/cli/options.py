@@ -27,11 +27,14 @@ ModelName = Annotated[
 Device = Annotated[
     str | None,
     typer.Option(
-        "--device", metavar="DEVICE", help="cpu, cuda, cuda:N or mps. [default: a GPU if any]"
+        "--device", metavar="DEVICE", help="cpu, cuda, cuda:N or mps. [default: cuda if any]"
     ),
 ]
 Precision = Annotated[
-    str, typer.Option(metavar="fp32|int8|bf16|fp16", help="int8 is quickest on a CPU.")
+    str,
+    typer.Option(
+        metavar="fp32|int8|bf16|fp16", help="int8 runs on the CPU, and is quickest there."
+    ),
 ]
 Threads = Annotated[int | None, typer.Option(metavar="N", help="CPU threads to use.")]
 Prefix = Annotated[
@@ -102,7 +105,7 @@ def open_model(
     from glassformer.checkpoints.loading import open_checkpoint
     from glassformer.devices import choose_device
 
-    checkpoint = open_checkpoint(model, choose_device(device, threads), precision)
+    checkpoint = open_checkpoint(model, choose_device(device, threads, precision), precision)
     gc.freeze()  # or each full collection walks torch's objects, for a fifth of a second
     return with_languages(checkpoint, *languages)
 
