@@ -5,6 +5,12 @@ from glassformer.checkpoints.languages import listed, suggestion
 from glassformer.errors import warn
 from glassformer.text.renumbered import LANGUAGE_TAG, language_tags
 
+ANY_TASK = ""  # the task prefix of an instruction-tuned model: every text opens with it
+
+
+def is_instruction_tuned(checkpoint: Checkpoint) -> bool:
+    return ANY_TASK in checkpoint.task_prefixes
+
 
 class Prefixes:
     """Each warning comes once, however many lines cause it."""
@@ -21,10 +27,12 @@ class Prefixes:
     ) -> tuple[str, str]:
         """The prefix, and the rest of the text. `earlier` is the prefix of the line before.
 
-        With `any_task`, a text may ask for something other than a translation.
+        With `any_task`, a text may ask for something other than a translation, and an
+        instruction-tuned model gets no instruction but the user's.
         """
         prefix = self.given if earlier is None else earlier
-        if self._instructs and text.strip():
+        as_typed = any_task and is_instruction_tuned(self._checkpoint)
+        if self._instructs and text.strip() and not as_typed:
             return self._instructed(prefix, text, any_task)
         return self._tagged(prefix, text) if self._tags else (prefix, text)
 

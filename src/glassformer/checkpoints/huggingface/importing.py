@@ -22,6 +22,7 @@ from glassformer.checkpoints.huggingface.generation_settings import (
 from glassformer.checkpoints.huggingface.json_file import JsonFile, damaged
 from glassformer.checkpoints.huggingface.mapping import import_weights
 from glassformer.checkpoints.huggingface.weight_files import open_tensors, weights_file
+from glassformer.checkpoints.prefixes import ANY_TASK
 from glassformer.checkpoints.weights import assemble, require_room
 from glassformer.core.config import Config
 from glassformer.core.transformer import Transformer
@@ -102,7 +103,9 @@ def import_folder(folder: Path, name: str) -> Checkpoint:
         target_tokenizer=target,
         decoding=decoding,
         instructions=read_task_prefixes(settings, "translation"),
-        task_prefixes=read_task_prefixes(settings),
+        task_prefixes=(ANY_TASK,)
+        if family.takes_any_task(config)
+        else read_task_prefixes(settings),
         prose=family.prose,
         label_names=read_label_names(settings, config),
         chat_template=template,

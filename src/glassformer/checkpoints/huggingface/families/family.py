@@ -66,6 +66,10 @@ class Family(ABC):
         prefix = self.class_prefix
         return {f"{prefix}For{kind}Classification": one for kind, one in kinds.items() if one}
 
+    def takes_any_task(self, config: Config) -> bool:
+        """Whether it is told its task in any words, and not by one of a few prefixes."""
+        return False
+
     def languages(
         self, tokenizer: Tokenizer, options: JsonFile, first_id: int | None
     ) -> Languages | None:

@@ -74,6 +74,10 @@ class T5(Family):
             output_bias=False,
         )
 
+    def takes_any_task(self, config: Config) -> bool:
+        """Flan-T5 lists T5's prefixes too, but only the first T5, which has no gate, needs one."""
+        return config.gated
+
     def plain_name(self, stored_name: str) -> str:
         return super().plain_name(stored_name).replace(".wi_0.", ".wi.")  # its name beside a gate
 
