@@ -1,10 +1,13 @@
 """Changes to a model while it decodes: by `edits=`, and to its weights."""
 
+from dataclasses import replace
+
 import pytest
 import torch
 
 import glassformer as gf
-from tests.helpers import random_checkpoint
+from glassformer.tracing.table import step_table
+from tests.helpers import random_checkpoint, random_config, random_transformer
 
 pytestmark = pytest.mark.filterwarnings("ignore::glassformer.GlassformerWarning")
 TEXTS = ["The old man reads a book in the garden.", "We are tired."]
@@ -52,11 +55,47 @@ def test_the_encoder_is_edited_without_padding():
 
 @pytest.mark.parametrize(
     ("edits", "message"),
-    [({"probabilities": torch.neg}, "Edit 'logits'"), ({"logit": torch.neg}, "mean 'logits'")],
+    [
+        *(({key: torch.neg}, "Edit 'logits'") for key in ("probabilities", "prob*", "*ies", "*")),
+        ({"logit": torch.neg}, "mean 'logits'"),
+        ({"encoder.ids": lambda ids: ids + 0.5}, "not whole"),
+    ],
 )
 def test_an_edit_that_could_not_act_is_refused(edits, message):
     with pytest.raises(gf.GlassformerError, match=message):
         gf.load().translate(TEXTS, edits=edits)
+    with pytest.raises(gf.GlassformerError, match=message):
+        gf.load().generate(TEXTS[0], edits=edits)
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_decoding_goes_on_from_the_edit_of_any_step(seed):
+    kind = ("decoder", "encoder-decoder")[seed % 2]
+    config = random_config(seed, kind, vocab_size=13, source_vocab_size=None)
+    model = gf.Model(replace(random_checkpoint(kind), transformer=random_transformer(config)))
+
+    def spoil(x):
+        return x.fill_(torch.nan) if x.is_floating_point() else x.fill_(5)
+
+    def first_logits(edits):
+        seen = []
+        watch = {"logit?": lambda x: seen.append(x.clone()) or x.nan_to_num()}
+        model.generate("abc", max_tokens=1, edits=edits | watch)
+        return seen[0]
+
+    untouched = first_logits({})
+    table = step_table(config)
+    for step in table.keys() & {operand for one in table.values() for operand in one.operands}:
+        assert not torch.allclose(first_logits({step: spoil}), untouched, atol=1e-6), step
+
+
+def test_an_edit_of_a_step_that_a_converted_module_lacks_is_refused():
+    layer = torch.nn.TransformerEncoderLayer(8, 2, 16, batch_first=True)
+    module, x = gf.from_torch(torch.nn.TransformerEncoder(layer, 1)), torch.randn(3, 8)
+    for key in ("logits", "*.embedding"):
+        with pytest.raises(gf.GlassformerError, match="would do nothing"):
+            module.trace(x, edits={key: torch.neg})
+    assert not module.trace(x, edits={"*": torch.zeros_like})["encoder.output"].any()
 
 
 @pytest.mark.parametrize(

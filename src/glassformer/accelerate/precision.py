@@ -10,6 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from glassformer import kernels
+from glassformer.accelerate.snapshots import hand_out
 from glassformer.accelerate.spill import is_spilled, release
 from glassformer.accelerate.swap import modules_of, swap
 from glassformer.core.attention import Attention
@@ -92,7 +93,7 @@ def check_precision(precision: str, device: torch.device) -> None:
     if precision not in _DTYPES:
         raise ConfigError(f"The precision is one of {', '.join(_DTYPES)}, not '{precision}'.")
     if precision == "int8" and device.type != "cpu":
-        raise ConfigError("int8 runs on a CPU. Add --device cpu, or choose bf16 or fp16.")
+        raise ConfigError("int8 runs on a CPU. Drop --device, or choose bf16 or fp16.")
 
 
 def prepare(model: Transformer, device: torch.device, precision: str = "fp32") -> None:
@@ -153,6 +154,7 @@ def requantise(model: nn.Module, *_: object) -> None:
 
 def expose(model: nn.Module) -> None:
     """A user is handed the model. From now on its weights are read once more for each call."""
+    hand_out(model)
     for table in model.modules():
         if isinstance(table, _SpilledEmbedding):
             table.untouched = None

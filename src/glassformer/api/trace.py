@@ -13,7 +13,7 @@ from glassformer.tracing.table import matching
 
 
 class _Copies(Mapping[str, Tensor]):
-    """Copies a tensor as it is asked for: the originals are the model's own, and large."""
+    """Copies a tensor as it is asked for: the originals are large, and traces share them."""
 
     def __init__(self, tensors: Mapping[str, Tensor]) -> None:
         self._tensors = tensors
@@ -59,7 +59,7 @@ class Trace(Mapping[str, Tensor]):
 
     @property
     def parameters(self) -> Mapping[str, Tensor]:
-        """Copies of the model's weights, each as the equations use it: x · W."""
+        """Copies of the weights that the pass used, each as the equations use it: x · W."""
         return _Copies(self._recording.parameters)
 
     @property

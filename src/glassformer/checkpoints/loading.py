@@ -8,6 +8,7 @@ import torch
 
 from glassformer import kernels
 from glassformer.accelerate.precision import check_precision, prepare
+from glassformer.accelerate.snapshots import keep_private
 from glassformer.accelerate.spill import spilling
 from glassformer.checkpoints.checkpoint import Checkpoint
 from glassformer.checkpoints.folder import DESCRIPTION, UNFINISHED_RUN, is_model_folder, load_folder
@@ -33,11 +34,12 @@ _OWNERS = {
 def open_checkpoint(
     model: str | PathLike[str] | None, device: torch.device, precision: str
 ) -> Checkpoint:
-    """Loaded, and set up to decode."""
+    """Loaded, and set up to decode. Call `expose` before anybody may change its weights."""
     check_precision(precision, device)
     with spilling(precision == "int8" and kernels.library is not None):
         checkpoint = load_checkpoint(model)
         prepare(checkpoint.transformer, device, precision)
+    keep_private(checkpoint.transformer)
     return checkpoint
 
 

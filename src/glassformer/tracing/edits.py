@@ -7,7 +7,7 @@ from torch import Tensor
 
 from glassformer.core.config import Config
 from glassformer.core.tap import NO_TAP, Probe, Tap
-from glassformer.errors import ConfigError
+from glassformer.errors import ConfigError, StepError
 from glassformer.tracing.table import matching, step_table
 
 Edit = Tensor | Callable[[Tensor], Tensor]
@@ -18,22 +18,36 @@ class Edits:
 
     def __init__(self, config: Config, *edits: Mapping[str, Edit] | None) -> None:
         self.by_step: dict[str, list[Edit]] = {}
+        self.by_pattern: dict[str, list[str]] = {}  # the steps that each key names
+        self.applied: set[str] = set()
         for pattern, edit in (item for one in edits if one for item in one.items()):
-            for name in matching(step_table(config), [pattern]):
+            self.by_pattern[pattern] = matching(step_table(config), [pattern])
+            for name in self.by_pattern[pattern]:
                 self.by_step.setdefault(name, []).append(edit)
 
     def apply(self, name: str, tensor: Tensor) -> Tensor:
         """On one row, without the batch axis."""
         for edit in self.by_step.get(name, ()):
             tensor = _edited(name, tensor, edit)
+            self.applied.add(name)
         return tensor
+
+    def require_applied(self) -> None:
+        """After a pass, which may be of only part of a model."""
+        for pattern, names in self.by_pattern.items():
+            if self.applied.isdisjoint(names):
+                raise StepError(f"This pass has no step '{pattern}', so its edit would do nothing.")
 
 
 def decoding_tap(config: Config, *edits: Mapping[str, Edit] | None) -> Tap:
     """Applies the edits to each row, such as a beam's, at each step of decoding."""
-    if any("probabilities" in one for one in edits if one):
-        raise ConfigError("Decoding reads the logits, not the probabilities. Edit 'logits'.")
     changes = Edits(config, *edits)
+    for pattern, names in changes.by_pattern.items():
+        if "probabilities" in names:
+            raise ConfigError(
+                f"Decoding reads the logits, so the edit '{pattern}' of the probabilities would "
+                "do nothing. Edit 'logits', or use a glob that leaves out 'probabilities'."
+            )
 
     def visit(name: str, batch: Tensor) -> Tensor:
         if not batch.numel():  # the source's keys and values, after the first step
@@ -47,7 +61,7 @@ def _edited(name: str, tensor: Tensor, edit: Edit) -> Tensor:
     # A copy, so that an edit in place cannot reach the weights or an earlier step.
     new = edit(tensor.to("cpu", copy=True)) if callable(edit) else edit
     try:
-        new = torch.as_tensor(new).to(tensor)
+        new = torch.as_tensor(new)
     except (TypeError, ValueError, RuntimeError) as error:
         raise ConfigError(f"The edit of {name} gave {type(new).__name__}, not a tensor.") from error
     if new.shape != tensor.shape:
@@ -55,4 +69,6 @@ def _edited(name: str, tensor: Tensor, edit: Edit) -> Tensor:
             f"The edit of {name} has shape {tuple(new.shape)}, "
             f"but the step has {tuple(tensor.shape)}."
         )
-    return new
+    if not tensor.is_floating_point() and (new != new.long()).any():
+        raise ConfigError(f"The edit of {name} gave numbers that are not whole, and so no ids.")
+    return new.to(tensor)

@@ -1,5 +1,6 @@
 """What a worked example adds to a recording."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from torch import Tensor
@@ -15,7 +16,7 @@ class Update:
     loss_before: float
     loss_after: float
     gradients: dict[str, Tensor]  # by parameter name
-    parameters_after: dict[str, Tensor]
+    parameters_after: Mapping[str, Tensor]
     values_after: dict[str, Tensor]  # by step name
 
 

@@ -1,8 +1,11 @@
 """A model's weights under the names, and in the orientation, that the equations use."""
 
 import re
+from collections.abc import Iterator, Mapping
 
 from torch import Tensor, nn
+
+from glassformer.accelerate.snapshots import snapshot
 
 _TABLES = {"tokens": "E", "positions": "P", "segments": "S", "position_bias.table": "R"}
 
@@ -12,17 +15,41 @@ def equation_parameters(model: nn.Module) -> dict[str, Tensor]:
 
     Each view is of the parameter itself, so gradients reach it unless it is detached.
     """
-    parameters = {}
-    for path, parameter in model.named_parameters(remove_duplicate=False):
-        path = re.sub(r"_embedder|\.layers|\.sublayer|^output_head\.(?=w_out)", "", path)
-        owner, _, kind = path.rpartition(".")
-        if linear := re.fullmatch(r"(.*?)w_(\w+)", owner):
-            letter = linear[2].upper() if len(linear[2]) == 1 else linear[2]
-            name = f"{linear[1]}{'W' if kind == 'weight' else 'b'}_{letter}"
-            parameters[name] = parameter.T if kind == "weight" else parameter
-        elif owner.endswith("norm"):
-            parameters[f"{owner}.{'gamma' if kind == 'weight' else 'beta'}"] = parameter
-        else:
-            stack, _, table = owner.partition(".")
-            parameters[f"{stack}.{_TABLES[table]}"] = parameter
-    return parameters
+    named = model.named_parameters(remove_duplicate=False)
+    return {_name_of(path): _oriented(_name_of(path), parameter) for path, parameter in named}
+
+
+class KeptParameters(Mapping[str, Tensor]):
+    """The same on the CPU, as they are now, whatever becomes of the model's own."""
+
+    def __init__(self, model: nn.Module) -> None:
+        named = model.named_parameters(remove_duplicate=False)
+        self._paths, self._snapshot = {_name_of(path): path for path, _ in named}, snapshot(model)
+
+    def __getitem__(self, name: str) -> Tensor:
+        return _oriented(name, self._snapshot[self._paths[name]])
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._paths
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._paths)
+
+    def __len__(self) -> int:
+        return len(self._paths)
+
+
+def _name_of(path: str) -> str:
+    path = re.sub(r"_embedder|\.layers|\.sublayer|^output_head\.(?=w_out)", "", path)
+    owner, _, kind = path.rpartition(".")
+    if linear := re.fullmatch(r"(.*?)w_(\w+)", owner):
+        letter = linear[2].upper() if len(linear[2]) == 1 else linear[2]
+        return f"{linear[1]}{'W' if kind == 'weight' else 'b'}_{letter}"
+    if owner.endswith("norm"):
+        return f"{owner}.{'gamma' if kind == 'weight' else 'beta'}"
+    stack, _, table = owner.partition(".")
+    return f"{stack}.{_TABLES[table]}"
+
+
+def _oriented(name: str, parameter: Tensor) -> Tensor:
+    return parameter.T if name.rpartition(".")[2].startswith("W_") else parameter

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor, nn
 
+from glassformer.accelerate.snapshots import plain
 from glassformer.accelerate.swap import modules_of
 from glassformer.core.config import Config
 from glassformer.core.tap import Probe, Tap
@@ -17,7 +18,7 @@ from glassformer.devices import device_of, free_memory
 from glassformer.errors import InputError
 from glassformer.inference.batching import pad
 from glassformer.tracing.edits import Edit, Edits
-from glassformer.tracing.parameters import equation_parameters
+from glassformer.tracing.parameters import KeptParameters
 from glassformer.tracing.recording import Recording
 from glassformer.tracing.table import matching, shape_of, step_table
 
@@ -127,7 +128,8 @@ def record_pass(
             total, inputs = torch.stack(chosen).sum(), list(followed.values())
             gradients = torch.autograd.grad(total, inputs, materialize_grads=True)
             found = dict(zip(followed, gradients, strict=True))
-    parameters = {name: _plain(one) for name, one in equation_parameters(model).items()}
+    changes.require_applied()
+    parameters = KeptParameters(model)
     return [
         Recording(
             config=config,
@@ -135,7 +137,7 @@ def record_pass(
             gradients={n: _copy(unpadded(n, found[n], row)) for n in table if n in found},
             parameters=parameters,
             ids=read[row],
-            edited=frozenset(changes.by_step),
+            edited=frozenset(changes.applied),
         )
         for row in range(len(batch))
     ]
@@ -154,13 +156,8 @@ def evaluating(model: nn.Module) -> Iterator[None]:
             module.training = True
 
 
-def _plain(tensor: Tensor) -> Tensor:
-    """On the CPU, and no narrower than NumPy and the views can take."""
-    return tensor.detach().to("cpu", torch.float32 if tensor.itemsize == 2 else tensor.dtype)
-
-
 def _copy(tensor: Tensor) -> Tensor:
-    return _plain(tensor).clone(memory_format=torch.contiguous_format)
+    return plain(tensor).clone(memory_format=torch.contiguous_format)
 
 
 def _leaf(tensor: Tensor) -> Tensor:

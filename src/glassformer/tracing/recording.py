@@ -20,7 +20,7 @@ class Recording:
     config: Config
     values: dict[str, Tensor]  # on the CPU, without a batch axis, in the table's order
     gradients: dict[str, Tensor] = field(default_factory=dict)  # of a chosen logit, by step
-    parameters: dict[str, Tensor]
+    parameters: Mapping[str, Tensor]
     ids: dict[str, list[int]]  # what each stack read; a model fed vectors has 0, 1, 2, …
     tokenizers: dict[str, Tokenizer] = field(default_factory=dict)  # by stack
     labels: list[int] | None = None  # for each row of the logits, the token that did follow
@@ -79,7 +79,7 @@ class Recording:
 
     def operand(self, name: str) -> Tensor | None:
         """A step or a parameter; None for a step that was not recorded."""
-        return self.values.get(name, self.parameters.get(name))
+        return self.values[name] if name in self.values else self.parameters.get(name)
 
     def norm_statistics(self, step: Step) -> dict[str, Tensor]:
         """For each row of a norm's input, what the norm measures. Empty for other steps."""
