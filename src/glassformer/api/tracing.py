@@ -7,8 +7,9 @@ from glassformer.api.trace import Trace
 from glassformer.checkpoints.checkpoint import Checkpoint
 from glassformer.checkpoints.inputs import checked_ids
 from glassformer.errors import InputError
+from glassformer.questions.candidates import WordOrId
 from glassformer.questions.interventions import measuring
-from glassformer.questions.logit import WordOrId, find_logit
+from glassformer.questions.logit import find_logit
 from glassformer.questions.prompt import Prompt
 from glassformer.tracing.edits import Edit
 from glassformer.tracing.text import TextOrIds, read_text, record_readings
@@ -52,7 +53,6 @@ def trace(
         one = _text_or_ids(one, config.source_vocab_size or config.vocab_size)
         its_target = None if its_target is None else _text_or_ids(its_target, config.vocab_size)
         reading = read_text(checkpoint, one, its_target, prefix, pair=its_pair, chat=chat)
-        readings.append(reading)
         if gradient is not None:
             words = words if isinstance(words, tuple) else (words, None)
             if len(words) != 2 or words[0] is None:
@@ -60,7 +60,10 @@ def trace(
             typed = its_target if isinstance(its_target, str) else None
             prompt = Prompt(checkpoint, reading.text, typed, prefix, its_pair, chat, reading)
             with measuring(checkpoint):
-                logits.append(find_logit(prompt, *words, position))
+                prompt, logit = find_logit(prompt, *words, position)
+            reading = prompt.reading
+            logits.append(logit)
+        readings.append(reading)
     recordings = record_readings(checkpoint, readings, edits, steps, logits) if readings else []
     return list(map(Trace, recordings)) if many else Trace(recordings[0])
 

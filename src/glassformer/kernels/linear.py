@@ -60,7 +60,9 @@ class Int8Matrix:
     What lies along `direction`, a vector of length 1, is multiplied in floats.
     """
 
-    def __init__(self, weight: Tensor, bias: Tensor | None, direction: Tensor | None = None) -> None:
+    def __init__(
+        self, weight: Tensor, bias: Tensor | None, direction: Tensor | None = None
+    ) -> None:
         (self.outputs, self.inner), (panel, largest) = weight.shape, int8_layout()
         self._width, padded = self.inner + -self.inner % 8, self.outputs + -self.outputs % panel
         self._packed = torch.zeros(padded // panel, self._width // 4, panel, 4, dtype=torch.int8)

@@ -1,9 +1,11 @@
 """Whole words that a decoder could write at one place: their tokens, and their probability."""
 
+import math
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cache, cached_property
 from typing import NamedTuple
 
+import regex
 import torch
 from torch import Tensor
 
@@ -15,11 +17,18 @@ from glassformer.questions.interventions import (
     log_probabilities,
     token_log_probabilities,
 )
-from glassformer.questions.words import LETTER
+from glassformer.questions.words import LETTER, split_lead
 from glassformer.text.tokenizer import Tokenizer
 
 _BEAM = 8
 _LONGEST_WORD = 24  # tokens
+_CLEAR_ODDS = math.log(10)  # at which the model's spacing overrules the usual one
+_SETTLED_ODDS = math.log(100)
+_INERT = "☃"  # no vocabulary joins it to what follows
+_CLOSES = regex.compile(r"[.,;:!?\p{Pe}]+")
+_OPENS = regex.compile(r"(?:[\s\p{Ps}\p{Pi}'’/-]|(?:^|\s)\")\Z")
+
+WordOrId = str | int
 
 
 class Candidate(NamedTuple):
@@ -32,6 +41,17 @@ def word_tokens(tokenizer: Tokenizer, text: str) -> list[int]:
     return [one for one in tokenizer.encode(text) if one not in tokenizer.special_ids]
 
 
+def takes_space(before: str, word: str) -> bool:
+    """As prose is usually written."""
+    return bool(before and LETTER.match(word) and not _OPENS.search(before))
+
+
+def _tokens_after(tokenizer: Tokenizer, before: str, text: str) -> list[int] | None:
+    """None if the tokenizer cuts `before` in another way once `text` follows."""
+    first, whole = word_tokens(tokenizer, before), word_tokens(tokenizer, before + text)
+    return whole[len(first) :] if whole[: len(first)] == first else None
+
+
 class Speller:
     """`source` is what the encoder reads, if there is one."""
 
@@ -42,6 +62,7 @@ class Speller:
         self.writable = torch.zeros(checkpoint.config.vocab_size, dtype=torch.bool)
         self.writable[: len(self._known)] = True
         self.writable[list(checkpoint.decoding.banned_ids)] = False
+        self._after = cache(lambda context: self._following([(0.0, list(context))])[0])
 
     @cached_property
     def goes_on(self) -> Tensor:
@@ -52,27 +73,70 @@ class Speller:
         found = [bool(LETTER.match(decode([*letter, one]), pos=before)) for one in known]
         return torch.tensor(found + [False] * (len(self.writable) - len(known)))
 
+    def continuation(
+        self, context: list[int], asked: WordOrId, lead: str | None = None
+    ) -> Candidate:
+        """The word as what follows `context`. An id is that very token.
+
+        The user's own mark says whether a space comes first, or else `lead`, or else the model:
+        "17" goes on with "45", and "is" with " 45".
+        """
+        if not isinstance(asked, str):
+            return Candidate(self.tokenizer.any_piece(asked), [*context, asked], len(context))
+        marked, word = split_lead(asked)
+        before = self.tokenizer.decode(context)
+        if (lead := lead if marked is None else marked) is not None:
+            return self.spell(context, "" if marked and before.endswith(" ") else lead, word)
+        spaced = takes_space(before, word)
+        usual = self.spell(context, " " if spaced else "", word)
+        if not before or before[-1].isspace() or _CLOSES.fullmatch(word):
+            return usual
+        other = self._spelled(context, "" if spaced else " ", word)
+        if other is None or not usual.start == other.start == len(context):
+            return usual
+        in_prose = spaced and (LETTER.match(before[-1]) or _CLOSES.match(before[-1]))
+        return other if self._odds(other, usual) > (_CLEAR_ODDS if in_prose else 0) else usual
+
+    def _odds(self, first: Candidate, second: Candidate) -> float:
+        """ln P(first) − ln P(second). Mostly their first tokens settle it, in one shared pass."""
+        start, longest = first.start, max(len(first.ids), len(second.ids))
+        scores = self._after(tuple(first.ids[:start]))
+        odds = float(scores[first.ids[start]] - scores[second.ids[start]])
+        is_settled = abs(odds) > _SETTLED_ODDS and not any(
+            self.is_space(one.ids[start]) for one in (first, second)
+        )
+        if is_settled or longest > self.checkpoint.config.max_length:
+            return odds
+        return (
+            self.experiment(first, start).untouched() - self.experiment(second, start).untouched()
+        )
+
+    def is_space(self, token: int) -> bool:
+        return not self.tokenizer.any_piece(token).strip("▁ ")
+
     def spell(self, context: list[int], lead: str, word: str) -> Candidate:
         """The word as the tokenizer cuts it after `context` and `lead`, such as a space."""
-        tokenizer = self.tokenizer
-        for end in self.checkpoint.decoding.end_ids:
-            if word == tokenizer.piece(end):
-                return Candidate(word, [*context, end], len(context))
-        whole = word_tokens(tokenizer, tokenizer.decode(context) + lead + word)
-        # A token may join the word to what stands before it: then that is cut anew too.
-        for start in range(len(context), 0, -1):
-            before = word_tokens(tokenizer, tokenizer.decode(context[:start]))
-            if whole[: len(before)] == before:
-                ids = whole[len(before) :]
-                break
-        else:
-            start, ids = len(context), word_tokens(tokenizer, lead + word)
-        if not ids or tokenizer.unknown_id in ids:
+        if (found := self._spelled(context, lead, word)) is None:
             raise InputError(
-                f"{self.checkpoint.name} cannot write '{word}': its vocabulary lacks it. "
+                f"{self.checkpoint.name} cannot write '{word}' there: its vocabulary lacks it. "
                 "Name another word."
             )
-        return Candidate(word, [*context[:start], *ids], start)
+        return found
+
+    def _spelled(self, context: list[int], lead: str, word: str) -> Candidate | None:
+        tokenizer, start = self.tokenizer, len(context)
+        for end in self.checkpoint.decoding.end_ids:
+            if word == tokenizer.piece(end):
+                return Candidate(word, [*context, end], start)
+        if start > 1 and tokenizer.any_piece(context[-1]) in ("▁", " "):
+            start, lead = start - 1, " " + lead  # a last space may belong to the word's own token
+        ids = _tokens_after(tokenizer, tokenizer.decode(context[:start]), lead + word)
+        if ids is None:  # it would merge with tokens that the model has read already
+            ids = _tokens_after(tokenizer, _INERT, lead + word)
+        if not ids or tokenizer.unknown_id in ids or ids == context[start:]:
+            return None
+        ids = [*context[:start], *ids]
+        return Candidate(word, ids, len(context) if ids[: len(context)] == context else start)
 
     def experiment(self, candidate: Candidate, start: int) -> Experiment:
         """Scores log P(the tokens from `start` on, and then no more letters)."""
@@ -92,6 +156,7 @@ class Speller:
         """The likeliest other word in the same place, by a beam search that stops at word ends."""
         context = chosen.ids[: chosen.start]
         taken = self._added(chosen.ids, chosen.start).strip()
+        in_word = self.goes_on[chosen.ids[chosen.start]]
         best, best_score = None, -torch.inf
         beam = [(0.0, context)]
         for _ in range(min(_LONGEST_WORD, self.checkpoint.config.max_length - len(context)) + 1):
@@ -100,7 +165,7 @@ class Speller:
                 text = self._added(ids, len(context)).strip()
                 allowed = self.writable
                 if len(ids) == len(context) and self._ends_in_letter(ids):
-                    allowed = allowed & ~self.goes_on  # that would be the word before, made longer
+                    allowed = allowed & (self.goes_on == in_word)  # both end that word, or neither
                 elif text and not text.endswith("\ufffd"):
                     may_go_on = bool(LETTER.match(text[-1])) and ids[-1] not in self._markers
                     allowed = allowed & self.goes_on & may_go_on

@@ -4,19 +4,18 @@ from dataclasses import dataclass
 from math import exp
 from typing import Any
 
-import regex
 from torch import Tensor
 
 from glassformer.checkpoints.checkpoint import Checkpoint
 from glassformer.errors import InputError
-from glassformer.questions.candidates import Candidate, Speller, word_tokens
+from glassformer.questions.candidates import word_tokens
 from glassformer.questions.interventions import Experiment, final_states, log_probabilities
+from glassformer.questions.place import placed, speller_of, written_words
 from glassformer.questions.prompt import Prompt
-from glassformer.questions.words import LETTER, Word
+from glassformer.questions.words import LETTER, Word, split_lead
 from glassformer.text.tokenizer import Tokenizer
 
 _MASKS = ("[MASK]", "<mask>")
-_NO_SPACE_AFTER = regex.compile(r"(?:[\s\p{Ps}\p{Pi}'’/-]|(?:^|\s)\")\Z")
 
 
 @dataclass(frozen=True)
@@ -32,27 +31,12 @@ class Choice:
 
 def written_choice(prompt: Prompt, word: str, instead: str | None) -> Choice:
     """A word of the output or the target. Without either, the word after the prompt."""
-    checkpoint, target = prompt.checkpoint, prompt.target
-    ids, labels = prompt.reading.ids, prompt.reading.labels
-    tokenizer, speller = checkpoint.target_tokenizer, Speller(checkpoint, ids.get("encoder"))
-    if labels is None and target is None:
-        context, lead = ids["decoder"], ""
-        chosen = speller.spell(context, lead_of(word, lead, tokenizer.decode(context)), word)
-    else:
-        where = "the output" if target is None else "the target"
-        opening = [] if labels is None else ids["decoder"][:1]
-        words = prompt.target_words() if labels is None else prompt.output_words(labels, where)
-        row, found = words.ids, words.find(word)
-        context, lead = opening + row[: found.positions[0]], found.lead
-        if not context:
-            raise InputError(f"No token comes before '{word}' to predict it. Name a later word.")
-        chosen = Candidate(found.text, opening + row[: found.positions[-1] + 1], len(context))
-
-    before = tokenizer.decode(context)
-    if instead is None:
-        other = speller.runner_up(chosen)
-    else:
-        other = speller.spell(context, lead_of(instead, lead, before), instead)
+    labels, target, speller = prompt.reading.labels, prompt.target, speller_of(prompt)
+    tokenizer = speller.tokenizer
+    if (words := written_words(prompt)) is not None:
+        words.find(split_lead(word)[1])  # or it says which words there are
+    chosen, *others = placed(prompt, speller, [word] if instead is None else [word, instead])
+    other = others[0] if others else speller.runner_up(chosen)
     require_two(chosen.ids, other.ids, chosen.text)
     start = min(chosen.start, other.start)
     experiments = [speller.experiment(one, start) for one in (chosen, other)]
@@ -62,10 +46,10 @@ def written_choice(prompt: Prompt, word: str, instead: str | None) -> Choice:
     )
     return Choice(
         output=target if labels is None else prompt.output,
-        before=before,
+        before=tokenizer.decode(chosen.ids[: chosen.start]),
         words=(first, second),
         gap=list(zip((1, -1), experiments, strict=True)),
-        source=prompt.source_words(context[:start] if labels is None else None),
+        source=prompt.source_words(chosen.ids[:start] if labels is None else None),
     )
 
 
@@ -102,13 +86,6 @@ def masked_choice(prompt: Prompt, word: str, instead: str | None) -> Choice:
     )
 
 
-def lead_of(word: str, lead: str, before: str) -> str:
-    """What to write first: a word may take the place of a full stop, or the other way round."""
-    if not LETTER.match(word):
-        return lead.rstrip(" ") if regex.match(r"[.,;:!?\p{Pe}]", word) else lead
-    return lead if lead or not before or _NO_SPACE_AFTER.search(before) else " "
-
-
 def masks_of(tokenizer: Tokenizer) -> list[str]:
     return [one for one in _MASKS if one in map(tokenizer.piece, tokenizer.encode(one))]
 
@@ -127,23 +104,42 @@ def place_of_mask(checkpoint: Checkpoint, row: list[int]) -> int:
 
 
 def lead_of_mask(prompt: Prompt, place: int) -> str:
-    """A mask may swallow the space before it. Then the word's token has to bring it along."""
+    """A mask may swallow the space before it. Then the word's token has to bring it along.
+
+    One that is typed against a letter stands for the rest of that word, which "##" marks.
+    """
     tokenizer, row = prompt.checkpoint.source_tokenizer, prompt.ids
-    spaced = f" {tokenizer.piece(row[place])}"
-    texts = (prompt.reading.prefix + prompt.text, prompt.pair or "")
+    mask, texts = (
+        tokenizer.piece(row[place]),
+        (prompt.reading.prefix + prompt.text, prompt.pair or ""),
+    )
+    before = next((text.partition(mask)[0] for text in texts if mask in text), "")
+    if LETTER.match(before[-1:]):
+        return "##"
     swallowed = not tokenizer.decode(row[:place]).endswith(" ")
-    return " " if swallowed and any(spaced in text for text in texts) else ""
+    return " " if swallowed and before.endswith(" ") else ""
 
 
 def _name_of(tokenizer: Tokenizer, lead: str, token: int) -> str:
     """The word that --instead would take for this token, or else its piece."""
     word = tokenizer.decode([token]).strip()
-    spells_it = word and word_tokens(tokenizer, lead + word) == [token]
+    spells_it = word and _mask_tokens(tokenizer, lead, word) == [token]
     return word if spells_it else tokenizer.piece(token)
 
 
+def _mask_tokens(tokenizer: Tokenizer, lead: str, asked: str) -> list[int]:
+    marked, word = split_lead(asked)
+    if marked == "" or (marked is None and lead == "##" and LETTER.match(word)):
+        # No text gives such a token by itself, so it is looked up. Only WordPiece writes the ##.
+        ids = {tokenizer.piece(one): one for one in range(len(tokenizer))}
+        is_marked = sum(piece.startswith("##") for piece in ids) > sum("▁" in x for x in ids)
+        piece = f"##{word}" if is_marked else word
+        return [ids[piece]] if piece in ids else []
+    return word_tokens(tokenizer, (marked or lead.strip("#")) + word)
+
+
 def one_token(tokenizer: Tokenizer, lead: str, word: str) -> int:
-    tokens = word_tokens(tokenizer, lead + word)
+    tokens = _mask_tokens(tokenizer, lead, word)
     if len(tokens) != 1 or tokens[0] == tokenizer.unknown_id:
         raise InputError(
             f"A mask stands for one known token, and '{word}' is read as "

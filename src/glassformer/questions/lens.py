@@ -9,6 +9,7 @@ from torch import Tensor
 from glassformer.checkpoints.checkpoint import Checkpoint
 from glassformer.core.tap import NO_TAP, Probe
 from glassformer.errors import InputError
+from glassformer.questions.candidates import WordOrId
 from glassformer.questions.contributions import contributions
 from glassformer.questions.interventions import final_states, measuring, require_finite
 from glassformer.questions.logit import described, find_logit, name_of
@@ -16,16 +17,17 @@ from glassformer.questions.prompt import Prompt
 
 
 def read_lens(
-    prompt: Prompt, word: str | None = None, instead: str | None = None
+    prompt: Prompt, word: WordOrId | None = None, instead: WordOrId | None = None
 ) -> dict[str, Any]:
     """Plain data, with the keys that docs/experiments.md lists."""
     if word is None and instead is not None:
         raise InputError("--instead needs --word, the word that it is set against.")
-    checkpoint, reading = prompt.checkpoint, prompt.reading
-    *_, stack = reading.ids
+    checkpoint, logit = prompt.checkpoint, None
+    *_, stack = prompt.reading.ids
     tokens, probabilities, ranks, chances = [], [], [], []
     with measuring(checkpoint):
-        logit = None if word is None else find_logit(prompt, word, instead)
+        if word is not None:
+            prompt, logit = find_logit(prompt, word, instead)
         for logits in _logits_by_layer(prompt, stack):
             measured, best = _measured(checkpoint, logits), logits.argmax(dim=-1, keepdim=True)
             tokens.append([name_of(checkpoint, one) for one in best[:, 0].tolist()])
@@ -39,7 +41,7 @@ def read_lens(
         "probabilities": chances,
         **contributions(prompt, logit),
     }
-    tokenizer = checkpoint.target_tokenizer
+    tokenizer, reading = checkpoint.target_tokenizer, prompt.reading
     is_pooled = checkpoint.config.pooling != "none"
     return {
         **prompt.described(),

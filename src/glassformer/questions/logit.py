@@ -1,28 +1,32 @@
 """From a user's words to the logit that they mean: its row, and its column or two."""
 
+from dataclasses import replace
 from typing import Any
 
 from torch import Tensor
 
 from glassformer.checkpoints.checkpoint import Checkpoint
+from glassformer.checkpoints.inputs import require_fit
+from glassformer.checkpoints.outputs import output_text
 from glassformer.core.tap import NO_TAP
 from glassformer.errors import InputError, warn
-from glassformer.questions.candidates import Candidate, Speller
-from glassformer.questions.choice import lead_of, lead_of_mask, one_token, place_of_mask
-from glassformer.questions.interventions import final_states
+from glassformer.questions.candidates import WordOrId
+from glassformer.questions.choice import lead_of_mask, one_token, place_of_mask
 from glassformer.questions.label_choice import labelled_word
 from glassformer.questions.labels import Labels
+from glassformer.questions.place import placed, speller_of
 from glassformer.questions.prompt import Prompt
 from glassformer.questions.words import checked_word
 from glassformer.tracing.recorder import Logit
 
-WordOrId = str | int
-
 
 def find_logit(
     prompt: Prompt, word: WordOrId, instead: WordOrId | None = None, position: int | None = None
-) -> Logit:
-    """Use it in `measuring`. A word of several tokens goes by its first."""
+) -> tuple[Prompt, Logit]:
+    """Use it in `measuring`. A word of several tokens goes by the first that tells it apart.
+
+    The prompt that is returned also reads those before, such as the space before a digit.
+    """
     checkpoint = prompt.checkpoint
     asked = [
         _checked(checkpoint, one, flag)
@@ -32,14 +36,16 @@ def find_logit(
     row = None if position is None else _checked_row(prompt, position)
     if checkpoint.config.num_labels:
         logit = _label(prompt, asked, row)
+    elif checkpoint.writes_text:
+        prompt, logit = _written(prompt, asked, row)
     else:
-        logit = (_written if checkpoint.writes_text else _masked)(prompt, asked, row)
+        logit = _masked(prompt, asked, row)
     if logit.word == logit.instead:
         raise InputError(
             f"'{word}' and '{instead}' both go by the logit of "
             f"'{name_of(checkpoint, logit.word)}'. Give another one to --instead."
         )
-    return logit
+    return prompt, logit
 
 
 def name_of(checkpoint: Checkpoint, column: int) -> str:
@@ -78,7 +84,7 @@ def _checked_row(prompt: Prompt, position: int) -> int:
 
 
 def _label(prompt: Prompt, asked: list[WordOrId], row: int | None) -> Logit:
-    labels = Labels(prompt)
+    labels, asked = Labels(prompt), [one.strip() if isinstance(one, str) else one for one in asked]
     if row is None and prompt.checkpoint.config.pooling == "none":
         name = asked[0] if isinstance(asked[0], str) else labels.names[asked[0]]
         subject, label = labelled_word(labels, prompt.words(), name)
@@ -95,72 +101,43 @@ def _masked(prompt: Prompt, asked: list[WordOrId], row: int | None) -> Logit:
     return Logit(row, *(one_token(tokenizer, lead, x) if isinstance(x, str) else x for x in asked))
 
 
-def _written(prompt: Prompt, asked: list[WordOrId], row: int | None) -> Logit:
-    checkpoint, reading = prompt.checkpoint, prompt.reading
-    tokenizer, speller = checkpoint.target_tokenizer, Speller(checkpoint, None)
-    read, lead, own = reading.ids["decoder"], "", dict[WordOrId, Candidate]()
-    if row is None and (found := _in_output(prompt, asked)):
-        word, candidate, lead = found
-        row, own = candidate.start - 1, {word: candidate}
-    elif row is None:
-        follows = reading.labels is None or not reading.own_output
-        row = len(read) - 1 if follows else _nearest_row(prompt, speller, asked[0])
-    context = read[: row + 1]
-
-    def spelled(word: WordOrId) -> Candidate:
-        if not isinstance(word, str):
-            return Candidate(name_of(checkpoint, word), [*context, word], len(context))
-        return speller.spell(context, lead_of(word, lead, tokenizer.decode(context)), word)
-
-    words = [own.get(one) or spelled(one) for one in asked]
-    at = min(one.start for one in words)
+def _written(prompt: Prompt, asked: list[WordOrId], row: int | None) -> tuple[Prompt, Logit]:
+    speller, read = speller_of(prompt), prompt.reading.ids["decoder"]
+    words = placed(prompt, speller, asked, row)
+    at, first, last = min(one.start for one in words), words[0].ids, words[-1].ids
     # Go past the tokens that tell nothing: those that the two share, or a lone space.
-    while all(one.ids[: at + 1] == read[: at + 1] and at + 1 < len(one.ids) for one in words) and (
-        len(words) > 1 or not tokenizer.any_piece(read[at]).strip("▁ ")
+    while at + 1 < min(len(first), len(last)) and (
+        first[at] == last[at] if len(words) > 1 else speller.is_space(first[at])
     ):
         at += 1
+    pieces = speller.tokenizer.any_piece
     for one in words:
         if len(one.ids) > at + 1:
-            pieces = [tokenizer.any_piece(token) for token in one.ids[one.start :]]
             warn(
-                f"'{one.text}' is {len(pieces)} tokens ({' '.join(pieces)}). "
-                f"It goes by the logit of '{tokenizer.any_piece(one.ids[at])}'."
+                f"'{one.text}' is {len(one.ids) - one.start} tokens "
+                f"({' '.join(map(pieces, one.ids[one.start :]))}). "
+                f"It goes by the logit of '{pieces(one.ids[at])}'."
             )
-    return Logit(at - 1, *(one.ids[at] for one in words))
+    if first[:at] != read[:at]:
+        shared = " ".join(map(pieces, first[words[0].start : at]))
+        if row is not None:
+            raise InputError(
+                f"At position {row}, '{words[0].text}' starts with '{shared}', which the model "
+                "does not read next. Drop position, or name tokens by their ids."
+            )
+        if words[0].start < len(read):
+            warn(f"The output is cut before '{words[0].text}', and goes on with '{shared}'.")
+        prompt = _reading(prompt, first[:at])
+    return prompt, Logit(at - 1, *(one.ids[at] for one in words))
 
 
-def _in_output(prompt: Prompt, asked: list[WordOrId]) -> tuple[WordOrId, Candidate, str] | None:
-    """The first of the words that the output or the target has, with its own tokens and lead."""
-    labels, opening = prompt.reading.labels, list[int]()
-    if labels is not None:
-        words, opening = (
-            prompt.output_words(labels, "the output"),
-            prompt.reading.ids["decoder"][:1],
-        )
-    elif prompt.target is not None:
-        words = prompt.target_words()
-    else:
-        return None
-    for one in asked:
-        if isinstance(one, str) and one in words:
-            found = words.find(one)
-            first, last, lead = found.positions[0], found.positions[-1], found.lead
-        elif labels is not None and labels.count(one) == 1:  # type: ignore[arg-type]
-            first = last = labels.index(int(one))
-            lead = ""
-        else:
-            continue
-        if start := len(opening) + first:
-            return one, Candidate(str(one), opening + words.ids[: last + 1], start), lead
-    return None
-
-
-def _nearest_row(prompt: Prompt, speller: Speller, word: WordOrId) -> int:
-    """Where an encoder–decoder comes closest to writing a word that it does not write."""
-    checkpoint, ids = prompt.checkpoint, prompt.reading.ids
-    if isinstance(word, str):
-        candidate = speller.spell(ids["decoder"][:2], " ", word)
-        *tokens, last = candidate.ids[candidate.start :]
-        word = next((x for x in tokens if name_of(checkpoint, x).strip("▁ ")), last)
-    states = final_states(checkpoint.transformer, {stack: [row] for stack, row in ids.items()})
-    return int(checkpoint.transformer.output_head(states, NO_TAP)[0].softmax(-1)[:, word].argmax())
+def _reading(prompt: Prompt, ids: list[int]) -> Prompt:
+    """The same question, with a decoder that reads `ids`."""
+    checkpoint, reading = prompt.checkpoint, prompt.reading
+    require_fit(checkpoint, ids, "With the start of the word, the text")
+    reading = replace(reading, ids=reading.ids | {"decoder": ids})
+    if reading.labels is not None:
+        labels = [*ids[1:], *checkpoint.decoding.end_ids[:1]]
+        output = output_text(checkpoint, labels)
+        reading = replace(reading, labels=labels, output=output, own_output=False)
+    return replace(prompt, given=reading)

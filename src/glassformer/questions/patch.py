@@ -11,6 +11,7 @@ from torch import Tensor
 from glassformer.core.tap import Probe, Tap
 from glassformer.devices import device_of
 from glassformer.errors import ConfigError, InputError
+from glassformer.questions.candidates import WordOrId
 from glassformer.questions.interventions import (
     BATCH_TOKENS,
     final_states,
@@ -35,7 +36,7 @@ class _Trial(NamedTuple):
 
 
 def patch(
-    prompt: Prompt, versus: str, word: str, instead: str, by: str = "token"
+    prompt: Prompt, versus: str, word: WordOrId, instead: WordOrId, by: str = "token"
 ) -> dict[str, Any]:
     """Plain data, with the keys that docs/experiments.md lists."""
     if by not in _STEPS:
@@ -44,10 +45,13 @@ def patch(
     _require_alike(prompt, other)
     steps = matching(step_table(checkpoint.config), [_STEPS[by]])
     with measuring(checkpoint):
-        logit = find_logit(prompt, word, instead)
+        typed, (prompt, logit) = prompt, find_logit(prompt, word, instead)
         first, second = prompt.reading.ids, other.reading.ids
         if prompt.reading.labels is not None:  # both decoders read the first text's output
             second = second | {"decoder": first["decoder"]}
+        elif prompt is not typed:  # both go on with the tokens that the two words share
+            kept = _shared(typed.ids, prompt.ids)
+            second = {"decoder": other.ids[:kept] + prompt.ids[kept:]}
         if checkpoint.writes_text:  # what follows the word cannot reach it
             first, second = (
                 x | {"decoder": x["decoder"][: logit.row + 1]} for x in (first, second)
@@ -57,9 +61,10 @@ def patch(
         gap = float(passes.gaps(first, Probe(steps, given.setdefault)))
         versus_gap = float(passes.gaps(second, Probe(steps, own.setdefault)))
         if abs(gap - versus_gap) < _LEAST_DIFFERENCE:
+            names = "'{word}' and '{instead}'".format_map(described(checkpoint, logit))
             raise InputError(
-                f"Both texts give the same gap between '{word}' and '{instead}' ({gap:.3f}), so "
-                "there is nothing to restore. Let them differ in what decides between the two."
+                f"Both texts give the same gap between {names} ({gap:.3f}), so there is nothing "
+                "to restore. Let them differ in what decides between the two."
             )
         # Where the passes agree, a patch changes nothing.
         trials = [
@@ -95,8 +100,7 @@ class _Passes:
         self._prompt, self._logit, self.start = prompt, logit, 0
         checkpoint = prompt.checkpoint
         if checkpoint.writes_text and prompt.stack == "decoder":
-            pairs = zip(first["decoder"][:-1], second["decoder"], strict=False)
-            self.start = sum(1 for _ in takewhile(lambda pair: pair[0] == pair[1], pairs))
+            self.start = _shared(first["decoder"][:-1], second["decoder"])
         if self.start:
             self._cache = cache_after(checkpoint.transformer, first["decoder"], self.start)
 
@@ -110,6 +114,12 @@ class _Passes:
             states = final_states(transformer, {s: [row] for s, row in ids.items()}, tap, segments)
         logits = logits_at(checkpoint, states, self._logit.row - self.start)
         return require_finite(checkpoint, self._logit.of(logits))
+
+
+def _shared(first: Sequence[int], second: Sequence[int]) -> int:
+    """How many tokens both start with."""
+    pairs = zip(first, second, strict=False)
+    return sum(1 for _ in takewhile(lambda pair: pair[0] == pair[1], pairs))
 
 
 def _batches(trials: Sequence[_Trial], tokens: int) -> Iterator[list[_Trial]]:

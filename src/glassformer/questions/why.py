@@ -100,7 +100,7 @@ def compare_words(
 def _choice(prompt: Prompt, word: str | None, instead: str | None) -> Choice:
     checkpoint = prompt.checkpoint
     if checkpoint.config.num_labels:
-        return label_choice(prompt, word, instead)
+        return label_choice(prompt, word and word.strip(), instead and instead.strip())
     if word is None:
         raise InputError(
             f"Name the word to explain with --word. {checkpoint.name} has no labels to choose from."

@@ -16,6 +16,7 @@ UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}
 LETTER = regex.compile(rf"(?!{UNSPACED})\w")
 _WORD = regex.compile(rf"(?:{LETTER.pattern})+|(?=\S)\X")
 _NUMBERED = regex.compile(r"(.+)#([0-9]{1,9})", regex.DOTALL)
+_MARKED = regex.compile(r"( +|▁|##(?!#))([^ ].*)", regex.DOTALL)
 _MOST_LISTED = 60
 
 
@@ -123,11 +124,19 @@ class Words:
 
 
 def checked_word(word: str, flag: str) -> str:
-    if not word.strip():
+    """A space before it stays, as it says how the word is joined. A line break can be the word."""
+    if not word.strip(" "):
         raise InputError(f"{flag} is empty. Name a word.")
     if regex.search(r"\p{Cs}", word):
         raise InputError(f"{flag} holds bytes that are not valid UTF-8.")
-    return word.strip()
+    return word.rstrip() or word.strip(" ")
+
+
+def split_lead(asked: str) -> tuple[str | None, str]:
+    """What the user put before the word, if they chose: a space for " a" or ▁a, none for ##a."""
+    if not (marked := _MARKED.fullmatch(asked)):
+        return None, asked
+    return ("" if marked[1] == "##" else " "), marked[2]
 
 
 def count_characters(tokenizer: Tokenizer, ids: Sequence[int]) -> int:
