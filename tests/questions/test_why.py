@@ -98,7 +98,7 @@ def test_the_runner_up_is_the_likeliest_other_word(seed):
 
 def test_a_language_model_pays_for_the_space_before_its_next_word():
     checkpoint = random_checkpoint("decoder", ALPHABET)
-    answer = gf.Model(checkpoint).why("ab", "c", ".")
+    answer = gf.Model(checkpoint).why("ab", " c", ".")
     assert [answer[key]["tokens"] for key in ("word", "instead")] == [[" ", "c"], ["."]]
     chance = math.exp(whole_word(checkpoint, checkpoint.transformer, "ab", " c"))
     assert answer["word"]["probability"] == pytest.approx(chance, rel=1e-3)
