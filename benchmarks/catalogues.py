@@ -120,9 +120,9 @@ def main() -> None:
         sum(bool(getattr(x, name)) for x in catalogue) for name in ("flags", "msgid_plural")
     )
     print(f"{len(result):,} of {len(entries):,} messages: {formats:,} formats, {plurals} plurals")
-    print(f"Delivered as translated  {1 - len(left) / len(result):6.1%}")
-    print(f"Flagged                  {len(flagged) / len(result):6.1%}")
-    print(f"Faults that msgfmt finds {len(refused):6,}  ({len(caught):,} once each % is taken out)")
+    print(f"Delivered as translated  {1 - len(left) / len(result):7.2%}")
+    print(f"Flagged                  {len(flagged) / len(result):7.2%}")
+    print(f"Faults that msgfmt finds {len(refused):7,}  ({len(caught):,} once each % is taken out)")
     sys.exit(bool(refused))
 
 
