@@ -62,3 +62,10 @@ def test_int8_means_the_cpu_unless_a_device_is_named(gpu, cli, command):
 @pytest.mark.filterwarnings("ignore:int8 is emulated")
 def test_int8_means_the_cpu_in_python(gpu):
     assert gf.load(precision="int8").translate("I love dogs.") == ["Ich liebe Hunde."]
+
+
+@pytest.mark.filterwarnings("ignore:int8 is emulated")
+def test_int8_means_the_cpu_in_the_server(gpu, cli, monkeypatch):
+    monkeypatch.setattr("glassformer.server.app.run", lambda *_: None)
+    monkeypatch.setattr("gc.freeze", lambda: None)
+    assert cli("serve", "--port", "0", "--precision", "int8").code == 0

@@ -61,7 +61,7 @@ def serve(
         usual, found = app.USUAL_PORTS[0], listener.getsockname()[1]
         if port is None and found != usual:
             tell(f"Port {usual} is taken, so this server uses port {found}.")
-        chosen = choose_device(device, threads)
+        chosen = choose_device(device, threads, precision)
         # Idle OpenMP threads of this thread would make those of the models' thread slow to wake.
         with one_thread():
             models = Models(names or ["starter"], chosen, precision)

@@ -5,6 +5,7 @@ import re
 import sys
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
+from dataclasses import replace
 from functools import partial
 from pathlib import PureWindowsPath
 from typing import Annotated, Any, Literal, TypeVar, get_type_hints
@@ -16,6 +17,7 @@ from starlette.requests import Request
 from starlette.responses import HTMLResponse, Response
 from starlette.routing import Route
 
+from glassformer.checkpoints.prefixes import is_instruction_tuned
 from glassformer.errors import InputError, collecting
 from glassformer.questions.heads import rank_heads
 from glassformer.questions.lens import read_lens
@@ -271,7 +273,10 @@ class Playground:
         return directions[asked.languages]
 
     async def _with_model(self, asked: Model, work: Callable[[Direction], T]) -> T:
-        return await self._worker.run(partial(work, await self._direction(asked)))
+        direction = await self._direction(asked)
+        if is_instruction_tuned(direction.checkpoint):  # only Translate tells it to translate
+            direction = replace(direction, prefix=None)
+        return await self._worker.run(partial(work, direction))
 
     async def _question(
         self, asked: Model, work: Callable[[Direction], dict[str, Any]]
