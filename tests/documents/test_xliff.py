@@ -155,3 +155,10 @@ def test_a_named_dtd_is_not_read(tmp_path):
         "<source>a</source>"
     )
     assert ">A</target>" in translate_text(text, "xliff", shout)
+
+
+@pytest.mark.parametrize(("native", "is_delivered"), [("%s", False), ("{name}", True)])
+@pytest.mark.filterwarnings("ignore::glassformer.GlassformerWarning")
+def test_codes_that_a_program_fills_in_by_order_do_not_change_places(native, is_delivered):
+    text = unit(f'<source>a <ph id="1">{native}</ph> b <ph id="2">{native}</ph></source>')
+    assert ("<target" in translate_text(text, "xliff", shout)) == is_delivered

@@ -97,7 +97,7 @@ class Passages:
         if broken:
             marks += self.leave(place, "its translation changed more than words")
         elif (translation := tags.unnumber(new, text, numbered)) is None:
-            marks += self.leave(place, "its translation was empty or lost markup")
+            marks += self.leave(place, "its translation was empty, or lost or moved markup")
         else:
             return [*before, marks, *translation, *after]
         first = next(n for n, piece in enumerate(pieces) if tags.words_of([piece]).strip())

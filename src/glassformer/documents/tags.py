@@ -31,6 +31,7 @@ class Tag:
     pair: object = None  # the same in an OPEN and its CLOSE
     is_text: bool = False  # `markup` is the document's own text, hidden from the translator
     is_link: bool = False  # of an OPEN, which must then keep whole words
+    is_fixed: bool = False  # a program fills such tags in by their order
     spaces: tuple[str, str] = ("", "")  # around a break, which takes them along
 
 
@@ -174,6 +175,9 @@ def unnumber(text: str, source: str, tags: dict[str, Tag]) -> list[Piece] | None
     if not text.strip() or sorted(parts[1::2]) != sorted(tags) or not _is_nested(parts[1::2]):
         return None
     if any(tags[name].is_link for name in _unsound(text) - _unsound(source) if name in tags):
+        return None
+    fixed = [[x for x in re.findall(_NUMBERED, one) if tags[x].is_fixed] for one in (source, text)]
+    if fixed[0] != fixed[1]:
         return None
     pieces: list[Piece] = list(parts)
     # Marks keep their order, so that a bookmark never ends before it starts.

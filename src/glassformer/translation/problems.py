@@ -33,7 +33,7 @@ class Problem(NamedTuple):
     message: str
 
 
-def problems_of(source: str, output: str) -> list[Problem]:
+def problems_of(source: str, output: str, is_word: Callable[[str], bool]) -> list[Problem]:
     found, (ours, theirs) = [], (_WORDS.findall(text.casefold()) for text in (source, output))
     given, written = _length(source), _length(output)
     (asked, _), (repeats, part) = _most_repeated(ours), _most_repeated(theirs)
@@ -51,9 +51,9 @@ def problems_of(source: str, output: str) -> list[Problem]:
         found.append(
             Problem("addition", "it is much longer than its source, so part may be made up")
         )
-    if _STAND_IN.search(source) and (stray := _stand_ins(output) - _stand_ins(source)):
+    if stray := _stand_ins(output) - _stand_ins(source):
         found.append(Problem("addition", f'the model made up "{min(stray)}"'))
-    if ours == theirs and sum(word.islower() for word in source.split()) > 2:
+    if ours == theirs and sum(len(x) > 2 and x.isalpha() and is_word(x) for x in ours) > 1:
         found.append(Problem("untranslated", "it is a copy of its source"))
     if output.count(UNKNOWN_MARK) > source.count(UNKNOWN_MARK):
         word = next(word for word in output.split() if UNKNOWN_MARK in word)

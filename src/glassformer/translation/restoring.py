@@ -59,6 +59,8 @@ def restore(source: Source, output: str, is_prose: bool) -> Restored:
             and not (placed and placed[0][0].start == 0)
         ):
             changes.append((0, 1, output[0].lower()))
+        if output.startswith("-") and "-" not in source.text[:2] and output[1:2].isalpha():
+            changes.append((0, 1, ""))  # the start of a compound whose first part came later
         changes += _same_ending(source.text, output, max((x[1] for x in changes), default=0))
     taken = sorted(Range(*change[:2]) for change in changes)
     for word in WORD.finditer(output) if source.shouted else ():

@@ -129,7 +129,7 @@ class SentenceTranslator:
         ]
         problems += [
             one
-            for one in problems_of(request.source.text, written)
+            for one in problems_of(request.source.text, written, self.vocabulary.is_word)
             if request.checked or one.kind == "unknown"
         ]
         if request.checked:

@@ -3,6 +3,7 @@ import gzip
 import pytest
 
 from glassformer.corpus.formats import po
+from glassformer.corpus.reading import open_corpus
 from glassformer.errors import InputError
 
 
@@ -86,3 +87,8 @@ def test_a_template_and_a_catalogue_past_the_limit_are_refused(read, monkeypatch
     monkeypatch.setattr(po, "MAX_CATALOGUE_CHARACTERS", 20)
     with pytest.raises(InputError, match="more than 20 characters"):
         read("a.po", OPEN)
+
+
+def test_escaped_bytes_are_read(tmp_path):
+    (path := tmp_path / "a.po").write_text('msgid "caf\\303\\251"\nmsgstr "\\xc3\\xa9 \\\\303"\n')
+    assert [pair[:2] for pair in open_corpus(path)] == [("café", "é \\303")]

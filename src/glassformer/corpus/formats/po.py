@@ -4,6 +4,8 @@ import gettext
 import re
 import tempfile
 from collections.abc import Iterator
+from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 import polib
@@ -19,6 +21,8 @@ from glassformer.text.streams import InputFile
 MAX_CATALOGUE_CHARACTERS = 100_000_000  # polib holds it all in memory
 
 CHARSET = rb'"Content-Type:[^"]*charset=([\w-]+)'
+# polib reads none of these. A doubled backslash is matched too, so that it starts none.
+_ESCAPED_BYTES = re.compile(r"\\\\|(?:\\[23][0-7]{2}|\\x[89a-fA-F][0-9a-fA-F])+")
 _FIRST_ENTRY = re.compile(r'(?:#[^\r\n]*+\s++)*+msg(?:id|ctxt) +"')
 
 
@@ -46,7 +50,7 @@ def _parse(file: InputFile, encoding: Encoding) -> polib.POFile:
                     )
                 if re.match(r'\s*(msg|")', line) and not re.fullmatch(r'[^"]*".*"\s*', line):
                     raise _malformed(file, number)  # polib would drop a letter for the quote
-                copy.write(line + "\n")
+                copy.write(_ESCAPED_BYTES.sub(partial(_unescaped, encoding), line) + "\n")
             copy.write('msgid "end"\nmsgstr ""\n')  # polib can lose the last entry to a comment
         try:
             catalogue = polib.pofile(str(path), encoding="utf-8")
@@ -55,6 +59,15 @@ def _parse(file: InputFile, encoding: Encoding) -> polib.POFile:
             raise _malformed(file, min(int(found[1]), number) if found else number) from error
     catalogue.pop()
     return catalogue
+
+
+def _unescaped(encoding: Encoding, escapes: re.Match[str]) -> str:
+    with suppress(UnicodeError):
+        if escapes[0] != "\\\\":
+            return (
+                escapes[0].encode().decode("unicode_escape").encode("latin-1").decode(encoding.name)
+            )
+    return escapes[0]
 
 
 def _malformed(file: InputFile, line: int) -> InputError:

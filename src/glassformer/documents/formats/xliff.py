@@ -17,7 +17,7 @@ from glassformer.documents.formats.xml_tree import (
 )
 from glassformer.documents.passages import Flag, Passages
 from glassformer.documents.tags import Kind, Piece, Tag
-from glassformer.text.spans import is_count
+from glassformer.text.spans import find_spans, is_count, is_movable
 
 ENCODING_DECLARATION = re.compile(r"""\A\s*<\?xml\s[^<>]*?encoding\s*=\s*["'](?P<name>[\w-]+)""")
 
@@ -175,10 +175,10 @@ def _code(code: Element, pair: str | None) -> Tag:
         kind = Kind.BREAK
     elif angular := _ANGULAR_TAG.fullmatch(code.get("id") or ""):
         kind, pair = Kind.OPEN if angular[1] == "START" else Kind.CLOSE, angular[2]
-    elif is_count(
-        code.get("equiv-text") or code.get("disp") or code.get("equiv") or code.text or ""
-    ):
-        kind = Kind.COUNT if kind is Kind.WORD else kind
+    elif kind is Kind.WORD:
+        native = code.get("equiv-text") or code.get("disp") or code.get("equiv") or code.text or ""
+        is_fixed = not all(map(is_movable, find_spans(native)))
+        return Tag(Kind.COUNT if is_count(native) else kind, (code, 0), pair, is_fixed=is_fixed)
     return Tag(kind, (code, 0), pair)
 
 
