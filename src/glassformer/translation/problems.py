@@ -19,6 +19,7 @@ _SHORTEST, _LONGEST = 0.58, 2.2  # an output's length, as a share of its source'
 _STUTTER = regex.compile(r"(\p{L}{2,8}?)\1{2,}")
 _WORDS = regex.compile(rf"[{UNSPACED}]|\w+")
 _STAND_IN = regex.compile(rf"{STAND_INS[0][0]}\d+")  # or what a model has made of one
+_LONG_WORD = regex.compile(r"\p{L}{3,}")
 _NAME = regex.compile(r"(?<=[\w,] )\p{Lu}\p{Ll}{3,}\b")
 _DIGITS = regex.compile(r"(?<!N)[0-9]+")
 _NUMBER_WORD = regex.compile(
@@ -53,7 +54,7 @@ def problems_of(source: str, output: str, is_word: Callable[[str], bool]) -> lis
         )
     if stray := _stand_ins(output) - _stand_ins(source):
         found.append(Problem("addition", f'the model made up "{min(stray)}"'))
-    if ours == theirs and sum(len(x) > 2 and x.isalpha() and is_word(x) for x in ours) > 1:
+    if ours == theirs and sum(x.islower() or is_word(x) for x in _LONG_WORD.findall(source)) > 1:
         found.append(Problem("untranslated", "it is a copy of its source"))
     if output.count(UNKNOWN_MARK) > source.count(UNKNOWN_MARK):
         word = next(word for word in output.split() if UNKNOWN_MARK in word)
