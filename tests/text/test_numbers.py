@@ -25,13 +25,15 @@ def written(text, source="en", target="de"):
         ("at 9 p.m. Monday, at 9 p.m. EST", "at 21:00 Monday, at 21:00 EST"),
         ("from 9 to 5 p.m., 7-9pm, 10am-2pm", "from 9:00 to 17:00, 19:00-21:00, 10:00-14:00"),
         ("<del>1,500</del><ins>1.5</ins>", "<del>1.500</del><ins>1,5</ins>"),
+        ("$9.50/month, 1,500+, 1,000-2,000/year", "$9,50/month, 1.500+, 1.000-2.000/year"),
+        ("Use 0.5 bananas", "Use 0,5 bananas"),
         ("Add 2.5 cups to Tom 1.5 times", "Add 2,5 cups to Tom 1,5 times"),
         *[
             (one, one)
             for one in (
                 "Python 3.11 is in section 2.5 or 2.6", "2.1 Results",
                 "Version 2.10 replaces 2.9", "Debian 12.5 adds it at 10.30",
-                "1.2.3, 10.0.0.1, 1,2,3",
+                "1.2.3, 10.0.0.1, 1,2,3, 3.11+, 192.168.100.200:80/a",
                 "1/3/2020, 007, 0555 123456, 14:30, 2013",
             )
         ],

@@ -35,8 +35,12 @@ _NUMBER = rf"""
 """
 _SHORT_SCALE = {"k": 3, "m": 6, "mn": 6, "b": 9, "bn": 9, "tn": 12}  # after an English amount
 # "Python 3.11", "section 2.5" and "at 10.30" name something, where "Add 2.5 cups" measures.
+_NO_NAME = (
+    "About|Around|Almost|Nearly|Only|Just|Over|Some|The|An?|In|At|Of|For|From|With"
+    "|Add|Take|Use|Mix|Cut|Pour|Drink|Eat|Buy|Pay|Give|Wait|Walk|Rated|Costs"
+)
 _BEFORE_LABEL = regex.compile(
-    r"(?r)(?:(?:\b\p{L}*\p{Lu}\p{L}*|§) (?:[\d.]+,? (?:and |or |to )?)?"
+    rf"(?r)(?:(?:\b(?!(?:{_NO_NAME}) )\p{{L}}*\p{{Lu}}\p{{L}}*|§) (?:[\d.]+,? (?:and |or |to )?)?"
     r"|(?i:\b(?:version|release|section|chapter|fig(?:ure|\.)|table|step|clause|article|paragraph"
     r"|item|rule|exercise|equation)s?) (?:\d.*)?)$"
 )
@@ -82,9 +86,8 @@ class Numbers:
             rf"(?:[{point}](?P<part>\d+))?"
         )
         scales = "|".join(map(regex.escape, self._powers)) or "(*FAIL)"
-        pattern = _NUMBER.replace(
-            "ENGLISH", "" if self._english else "(*FAIL)"
-        )  # "am" is German too
+        english = "" if self._english else "(*FAIL)"  # "am" is a German word too
+        pattern = _NUMBER.replace("ENGLISH", english)
         self.pattern = regex.compile(pattern.replace("SCALES", scales), regex.VERBOSE)
 
     def written(self, number: regex.Match[str]) -> str:

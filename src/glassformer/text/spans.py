@@ -63,11 +63,14 @@ _RUN = _compile(
     rf"""(?: (?<=[^{_BETWEEN}{_OPENING}{_CLOSING}])\([^()]{{0,200}}+\)  # f(a, b)
           | {_ENCLOSED} | [^{_BETWEEN}] | (?<=\w[/=_\#])[{UNSPACED}]++ )++"""
 )
-_BEFORE_NUMBER = _compile(r"(?:(?i:mid|pre|post|under|over|top|early|late)-(?=\d))?")
+_BEFORE_NUMBER = _compile(
+    rf"(?:(?!\(\d+\)\ \d)[{_OPENING}])*+ (?:(?i:mid|pre|post|under|over|top|early|late)-(?=\d))?"
+)
 _AFTER_NUMBER = _compile(
     rf"""(?:st|nd|rd|th|['’]?s)? (?:-\p{{L}}{{2,}})*+ -?[{_CLOSING}]*+ (?=$|[{_BETWEEN}]|{_EMOJI})
       | [-–](?=\d[\d:.]*\ ?(?i:[ap]\.?m)\b)"""
 )
+_AMOUNT = _compile(r"(?<=^\W{0,2}|\d[-–]\W?)(?:(?<=\p{Sc})[\d.,]+|\d{1,3}(?:[.,]\d{3})+[\d.,]*)")
 _ENDING = _compile(r"['’]s$ | (?<=^%[\w$]+|[>}\]`])(?:-\p{Ll}{2,})++$")
 _INDEXED = _compile(r"\p{L}\[[\w'\"]")  # items[0]
 _MARKER = _compile(  # of an item in a list
@@ -111,8 +114,7 @@ def find_spans(text: str, languages: Languages = (None, None)) -> list[Span]:
             span, at = number
             spans.append(span)
         else:
-            for span in _in_run(text, start, at):
-                spans.append(_with_tagged_numbers(span, numbers))
+            spans += (_with_numbers(span, numbers) for span in _in_run(text, start, at))
     return spans
 
 
@@ -128,10 +130,6 @@ def is_movable(span: Span) -> bool:
 
 def _number(text: str, start: int, numbers: Numbers) -> tuple[Span, int] | None:
     """The number that a run starts with, and where to look on."""
-    while text[start : start + 1] in tuple(_OPENING) and not regex.match(
-        r"\(\d+\) \d", text, pos=start
-    ):
-        start += 1
     prefix = _BEFORE_NUMBER.match(text, start)
     number = numbers.pattern.match(text, prefix.end() if prefix else start)
     if number and not _AFTER_NUMBER.match(text, number.end()):  # its unit is part of something else
@@ -189,28 +187,23 @@ def _code(text: str, start: int, end: int) -> Span:
     return Span(start, end, "count" if counts else "code", kept)
 
 
-def _with_tagged_numbers(span: Span, numbers: Numbers) -> Span:
-    """As in <del>1,500</del><ins>1,200</ins>."""
+def _with_numbers(span: Span, numbers: Numbers) -> Span:
+    """Those that are plain to see in a longer run: $1,500/month, <del>2.5</del><ins>3</ins>."""
     parts = regex.split(r"(<[^<>]*>)", span.kept)
-    if len(parts) == 1 or any(map(str.isalpha, "".join(parts[::2]))):
-        return span
-    parts[::2] = map(numbers.with_separators, parts[::2])
+    if len(parts) > 1 and not any(map(str.isalpha, "".join(parts[::2]))):
+        parts[::2] = map(numbers.with_separators, parts[::2])
+    else:
+        parts[0] = _AMOUNT.sub(lambda amount: numbers.with_separators(amount[0]), parts[0])
     return span._replace(kept="".join(parts))
 
 
 def stand_in_for(span: Span, stand_in: str, text: str) -> tuple[int, int, str]:
     """The change to the text. A stand-in must not run into a word, but a number has its ending."""
-    before, after = text[span.start - 1 : span.start], text[span.end : span.end + 1]
-    ends = span.kind == "number" and stand_in.isdigit()
-    return (
-        span.start,
-        span.end,
-        (
-            (" " if before.isalnum() else "")
-            + stand_in
-            + (" " if after.isalnum() and not ends else "")
-        ),
-    )
+    start, end = span[:2]
+    has_ending = span.kind == "number" and stand_in.isdigit()
+    before = " " if text[start - 1 : start].isalnum() else ""
+    after = " " if text[end : end + 1].isalnum() and not has_ending else ""
+    return start, end, before + stand_in + after
 
 
 def not_among(taken: list[Span], others: list[Span]) -> list[Span]:

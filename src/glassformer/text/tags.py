@@ -174,10 +174,8 @@ def _is_inside_word(text: str, at: int) -> bool:
 
 def _word(text: str, at: int) -> Range:
     """The word that this place would cut, such as z.B or E-Mail. Else the place itself."""
-    before, after = (
-        _WORD_BEFORE.match(text, max(0, at - 60), at),
-        _WORD_AFTER.match(text, at, at + 60),
-    )
+    before = _WORD_BEFORE.match(text, max(0, at - 60), at)
+    after = _WORD_AFTER.match(text, at, at + 60)
     if before and after and before[0] and after[0]:
         return Range(before.start(), after.end())
     return Range(at, at)
