@@ -50,7 +50,7 @@ TERMS = {
     "two": ("zwei", "zwo"), "very": ("sehr", "überaus"), "always": ("immer", "stets"),
 }  # fmt: skip
 POWERS = {
-    "en": {"thousand": 3, "million|m": 6, "billion|bn": 9, "trillion": 12},
+    "en": {"thousand": 3, "million|m": 6, "billion|bn": 9, "trillion|tn": 12},
     "de": {"tausend": 3, "million(en)?|mio": 6, "milliarden?|mrd": 9, "billion(en)?": 12},
 }
 

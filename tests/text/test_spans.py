@@ -5,7 +5,7 @@ import pytest
 from glassformer.text.menus import menu_mark, with_menu_mark
 from glassformer.text.normalising import plain_characters
 from glassformer.text.rewrite import Range, Rewrite
-from glassformer.text.spans import find_spans, is_movable
+from glassformer.text.spans import Span, find_spans, is_movable
 
 KEPT = {
     "number": ["2.5", "1,250", "10⁶", "1½", "10-20", "12 000"],
@@ -54,6 +54,7 @@ def test_a_word_may_touch_a_span():
 def test_only_what_names_its_value_may_move():
     free = "{name} {0} %1$s %(a)s $x %1 <x1/> a.txt --all 👍 5% US$3 https://a.org/%20"
     fixed = "%s %d {} {:d} ~a </b> [b] {%if%} {{#a}} {{else}} ¤a¤ <<a>>"
+    assert is_movable(Span(0, 0, "code", "'{a}'")) and not is_movable(Span(0, 0, "code", "(%s)"))
     assert [is_movable(span) for span in find_spans(free)] == [True] * len(free.split())
     assert [is_movable(span) for span in find_spans(fixed)] == [False] * len(fixed.split())
 

@@ -42,6 +42,7 @@ def test_what_could_break_a_program_or_a_page(source, output):
         ("$2 billion", "$2"),
         ("billions of them", "Millionen davon"),
         ("at 9 p.m.", "um 9 Uhr"),
+        ("Come at 6.30", "Komm um 6.30"),
         ("5 of 5", "5 von ihnen"),
     ],
 )
@@ -54,6 +55,7 @@ def test_a_value_that_changes(source, output):
     [
         ("{a} has %(b)s and %1$s", "%1$s und %(b)s hat {a}"),
         ('He said: "5 percent - or 3 euros"', "Er sagte „5 % – oder 3 €“"),
+        ("a 100% vegan diet", "eine 100%-Diät"),
         ("1,500.25 and 2.5", "2,5 und 1.500,25"),
         ("$2bn or 2-3 million", "2 Mrd. $ oder 2-3 Millionen"),
         ("from 7 to 9:30 pm", "von 19:00 bis 21:30 Uhr"),

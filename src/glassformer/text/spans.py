@@ -17,6 +17,7 @@ _LETTER = rf"[\w--[{UNSPACED}]]"
 WORD = regex.compile(rf"{_LETTER}+|(?=\S)\X", regex.V1)
 # What a model reads in the place of a span. Plain text, so that any tokenizer can spell it.
 STAND_INS = tuple(f"N{number}" for number in range(1, 10))
+QUOTES = ("''", '""', "“”", "‘’", "()")  # which a span takes along
 
 # A count is a placeholder for a number. A word is one that the model cannot read.
 Kind = Literal["code", "number", "count", "time", "word", "term"]
@@ -95,7 +96,7 @@ _PLURAL = _compile(
 _MOVABLE = _compile(
     r"""(?:~/|[-./@\#:$]{0,3})\w[\w./:@\#&+=?~'’,\\-]*(?:\(\))?
       | (?:\w+://|www\.)\S+ | [^\x00-\x7f]+ | &
-      | [-−+±~≈<>≤≥(]?[A-Z]{0,3}\p{Sc}?\ ?\d[\w\p{No}\p{Sc}\s.,:/()°×–-]*%{0,2} | \(\w+\)
+      | [-−+±~≈<>≤≥(]?[A-Z]{0,3}\p{Sc}?\ ?\d[\w\p{No}\p{Sc}\s.,:/()°×–-]*%{0,2}
       | [$%\#]?\{{1,3}\ ?(?!(?:else|end)\b)\w[^{}]*\}{1,3} | <[xn]\d+/> | `[^`%]+`
       | %\(\w+\)[-+\#\d.]*\w | %\d+\$[\w.]+ | %L?\d\d?"""
 )
@@ -125,7 +126,8 @@ def is_count(placeholder: str) -> bool:
 
 def is_movable(span: Span) -> bool:
     """Whether a translation may put it before or after another."""
-    return span.kind not in ("code", "count") or bool(_MOVABLE.fullmatch(span.kept))
+    bare = span.kept[1:-1] if span.kept[0] + span.kept[-1] in QUOTES else span.kept
+    return span.kind not in ("code", "count") or bool(_MOVABLE.fullmatch(bare))
 
 
 def _number(text: str, start: int, numbers: Numbers) -> tuple[Span, int] | None:

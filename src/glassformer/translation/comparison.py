@@ -23,11 +23,14 @@ _WORDLIKE = ("L", "M", "Nd", "Z", "Pd", "Pi", "Pf", "Cf")
 _TOKEN = regex.compile(
     r"(?<!\d)%(?:\(\w+\))?[-+#\d$.*]*[A-Za-z]+|[{$#@^=][A-Za-z\d]+|\\\w|(?<=\w)_[A-Za-z\d]+"
 )
-_POSITIONAL = regex.compile(r"%%|%[-+#\d.*]*[hlzjtL]*[A-Za-z]|\{(?:[:!][^{}]*)?\}|~[a-zA-Z]\b")
+_POSITIONAL = regex.compile(
+    r"%%|(?<!\d)%[-+#\d.*]*[hlzjtL]*[A-Za-z]|\{(?:[:!][^{}]*)?\}|~[a-zA-Z]\b"
+)
 _EMPTY_PAIR = regex.compile(r"<(\w++)[^<>]*+>\s*</\1>|\[\s*\]\(")
 _PAIR_IN_WORD = regex.compile(r"\w(?:<[^<>]*>)+\w")
 _DIGITS = regex.compile(r"(?:(?<![\w.])\.)?\d+(?:[.,'’\u00a0\u202f\u2009]\d+)*")
 _CLOCK = regex.compile(r"(?i)(?<![\d.,:])(\d\d?)(?:[:.](\d\d))?(?::\d\d)?\s?([ap])\.? ?m\b")
+_TIME_OR_PRICE = regex.compile(r"(?<= at )[12]?\d\.\d\d\b(?!\s?[ap]\.?m)")
 _SUFFIXES = {"k": 3, "m": 6, "mn": 6, "b": 9, "bn": 9, "tn": 12}
 
 Readings = set[Decimal | str]
@@ -88,6 +91,8 @@ def _changed_numbers(
                 "Give --source-language and --target-language",
             )
         ours = theirs = None
+    if (unsure := _TIME_OR_PRICE.search(source)) and unsure[0] in output:
+        yield Problem("number", f'"{unsure[0]}" is taken for a time of day, and left as typed')
     written: dict[Decimal | str, list[int]] = {}
     for at, (_, readings) in enumerate(_numbers(output, theirs)):
         for reading in readings:

@@ -11,7 +11,15 @@ from glassformer.checkpoints.checkpoint import Checkpoint
 from glassformer.text.normalising import Change, in_sentence_case, is_shouted
 from glassformer.text.numbers import Languages, numbers_for
 from glassformer.text.rewrite import Range, Rewrite, overlapping
-from glassformer.text.spans import STAND_INS, WORD, Span, find_spans, not_among, stand_in_for
+from glassformer.text.spans import (
+    QUOTES,
+    STAND_INS,
+    WORD,
+    Span,
+    find_spans,
+    not_among,
+    stand_in_for,
+)
 from glassformer.translation.glossary import Glossary, occurrences
 from glassformer.translation.vocabulary import Vocabulary
 
@@ -179,7 +187,7 @@ def _joined(spans: list[Span], sentence: str) -> Iterator[Span]:
     for span in spans:
         quotes = sentence[span.start - 1 : span.start] + sentence[span.end : span.end + 1]
         is_free = last is None or last.end < span.start
-        if span.kind == "code" and quotes in ("''", '""', "“”", "‘’", "()") and is_free:
+        if span.kind == "code" and quotes in QUOTES and is_free:
             span = Span(span.start - 1, span.end + 1, "code", quotes[0] + span.kept + quotes[1])
         gap = sentence[last.end : span.start] if last else ""
         if last and last.kind == span.kind in ("word", "code") and gap in ("", " ", "-", ": "):
