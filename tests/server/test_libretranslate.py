@@ -178,12 +178,11 @@ def test_a_bad_file_is_refused_under_its_own_name(served):
         ({"q": "Hi", "alternatives": "many"} | PAIR, "alternatives"),
         ({"q": "a" * 100_001} | PAIR, "100,000 characters"),
         ({"q": "\ud800 a"} | PAIR, "Invalid request"),
-        ({"q": "Hi", "formality": "more"} | PAIR, "no parameter 'formality'"),
         ("[1]", "Expected `object`"),
         ("{" * 5000, "Invalid request"),
         (b'{"q": "\xff"}', "Invalid request"),
     ],
-    ids=range(14),
+    ids=range(13),
 )
 def test_a_mistake_gets_400_and_its_cause(served, body, message):
     status, answer, _ = served.ask("/translate", body, content_type="application/json")
@@ -233,3 +232,8 @@ def test_a_models_languages_are_found_or_declared(tmp_path, monkeypatch):
     assert found["fr", "de"].translator(None).best(["rain"]) == gf.load("nllb").translate(
         "rain", source_language="fra_Latn", target_language="deu_Latn"
     )
+
+
+def test_an_unknown_parameter_is_reported(served):
+    status, answer, _ = served.ask("/translate", {"q": "I am tired.", "formality": "more"} | PAIR)
+    assert status == 200 and "'formality' is unknown" in answer["warnings"][0]

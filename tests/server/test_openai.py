@@ -289,3 +289,8 @@ def test_a_key(locked):
     assert client_of(locked, "sesame").models.list().data
     with pytest.raises(openai.AuthenticationError):
         client_of(locked).completions.create(model="starter", prompt="a")
+
+
+def test_an_unknown_field_is_reported(client, writer):
+    asked = {"model": writer, "messages": [HELLO], "max_tokens": 1}
+    assert "'mood'" in client.chat.completions.create(**asked, extra_body={"mood": 1}).warnings[0]

@@ -13,6 +13,7 @@ from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 
 from glassformer.checkpoints.codes import language_name
+from glassformer.errors import collecting
 from glassformer.server import documents, limits
 from glassformer.server.detection import Detector, Guess
 from glassformer.server.models import Models
@@ -110,7 +111,8 @@ class LibreTranslate:
         ]
 
     async def translate(self, request: Request) -> Response:
-        asked, answer = await parameters(request, _Translate, self._key), dict[str, Any]()
+        with collecting() as ignored:
+            asked, answer = await parameters(request, _Translate, self._key), dict[str, Any]()
         require_short(texts := asked.texts)
         order = _Order(self._models, self._worker, asked.source, asked.target)
         if asked.format == "html":
@@ -132,12 +134,14 @@ class LibreTranslate:
         if order.whole:
             answer["detectedLanguage"] = [one._asdict() for one in guesses if one]
         answer |= {"alternatives": others} if asked.alternatives else {}
+        warnings = tuple([*ignored, *one] for one in warnings)
         answer |= {"warnings": warnings} if any(warnings) else {}
         is_one = isinstance(asked.q, str)
         return JSONResponse({key: each[0] if is_one else each for key, each in answer.items()})
 
     async def translate_file(self, request: Request) -> Response:
-        asked = await parameters(request, _File, self._key)
+        with collecting() as ignored:
+            asked = await parameters(request, _File, self._key)
         if not (isinstance(asked.file, UploadFile) and asked.file.filename):
             raise RefusalError(400, "Send the file as a part of a multipart form, with its name.")
         name = PureWindowsPath(asked.file.filename).name
@@ -147,6 +151,7 @@ class LibreTranslate:
         done, warnings = await documents.translate_file(order.translate, name, content)
         if order.needs_nothing:
             done, warnings = content, []
+        warnings = [*ignored, *warnings]
         address = request.url_for("download_file", token=self._downloads.add(name, done))
         answer = {"translatedFileUrl": str(address)}
         return JSONResponse(answer | {"warnings": warnings} if warnings else answer)

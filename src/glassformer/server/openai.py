@@ -96,6 +96,7 @@ class OpenAI:
         with collecting() as warnings:
             for choice in choices:
                 await choice.start(self._worker)
+        warnings = [*asked.warnings, *warnings]
         about = {
             "id": f"{'chatcmpl' if is_chat else 'cmpl'}-{secrets.token_hex(12)}",
             "object": "chat.completion" + ".chunk" * asked.stream if is_chat else "text_completion",

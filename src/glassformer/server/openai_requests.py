@@ -1,4 +1,4 @@
-"""What an OpenAI-style request may ask. A field is heeded, changes nothing, or is refused."""
+"""What an OpenAI-style request may ask. A field is heeded, idle, refused or reported."""
 
 from contextlib import suppress
 from typing import Annotated, Any, Literal, TypeVar
@@ -52,6 +52,7 @@ class Asked(msgspec.Struct, kw_only=True):
     stop: Stop | Annotated[list[Stop], msgspec.Meta(max_length=limits.STOPS)] = []
     stream: bool = False
     stream_options: dict[str, Any] = {}
+    warnings: list[str] = []  # about the request, for its answer
 
     @property
     def stops(self) -> list[str]:
@@ -109,7 +110,7 @@ def parsed(body: bytes, kind: type[A]) -> A:
     try:
         sent = msgspec.json.decode(body, type=dict[str, Any])
         given = {name: value for name, value in sent.items() if value is not None}
-        asked = msgspec.convert(given, kind)
+        asked = msgspec.convert(given | {"warnings": []}, kind)
     except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
         raise RefusalError(400, f"Invalid request: {error}") from error
     passed = {*kind.__struct_fields__, *_HARMLESS}
@@ -117,7 +118,9 @@ def parsed(body: bytes, kind: type[A]) -> A:
         if given.get(choice) == "none":
             passed.add(offered)
     for name, value in given.items():
-        if name not in passed and value not in _IDLE.get(name, ()):
+        if name not in passed and name not in _IDLE:
+            asked.warnings.append(f"The field '{name:.40}' is unknown, and was ignored.")
+        elif name not in passed and value not in _IDLE[name]:
             message = f"This server does not support {name:.40} here. Leave it out."
             raise RefusalError(400, message, name[:40])
     return asked

@@ -7,6 +7,7 @@ from urllib.parse import parse_qsl
 import msgspec
 from starlette.requests import Request
 
+from glassformer.errors import warn
 from glassformer.server.guard import require_key
 from glassformer.server.refusals import RefusalError
 
@@ -18,6 +19,7 @@ _ESCAPE = "In a form, a text's & must be sent as %26, as curl's --data-urlencode
 
 
 async def parameters(request: Request, kind: type[T], key: str | None) -> T:
+    """One that is unknown gets a warning."""
     media_type = request.headers.get("content-type", "").partition(";")[0].strip().lower()
     try:
         query = _fields(request.scope["query_string"])
@@ -34,10 +36,11 @@ async def parameters(request: Request, kind: type[T], key: str | None) -> T:
             if isinstance(given.get("q"), str):
                 given["q"] = given["q"].replace("\r\n", "\n")
         require_key(key, request, given.get("api_key") or dict(query).get("api_key"))
-        # Either would lose a part of what was asked.
-        if unknown := [name for name in given if name not in _KNOWN and given[name] is not None]:
-            advice = "Leave it out." if "json" in media_type else _ESCAPE
-            raise RefusalError(400, f"There is no parameter '{unknown[0]:.40}'. {advice}")
+        for name in (name for name in given if name not in _KNOWN and given[name] is not None):
+            # In a form it may be the rest of a text, after its &.
+            if "json" not in media_type and not (name.isidentifier() and given[name]):
+                raise RefusalError(400, f"There is no parameter '{name:.40}'. {_ESCAPE}")
+            warn(f"the parameter '{name:.40}' is unknown, and was ignored")
         if twice := [name for name, n in Counter(name for name, _ in fields).items() if n > 1]:
             raise RefusalError(400, f"The form has {twice[0]} twice. Only JSON takes a list.")
         present = {name: value for name, value in given.items() if value not in (None, "")}
