@@ -23,6 +23,7 @@ _IDLE: dict[str, list[object]] = {
     "frequency_penalty": [0],
     "presence_penalty": [0],
     "min_p": [0],
+    "add_special_tokens": [True],
     "logit_bias": [{}],
     "suffix": [""],
     "best_of": [1],
