@@ -28,6 +28,7 @@ import torch
 from once import train_once
 
 import glassformer as gf
+from glassformer.checkpoints.checkpoint import Checkpoint
 from glassformer.checkpoints.folder import load_folder, save_folder
 from glassformer.checkpoints.loading import STARTER
 from glassformer.checkpoints.outputs import UNKNOWN_MARK
@@ -36,10 +37,12 @@ from glassformer.files import write_json
 from glassformer.training.stand_ins import known_words, target_words
 from glassformer.translation.comparison import differences
 from glassformer.translation.negation import lost_negation
+from glassformer.translation.vocabulary import is_compound
 
 T5, PREFIX = "google-t5/t5-small", "translate English to German: "
 TUNING = {"learning_rate": 0.001, "dropout": 0, "label_smoothing": 0, "batch_tokens": 1400}
 PART = 5000
+KNOWN = 6  # times that a word must come. A rarer one is mostly translated wrongly
 EN_DE = "en", "de"
 NUMBERS = {"two": "zwei", "three": "drei", "four": "vier", "five": "fünf", "six": "sechs"}
 NUMBERS |= {"seven": "sieben", "eight": "acht", "nine": "neun", "ten": "zehn"}
@@ -189,6 +192,19 @@ def variations(pairs: Pairs, rng: random.Random) -> Iterator[tuple[str, str]]:
             yield " ".join(ours), " ".join(theirs)
 
 
+def with_lists(model: Checkpoint, pairs: Pairs) -> Checkpoint:
+    """Training lists the words of a sample. These are the lists of the whole corpus."""
+    sources, targets = zip(*pairs, strict=True)
+    counts = Counter(word for source in sources for word in words(source))
+    known = frozenset(word for word in known_words(sources, targets) if counts[word] >= KNOWN)
+    written = set[str]()
+    for word in sorted(target_words(targets), key=len):  # compounds need no entry of their own
+        if not is_compound(word, written):
+            written.add(word)
+    lists = {"known_words": known, "target_words": frozenset(written)}
+    return replace(model, language_pair=EN_DE, keeps_unknown_words=True, **lists)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--data", type=Path, required=True)
@@ -231,10 +247,7 @@ def main() -> None:
 
     student = {"dropout": 0, "batch_tokens": 3000, "vocab_size": 7680, "prose": True}
     train_once(work / "all.jsonl", output=work / "all", valid=valid, epochs=7, settings=student)
-    # Training lists the words of a sample. These are the lists of the whole corpus.
-    sources, targets = zip(*pairs, strict=True)
-    lists = {"known_words": known_words(sources, targets), "target_words": target_words(targets)}
-    starter = replace(load_folder(work / "all"), language_pair=EN_DE, **lists)
+    starter = with_lists(load_folder(work / "all"), pairs)
     # Half precision halves the package. The weights are widened again on loading.
     save_folder(starter, arguments.output, torch.float16)
     for model in ([arguments.output], [work / "teacher"], [T5, "--prefix", PREFIX]):

@@ -147,7 +147,7 @@ def test_a_text_beyond_the_model_gets_one_message_first(translate):
     with pytest.warns(GlassformerWarning) as caught:
         translate(f"{text} {text}", {text: "Ja."}, known_words=known, **EN_DE)
     first, *others = (str(one.message) for one in caught)
-    assert '40% of its words, such as "bleach"' in first and "google-t5/t5-small" in first
+    assert '40.0% of the words, such as "bleach"' in first and "google-t5/t5-small" in first
     assert others and all(one.startswith("Line 1") for one in others)
 
 
@@ -158,3 +158,10 @@ def test_a_number_that_the_model_adds_is_removed_or_flagged(translate):
     assert run("Pay $5 now.", "Zahl 1 N1 jetzt.") == ("Zahl $5 jetzt.", [])
     assert run("Pay $5 now.", "Zahl 30 mal N1.")[1] == ["addition"]
     assert run("Pay $5 thirty times.", "Zahl 30 mal N1 ein.")[1] == []
+
+
+def test_a_word_that_the_model_would_only_guess_is_kept_and_named(translate):
+    settings = {"known_words": frozenset({"we", "mix"}), "keeps_unknown_words": True}
+    with pytest.warns(GlassformerWarning, match='"bleach", and leaves them as they are'):
+        text, _ = translate("We mix bleach.", {"We mix N1.": "Wir mischen N1."}, **settings)
+    assert text == "Wir mischen bleach."

@@ -115,6 +115,7 @@ class Checkpoint:
     languages: Languages | None = None
     language_pair: tuple[str, str] | None = None  # of a model that translates only one, as en, de
     known_words: frozenset[str] = frozenset()  # if any: another with a capital is a name, to keep
+    keeps_unknown_words: bool = False  # and so is any other word, which it could only guess
     target_words: frozenset[str] = frozenset()  # if any: another in its output may be made up
     name: str = "the model"
 

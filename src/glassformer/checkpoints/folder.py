@@ -59,6 +59,7 @@ class _Description:
     languages: Languages | None = None
     language_pair: tuple[str, str] | None = None
     known_words: str = ""  # with spaces between
+    keeps_unknown_words: bool = False
     has_target_words: bool = False
 
 
@@ -83,6 +84,7 @@ def save_folder(checkpoint: Checkpoint, folder: Path, dtype: torch.dtype = torch
         languages=checkpoint.languages,
         language_pair=checkpoint.language_pair,
         known_words=" ".join(sorted(checkpoint.known_words)),
+        keeps_unknown_words=checkpoint.keeps_unknown_words,
         has_target_words=bool(checkpoint.target_words),
     )
     files = {stem + one.suffix: one.to_bytes() for stem, one in tokenizers.items()}
@@ -141,6 +143,7 @@ def load_folder(folder: Path) -> Checkpoint:
         languages=description.languages,
         language_pair=description.language_pair,
         known_words=frozenset(description.known_words.split()),
+        keeps_unknown_words=description.keeps_unknown_words,
         target_words=_load_words(folder / TARGET_WORDS)
         if description.has_target_words
         else frozenset(),

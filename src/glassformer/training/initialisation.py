@@ -133,6 +133,7 @@ def adapted(
     return replace(
         checkpoint,
         language_pair=pair,
+        keeps_unknown_words=False,  # a word may be learnt from fewer pairs than make it known
         target_words=written and written | checkpoint.target_words,
         known_words=known and known_words(text.sources, text.targets, known),
         prefix=checkpoint.prefix if request.prefix is None else request.prefix,

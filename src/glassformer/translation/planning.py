@@ -34,6 +34,7 @@ class Plan(NamedTuple):
     line: Line
     prefix: str
     parts: Parts
+    unknown: list[str]  # words that the model does not know
 
     def placed(self) -> Iterator[tuple[Range, Request | Output]]:
         ends = accumulate(size for size, _ in self.parts)
@@ -60,14 +61,15 @@ class Planner:
         for start, typed in zip(accumulate(map(len, lines), initial=0), lines, strict=False):
             stored = self._remembered(typed)
             if stored is not None or not typed.strip():
-                plans.append(Plan(start, Line(typed), "", [(len(typed), stored or Output(typed))]))
+                parts: Parts = [(len(typed), stored or Output(typed))]
+                plans.append(Plan(start, Line(typed), "", parts, []))
                 continue
             prefix, rest = self._preprocessor.prefixes.split(typed, prefix)
             is_prose = self._preprocessor.translates_prose(prefix)
             line = Line(rest, self._vocabulary.is_word if is_prose else None)
-            plans.append(Plan(start + len(typed) - len(rest), line, prefix, []))
+            plans.append(Plan(start + len(typed) - len(rest), line, prefix, [], []))
             for segment in split_prose(line.text) if self._split else [Segment(line.text, True)]:
-                plans[-1].parts.extend(self._parts(prefix, segment, place))
+                plans[-1].parts.extend(self._parts(plans[-1], segment, place))
                 self._segments += 1
                 if self._segments % _PAUSE == 0:
                     yield
@@ -89,13 +91,15 @@ class Planner:
         spaced = text[: -len(text.lstrip())] + stored + text[len(text.rstrip()) :]
         return Output(spaced, given=[(text.strip(), stored)])
 
-    def _parts(self, prefix: str, segment: Segment, place: str) -> Parts:
+    def _parts(self, plan: Plan, segment: Segment, place: str) -> Parts:
         text = segment.text
         if not any(map(str.isalnum, text)) and not (segment.translate and text.strip()):
             return [(len(text), Output(text))]
         if settled := self._remembered(text):
             return [(len(text), settled)]
-        request = self._sentences.request(prefix, text)
+        request = self._sentences.request(plan.prefix, text)
+        if request.checked:
+            plan.unknown.extend(self._vocabulary.unknown_words(request.source.words))
         if not segment.translate:  # but it may hold a number or a term
             return [(len(text), Output(request.source.unread, given=terms_of(request.source)))]
         if settled := self._without_model(request):

@@ -58,15 +58,15 @@ class Source:
 
     @property
     def words(self) -> str:
-        """The sentence without its numbers, codes and the like."""
-        shaped = (one for one in self.spans if one.kind not in ("word", "term"))
+        """The sentence without its numbers, codes, terms and the like."""
+        shaped = (one for one in self.spans if one.kind != "word")
         return Rewrite(self.sentence, ((*one[:2], " ") for one in shaped)).text
 
     @property
     def has_words(self) -> bool:
         """Whether the spans leave anything to translate. The a of "h:mm a" is nothing."""
         rest = Rewrite(self.sentence, ((*one[:2], " ") for one in self.spans)).text
-        return not self.spans or bool(regex.search(r"\p{L}[\p{L}\p{M}]|\p{Lo}", rest))
+        return not self.spans or bool(regex.search(r"\p{L}[\p{L}\p{M}'’]|\p{Lo}", rest))
 
     @property
     def unread(self) -> str:
@@ -160,19 +160,18 @@ class Protector:
     ) -> tuple[list[Span], list[Change], tuple[Range, ...]]:
         """Outside the spans: what the model cannot read, what to respell, and what is shouted."""
         vocabulary, unreadable, changes, shouted_words = self.vocabulary, [], [], []
-        known, first = vocabulary.known_words, True
+        first = True
         for match in WORD.finditer(sentence):
             (start, end), word = match.span(), match[0]
             opens, first = first, first and not word.isalnum()
             if spans and overlapping(spans, start, end):
                 continue
-            is_name = known and len(word) > 1 and word[0].isupper() and word.casefold() not in known
             new = word
             if word.isupper() and (shouted or (len(word) > 2 and vocabulary.is_ordinary(word))):
                 new = in_sentence_case(word, opens)
             if not all(map(vocabulary.can_spell, new)):
                 new = new.translate(_LOOK_ALIKES).replace("…", "...")
-            if is_name or not all(map(vocabulary.can_spell, new)):
+            if vocabulary.is_kept(word) or not all(map(vocabulary.can_spell, new)):
                 unreadable.append(Span(start, end, "word", word))
             elif new != word:
                 changes.append((start, end, new))

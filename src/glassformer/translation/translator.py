@@ -113,8 +113,9 @@ class Translator:
         for text, place in zip(texts, places, strict=True):
             plans.append((yield from self._planner.plans(text, place)))
         lines = [plan for of_text in plans for plan in of_text]
-        if size is None:
-            self._advise([x for plan in lines for _, x in plan.parts if isinstance(x, Request)])
+        if size is None and not self._has_advised and (advice := self._advice(lines)):
+            self._has_advised = True
+            warn(f"{advice[0].upper()}{advice[1:]}.")
         options: dict[int, list[Output]] = {}  # by each request's id
         yield from self._search(lines, options, size)
         for plan in lines:
@@ -126,7 +127,11 @@ class Translator:
                 else:
                     plan.parts.append((length, part))
         yield from self._search(lines, options, size)
-        return [self._result(of_text, options) for of_text in plans]
+        results = [self._result(of_text, options) for of_text in plans]
+        for result, of_text in zip(results, plans, strict=True) if size else ():
+            if advice := self._advice(of_text):  # each text may be another client's
+                result.problems.insert(0, Problem("untranslated", advice))
+        return results
 
     def _search(
         self, plans: list[Plan], options: dict[int, list[Output]], size: int | None
@@ -147,23 +152,25 @@ class Translator:
                 options[id(request)] = [self._sentences.output(x, aligned) for x in attempts]
             yield
 
-    def _advise(self, requests: list[Request]) -> None:
-        """Say once, and before all else, that the text is beyond the model."""
-        sentences = [one.source.words for one in requests if one.checked]
-        if self._has_advised or not self.checkpoint.known_words:
-            return
-        unknown = [x for one in sentences for x in self._sentences.vocabulary.unknown_words(one)]
-        share = len(unknown) / max(1, sum(len(one.split()) for one in sentences))
-        if len(set(unknown)) > 1 and share >= _UNKNOWN_SHARE:
-            self._has_advised = True
-            source, target = self._sentences.languages(requests[0].prefix)
-            is_t5s = source == "en" and target in ("de", "fr", "ro")
-            model = "google-t5/t5-small" if is_t5s else "facebook/nllb-200-distilled-600M"
-            examples = ", ".join(f'"{word}"' for word in list(dict.fromkeys(unknown))[:3])
-            warn(
-                f"This text is beyond {self.checkpoint.name}, which does not know {share:.0%} of "
-                f"its words, such as {examples}. Use a larger model, such as -m {model}."
-            )
+    def _advice(self, plans: list[Plan]) -> str | None:
+        """What to say once, and before all else, about words that the model does not know."""
+        unknown = [word for plan in plans for word in plan.unknown]
+        if not any(map(str.islower, unknown)) and len(set(unknown)) < 3:  # names, perhaps
+            return None
+        share = len(unknown) / sum(len(plan.line.text.split()) for plan in plans)
+        is_beyond, keeps = share >= _UNKNOWN_SHARE, self.checkpoint.keeps_unknown_words
+        if not (is_beyond or keeps):
+            return None
+        source, target = self._sentences.languages(next(x.prefix for x in plans if x.unknown))
+        is_t5s = source == "en" and target in ("de", "fr", "ro")
+        model = "google-t5/t5-small" if is_t5s else "facebook/nllb-200-distilled-600M"
+        examples = ", ".join(f'"{word}"' for word in list(dict.fromkeys(unknown))[:5])
+        what = "much of this text is" if is_beyond else "some words are"
+        fate = "leaves them as they are" if keeps else "has to guess"
+        return (
+            f"{what} beyond {self.checkpoint.name}, which does not know {share:.1%} of the words, "
+            f"such as {examples}, and {fate}. Use a larger model, such as -m {model}"
+        )
 
     def best(self, texts: Sequence[str], places: Sequence[str] | None = None) -> list[str]:
         return [result.translations[0].text for result in self.translate(texts, places)]

@@ -2,6 +2,7 @@
 
 import unicodedata
 from collections import Counter
+from collections.abc import Container
 from functools import cache, cached_property
 
 import regex
@@ -11,6 +12,7 @@ from glassformer.text.imported import encode_literally
 
 _LEAST_PIECES, _LEAST_SHARE = 100, 0.02  # of a vocabulary, for a script to count as seen
 _SHORTEST_PART = 4
+_ENDINGS = "e", "n", "s", "en", "er", "es"
 _SOURCE_WORD = regex.compile(r"(?:\b\p{Ll}|(?<=^\W*)\p{Lu})\p{Ll}{2,}\b")
 _TARGET_WORD = regex.compile(r"\b[\p{Lu}\p{Ll}]\p{Ll}{2,}\b")
 
@@ -19,6 +21,7 @@ class Vocabulary:
     def __init__(self, checkpoint: Checkpoint) -> None:
         self._tokenizer = checkpoint.source_tokenizer
         self.known_words, self._target_words = checkpoint.known_words, checkpoint.target_words
+        self.keeps_unknown_words = checkpoint.keeps_unknown_words
         self.can_spell = cache(self._can_spell)
         self._has_script = cache(self._has_seen)
 
@@ -46,10 +49,17 @@ class Vocabulary:
             return text.casefold() in self.known_words
         return len(self._pieces(text.lower())) <= 1 + len(text) // 8
 
+    def is_kept(self, word: str) -> bool:
+        """A name that it does not know or, for some models, any such word."""
+        may_be = word[0].isupper() or (self.keeps_unknown_words and word.isalpha())
+        return may_be and len(word) > 1 and self._is_unknown(word)
+
     def unknown_words(self, text: str) -> list[str]:
-        """If it has a list of known words: those not on it, but for names within a sentence."""
-        words = _SOURCE_WORD.findall(text) if self.known_words else []
-        return [word for word in words if word.casefold() not in self.known_words]
+        """But for names within a sentence."""
+        return list(filter(self._is_unknown, _SOURCE_WORD.findall(text)))
+
+    def _is_unknown(self, word: str) -> bool:
+        return bool(self.known_words) and word.casefold() not in self.known_words
 
     def invented_words(self, source: str, output: str) -> list[str]:
         """If it has a list of its targets' words: those that are not on it, or in the source."""
@@ -57,11 +67,10 @@ class Vocabulary:
         return [x for x in words if not self._may_write(x.casefold()) and x not in source]
 
     def _may_write(self, word: str) -> bool:
-        """A word that it has seen, or a compound of two, such as Hundefutter."""
-        seen, cuts = self._target_words, range(_SHORTEST_PART, len(word) - _SHORTEST_PART + 1)
-        return word in seen or any(
-            word[at:] in seen and (word[:at] in seen or word[: at - 1] in seen) for at in cuts
-        )
+        """A word that it has seen, perhaps with an ending, or a compound such as Hundefutter."""
+        stems = {word.removesuffix(one) for one in _ENDINGS if len(word) > _SHORTEST_PART}
+        seen = self._target_words
+        return word in seen or not seen.isdisjoint(stems) or is_compound(word, seen)
 
     def is_ordinary(self, shouted: str) -> bool:
         """Whether a word in capitals is a common word, and no abbreviation."""
@@ -84,6 +93,14 @@ class Vocabulary:
     def _scripts(self) -> Counter[str]:
         pieces = map(self._tokenizer.piece, range(len(self._tokenizer)))
         return Counter(_script(one[-1]) for one in pieces if one[-1:].isalpha())
+
+
+def is_compound(word: str, words: Container[str]) -> bool:
+    """Of two words, with at most a letter between them."""
+    cuts = range(_SHORTEST_PART, len(word) - _SHORTEST_PART + 1)
+    return any(
+        word[at:] in words and (word[:at] in words or word[: at - 1] in words) for at in cuts
+    )
 
 
 @cache
