@@ -1,4 +1,5 @@
 import os
+import signal
 from contextlib import ExitStack
 from functools import cache
 from typing import NamedTuple
@@ -9,6 +10,10 @@ from glassformer.instruction_sets import available, library_of
 
 # Test models are too small for threads to help, and tests run side by side.
 os.environ["OMP_NUM_THREADS"] = "1"
+# A job in the background, or under nohup, starts with these ignored. Some tests send them.
+signal.signal(signal.SIGINT, signal.default_int_handler)
+if hasattr(signal, "SIGHUP"):
+    signal.signal(signal.SIGHUP, signal.SIG_DFL)
 
 
 @pytest.fixture(scope="session", autouse=True)

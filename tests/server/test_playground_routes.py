@@ -68,8 +68,8 @@ def test_outer_white_space_changes_no_views_answer(models, prose, tmp_path, monk
         save_folder(checkpoint, tmp_path / "playground-models" / model)
 
     def answers(form):
-        of = {"model": model, "text": form.format(text)}
-        patch = {"versus": form.format(versus), "word": 5, "instead": 6, "by": "head"}
+        of, word = {"model": model, "text": form.format(text)}, 1000 if prose else 5
+        patch = {"versus": form.format(versus), "word": word, "instead": word + 1, "by": "head"}
         about = server.ask("/playground/trace", {"of": of})[1]["about"]
         translated = server.ask("/playground/translate", of)[1]["text"]
         assert about["output"].strip() == translated.strip()

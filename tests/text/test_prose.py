@@ -119,3 +119,13 @@ def test_other_strings_are_not(kind):
 def test_dates_are_not_prose(pattern):
     days = [datetime.date(1990, 1, 1) + datetime.timedelta(97 * n) for n in range(100)]
     assert not is_prose([pattern.format(day) for day in days])
+
+
+def test_words_in_brackets_can_be_a_part_of_their_own():
+    parts = split_prose("The file(s) (%s) of Tom (my son) are here (I hope).", at_brackets=True)
+    assert [text for text, translate in parts if translate] == [
+        "The file(s) (%s) of Tom",
+        "my son",
+        "are here",
+        "I hope",
+    ]

@@ -18,7 +18,8 @@ KEPT = {
         "AB-12-X", "v2.1.0", "iPhone", "snake_case", "foo()", "report.pdf", "--force", "0x1F",
         "<%= a.b c %>", "<?php echo $a->b; ?>", "\\(a + b\\)", "$a + b$", "@@the user@@",
         "f(a, b)",
-        "items[0]", "{a}.{b}", "{n}.txt", "`%s'", "[% a b %]", "yyyy", "👩‍🔬", "(ii)", "~a",
+        "items[0]", "{a}.{b}", "{n}.txt", "`%s'", "[% a b %]", "yyyy", "👩‍🔬",
+        "(ii)", "~a",
         "§§a§§",
     ],
 }  # fmt: skip

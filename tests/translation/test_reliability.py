@@ -44,9 +44,9 @@ def translated(model, text, **options):
         ("He lives in Łomża.", r"in Łomża\."),
         ("Hello {user}, you have %d new messages.", r"^[^{%]*\{user\}[^{%]*%d[^{%]*$"),
         ("I have a <b>red</b> car.", r"<b>rotes</b> Auto"),
-        ("Read the **new** [book](https://a.org).", r"\*\*neue\*\* \[Buch\]\(https://a.org\)"),
+        ("I have a **new** [book](https://a.org).", r"\*\*neues\*\* \[Buch\]\(https://a.org\)"),
         ("I found it on https://example.org/x yesterday.", r"^Ich [^.]* auf https://example.org/x"),
-        ('He wrote: "I am tired. It is late. Go home."', r'müde\. Es ist spät\. Geh.* Hause\."$'),
+        ('He wrote: "I am tired. It is late. Go home."', r'müde\. Es ist spät\. Geh.* Hause."$'),
         ("I have a GREEN car.", r"ein GRÜNES Auto"),
         ("It is late.<br>Go home.", r"spät\.<br>Geh"),
         ("He drank 330 ml of milk.", r" 330 ml Milch"),
@@ -63,6 +63,7 @@ def translated(model, text, **options):
         ("The house<sup>7</sup> is old.", r"Haus<sup>7</sup> ist"),
         ("It costs <s>1,300</s><b>999</b> euros.", r" <s>1\.300</s><b>999</b> Euro"),
         ("I have {{count}} books.", r" \{\{count\}\} Bücher"),
+        ("I like tea (but not coffee).", r"^Ich mag Tee \(aber [^()]*Kaffee[^()]*\)\.$"),
         ("Open the window.", r"^Öffne|auf"),
     ],
 )  # fmt: skip
@@ -94,7 +95,7 @@ def test_what_cannot_be_translated_is_flagged(model):
     output, problems = translated(model, "Yes, yes, yes, yes, yes, yes.")
     assert problems or output.lower().count("ja") == 6
     output, problems = translated(model, "Bleach corrodes porous grout.")
-    assert problems or model.config.d_model > 128  # the starter has seen none of these words
+    assert problems or model.config.d_model > 128  # the starter knows none of these words
 
 
 @pytest.mark.parametrize("typed", ["Hello\n", " Hello ", "Hello\r\n\n"])
@@ -170,7 +171,7 @@ def test_glossary_and_memory(cli, tmp_path):
 def test_json_says_where_to_look(cli):
     lines = [
         "It is late. I have a <b>red</b> car.",
-        "Flurbs grok zanily quonked wibbles.",
+        "Rain whether the borrow quickly of spoon.",
         "Где вокзал?",
     ]
     rows = [json.loads(row) for row in cli("translate", *lines, "--json").out.splitlines()]

@@ -18,7 +18,7 @@ _HALF_OF_DAY = rf"[\ \u202f]?(?P<half>[apAP])(?:\.\ ?[mM]\b(?:\.(?!{_NEW_SENTENC
 # A unit is a sign, or letters that cannot be a word, or one of the few that could.
 _UNIT = r"""(?:
     [°µμ]\p{L}{0,3} | [\p{Sc}%‰Ω](?![\w%]) | \p{L}{1,4}(?=\p{No}|/\p{L}{1,4}\b)
-  | (?:[b-df-hj-np-tv-xzB-DF-HJ-NP-TV-XZ]{2,4} | [glmstABCFJKLNVW] | [kMGT]iB | [kmMG]?(?:Ah|Pa|eV)
+  | (?:[b-df-hj-np-tv-xzB-DF-HJ-NP-TV-XZ]{2,4} | [ghlmstABCFJKLNVW] | [kMGT]iB | [kmMG]?(?:Ah|Pa|eV)
     | [mn]?mol | k?cal | (?:fl\.?\ )?oz | psi | [dp]pi | min | sec | mi | yds? | ha | [mk]A | IU
     ) \b(?!['’])
 )\p{No}*+(?:/\p{L}{1,4}\p{No}*+)*+"""

@@ -15,6 +15,9 @@ _IS_ORNAMENT = regex.compile(
 )
 # Columns, as in a table or a program's help
 _COLUMN_GAP = regex.compile(rf"\t|(?<![.!?]) {{3,}}|(?<=[{_CARRIED}{_ORNAMENT}]x*)  ")
+_ASIDE = regex.compile(
+    rf"(?<!\S)\((?=[^()]{{0,500}}?\b(?![{_CARRIED}{_ORNAMENT}])\p{{L}}{{2}})[^()]{{1,500}}\)"
+)
 _BEFORE_WORDS = regex.compile(
     rf"""(?: \s | [.,;:!?)。，、！？）](?![\p{{L}}\d]) | [。，、！？）]  # what ends the part before
           | (?:[-·]|{_ORNAMENT}x*|\d{{1,3}}[.)]|{_CARRIED}x*:)(?=\s|$)  # a bullet, or "%s:"
@@ -56,10 +59,13 @@ class Segment(NamedTuple):
     translate: bool
 
 
-def split_prose(line: str) -> list[Segment]:
-    """Cut a line into sentences and what stands between them. The texts join to the line again."""
+def split_prose(line: str, at_brackets: bool = False) -> list[Segment]:
+    """Cut a line into sentences and what stands between them. The texts join to the line again.
+
+    `at_brackets` is for a model that cannot read them: words in brackets are a part of their own.
+    """
     segments, done = [], 0
-    for start, end in _sentence_spans(line):
+    for start, end in _sentence_spans(line, at_brackets):
         if start > done:
             segments.append(Segment(line[done:start], False))
         segments.append(Segment(line[start:end], True))
@@ -69,13 +75,16 @@ def split_prose(line: str) -> list[Segment]:
     return segments
 
 
-def _sentence_spans(line: str) -> Iterator[tuple[int, int]]:
+def _sentence_spans(line: str, at_brackets: bool) -> Iterator[tuple[int, int]]:
     line = _SURROGATE.sub("\ufffd", line)  # the splitter takes only what UTF-8 can hold
     language = max(_LANGUAGE_SIGNS, key=lambda name: len(_LANGUAGE_SIGNS[name].findall(line)))
     # Nothing that is carried ends a sentence, or has an end inside.
     line = _ABBREVIATION.sub("x", Rewrite(line, map(_masked, find_spans(line))).text)
     start = 0
-    for end, resume in [*(gap.span() for gap in _COLUMN_GAP.finditer(line)), (len(line), 0)]:
+    gaps = [gap.span() for gap in _COLUMN_GAP.finditer(line)]
+    for aside in _ASIDE.finditer(line) if at_brackets else ():
+        gaps += [(aside.start(), aside.start() + 1), (aside.end() - 1, aside.end())]
+    for end, resume in [*sorted(gaps), (len(line), 0)]:
         yield from _sentences(language, line, start, end)
         start = resume
 

@@ -148,6 +148,8 @@ def _number(text: str, start: int, numbers: Numbers) -> tuple[Span, int] | None:
 def _in_run(text: str, start: int, end: int) -> Iterator[Span]:
     """A run without spaces is one span, unless it is words, or words beside what is enclosed."""
     first, last = _core(text, start, end)
+    if first == last and regex.match(r"[:;]['-]?[()]", text, pos=start, endpos=end):  # a smiley
+        first, last = start, start + len(text[start:end].rstrip('.,!?"'))
     if _PLAIN.fullmatch(text[first:last]):
         return
     # Each enclosed part is joined to the next if only punctuation parts them.

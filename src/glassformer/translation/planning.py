@@ -68,7 +68,8 @@ class Planner:
             is_prose = self._preprocessor.translates_prose(prefix)
             line = Line(rest, self._vocabulary.is_word if is_prose else None)
             plans.append(Plan(start + len(typed) - len(rest), line, prefix, [], []))
-            for segment in split_prose(line.text) if self._split else [Segment(line.text, True)]:
+            whole, at_brackets = [Segment(line.text, True)], not self._vocabulary.can_spell("(")
+            for segment in split_prose(line.text, at_brackets) if self._split else whole:
                 plans[-1].parts.extend(self._parts(plans[-1], segment, place))
                 self._segments += 1
                 if self._segments % _PAUSE == 0:
@@ -98,7 +99,7 @@ class Planner:
         if settled := self._remembered(text):
             return [(len(text), settled)]
         request = self._sentences.request(plan.prefix, text)
-        if request.checked:
+        if request.checked and not self._vocabulary.unseen_script(request.source.words):
             plan.unknown.extend(self._vocabulary.unknown_words(request.source.words))
         if not segment.translate:  # but it may hold a number or a term
             return [(len(text), Output(request.source.unread, given=terms_of(request.source)))]

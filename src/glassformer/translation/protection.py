@@ -172,7 +172,7 @@ class Protector:
             if not all(map(vocabulary.can_spell, new)):
                 new = new.translate(_LOOK_ALIKES).replace("…", "...")
             if vocabulary.is_kept(word) or not all(map(vocabulary.can_spell, new)):
-                unreadable.append(Span(start, end, "word", word))
+                unreadable.append(Span(start, end, "word" if word[0].isalnum() else "code", word))
             elif new != word:
                 changes.append((start, end, new))
                 if word.isupper() and not shouted:

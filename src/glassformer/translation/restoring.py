@@ -14,7 +14,8 @@ from glassformer.translation.glossary import occurrences
 from glassformer.translation.protection import Source
 
 _LAST_MARK = regex.compile(r"(?r)(?:\s?[.!?:;,…。！？：])*")
-_RUNS_ON = regex.compile(r"(?:\p{Ll}{2}|and|for|from|with|into) N?\d")  # part of a sentence
+# A part of a sentence that starts so gets no capital.
+_RUNS_ON = regex.compile(r"(?:\p{Ll}{1,2}|and|are|but|for|from|has|have|into|the|was|were|with) ")
 _SPACED_LETTER = regex.compile(rf"[\p{{L}}\d--[{UNSPACED}]]", regex.V1)
 # T5 has no Ä or Ö, and writes its unknown token for them. Few German words start with one.
 _UMLAUT = regex.compile(
