@@ -56,7 +56,7 @@ def restore(source: Source, output: str, is_prose: bool) -> Restored:
     if is_prose:
         if (
             _RUNS_ON.match(source.text)
-            and output[:1].isupper()
+            and output[:2].istitle()
             and not (placed and placed[0][0].start == 0)
         ):
             changes.append((0, 1, output[0].lower()))
