@@ -29,16 +29,16 @@ def far_keys(M):
 
 
 def window_in_the_rule(patch):
-    plain = Visibility.M.func
+    plain = Visibility.additive_mask
 
     def M(self):
         return plain(self).masked_fill(self.queries[:, None] - self.keys > 100, -torch.inf)
 
-    patch.setattr(Visibility.M, "func", M)
+    patch.setattr(Visibility, "additive_mask", M)
 
 
 def new_field(patch):
-    @dataclass(frozen=True)
+    @dataclass
     class Chunked(Visibility):
         chunk: int | None = None
 
@@ -104,4 +104,4 @@ def test_a_long_text_stays_on_the_fast_path():
     replayed, cached = Engine(transformer).start([], 17_000), CachedDecoder(transformer, [], 17_000)
     assert isinstance(replayed, ReplayedDecoder)
     for piece in ids.split(1000, dim=1):
-        torch.testing.assert_close(replayed.read(piece), cached.read(piece), atol=1e-4, rtol=0)
+        torch.testing.assert_close(replayed.step(piece), cached.step(piece), atol=1e-4, rtol=0)

@@ -14,7 +14,7 @@ from glassformer.accelerate.training import prepare_for_training
 from glassformer.core.tap import Probe
 from glassformer.inference.batching import pad
 from glassformer.inference.decoders import CachedDecoder, Engine
-from glassformer.tracing.table import step_table
+from glassformer.steps.table import step_table
 from tests.helpers import KINDS, random_classifier, random_config, random_transformer
 
 SEEDS, CPU = range(48), torch.device("cpu")
@@ -80,7 +80,7 @@ def test_every_path_gives_the_plain_numbers(kernel_path, seed):
         states = exact.states(*inputs, mask=mask)[:, torch.tensor(PIECES).cumsum(0) - 1]
         decoders = CachedDecoder(exact, sources, 28), Engine(plain).start(sources, 28)
         cached, quick = (
-            torch.stack([decoder.read(piece) for piece in ids.split(PIECES, dim=1)], dim=1)
+            torch.stack([decoder.step(piece) for piece in ids.split(PIECES, dim=1)], dim=1)
             for decoder in decoders
         )
     assert isinstance(decoders[1], ReplayedDecoder) == (kernels.library is not None)

@@ -51,14 +51,14 @@ def test_any_model_through_forks_and_finished_rows(kernel_path, seed):
         assert isinstance(replayed, ReplayedDecoder)
         for step in range(6):
             ids = torch.randint(6, (count * beam, 1 if step else rng.choice([1, 17])))
-            expected = exact.read(ids)
-            ours, torchs = ((one.read(ids) - expected).abs().max() for one in (replayed, called))
+            expected = exact.step(ids)
+            ours, torchs = ((one.step(ids) - expected).abs().max() for one in (replayed, called))
             assert torchs < 0.01
             assert ours < 1e-4 + 10 * torchs  # some random models magnify any rounding
             kept = torch.randperm(count)[: max(1, count - step % 2)]
             rows = (beam * kept[:, None] + torch.randint(beam, (len(kept), 3))).flatten()
             for decoder in (replayed, called, exact):
-                decoder.keep(rows, kept)
+                decoder.reorder(rows, kept)
             count, beam = len(kept), 3
 
 
@@ -66,14 +66,14 @@ def test_any_model_through_forks_and_finished_rows(kernel_path, seed):
 def test_int8_is_replayed_as_its_modules_compute_it(seed):
     transformer, ids = model(seed, scale_scores=True), torch.tensor([[1], [2]])
     with torch.inference_mode():
-        exact = CachedDecoder(transformer, SOURCES, 40).read(ids)
+        exact = CachedDecoder(transformer, SOURCES, 40).step(ids)
     prepare(transformer, torch.device("cpu"), "int8")
     with torch.inference_mode():
         replayed = start_decoder(transformer, SOURCES)
         assert isinstance(replayed, ReplayedDecoder)
-        called = CachedDecoder(transformer, SOURCES, 40).read(ids)
+        called = CachedDecoder(transformer, SOURCES, 40).step(ids)
         # A last bit can move a value to the next integer, so the two are close rather than equal.
-        assert (replayed.read(ids) - called).norm() < 0.3 * (exact - called).norm()
+        assert (replayed.step(ids) - called).norm() < 0.3 * (exact - called).norm()
 
 
 @pytest.mark.with_kernels
@@ -127,7 +127,7 @@ def hook(transformer, _):
 
 
 def patched_class(_, monkeypatch):
-    monkeypatch.setattr(FeedForward, "forward", lambda self, x, context, tap: x.sin())
+    monkeypatch.setattr(FeedForward, "forward", lambda self, x, tap: x.sin())
 
 
 @pytest.mark.parametrize(
@@ -142,12 +142,12 @@ def patched_class(_, monkeypatch):
 def test_a_change_to_the_model_is_followed(change, kind, monkeypatch):
     transformer, ids = model(0, d_model=8, d_ff=8, activation="relu"), torch.tensor([[1], [2]])
     with torch.inference_mode():
-        before = start_decoder(transformer, SOURCES).read(ids)
+        before = start_decoder(transformer, SOURCES).step(ids)
     change(transformer, monkeypatch)
     with torch.inference_mode():
         decoder = start_decoder(transformer, SOURCES)
-        after = decoder.read(ids)
-        torch.testing.assert_close(after, CachedDecoder(transformer, SOURCES, 40).read(ids))
+        after = decoder.step(ids)
+        torch.testing.assert_close(after, CachedDecoder(transformer, SOURCES, 40).step(ids))
     assert isinstance(decoder, kind)
     assert not torch.allclose(before, after)
 

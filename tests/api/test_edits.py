@@ -6,7 +6,7 @@ import pytest
 import torch
 
 import glassformer as gf
-from glassformer.tracing.table import step_table
+from glassformer.steps.table import step_table
 from tests.helpers import random_checkpoint, random_config, random_transformer
 
 pytestmark = pytest.mark.filterwarnings("ignore::glassformer.GlassformerWarning")
@@ -26,7 +26,9 @@ def test_silencing_heads_equals_cutting_their_weights(precision, beam):
     edited = model.translate(TEXTS, beam=beam, edits={"decoder.3.cross_attention.heads": silence})
     assert shapes == {(model.config.heads, 1, model.config.d_k)}
     model.transformer.decoder.layers[3].cross_attention.sublayer.w_o.weight.data.zero_()
-    assert untouched != edited == model.translate(TEXTS, beam=beam)
+    # In 8 bits a last digit can tip a rounding, and so a near tie: compare on the same path.
+    same_path = {"logits": lambda x: x} if precision == "int8" else None
+    assert untouched != edited == model.translate(TEXTS, beam=beam, edits=same_path)
 
 
 def test_steered_generation_follows_the_edited_trace():

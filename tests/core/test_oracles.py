@@ -7,7 +7,7 @@ from torch import nn
 
 from glassformer import Config
 from glassformer.core.tap import NO_TAP, Probe
-from glassformer.tracing.table import step_table
+from glassformer.steps.table import step_table
 from tests.core import specification
 from tests.helpers import random_transformer
 

@@ -4,10 +4,10 @@ import pytest
 import torch
 
 from glassformer import Config, GlassformerError, Transformer
-from glassformer.core.cache import Cache, KeysAndValues
+from glassformer.core.cache import Cache, KVCache
 from glassformer.core.config import PRESETS
 from glassformer.core.tap import Probe
-from glassformer.tracing.table import step_table
+from glassformer.steps.table import step_table
 from tests.helpers import random_config, random_transformer
 
 seeds = pytest.mark.parametrize("seed", range(25))
@@ -67,7 +67,7 @@ def test_cached_equals_uncached(seed):
     )
     for slots in torch.arange(40).split([3, 1, 1, 4, 23, 1, 7]):
         new = torch.arange(0 if memory is None else memory.size(1))
-        cache = Cache(KeysAndValues(own, slots), KeysAndValues(source, new))
+        cache = Cache(KVCache(own, slots), KVCache(source, new))
         states.append(model.decode(inputs[-1][:, slots], None, memory, None, cache))
         memory = None if memory is None else memory[:, :0]
     torch.testing.assert_close(torch.cat(states, dim=1), model.states(*inputs))

@@ -19,7 +19,7 @@ def test_i_love_dogs_has_its_known_numbers():
 def test_i_like_cats_has_its_known_numbers():
     recording = record_example(load_example("i-like-cats"))
     rows = [[0.4, 0.5, 0.6], [0.7, 0.8, 0.9], [0.1, 0.2, 0.3]]
-    assert recording.ids == {"decoder": [1, 2, 3]}
+    assert recording.tokens.keys() == {"decoder"} and recording.token_ids("decoder") == [1, 2, 3]
     assert recording.values["decoder.embedding"].tolist() == rows
     assert recording.parameters["decoder.E"][0].tolist() == rows[2]
     assert recording.values["logits"].shape == (3, 10)

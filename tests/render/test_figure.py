@@ -91,7 +91,7 @@ def test_a_wide_vocabulary_keeps_each_rows_best_token_and_says_so():
 def test_the_ids_of_a_long_text_are_all_shown():
     recording = traced("abc de." * 6)
     plates = plates_of(recording, recording.table["encoder.ids"])
-    assert [one for plate in plates for one in plate.values.flat] == recording.ids["encoder"]
+    assert [one for plate in plates for one in plate.values.flat] == recording.token_ids("encoder")
     assert plates[-1].columns.name == "tokens 32–42" and plates[-1].columns.labels[-1] == "</s>"
 
 

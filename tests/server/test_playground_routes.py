@@ -7,8 +7,8 @@ import torch
 
 import glassformer as gf
 from glassformer.checkpoints.folder import save_folder
+from glassformer.steps.table import step_table
 from glassformer.tracing.cells import Change, as_decoding_tap, as_edits
-from glassformer.tracing.table import step_table
 from glassformer.tracing.text import read_text, record_readings, record_text
 from tests.helpers import random_checkpoint
 from tests.server.conftest import serving

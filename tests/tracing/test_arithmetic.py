@@ -8,10 +8,10 @@ import pytest
 import torch
 
 from glassformer.core.layers import ACTIVATIONS
+from glassformer.steps.step import Operation
 from glassformer.tracing import arithmetic
 from glassformer.tracing.arithmetic import with_operands, work_out
 from glassformer.tracing.recorder import record
-from glassformer.tracing.step import Operation
 from tests.helpers import random_classifier, random_config, random_transformer
 
 IDS = {"encoder": [3, 0, 5, 2, 4], "decoder": [1, 4, 3, 3, 5, 2]}

@@ -220,7 +220,7 @@ class _Watcher(TorchFunctionMode):
         return turned
 
     def _note_context(self, given: tuple[Any, ...]) -> None:
-        self._context = given[1]
+        self._context = given[2]
 
     def _note_position_bias(self, _: object, bias: Tensor) -> None:
         self._position_bias = bias

@@ -15,7 +15,7 @@ from torch.nn.modules import module as torch_modules
 
 from glassformer import kernels
 from glassformer.accelerate.capture import CapturedPass, capture
-from glassformer.accelerate.rules import CaptureError, bias_by_distance, turns_at
+from glassformer.accelerate.rules import CaptureError, bias_by_distance, rotary_table
 from glassformer.accelerate.swap import modules_of
 from glassformer.core.stack import Stack
 from glassformer.core.tap import NO_TAP
@@ -99,7 +99,7 @@ class ReplayedDecoder:
             self._source[tokens.sequence, tokens.position] = self._source_records.new(len(memory))
             decoder.memory.run(memory, tokens, own=self._source)
 
-    def read(self, ids: Tensor) -> Tensor:
+    def step(self, ids: Tensor) -> Tensor:
         (rows, count), (bias, turns) = ids.shape, self._tables
         tokens, x = Tokens.each(rows, count, self.length), self._admit(ids)
         states = self._program.run(
@@ -114,7 +114,7 @@ class ReplayedDecoder:
         return states if count == 1 else states[count - 1 :: count]
 
     @staticmethod
-    def read_together(decoders: Sequence["ReplayedDecoder"], ids: Tensor) -> Tensor:
+    def step_together(decoders: Sequence["ReplayedDecoder"], ids: Tensor) -> Tensor:
         """One more token (rows, 1) for each decoder of one row, wherever in its text it stands."""
         positions = np.array([one.length for one in decoders])
         x = torch.cat([one._admit(row[None]) for one, row in zip(decoders, ids, strict=True)])
@@ -139,13 +139,13 @@ class ReplayedDecoder:
         x: Tensor = self._embedder(ids, torch.arange(start, self.length), None, NO_TAP)
         return x.contiguous()
 
-    def take_over(self, earlier: object, count: int) -> None:
+    def reuse_prefix(self, earlier: object, count: int) -> None:
         if isinstance(earlier, ReplayedDecoder) and earlier._program is self._program:
             assert earlier._own is not None
             # Copied, or the records of every text that began alike would stay in memory.
             self._own, self.length = self._records.copies(earlier._own[0, :count])[None], count
 
-    def keep(self, rows: Tensor, sources: Tensor | None) -> None:
+    def reorder(self, rows: Tensor, sources: Tensor | None) -> None:
         assert self._own is not None
         self._own = self._own[rows.numpy()]
         if sources is not None and self._source is not None and self._lengths is not None:
@@ -190,7 +190,7 @@ def _stacked(rows: Sequence[Numbers | None]) -> Numbers | None:
 
 
 def _tables(stack: Stack, length: int) -> tuple[Tensor | None, Tensor | None]:
-    return bias_by_distance(stack, length), turns_at(stack, torch.arange(length))
+    return bias_by_distance(stack, length), rotary_table(stack, torch.arange(length))
 
 
 def _embed_without_padding(transformer: Transformer, sources: Sources) -> Tensor:

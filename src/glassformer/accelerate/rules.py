@@ -14,7 +14,7 @@ from glassformer.core.stack import Stack
 from glassformer.core.visibility import Visibility
 from glassformer.kernels.replay import UNLIMITED, Instruction, Operation, Program, Tokens
 
-_UNDERSTOOD = {"queries", "keys", "causal", "window"}
+_UNDERSTOOD = {"queries", "keys", "causal", "window", "M"}
 
 
 class CaptureError(Exception):
@@ -49,7 +49,7 @@ def bias_by_distance(stack: Stack, length: int) -> Tensor | None:
     return bias[0, :, 0].contiguous()
 
 
-def turns_at(stack: Stack, positions: Tensor) -> Tensor | None:
+def rotary_table(stack: Stack, positions: Tensor) -> Tensor | None:
     """(positions, 2 · pairs): where each pair's point (1, 0) goes, as cosines and then sines."""
     rotary, pairs = stack.layers[0].self_attention.sublayer.rotary, stack.config.rotary_pairs  # type: ignore[union-attr]
     if not isinstance(rotary, Rotary):
@@ -67,7 +67,7 @@ def check_rotary(stack: Stack) -> None:
         return
     positions, width = _far_apart(stack.config.max_length), stack.config.d_k
     require(kernels.supports_width(width), f"its heads are {width} wide, {kernels.WIDTH_RULE}")
-    turns = turns_at(stack, positions)
+    turns = rotary_table(stack, positions)
     require(turns is not None, "only some of its layers have rotary positions")
     x = torch.arange(len(positions) * width, dtype=torch.float32).sin().view(-1, width)
     rotate = Instruction(Operation.ROTATE, 1, (0,), width, pairs=stack.config.rotary_pairs)

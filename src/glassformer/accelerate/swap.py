@@ -9,10 +9,12 @@ def swap(model: nn.Module, subclasses: Mapping[type[nn.Module], type[nn.Module]]
     """Turn each module of these classes into its subclass, in place. Its parameters stay.
 
     A subclass runs its kernel on what the kernel accepts, and leaves the rest to `super()`.
+    A subclass that somebody else wrote has its own forward pass, and is left alone.
     """
     for module in model.modules():
         for plain, quick in subclasses.items():
-            if isinstance(module, plain):
+            ours = type(module).__module__.startswith("glassformer.accelerate.")
+            if type(module) is plain or (ours and isinstance(module, plain)):
                 module.__class__ = quick
 
 

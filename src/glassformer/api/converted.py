@@ -11,9 +11,10 @@ from glassformer.api.trace import Trace
 from glassformer.checkpoints.torch_nn import read_stacks
 from glassformer.core.tap import NO_TAP, Probe, Tap
 from glassformer.errors import InputError
+from glassformer.steps.table import step_table
+from glassformer.tracing.axis import Vectors
 from glassformer.tracing.edits import Edit
 from glassformer.tracing.recorder import record_pass
-from glassformer.tracing.table import step_table
 
 # For each attention: the stacks of its queries and its keys, and torch's names for its two masks
 _MASKS = {
@@ -62,7 +63,7 @@ class Converted(nn.Module):
             self,
             self.config,
             lambda tap: self._run(inputs, added, tap),
-            [{stack: range(x.size(1)) for stack, x in inputs.items()}],
+            [{stack: Vectors(x.size(1)) for stack, x in inputs.items()}],
             edits,
             [steps] if isinstance(steps, str) else steps,
         )
@@ -72,12 +73,15 @@ class Converted(nn.Module):
         return Trace(replace(recording, model_name=self._name, text=text, edited=edited))
 
     def _run(self, inputs: Mapping[str, Tensor], added: Mapping[str, Tensor], tap: Tap) -> Tensor:
+        table = step_table(self.config)
+
         def visit(name: str, tensor: Tensor) -> Tensor:
             if name in added:
-                tensor = added[name] if name.endswith(".mask") else tensor + added[name][:, None]
+                is_mask = table[name].role == "mask"
+                tensor = added[name] if is_mask else tensor + added[name][:, None]
             return tap(name, tensor)
 
-        wanted = {name for name in step_table(self.config) if name in added or tap.wants(name)}
+        wanted = {name for name in table if name in added or tap.wants(name)}
         both = Probe(wanted, visit)
         output: Tensor = self.encoder(inputs["encoder"], tap=both.scope("encoder"))
         if self.decoder is not None:
@@ -123,9 +127,10 @@ class Converted(nn.Module):
             if attention == "decoder":
                 usual = torch.full_like(usual, -torch.inf).triu(1)
             if not torch.equal(mask, usual):
-                layers = range(self.config.decoder_layers)
-                crossing = [f"decoder.{layer}.cross_attention.masked" for layer in layers]
-                added |= dict.fromkeys(crossing if attention == "cross" else [f"{keys}.mask"], mask)
+                table = step_table(self.config)
+                crossing = table.find("masked", sublayer="cross_attention")
+                steps = crossing if attention == "cross" else table.find("mask", keys)
+                added |= {step.name: mask for step in steps}
         if masks:
             known = [name for one in _MASKS.values() if one[0] in inputs for name in one[2:]]
             raise InputError(f"There is no argument {', '.join(masks)}. Masks: {', '.join(known)}.")

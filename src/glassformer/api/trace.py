@@ -8,8 +8,8 @@ from torch import Tensor
 
 from glassformer.errors import StepError
 from glassformer.render.formats import save
+from glassformer.steps.table import matching
 from glassformer.tracing.recording import Recording
-from glassformer.tracing.table import matching
 
 
 class _Copies(Mapping[str, Tensor]):

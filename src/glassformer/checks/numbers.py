@@ -18,9 +18,9 @@ from glassformer.checks.report import Check, side_by_side
 from glassformer.core.config import Config
 from glassformer.errors import InputError, StepError
 from glassformer.examples import Example
+from glassformer.steps.step import Step
+from glassformer.steps.table import matching, step_table
 from glassformer.tracing.parameters import equation_parameters
-from glassformer.tracing.step import Step
-from glassformer.tracing.table import matching, step_table
 
 # Rounding is carried by running the example many times, with each rounded number jiggled.
 _RUNS, _MARGIN = 200, 1.3

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from glassformer.core.cache import KeysAndValues
+from glassformer.core.cache import KVCache
 from glassformer.core.config import Config
 from glassformer.core.norm import make_norm
 from glassformer.core.rotary import Rotary
@@ -21,7 +21,7 @@ class Context(NamedTuple):
     """All that attention knows besides the tokens' own vectors."""
 
     visibility: Visibility
-    cache: KeysAndValues | None = None
+    cache: KVCache | None = None
     memory: Tensor | None = None  # (B, S, D): the encoder's output, in cross-attention
     positions: Tensor | None = None  # (B, T)
     position_bias: Tensor | None = None  # (1, H, T, S)
@@ -87,7 +87,7 @@ class MultiHeadAttention(nn.Module):
         self.rotary = Rotary(config) if config.positions == "rotary" and not cross else None
         self.attention = Attention(config.scale_scores)
 
-    def forward(self, x: Tensor, context: Context, tap: Tap) -> Tensor:  # (B, T, D)
+    def forward(self, x: Tensor, tap: Tap, context: Context) -> Tensor:  # (B, T, D)
         m = x if context.memory is None else context.memory
         k = tap("k", self._split_heads(self.w_k(m)))  # (B, G, S, K)
         v = tap("v", self._split_heads(self.w_v(m)))

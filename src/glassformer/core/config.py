@@ -1,5 +1,6 @@
 """A Transformer's sizes and mechanisms. The defaults are the paper's mechanisms, at a tiny size."""
 
+import math
 from dataclasses import dataclass, fields
 from typing import Any, Literal
 
@@ -86,7 +87,7 @@ class Config:
         for field in fields(self):
             value = checked(field.name, getattr(self, field.name), field.type)
             object.__setattr__(self, field.name, value)
-        check_config(self)
+        check_config(self, {field.name: field.default for field in fields(self)})
 
     @property
     def d_k(self) -> int:
@@ -106,6 +107,12 @@ class Config:
     @property
     def fast_turns(self) -> float:
         return self.rotary_fast_turns or (32.0 if self.rotary_scaling == "yarn" else 4.0)
+
+    @property
+    def turn_gain(self) -> float:
+        """YaRN lengthens what it turns, which keeps the softmax sharp over more keys."""
+        yarn = 1 + 0.1 * math.log(max(self.rotary_factor, 1))
+        return self.rotary_gain or (yarn if self.rotary_scaling == "yarn" else 1)
 
     @property
     def is_encoder_decoder(self) -> bool:

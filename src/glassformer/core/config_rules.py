@@ -1,19 +1,15 @@
 """Which settings are impossible, or would have no effect. There are no equations here."""
 
 import math
-from dataclasses import fields
-from typing import TYPE_CHECKING
+from typing import Any
 
 from glassformer.errors import ConfigError
-
-if TYPE_CHECKING:
-    from glassformer.core.config import Config
 
 _MAY_BE_ZERO = {"encoder_layers", "decoder_layers", "dropout", "norm_eps", "num_labels"}
 _MAY_BE_ZERO |= {"segments", "zero_start_id", "sinusoid_offset"}
 
 
-def check_config(config: "Config") -> None:
+def check_config(config: Any, defaults: dict[str, object]) -> None:
     for name, value in vars(config).items():
         zero = name in _MAY_BE_ZERO
         if type(value) in (int, float) and not (0 < value < math.inf or (zero and value == 0)):
@@ -21,13 +17,13 @@ def check_config(config: "Config") -> None:
     for holds, message in _rules(config):
         if not holds:
             raise ConfigError(message)
-    changed = [one.name for one in fields(config) if getattr(config, one.name) != one.default]
+    changed = [name for name, default in defaults.items() if getattr(config, name) != default]
     for names, holds, needed in _needs(config):
         if not holds and (idle := [name for name in changed if name.startswith(names)]):
             raise ConfigError(f"{idle[0]} needs {needed}.")
 
 
-def _rules(c: "Config") -> list[tuple[object, str]]:
+def _rules(c: Any) -> list[tuple[object, str]]:
     depth = max(c.encoder_layers, c.decoder_layers)
     return [
         (depth, "encoder_layers and decoder_layers are both 0: a model needs a layer."),
@@ -50,7 +46,7 @@ def _rules(c: "Config") -> list[tuple[object, str]]:
     ]  # fmt: skip
 
 
-def _needs(c: "Config") -> list[tuple[tuple[str, ...], object, str]]:
+def _needs(c: Any) -> list[tuple[tuple[str, ...], object, str]]:
     """Settings whose names start so, whether they can act, and what they need to."""
     blends = ("rotary_original_length", "rotary_slow_turns", "rotary_fast_turns")
     return [

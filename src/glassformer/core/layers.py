@@ -22,17 +22,18 @@ ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
 
 
 class FeedForward(nn.Module):
-    """FFN(x) = max(0, x W_1 + b_1) W_2 + b_2, on each token by itself: it needs no context."""
+    """FFN(x) = max(0, x W_1 + b_1) W_2 + b_2, on each token by itself."""
 
     def __init__(self, config: Config) -> None:
         super().__init__()
         bias = config.feed_forward_bias
         self.activation = ACTIVATIONS[config.activation]
         self.w_1 = nn.Linear(config.d_model, config.d_ff, bias)
+        # Llama's files call w_1 gate_proj, and w_gate up_proj.
         self.w_gate = nn.Linear(config.d_model, config.d_ff, bias) if config.gated else None
         self.w_2 = nn.Linear(config.d_ff, config.d_model, bias)
 
-    def forward(self, x: Tensor, context: None, tap: Tap) -> Tensor:
+    def forward(self, x: Tensor, tap: Tap) -> Tensor:
         hidden = tap("hidden", self.w_1(x))  # (B, T, F)
         hidden = tap("activated", self.activation(hidden))
         if self.w_gate:
@@ -51,11 +52,14 @@ class AddAndNorm(nn.Module):
         self.norm = make_norm(config)
         self.pre_norm = config.norm_placement == "pre"
 
-    def forward(self, x: Tensor, read: Tensor, context: Context | None, tap: Tap) -> Tensor:
-        """The sublayer reads `read`, which is x itself unless the layer is parallel."""
+    def forward(self, x: Tensor, tap: Tap, *context: Context) -> Tensor:
+        x = tap("input", x)
+        return self.add_update(x, x, tap, *context)
+
+    def add_update(self, x: Tensor, sublayer_input: Tensor, tap: Tap, *context: Context) -> Tensor:
         if self.pre_norm:
-            read = tap("norm", self.norm(read))
-        update = tap("update", self.sublayer(read, context, tap))
+            sublayer_input = tap("norm", self.norm(sublayer_input))
+        update = tap("update", self.sublayer(sublayer_input, tap, *context))
         x = tap("sum", x + self.dropout(update))
         return tap("output", x if self.pre_norm else tap("norm", self.norm(x)))
 
@@ -65,20 +69,27 @@ class Layer(nn.Module):
 
     def __init__(self, config: Config, cross: bool) -> None:
         super().__init__()
-        self.parallel = config.parallel_residual
         self.self_attention = AddAndNorm(MultiHeadAttention(config), config)
         self.cross_attention = (
             AddAndNorm(MultiHeadAttention(config, cross=True), config) if cross else None
         )
         self.feed_forward = AddAndNorm(FeedForward(config), config)
 
-    def forward(self, x: Tensor, own: Context, source: Context | None, tap: Tap) -> Tensor:
-        x = first = tap("self_attention.input", x)
-        x = self.self_attention(x, x, own, tap.scope("self_attention"))
+    def forward(self, x: Tensor, tap: Tap, self_context: Context, cross_context: Context) -> Tensor:
+        x = self.self_attention(x, tap.scope("self_attention"), self_context)
         if self.cross_attention:
-            x = tap("cross_attention.input", x)
-            x = self.cross_attention(x, x, source, tap.scope("cross_attention"))
-        x = tap("feed_forward.input", x)
-        read = first if self.parallel else x
-        output: Tensor = self.feed_forward(x, read, None, tap.scope("feed_forward"))
+            x = self.cross_attention(x, tap.scope("cross_attention"), cross_context)
+        output: Tensor = self.feed_forward(x, tap.scope("feed_forward"))
         return output
+
+
+class ParallelLayer(Layer):
+    """The feed-forward reads the layer's input, and so works beside attention, not after it."""
+
+    def forward(self, x: Tensor, tap: Tap, self_context: Context, cross_context: Context) -> Tensor:
+        first = tap("self_attention.input", x)
+        x = self.self_attention.add_update(first, first, tap.scope("self_attention"), self_context)
+        if self.cross_attention:
+            x = self.cross_attention(x, tap.scope("cross_attention"), cross_context)
+        x = tap("feed_forward.input", x)
+        return self.feed_forward.add_update(x, first, tap.scope("feed_forward"))

@@ -1,7 +1,6 @@
 """Rotary positions: queries and keys are turned, so that their dot product depends on distance."""
 
 import math
-from functools import lru_cache
 
 import torch
 from torch import Tensor, nn
@@ -14,20 +13,21 @@ class Rotary(nn.Module):
 
     def __init__(self, config: Config) -> None:
         super().__init__()
-        self.config, self.gain = config, gain(config)
+        # Not a buffer, which would be rounded with the weights in half precision
+        self.frequencies, self.gain = frequencies(config), config.turn_gain
 
     def forward(self, x: Tensor, positions: Tensor) -> Tensor:  # (B, H, T, K), (B, T)
-        angles = positions[:, None, :, None] * frequencies(self.config, x.device)
+        frequency = self.frequencies.to(x.device, non_blocking=True)
+        angles = positions[:, None, :, None] * frequency
         cos, sin = (self.gain * angles.cos()).to(x), (self.gain * angles.sin()).to(x)
         pairs = angles.size(-1)
         a, b, rest = x[..., :pairs], x[..., pairs : 2 * pairs], x[..., 2 * pairs :]
         return torch.cat([a * cos - b * sin, a * sin + b * cos, rest], dim=-1)
 
 
-@lru_cache(maxsize=32)  # not a buffer, which would be rounded with the weights in half precision
-def frequencies(config: Config, device: torch.device) -> Tensor:
+def frequencies(config: Config) -> Tensor:
     """Radians a position: base^(−i / pairs). Scaling slows them, for texts that are longer."""
-    i = torch.arange(config.rotary_pairs, dtype=torch.float32, device=device)
+    i = torch.arange(config.rotary_pairs, dtype=torch.float32, device="cpu")
     frequency: Tensor = 1 / config.rotary_base ** (i / config.rotary_pairs)
     slowed = _share_slowed(config, i, frequency)
     return (1 - slowed) * frequency + slowed * frequency / config.rotary_factor
@@ -48,9 +48,3 @@ def _share_slowed(config: Config, i: Tensor, frequency: Tensor) -> Tensor | floa
         last = min(math.ceil(pair_with(slow)), 2 * config.rotary_pairs - 1)
         return ((i - first) / (last - first or 0.001)).clamp(0, 1)
     return float(config.rotary_scaling == "linear")
-
-
-def gain(config: Config) -> float:
-    """YaRN lengthens what it turns, which keeps the softmax sharp over more keys."""
-    own = 1 + 0.1 * math.log(max(config.rotary_factor, 1)) if config.rotary_scaling == "yarn" else 1
-    return config.rotary_gain or own

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from glassformer.core.attention import Context
 from glassformer.core.cache import Cache
 from glassformer.core.config import Config
-from glassformer.core.layers import Layer
+from glassformer.core.layers import Layer, ParallelLayer
 from glassformer.core.norm import make_norm
 from glassformer.core.positions import RelativePositions, positions_of
 from glassformer.core.tap import NO_TAP, Tap
@@ -25,7 +25,8 @@ class Stack(nn.Module):
         cross = causal and config.is_encoder_decoder
         relative = config.positions == "relative"
         self.position_bias = RelativePositions(config, causal) if relative else None
-        self.layers = nn.ModuleList(Layer(config, cross) for _ in range(depth))
+        layer = ParallelLayer if config.parallel_residual else Layer
+        self.layers = nn.ModuleList(layer(config, cross) for _ in range(depth))
         self.final_norm = make_norm(config) if config.has_final_norm else None
 
     def forward(
@@ -38,20 +39,21 @@ class Stack(nn.Module):
         tap: Tap = NO_TAP,
     ) -> Tensor:
         x = tap("input", x)
-        own = self._own_contexts(x, mask, cache, tap)
-        source = self._source_contexts(x, memory, memory_mask, cache)
+        self_contexts = self._self_contexts(x, mask, cache, tap)
+        cross_contexts = self._cross_contexts(x, memory, memory_mask, cache)
         for index, layer in enumerate(self.layers):
-            x = layer(x, own[index], source[index], tap.scope(index))
+            x = layer(x, tap.scope(index), self_contexts[index], cross_contexts[index])
         if self.final_norm:
             x = tap("final_norm", self.final_norm(x))
         return tap("output", x)
 
-    def _own_contexts(
+    def _self_contexts(
         self, x: Tensor, mask: Tensor | None, cache: Cache | None, tap: Tap
     ) -> list[Context]:
         """For each layer, what its self-attention is told."""
-        keys = torch.arange(cache.own.capacity if cache else x.size(1), device=x.device)
-        queries = cache.own.slots if cache else keys
+        stored = cache.self_attention if cache else None
+        keys = torch.arange(stored.capacity if stored else x.size(1), device=x.device)
+        queries = stored.slots if stored else keys
         window, only_in = self.config.window, self.config.window_layers
         rule = partial(Visibility, queries, keys, mask, self.causal)
         usual = rule(None if only_in else window).tapped(tap, "mask", x)
@@ -61,20 +63,20 @@ class Stack(nn.Module):
         return [
             Context(
                 windowed if index in only_in else usual,
-                cache.own.of_layer(index) if cache else None,
+                stored.of_layer(index) if stored else None,
                 positions=positions,
                 position_bias=bias,
             )
             for index in range(len(self.layers))
         ]
 
-    def _source_contexts(
+    def _cross_contexts(
         self, x: Tensor, memory: Tensor | None, mask: Tensor | None, cache: Cache | None
     ) -> list[Context | None]:
         """The same for cross-attention, which sees all of the source but its padding."""
         if memory is None:
             return [None] * len(self.layers)
-        stored = cache.source if cache else None
+        stored = cache.cross_attention if cache else None
         keys = torch.arange(stored.capacity if stored else memory.size(1), device=x.device)
         visibility = Visibility(torch.arange(x.size(1), device=x.device), keys, mask)
         return [

@@ -1,8 +1,11 @@
 """The tap: each named intermediate passes through it, and the pass goes on with its result."""
 
 from collections.abc import Callable, Container
+from dataclasses import dataclass
 
 from torch import Tensor
+
+from glassformer.errors import StepError
 
 
 class Tap:
@@ -20,19 +23,22 @@ class Tap:
         return False
 
 
+@dataclass
 class Probe(Tap):
     """Hands the steps with the given full names to `visit`, which may record or replace them."""
 
-    def __init__(
-        self, names: Container[str], visit: Callable[[str, Tensor], Tensor], prefix: str = ""
-    ) -> None:
-        self.names, self.visit, self.prefix = names, visit, prefix
+    names: Container[str]
+    visit: Callable[[str, Tensor], Tensor]
+    known: Container[str] | None = None  # if given, any other step is an error
+    prefix: str = ""
 
     def __call__(self, name: str, tensor: Tensor) -> Tensor:
+        if self.known is not None and self.prefix + name not in self.known:
+            raise StepError(f"The model taps {self.prefix}{name}, which steps/builder.py lacks.")
         return self.visit(self.prefix + name, tensor) if self.wants(name) else tensor
 
     def scope(self, name: str | int) -> Tap:
-        return Probe(self.names, self.visit, f"{self.prefix}{name}.")
+        return Probe(self.names, self.visit, self.known, f"{self.prefix}{name}.")
 
     def wants(self, *names: str) -> bool:
         return any(self.prefix + name in self.names for name in names)

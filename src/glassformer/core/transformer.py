@@ -104,8 +104,9 @@ class Transformer(nn.Module):
         return states  # (B, T, D)
 
     def _positions(self, ids: Tensor, mask: Tensor | None, cache: Cache | None = None) -> Tensor:
-        length, limit = cache.own.capacity if cache else ids.size(1), self.config.max_length
+        stored = cache.self_attention if cache else None
+        length, limit = stored.capacity if stored else ids.size(1), self.config.max_length
         if length > limit:
             raise InputError(f"The input has {length} tokens, but the model reads at most {limit}.")
-        slots = cache.own.slots if cache else torch.arange(length, device=ids.device)
+        slots = stored.slots if stored else torch.arange(length, device=ids.device)
         return positions_of(slots, mask)

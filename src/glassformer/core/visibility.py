@@ -1,7 +1,6 @@
 """Who may see whom."""
 
-from dataclasses import dataclass, replace
-from functools import cached_property
+from dataclasses import dataclass, field, replace
 
 import torch
 from torch import Tensor
@@ -9,7 +8,7 @@ from torch import Tensor
 from glassformer.core.tap import Tap
 
 
-@dataclass(frozen=True)
+@dataclass
 class Visibility:
     """Attention's rule. The equation, the fused kernels and the replay all read this one value."""
 
@@ -19,12 +18,13 @@ class Visibility:
     causal: bool = False
     window: int | None = None
     edited: Tensor | None = None  # (B, T, S): an M from the tap, which overrules the rest
+    M: Tensor = field(init=False)
 
-    @cached_property
-    def M(self) -> Tensor:
+    def __post_init__(self) -> None:
+        self.M = self.additive_mask() if self.edited is None else self.edited
+
+    def additive_mask(self) -> Tensor:
         """(B, T, S): 0 where a query may see a key, and −∞ where it may not."""
-        if self.edited is not None:
-            return self.edited
         behind = self.queries[None, :, None] - self.keys
         seen = torch.ones_like(behind, dtype=torch.bool)
         if self.causal:

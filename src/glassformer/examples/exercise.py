@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 from glassformer.errors import ConfigError
 from glassformer.examples.weights import seeded_number
+from glassformer.steps.step import Step
+from glassformer.steps.table import matching
 from glassformer.tracing.lesson import Cell
 from glassformer.tracing.recording import Recording
-from glassformer.tracing.step import Step
-from glassformer.tracing.table import matching
 
 Cells = dict[str, frozenset[Cell]]
 

@@ -15,9 +15,9 @@ from glassformer.errors import GlassformerError, InputError, did_you_mean
 from glassformer.examples.example import Example, GivenTokenizer
 from glassformer.examples.keys import Keys, Words, split_keys
 from glassformer.examples.weights import fill, unknown
+from glassformer.steps.table import shape_of, step_table
 from glassformer.text.lines import read_blocks
 from glassformer.text.tokenizer import END_ID, SPECIAL_PIECES, START_ID
-from glassformer.tracing.table import shape_of, step_table
 
 _START, _END = SPECIAL_PIECES[START_ID], SPECIAL_PIECES[END_ID]
 _MOST_TOKENS, _MOST_WORDS, _MOST_NUMBERS, _MOST_CHARACTERS = 32, 256, 200_000, 5_000_000

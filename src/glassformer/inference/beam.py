@@ -36,7 +36,7 @@ def beam_search(stepper: Stepper, limits: Sequence[int], n_best: int = 1) -> lis
     end_ids = np.array(decoding.end_ids or [-1])
     totals = np.zeros((len(limits), 1), np.float32)  # log P of each source's rows
     wanted = n_best if decoding.stopping in ("exact", "near") else beam
-    bars = np.full(len(limits), -np.inf)  # the score to beat, once enough outputs have ended
+    score_to_beat = np.full(len(limits), -np.inf)  # once enough outputs have ended
 
     def on_device(numbers: NDArray[np.int64]) -> Tensor:
         return torch.from_numpy(numbers.ravel()).to(stepper.device)
@@ -66,17 +66,19 @@ def beam_search(stepper: Stepper, limits: Sequence[int], n_best: int = 1) -> lis
                 ended = Hypothesis(ids if row in cut else [*ids, token], score)
                 insort(found, ended, key=lambda hypothesis: -hypothesis.score)
                 if len(found) >= wanted:
-                    bars[index] = found[wanted - 1].score
+                    score_to_beat[index] = found[wanted - 1].score
 
         totals[ends] = -np.inf
-        going = ~at_limit & _can_improve(totals, bars[active], length, most[active], decoding)
+        going = ~at_limit & _can_improve(
+            totals, score_to_beat[active], length, most[active], decoding
+        )
         if not going.any():
             return [found[:n_best] for found in finished]
         kept = (
             np.arange(sources) if going.all() else np.array(close_gaps(going.nonzero()[0].tolist()))
         )
         chosen = kept[:, None], np.argsort(-totals[kept], kind="stable")[:, :beam]
-        stepper.keep(on_device(rows[chosen]), on_device(kept) if len(kept) < sources else None)
+        stepper.reorder(on_device(rows[chosen]), on_device(kept) if len(kept) < sources else None)
         stepper.append(on_device(tokens[chosen]))
         totals, active = totals[chosen], active[kept]
 
@@ -92,20 +94,20 @@ def _force_end(log_p: Tensor, rows: list[int], decoding: Decoding) -> set[int]:
 
 def _can_improve(
     totals: NDArray[np.float32],
-    bars: NDArray[np.float64],
+    score_to_beat: NDArray[np.float64],
     length: int,
     limits: NDArray[np.int64],
     decoding: Decoding,
 ) -> NDArray[np.bool_]:
-    """Whether a row of each source could still beat its bar.
+    """Whether a row of each source could still reach its score to beat.
 
     A row's log P can only fall, so its score is at most that over the largest divisor left.
     """
     best = totals.max(axis=1).astype(float)
     if decoding.beam == 1 or decoding.stopping == "beam_full":  # a beam of one is greedy search
-        return np.isfinite(best) & np.isinf(bars)  # type: ignore[no-any-return]
+        return np.isfinite(best) & np.isinf(score_to_beat)  # type: ignore[no-any-return]
     divisor = length_divisor(length, decoding)  # as in transformers, which can stop too soon
     if decoding.stopping != "no_gain":
         last = limits if decoding.stopping == "exact" else limits.clip(max=length + _NEAR)
         divisor = np.maximum(length_divisor(length + 1, decoding), length_divisor(last, decoding))
-    return best / divisor > bars  # type: ignore[no-any-return]
+    return best / divisor > score_to_beat  # type: ignore[no-any-return]

@@ -9,7 +9,7 @@ from glassformer.accelerate.precision import BeamAttention, requantise
 from glassformer.accelerate.replay import ReplayedDecoder, Sources, captured_passes
 from glassformer.accelerate.swap import modules_of
 from glassformer.core.attention import Attention
-from glassformer.core.cache import Cache, KeysAndValues
+from glassformer.core.cache import Cache, KVCache
 from glassformer.core.tap import NO_TAP, Tap
 from glassformer.core.transformer import Transformer
 from glassformer.devices import device_of
@@ -23,13 +23,13 @@ class Decoder(Protocol):
 
     length: int
 
-    def read(self, ids: Tensor) -> Tensor:
+    def step(self, ids: Tensor) -> Tensor:
         """From each row's next tokens (rows, T), to the last one's state (rows, D)."""
 
-    def keep(self, rows: Tensor, sources: Tensor | None) -> None:
+    def reorder(self, rows: Tensor, sources: Tensor | None) -> None:
         """Go on with these rows. If that finishes some sources, `sources` are the others."""
 
-    def take_over(self, earlier: object, count: int) -> None:
+    def reuse_prefix(self, earlier: object, count: int) -> None:
         """Start after the first `count` tokens of another decoder's one row, if it is alike."""
 
 
@@ -64,7 +64,7 @@ class CachedDecoder:
         if sources:
             ids, self._mask = pad(sources, device_of(transformer))
             self._memory = self._encode(ids, [len(source) for source in sources])
-            self._source = self._room(len(ids), ids.size(1))
+            self._cross_buffer = self._new_buffer(len(ids), ids.size(1))
 
     def _encode(self, ids: Tensor, lengths: list[int]) -> Tensor:
         """In groups of like length: a batch that suits the decoder holds much padding."""
@@ -75,52 +75,60 @@ class CachedDecoder:
             memory[part] = self._transformer.encode(ids[part], mask, self._tap)
         return memory
 
-    def _room(self, rows: int, slots: int) -> Tensor:
+    def _new_buffer(self, rows: int, slots: int) -> Tensor:
         """(L, rows, S, 2, G, K): a row's tokens lie together, so that they are quick to move."""
         config = self._transformer.config
         sizes = config.decoder_layers, rows, slots, 2, config.groups, config.d_k
         return self._like.new_empty(sizes)
 
-    def read(self, ids: Tensor) -> Tensor:
+    def step(self, ids: Tensor) -> Tensor:
         start, self.length = self.length, self.length + ids.size(1)
         if not start:
-            self._own = self._room(len(ids), self._capacity)
+            self._self_buffer = self._new_buffer(len(ids), self._capacity)
         # The model is shown only the slots in use, so the others cost neither time nor memory.
-        cache, memory = Cache(_shown(self._own[:, :, : self.length], start)), self._memory
+        cache, memory = Cache(_shown(self._self_buffer[:, :, : self.length], start)), self._memory
         if memory is not None:
-            memory = memory.new_empty(self._source.size(1), 0, memory.size(2)) if start else memory
+            memory = (
+                memory.new_empty(self._cross_buffer.size(1), 0, memory.size(2)) if start else memory
+            )
             cache = cache._replace(
-                source=_shown(self._source, self._source.size(2) if start else 0)
+                cross_attention=_shown(
+                    self._cross_buffer, self._cross_buffer.size(2) if start else 0
+                )
             )
         return self._transformer.decode(ids, None, memory, self._mask, cache, self._tap)[:, -1]
 
-    def take_over(self, earlier: object, count: int) -> None:
+    def reuse_prefix(self, earlier: object, count: int) -> None:
         if isinstance(earlier, CachedDecoder) and earlier._tap is self._tap is NO_TAP:
-            self._own, self.length = self._room(1, self._capacity), count
-            self._own[:, :, :count] = earlier._own[:, :, :count]
+            self._self_buffer, self.length = self._new_buffer(1, self._capacity), count
+            self._self_buffer[:, :, :count] = earlier._self_buffer[:, :, :count]
 
-    def keep(self, rows: Tensor, sources: Tensor | None) -> None:
-        forks = len(rows) != self._own.size(1)
-        self._own = self._moved(self._own, rows, self.length)
+    def reorder(self, rows: Tensor, sources: Tensor | None) -> None:
+        forks = len(rows) != self._self_buffer.size(1)
+        self._self_buffer = self._moved(self._self_buffer, rows, self.length)
         if not self._beams_share_sources and (forks or sources is not None):
             sources = rows
         if self._memory is not None and sources is not None:
-            self._source = self._moved(self._source, sources, self._source.size(2))
+            self._cross_buffer = self._moved(
+                self._cross_buffer, sources, self._cross_buffer.size(2)
+            )
             self._mask = None if self._mask is None else self._mask[sources]
 
-    def _moved(self, room: Tensor, rows: Tensor, filled: int) -> Tensor:
+    def _moved(self, buffer: Tensor, rows: Tensor, filled: int) -> Tensor:
         """Drop, repeat or reorder rows. Those that stay in their place are not copied."""
         places, slots = (torch.arange(n, device=rows.device) for n in (len(rows), filled))
-        if len(rows) > room.size(1):
-            kept = self._room(len(rows), room.size(2))
+        if len(rows) > buffer.size(1):
+            kept = self._new_buffer(len(rows), buffer.size(2))
         else:
-            kept, places = room[:, : len(rows)], places[rows != places]
-        to, of = ((row[:, None] * room.size(2) + slots).flatten() for row in (places, rows[places]))
-        for new, old in zip(kept, room, strict=True):
+            kept, places = buffer[:, : len(rows)], places[rows != places]
+        to, of = (
+            (row[:, None] * buffer.size(2) + slots).flatten() for row in (places, rows[places])
+        )
+        for new, old in zip(kept, buffer, strict=True):
             new.flatten(0, 1).index_copy_(0, to, old.flatten(0, 1).index_select(0, of))
         return kept
 
 
-def _shown(room: Tensor, first_new: int) -> KeysAndValues:
-    slots = torch.arange(first_new, room.size(2), device=room.device)
-    return KeysAndValues(room.permute(0, 3, 1, 4, 2, 5), slots)
+def _shown(buffer: Tensor, first_new: int) -> KVCache:
+    slots = torch.arange(first_new, buffer.size(2), device=buffer.device)
+    return KVCache(buffer.permute(0, 3, 1, 4, 2, 5), slots)

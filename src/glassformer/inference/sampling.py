@@ -57,5 +57,5 @@ def write_tokens(
         if len(going) < len(active):
             going = close_gaps(going)
             rows = torch.tensor(going, device=stepper.device)
-            stepper.keep(rows, rows)
+            stepper.reorder(rows, rows)
             active = [active[row] for row in going]

@@ -58,7 +58,7 @@ class Stepper:
             return int((other.ids[0, :most] == self.ids[0, :most]).cumprod(dim=0).sum())
 
         if (best := max(earlier, key=shared, default=None)) and (count := shared(best)):
-            self._decoder.take_over(best._decoder, count)
+            self._decoder.reuse_prefix(best._decoder, count)
 
     def logits(self) -> Tensor:
         """(rows, V), for the next token of each row."""
@@ -72,9 +72,9 @@ class Stepper:
             self._decoder = engine.start([], self._capacity)
         unread = self.ids[:, self._forgotten + self._decoder.length :]
         while tap is NO_TAP and unread.size(1) > _TOKENS_AT_ONCE:  # a tap gets the prompt whole
-            self._decoder.read(unread[:, :_TOKENS_AT_ONCE])
+            self._decoder.step(unread[:, :_TOKENS_AT_ONCE])
             unread = unread[:, _TOKENS_AT_ONCE:]
-        states = self._decoder.read(unread)
+        states = self._decoder.step(unread)
         logits: Tensor = engine.transformer.output_head(states[:, None], tap)[:, 0]
         if logits.dtype is torch.float16 and not logits.isfinite().all():
             raise ModelError("This model's numbers overflow fp16. Choose bf16 or fp32.")
@@ -95,7 +95,7 @@ class Stepper:
                 batches.setdefault(one._engine.transformer, {})[one] = one._decoder
         for transformer, batch in batches.items():
             ids = torch.cat([one.ids[:, -1:] for one in batch])
-            states = ReplayedDecoder.read_together(list(batch.values()), ids)
+            states = ReplayedDecoder.step_together(list(batch.values()), ids)
             logits = transformer.output_head(states[:, None], NO_TAP)
             for one, row in zip(batch, logits, strict=True):
                 one._ahead = row
@@ -132,10 +132,10 @@ class Stepper:
     def append(self, tokens: Tensor) -> None:
         self.ids = torch.cat([self.ids, tokens[:, None]], dim=1)
 
-    def keep(self, rows: Tensor, sources: Tensor | None = None) -> None:
+    def reorder(self, rows: Tensor, sources: Tensor | None = None) -> None:
         """Go on with these rows. If that finishes some sources, `sources` are the others."""
         self.ids = self.ids[rows]
-        self._decoder.keep(rows, sources)
+        self._decoder.reorder(rows, sources)
 
 
 def close_gaps(going: list[int]) -> list[int]:

@@ -12,11 +12,11 @@ import torch
 from torch import Tensor
 
 from glassformer.questions.prompt import Prompt
+from glassformer.steps.step import Step
+from glassformer.steps.table import step_table
 from glassformer.tracing.arithmetic import kv_head_of
 from glassformer.tracing.recorder import Logit, record
 from glassformer.tracing.recording import Recording
-from glassformer.tracing.step import Step
-from glassformer.tracing.table import step_table
 
 _POST_NORM = (
     "This model has a norm after every sum (post-norm), which rescales all that came before it. "

@@ -13,8 +13,8 @@ from glassformer.core.tap import NO_TAP, Probe, Tap
 from glassformer.core.transformer import Transformer
 from glassformer.devices import device_of
 from glassformer.errors import ModelError
+from glassformer.steps.table import step_table
 from glassformer.tracing.recorder import evaluating
-from glassformer.tracing.table import step_table
 
 BATCH_TOKENS = 2048
 

@@ -21,9 +21,9 @@ from glassformer.questions.interventions import (
 from glassformer.questions.logit import described, find_logit, logits_at
 from glassformer.questions.prompt import Prompt
 from glassformer.questions.shared_start import cache_after
+from glassformer.steps.table import matching, step_table
 from glassformer.text.visible import token_label
 from glassformer.tracing.recorder import Ids, Logit
-from glassformer.tracing.table import matching, step_table
 from glassformer.tracing.text import tokenizers_of
 
 _STEPS = {"token": "*.self_attention.input", "head": "*.heads"}

@@ -5,26 +5,26 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from glassformer.core.cache import Cache, KeysAndValues
+from glassformer.core.cache import Cache, KVCache
 from glassformer.core.transformer import Transformer
 
 
-class _Shared(KeysAndValues):
+class _Shared(KVCache):
     """One row holds the start. Any number of rows go on from it, and store nothing."""
 
     def of_layer(self, index: int) -> "_Shared":
-        return _Shared(self.room[index], self.slots)
+        return _Shared(self.buffer[index], self.slots)
 
     def store(self, k: Tensor, v: Tensor) -> tuple[Tensor, Tensor]:
-        keys, values = self.room[..., : -len(self.slots), :].expand(-1, len(k), -1, -1, -1)
+        keys, values = self.buffer[..., : -len(self.slots), :].expand(-1, len(k), -1, -1, -1)
         return torch.cat([keys, k], dim=2), torch.cat([values, v], dim=2)
 
 
 def cache_after(transformer: Transformer, ids: Sequence[int], start: int) -> Cache:
     """For passes of a decoder-only model over `ids[start:]`, or over as many other tokens."""
     config, like = transformer.config, transformer.decoder_embedder.tokens.weight
-    room = like.new_zeros(config.decoder_layers, 2, 1, config.groups, len(ids), config.d_k)
+    buffer = like.new_zeros(config.decoder_layers, 2, 1, config.groups, len(ids), config.d_k)
     slots = torch.arange(len(ids), device=like.device)
     first = torch.tensor([ids[:start]], device=like.device)
-    transformer.decode(first, cache=Cache(KeysAndValues(room, slots[:start])))
-    return Cache(_Shared(room, slots[start:]))
+    transformer.decode(first, cache=Cache(KVCache(buffer, slots[:start])))
+    return Cache(_Shared(buffer, slots[start:]))

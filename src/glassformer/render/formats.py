@@ -6,8 +6,8 @@ from pathlib import Path
 
 from glassformer.errors import ConfigError
 from glassformer.files import replacing
+from glassformer.steps.table import matching
 from glassformer.tracing.recording import Recording
-from glassformer.tracing.table import matching
 
 # Each module has `write(recording, names, path)`, and is imported only if it is needed.
 _WRITERS = {

@@ -1,8 +1,8 @@
 """What every view calls a head, and the last part of a walk."""
 
 from glassformer.core.config import Config
+from glassformer.steps.step import Axis
 from glassformer.tracing.arithmetic import kv_head_of
-from glassformer.tracing.step import Axis
 
 
 def head_title(config: Config, axis: Axis, index: int) -> str:

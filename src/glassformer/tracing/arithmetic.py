@@ -9,11 +9,11 @@ from torch import Tensor
 
 from glassformer.core.config import Config
 from glassformer.core.positions import RelativePositions
-from glassformer.core.rotary import frequencies, gain
+from glassformer.core.rotary import frequencies
+from glassformer.steps.step import Step
+from glassformer.steps.table import matching, step_table
 from glassformer.tracing.lesson import Cell
 from glassformer.tracing.recording import Recording
-from glassformer.tracing.step import Step
-from glassformer.tracing.table import matching, step_table
 
 
 @dataclass(frozen=True)
@@ -183,20 +183,20 @@ def _rotated(config: Config, step: Step, x: Tensor, cell: Cell) -> Working:
         return Taken(step.operands[0], cell)
     second, pair = divmod(column, pairs)
     a, b = x[head, position, [pair, pair + pairs]].tolist()
-    frequency = frequencies(config, x.device)[pair].item()
+    frequency = frequencies(config)[pair].item()
     base = config.rotary_base
     # To 6 digits, which is what the frequency's float32 holds
     slowdown = float(f"{base ** (-pair / pairs) / frequency:.6g}")
     slowdown = 1.0 if config.rotary_scaling == "none" else slowdown
     return Rotated(
-        a, b, bool(second), pair, position, frequency, gain(config), base, pairs, slowdown
+        a, b, bool(second), pair, position, frequency, config.turn_gain, base, pairs, slowdown
     )
 
 
 def _given(recording: Recording, step: Step, cell: Cell) -> Working:
-    if step.name.endswith(".ids"):
+    if step.role == "ids":
         return Fixed("the token's place in the vocabulary")
-    if step.name.endswith("mask"):
+    if step.role == "mask":
         if recording.values[step.name][cell] == 0:
             return Fixed("the query may see this key")
         later = step.stack == "decoder" and cell[1] > cell[0]
@@ -225,16 +225,16 @@ def _taken(recording: Recording, step: Step, cell: Cell) -> Working:
         with torch.device("meta"):  # only its rule is wanted, not a table
             rule = RelativePositions(config, causal=step.stack == "decoder")
         return Taken(source, (int(rule.buckets(torch.tensor(key - query))), head))
-    if step.name.endswith(".embedding"):
-        token_id = recording.ids[step.stack][cell[0]]
+    if step.role == "embedding":
+        token_id = recording.token_ids(step.stack)[cell[0]]
         if step.stack == "decoder" and token_id == config.zero_start_id:
             return Fixed("the start token is a zero vector")
         return Taken(source, (token_id, cell[1]))
-    if step.name.endswith(".segment"):
-        segments = recording.segments if step.stack == "encoder" else None
+    if step.role == "segment":
+        segments = recording.segments(step.stack)
         return Taken(source, (segments[cell[0]] if segments else 0, cell[1]))
     if step.operation == "pool" and config.pooling == "last":
-        return Taken(source, (len(recording.ids[step.stack]) - 1, cell[1]))
+        return Taken(source, (len(recording.rows[step.stack]) - 1, cell[1]))
     return Taken(source, cell)
 
 

@@ -10,9 +10,9 @@ from torch import Tensor
 from glassformer.core.config import Config
 from glassformer.core.tap import NO_TAP, Probe, Tap
 from glassformer.errors import ConfigError
+from glassformer.steps.step import Step
+from glassformer.steps.table import step_table
 from glassformer.tracing.edits import Edit
-from glassformer.tracing.step import Step
-from glassformer.tracing.table import step_table
 
 _LARGEST = 1e6  # beyond it, a norm's squares soon overflow
 
@@ -27,7 +27,7 @@ def check_changes(config: Config, changes: Sequence[Change]) -> None:
     table = step_table(config)
     for name, place, value in changes:
         step = table.get(name)
-        if step is None or name == "probabilities" or name.endswith(".ids"):
+        if step is None or step.role in ("probabilities", "ids"):
             raise ConfigError(f"This model has no step '{name[:200]}' that can be changed.")
         if not 0 < len(place) <= len(step.axes) or min(place) < 0:
             raise ConfigError(f"{name} has no place {list(place)}.")
@@ -56,8 +56,9 @@ def as_decoding_tap(config: Config, changes: Sequence[Change]) -> Tap:
 
     def visit(name: str, batch: Tensor) -> Tensor:
         nonlocal start, length
-        if name.endswith(".ids"):
-            start, length = (length, length + batch.size(1)) if name == "decoder.ids" else (0, 0)
+        if table[name].role == "ids":
+            writes = table[name].stack == "decoder"
+            start, length = (length, length + batch.size(1)) if writes else (0, 0)
             return batch
         batch = batch.clone()
         for one in (one for one in changes if one.step == name):
@@ -68,7 +69,7 @@ def as_decoding_tap(config: Config, changes: Sequence[Change]) -> Tap:
                 _set(row, place, one.value)
         return batch
 
-    names = {"encoder.ids", "decoder.ids", *(one.step for one in changes)}
+    names = {step.name for step in table.find("ids")} | {one.step for one in changes}
     return Probe(names, visit) if changes else NO_TAP
 
 

@@ -8,7 +8,7 @@ from torch import Tensor
 from glassformer.core.config import Config
 from glassformer.core.tap import NO_TAP, Probe, Tap
 from glassformer.errors import ConfigError, StepError
-from glassformer.tracing.table import matching, step_table
+from glassformer.steps.table import matching, step_table
 
 Edit = Tensor | Callable[[Tensor], Tensor]
 

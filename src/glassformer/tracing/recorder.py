@@ -17,10 +17,11 @@ from glassformer.core.transformer import Transformer
 from glassformer.devices import device_of, free_memory
 from glassformer.errors import InputError
 from glassformer.inference.batching import pad
+from glassformer.steps.table import matching, shape_of, step_table
+from glassformer.tracing.axis import Rows, Tokens
 from glassformer.tracing.edits import Edit, Edits
 from glassformer.tracing.parameters import KeptParameters
 from glassformer.tracing.recording import Recording
-from glassformer.tracing.table import matching, shape_of, step_table
 
 _MOST_BYTES = 2e9
 
@@ -69,20 +70,18 @@ def record_batch(
         logits: Tensor = transformer(*ids, **options, tap=tap)
         return logits
 
-    recordings = record_pass(
-        transformer, transformer.config, run, batch, edits, steps, gradients_of
-    )
-    return [
-        replace(recording, segments=None if row is None else list(row))
-        for recording, row in zip(recordings, segments, strict=True)
+    read = [
+        {s: Tokens(list(one[s]), list(pair) if pair and s == "encoder" else None) for s in stacks}
+        for one, pair in zip(batch, segments, strict=True)
     ]
+    return record_pass(transformer, transformer.config, run, read, edits, steps, gradients_of)
 
 
 def record_pass(
     model: nn.Module,
     config: Config,
     run: Callable[[Tap], Any],  # one forward pass of `model`; for gradients, it gives the logits
-    batch: Sequence[Ids],
+    batch: Sequence[Mapping[str, Rows]],
     edits: Mapping[str, Edit] | None = None,
     steps: Sequence[str] | None = None,
     gradients_of: Sequence[Logit] = (),  # none, or one for each row
@@ -93,10 +92,10 @@ def record_pass(
     # A norm is shown with the mean and variance of its input.
     kept |= {table[name].operands[0] for name in kept if table[name].operation == "norm"}
     changes = Edits(config, edits)
-    lengths = [{stack: len(row) for stack, row in ids.items()} for ids in batch]
+    lengths = [{stack: len(rows) for stack, rows in one.items()} for one in batch]
     _require_memory(config, kept, lengths, bool(gradients_of))
     values: list[dict[str, Tensor]] = [{} for _ in batch]
-    read = [{stack: list(row) for stack, row in ids.items()} for ids in batch]
+    read = [dict(one) for one in batch]
     followed: dict[str, Tensor] = {}
 
     def unpadded(name: str, tensor: Tensor, row: int) -> Tensor:
@@ -105,14 +104,14 @@ def record_pass(
         return tensor[row][tuple(map(slice, shape_of(table[name], config, lengths[row])))]
 
     def visit(name: str, tensor: Tensor) -> Tensor:
-        before, edited = tensor, name in changes.by_step
+        before, edited, step = tensor, name in changes.by_step, table[name]
         tensor = before.clone() if edited else before
         for row in range(len(batch)):
             own = unpadded(name, tensor, row)
             if edited:
                 own.copy_(changes.apply(name, unpadded(name, before, row)))
-            if name.endswith(".ids"):
-                read[row][table[name].stack] = own.tolist()
+            if step.role == "ids" and isinstance(tokens := read[row][step.stack], Tokens):
+                read[row][step.stack] = replace(tokens, ids=own.tolist())
             if name in kept:
                 values[row][name] = _copy(own)
         if gradients_of and name in kept and tensor.is_floating_point():
@@ -121,7 +120,7 @@ def record_pass(
 
     found: dict[str, Tensor] = {}
     with torch.set_grad_enabled(bool(gradients_of)), evaluating(model):
-        logits = run(Probe(kept | changes.by_step.keys(), visit))
+        logits = run(Probe(kept | changes.by_step.keys(), visit, known=table))
         if followed:
             # Rows do not meet, so the sum's gradient holds each row's own.
             chosen = [one.of(logits[row, one.row]) for row, one in enumerate(gradients_of)]
@@ -136,7 +135,7 @@ def record_pass(
             values={name: values[row][name] for name in table if name in values[row]},
             gradients={n: _copy(unpadded(n, found[n], row)) for n in table if n in found},
             parameters=parameters,
-            ids=read[row],
+            rows=read[row],
             edited=frozenset(changes.applied),
         )
         for row in range(len(batch))

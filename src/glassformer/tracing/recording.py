@@ -6,11 +6,12 @@ from dataclasses import dataclass, field
 from torch import Tensor
 
 from glassformer.core.config import Config
+from glassformer.steps.step import Axis, Step
+from glassformer.steps.table import StepTable, step_table
 from glassformer.text.tokenizer import Tokenizer
 from glassformer.text.visible import token_label, visible
+from glassformer.tracing.axis import Rows, Tokens
 from glassformer.tracing.lesson import Lesson
-from glassformer.tracing.step import Axis, Step
-from glassformer.tracing.table import step_table
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -21,10 +22,9 @@ class Recording:
     values: dict[str, Tensor]  # on the CPU, without a batch axis, in the table's order
     gradients: dict[str, Tensor] = field(default_factory=dict)  # of a chosen logit, by step
     parameters: Mapping[str, Tensor]
-    ids: dict[str, list[int]]  # what each stack read; a model fed vectors has 0, 1, 2, …
+    rows: dict[str, Rows]  # what each stack read
     tokenizers: dict[str, Tokenizer] = field(default_factory=dict)  # by stack
     labels: list[int] | None = None  # for each row of the logits, the token that did follow
-    segments: list[int] | None = None  # for each of the encoder's tokens, if it read a pair
     label_names: tuple[str, ...] = ()  # a classifier's
     model_name: str = "the model"
     text: str = ""
@@ -35,7 +35,7 @@ class Recording:
     lesson: Lesson | None = None
 
     @property
-    def table(self) -> Mapping[str, Step]:
+    def table(self) -> StepTable:
         return step_table(self.config)
 
     @property
@@ -45,7 +45,28 @@ class Recording:
     @property
     def tokens(self) -> dict[str, list[str]]:
         """As the vocabulary spells them. A view shows `label`s, which are safe to print."""
-        return {stack: [self.piece(stack, one) for one in ids] for stack, ids in self.ids.items()}
+        return {
+            stack: [self.piece(stack, one) for one in rows.ids]
+            if isinstance(rows, Tokens)
+            else self.row_labels(stack)
+            for stack, rows in self.rows.items()
+        }
+
+    def token_ids(self, stack: str) -> list[int]:
+        """Empty if the stack's rows are not tokens."""
+        rows = self.rows[stack]
+        return rows.ids if isinstance(rows, Tokens) else []
+
+    def segments(self, stack: str) -> list[int] | None:
+        rows = self.rows[stack]
+        return rows.segments if isinstance(rows, Tokens) else None
+
+    def row_label(self, stack: str, index: int) -> str:
+        rows = self.rows[stack]
+        return self.label(stack, rows.ids[index]) if isinstance(rows, Tokens) else rows.label(index)
+
+    def row_labels(self, stack: str) -> list[str]:
+        return [self.row_label(stack, index) for index in range(len(self.rows[stack]))]
 
     def piece(self, stack: str, token_id: int) -> str:
         tokenizer = self.tokenizers.get(stack)
@@ -60,8 +81,7 @@ class Recording:
 
     def axis_label(self, step: Step, axis: Axis, index: int) -> str:
         if axis in ("token", "query", "key"):
-            stack = step.key_stack if axis == "key" else step.stack
-            return self.label(stack, self.ids[stack][index])
+            return self.row_label(step.key_stack if axis == "key" else step.stack, index)
         if axis == "vocabulary":
             return self.label(step.stack, index)
         if axis == "label":
@@ -70,7 +90,7 @@ class Recording:
 
     def axis_labels(self, step: Step, axis: Axis) -> list[str]:
         if axis in ("token", "query", "key"):
-            size = len(self.ids[step.key_stack if axis == "key" else step.stack])
+            size = len(self.rows[step.key_stack if axis == "key" else step.stack])
         elif axis in ("text", "label"):
             size = 1 if axis == "text" else self.config.num_labels
         else:

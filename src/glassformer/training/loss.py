@@ -71,11 +71,11 @@ class _ChunkedLoss(torch.autograd.Function):
     ) -> tuple[Tensor, Tensor]:
         d_states, d_weight = torch.empty_like(states), torch.zeros_like(weight)
         d_bias = None if bias is None else torch.zeros_like(bias)
-        losses, room = states.new_zeros(2), states.new_empty(_CHUNK_ROWS, len(weight))
+        losses, buffer = states.new_zeros(2), states.new_empty(_CHUNK_ROWS, len(weight))
         for start in range(0, len(states), _CHUNK_ROWS):
             rows = slice(start, start + _CHUNK_ROWS)
             x, y = states[rows], labels[rows]
-            d_logits = product(x, weight.T, bias, out=room[: len(x)])
+            d_logits = product(x, weight.T, bias, out=buffer[: len(x)])
             losses += _into_gradient(d_logits, y, smoothing)
             product(d_logits, weight, out=d_states[rows])
             product(d_logits.T, x, d_weight, out=d_weight)

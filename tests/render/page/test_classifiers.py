@@ -25,7 +25,7 @@ def assert_ranks(reader, values):
 )
 def test_a_text_gets_its_labels_from_one_token(read, shape, function, place):
     recording = classified(shape, output_function=function)
-    step, (stack,) = "logits" if function == "none" else "probabilities", recording.ids
+    step, (stack,) = "logits" if function == "none" else "probabilities", recording.rows
     reader, (values,) = read(recording), recording.values[step]
     assert reader.texts(".ranked .token")[0] == LABELS[values.argmax()]
     reader.click(".ranked a")

@@ -17,7 +17,7 @@ def spelled(*tokens):
     """A pass whose first tokens are spelled so."""
     recording = recording_of("bert", "abcdef ."[: len(tokens)] * (1 + len(tokens) // 9))
     tokenizer = copy(recording.tokenizers["encoder"])
-    pieces = dict(zip(recording.ids["encoder"], tokens, strict=False))
+    pieces = dict(zip(recording.token_ids("encoder"), tokens, strict=False))
     tokenizer.any_piece = lambda one, usual=tokenizer.any_piece: pieces.get(one) or usual(one)
     return replace(recording, tokenizers={"encoder": tokenizer})
 
@@ -129,7 +129,7 @@ def test_a_narrow_frame_shows_the_chosen_head(read):
 @pytest.mark.parametrize(("shape", "whose"), [("paper", "target"), ("gpt2", "given text")])
 def test_a_given_token_is_not_called_the_models_choice(read, shape, whose):
     recording = recording_of(shape)
-    ids, logits = recording.ids["decoder"], recording.values["logits"]
+    ids, logits = recording.token_ids("decoder"), recording.values["logits"]
     row = next(n for n in range(len(ids) - 1) if logits[n].argmax() != ids[n + 1])
     best, given = (recording.label("decoder", x) for x in (int(logits[row].argmax()), ids[row + 1]))
     reader = read(recording)

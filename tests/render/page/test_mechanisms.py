@@ -50,7 +50,7 @@ def test_a_window_is_hatched_in_the_layers_that_have_it(read, shape, layers, ste
     reader = read(recording, steps=steps)
     for layer in range(2):
         cells = reader.visit(f"attention?layer={layer}")["tables"][0]["cells"]
-        weights = recording.values[f"{next(iter(recording.ids))}.{layer}.self_attention.weights"]
+        weights = recording.values[f"{next(iter(recording.rows))}.{layer}.self_attention.weights"]
         assert [one["masked"] for one in cells] == (weights[0] == 0).flatten().tolist()
         assert len(reader.texts(".window")) == (layer in layers or not layers)
 
@@ -72,7 +72,7 @@ def test_a_pair_shows_its_segments_and_reads_their_rows(read):
         {"encoder": [4, 5, 6, 7, 8]},
         segments=[0, 0, 0, 1, 1],
     )
-    reader, second = read(recording), recording.segments.index(1)
+    reader, second = read(recording), recording.segments("encoder").index(1)
     assert reader.texts(".hero .chips:has(.segment) > *")[second + 1] == "segment 1"
     reader.click("a.block:has-text('+ Segment')")
     check_every_step(reader, recording, [recording.table["encoder.segment"]])

@@ -5,6 +5,7 @@ from dataclasses import replace
 import pytest
 
 from glassformer.api.trace import Trace
+from glassformer.tracing.axis import Tokens
 from tests.render.page.reader import Reader, is_rounding_of, recording_of
 
 SCORES = "encoder.0.self_attention.scores"
@@ -99,8 +100,11 @@ def test_hostile_text_stays_text(read):
     text = "".join(pieces)
     recording = recording_of(alphabet=[*pieces, *"a bdfce."])
     ids = {"encoder": list(range(3, 15)), "decoder": list(range(12, 18))}
+    rows = {stack: Tokens(one) for stack, one in ids.items()}
     reader = read(
-        replace(recording, ids=ids, labels=ids["decoder"], text=text, output=text, model_name=text)
+        replace(
+            recording, rows=rows, labels=ids["decoder"], text=text, output=text, model_name=text
+        )
     )
     spelled = [piece.replace("\x1b", r"\x1b").replace("\u2028", r"\u2028") for piece in pieces]
     assert reader.texts(".hero .text") == ["".join(spelled)] * 2

@@ -72,7 +72,7 @@ def test_following_a_token(read, recording):
     reader = read(recording)
     reader.click("[data-key='decoder 2']")
     table = recording.parameters["decoder.E"]
-    cosines = cosine_similarity(table[recording.ids["decoder"][2]][None], table)
+    cosines = cosine_similarity(table[recording.token_ids("decoder")[2]][None], table)
     nearest = cosines.argsort(descending=True)[1:9].tolist()
     assert reader.texts(".nearest th") == [recording.label("decoder", n) for n in nearest]
     assert all(map(is_rounding_of, reader.texts(".nearest td:last-child"), cosines[nearest]))

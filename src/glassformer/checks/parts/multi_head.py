@@ -192,10 +192,9 @@ class _Bench:
                     rule = Visibility(torch.arange(TOKENS), torch.arange(keys), edited=added)
                     context = Context(rule, memory=source)
                     if keeps_width:
-                        given = tap("input", rows)
-                        module(pre_norm)(given, given, context, tap)
+                        module(pre_norm)(rows, tap, context)
                     else:
-                        tap("update", module(pre_norm).sublayer(rows, context, tap))
+                        tap("update", module(pre_norm).sublayer(rows, tap, context))
 
                 return Reference(run, d_model=x.size(-1))
 

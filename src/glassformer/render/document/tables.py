@@ -18,10 +18,10 @@ from glassformer.render.document.numbers import (
 )
 from glassformer.render.grid import fitted
 from glassformer.render.titles import head_title
+from glassformer.steps.step import Axis, Step
 from glassformer.tracing.lesson import Cell, Lesson
 from glassformer.tracing.recording import Recording
 from glassformer.tracing.rounding import rounded
-from glassformer.tracing.step import Axis, Step
 
 _LONGEST_LABEL = 24
 _LETTERS = {"gamma": "γ", "beta": "β"}
@@ -101,7 +101,7 @@ class Tabulator:
         ]
         if len(shown) == 1:
             names, cells = ["id"], printed_rows(values[None, shown[0]], 0)
-            if (segments := self.recording.segments) and step.stack == "encoder":
+            if segments := self.recording.segments(step.stack):
                 names, cells = [*names, "segment"], [*cells, [str(segments[n]) for n in shown[0]]]
             return [Table("ids", "", names, labels[0], cells)]
         *heads, rows, columns = shown

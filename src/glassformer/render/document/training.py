@@ -24,10 +24,10 @@ from glassformer.render.document.numbers import (
     printed_rows,
 )
 from glassformer.render.document.tables import Tabulator
+from glassformer.steps.step import Step
 from glassformer.tracing.arithmetic import Rest, Sum
 from glassformer.tracing.lesson import Update
 from glassformer.tracing.rounding import rounded
-from glassformer.tracing.step import Step
 
 
 def training_blocks(tables: Tabulator, update: Update) -> Iterator[Block]:

@@ -11,11 +11,11 @@ from glassformer.render.document.tables import Tabulator, Window
 from glassformer.render.document.training import training_blocks
 from glassformer.render.document.worked_cell import MOST_TERMS, place_of, telling_cell, worked_lines
 from glassformer.render.titles import output_title
+from glassformer.steps.step import Step
 from glassformer.text.visible import visible
 from glassformer.tracing.arithmetic import with_operands
 from glassformer.tracing.lesson import Cell, Lesson
 from glassformer.tracing.recording import Recording
-from glassformer.tracing.step import Step
 
 _GLANCE, _CLOSE_LOOK = Window(heads=2, tokens=16, columns=8), Window(64, 64, 32)
 _ANSWERS = {

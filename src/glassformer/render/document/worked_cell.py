@@ -5,9 +5,9 @@ from itertools import product
 
 from glassformer.render.document.calculation import calculation
 from glassformer.render.document.tables import RANKED, Tabulator
+from glassformer.steps.step import Step
 from glassformer.tracing.arithmetic import work_out
 from glassformer.tracing.lesson import Cell
-from glassformer.tracing.step import Step
 
 MOST_TERMS = 5  # of a real model's long sums
 
@@ -27,7 +27,7 @@ def telling_cell(tables: Tabulator, step: Step, shown: list[list[int]] | None = 
             if values[(*head, *at)] == -math.inf:
                 return (*head, *at)
     stack = step.key_stack if step.axes[-2] == "key" else step.stack
-    tokenizer, ids = recording.tokenizers.get(stack), recording.ids[stack]
+    tokenizer, ids = recording.tokenizers.get(stack), recording.token_ids(stack)
     markers = tokenizer.special_ids if tokenizer else ()
     last = max((row for row in rows if ids[row] not in markers), default=rows[-1])
     size = row = values[(*head, last)][columns]

@@ -10,8 +10,8 @@ from torch import Tensor
 from glassformer.core.visibility import Visibility
 from glassformer.render.grid import fitted
 from glassformer.render.titles import head_title
+from glassformer.steps.step import Axis, Step
 from glassformer.tracing.recording import Recording
-from glassformer.tracing.step import Axis, Step
 
 _MOST_TOKENS = 14  # of a vocabulary, or a classifier's labels
 _IDS_IN_A_ROW = 16

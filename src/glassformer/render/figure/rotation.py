@@ -10,11 +10,11 @@ from matplotlib.patches import Circle, Wedge
 from numpy.typing import NDArray
 from rich.cells import cell_len
 
-from glassformer.core.rotary import frequencies, gain
+from glassformer.core.rotary import frequencies
 from glassformer.render.figure.heatmap import FONT_SIZE
 from glassformer.render.figure.plate import Plate
+from glassformer.steps.step import Step
 from glassformer.tracing.recording import Recording
-from glassformer.tracing.step import Step
 
 _MOST_TOKENS, _MOST_PAIRS = 10, 8
 _LEFT, _TOP, _BOTTOM = 1.15, 0.5, 0.5
@@ -53,11 +53,11 @@ def turns_of(recording: Recording, step: Step) -> Turns | None:
         return np.asarray(x.T[pairs] + 1j * x.T[count:][pairs])
 
     after = points(step.name)
-    rates = frequencies(config, recording.values[step.name].device)[pairs].double().numpy()
+    rates = frequencies(config)[pairs].double().numpy()
     angles = rates[:, None] * np.arange(after.shape[1])
     if step.operands[0] in recording.values:
         return Turns(pairs, count, points(step.operands[0]), after, angles)
-    return Turns(pairs, count, after * np.exp(-1j * angles) / gain(config), after, angles)
+    return Turns(pairs, count, after * np.exp(-1j * angles) / config.turn_gain, after, angles)
 
 
 @dataclass

@@ -10,8 +10,8 @@ from glassformer.render.page.description import parameter_count
 from glassformer.render.page.packing import pack_drift, pack_parameter, pack_step, pack_update
 from glassformer.render.page.store import Packed, Store
 from glassformer.render.page.terms import FEWEST_TERMS, MOST_TERMS, Ranked, rank_weights
+from glassformer.steps.step import Step
 from glassformer.tracing.recording import Recording
-from glassformer.tracing.step import Step
 
 _SMALL_MODEL = 20_000_000  # parameters
 _SMALL_BUDGET, _LARGE_BUDGET = 5_000_000, 25_000_000  # bytes

@@ -10,7 +10,7 @@ from latex2mathml.converter import convert
 
 from glassformer.core.config import Config
 from glassformer.core.positions import RelativePositions
-from glassformer.core.rotary import frequencies, gain
+from glassformer.core.rotary import frequencies
 from glassformer.render.page.masks import mask_of
 from glassformer.render.page.summaries import (
     compared_steps,
@@ -18,15 +18,15 @@ from glassformer.render.page.summaries import (
     predictions,
     special_places,
 )
+from glassformer.steps.step import Step
 from glassformer.text.visible import visible
 from glassformer.tracing.lesson import Lesson
 from glassformer.tracing.recording import Recording
-from glassformer.tracing.step import Step
 
 
 def describe(recording: Recording, shown: list[str]) -> dict[str, Any]:
     config, lesson = recording.config, recording.lesson
-    steps = [step for step in recording.table.values() if step.stack in recording.ids]
+    steps = [step for step in recording.table.values() if step.stack in recording.rows]
     formulas = list(dict.fromkeys(step.latex for step in steps))
     return {
         "title": visible(lesson.title if lesson else recording.text[:80] or recording.model_name),
@@ -39,7 +39,7 @@ def describe(recording: Recording, shown: list[str]) -> dict[str, Any]:
         "rotary": _rotary(config),
         "labels": [recording.label_name(index) for index in range(config.num_labels)],
         "parameterCount": parameter_count(recording),
-        "stacks": {stack: _stack(recording, stack) for stack in recording.ids},
+        "stacks": {stack: _stack(recording, stack) for stack in recording.rows},
         "steps": [_step(recording, s) | {"formula": formulas.index(s.latex)} for s in steps],
         "formulas": [_mathml(latex) for latex in formulas],
         "shown": shown,
@@ -81,12 +81,12 @@ def _step(recording: Recording, step: Step) -> dict[str, Any]:
 
 
 def _stack(recording: Recording, stack: str) -> dict[str, Any]:
-    ids, segments = recording.ids[stack], recording.segments if stack == "encoder" else None
+    labels = recording.row_labels(stack)
     return {
-        "ids": ids,
-        "tokens": [recording.label(stack, one) for one in ids],
+        "ids": recording.token_ids(stack),
+        "tokens": labels,
         "special": special_places(recording, stack),
-        "segments": segments or [0] * len(ids),
+        "segments": recording.segments(stack) or [0] * len(labels),
         "nearest": nearest_tokens(recording, stack),
         "buckets": _buckets(recording, stack),
     }
@@ -95,8 +95,8 @@ def _stack(recording: Recording, stack: str) -> dict[str, Any]:
 def _rotary(config: Config) -> dict[str, Any]:
     turns = config.positions == "rotary"
     return {
-        "frequencies": frequencies(config, torch.device("cpu")).tolist() if turns else [],
-        "gain": gain(config),
+        "frequencies": frequencies(config).tolist() if turns else [],
+        "gain": config.turn_gain,
     }
 
 
@@ -106,7 +106,7 @@ def _buckets(recording: Recording, stack: str) -> list[int]:
         return []
     with torch.device("meta"):  # only its rule is needed, not a table
         positions = RelativePositions(recording.config, causal=stack == "decoder")
-    length = len(recording.ids[stack])
+    length = len(recording.rows[stack])
     return positions.buckets(torch.arange(1 - length, length)).tolist()
 
 

@@ -4,8 +4,8 @@ import torch
 from torch import Tensor
 
 from glassformer.core.visibility import Visibility
+from glassformer.steps.step import Step
 from glassformer.tracing.recording import Recording
-from glassformer.tracing.step import Step
 
 
 def mask_of(recording: Recording, step: Step) -> Step | None:

@@ -5,9 +5,9 @@ from torch import Tensor
 from glassformer.render.document.numbers import exact_decimals
 from glassformer.render.page.store import Packed, decimals_for, pack_labels, pack_numbers
 from glassformer.render.page.summaries import attention_summaries, compared_steps, drift
+from glassformer.steps.step import Step
 from glassformer.tracing.recording import Recording
 from glassformer.tracing.rounding import rounded
-from glassformer.tracing.step import Step
 
 
 def pack_step(recording: Recording, step: Step) -> dict[str, Packed]:
@@ -82,7 +82,7 @@ def pack_vocabulary(recording: Recording, stack: str, size: int) -> dict[str, Pa
 
 def _used_part(recording: Recording, name: str, values: Tensor) -> Tensor:
     stack, _, table = name.partition(".")
-    return values[: len(recording.ids[stack])] if table == "P" else values
+    return values[: len(recording.rows[stack])] if table == "P" else values
 
 
 def _step_decimals(recording: Recording, step: Step) -> int:

@@ -9,10 +9,10 @@ from torch import Tensor
 from torch.nn import functional
 
 from glassformer.render.page.masks import forbidden_cells
+from glassformer.steps.step import Step
 from glassformer.tracing.lesson import Update
 from glassformer.tracing.recording import Recording
 from glassformer.tracing.rounding import rounded
-from glassformer.tracing.step import Step
 
 _LISTED = 8
 ATTENTION_SUMMARIES = "mean", "special", "masked"
@@ -21,7 +21,7 @@ ATTENTION_SUMMARIES = "mean", "special", "masked"
 def special_places(recording: Recording, stack: str) -> list[int]:
     tokenizer = recording.tokenizers.get(stack)
     markers = tokenizer.special_ids if tokenizer else frozenset()
-    return [place for place, one in enumerate(recording.ids[stack]) if one in markers]
+    return [place for place, one in enumerate(recording.token_ids(stack)) if one in markers]
 
 
 def nearest_tokens(recording: Recording, stack: str) -> list[list[tuple[str, float]]] | None:
@@ -30,7 +30,7 @@ def nearest_tokens(recording: Recording, stack: str) -> list[list[tuple[str, flo
     if table is None or tokenizer is None:
         return None
     lengths = table[: len(tokenizer)].norm(dim=1).clamp(min=1e-12)
-    ids, found = recording.ids[stack], {}
+    ids, found = recording.token_ids(stack), {}
     for batch in torch.tensor(sorted(set(ids))).split(64):
         cosines = functional.normalize(table[batch], dim=1) @ table[: len(lengths)].T / lengths
         best = cosines.nan_to_num().topk(min(_LISTED + 1, len(lengths)))
@@ -52,7 +52,7 @@ def predictions(recording: Recording) -> dict[str, Any] | None:
     if scores is None:
         return None
     stack = recording.table["logits"].stack
-    ids, decimals = recording.ids[stack], recording.lesson.decimals if recording.lesson else 4
+    ids, decimals = recording.token_ids(stack), recording.lesson.decimals if recording.lesson else 4
     actual = recording.labels or (ids[1:] if stack == "decoder" else ids)
     name: Callable[[int], str] = partial(recording.label, stack)
     if recording.config.num_labels:
@@ -91,7 +91,7 @@ def compared_steps(update: Update) -> list[str]:
 def drift(recording: Recording) -> dict[str, Tensor]:
     """Of the vectors between layers: their lengths, and their cosines with earlier ones."""
     found = {}
-    for stack in recording.ids:
+    for stack in recording.rows:
         depth = getattr(recording.config, f"{stack}_layers")
         names = [f"{stack}.input", *(f"{stack}.{n}.feed_forward.output" for n in range(depth))]
         vectors = [recording.values.get(name) for name in names]

@@ -10,8 +10,8 @@ from glassformer.render.document import blocks
 from glassformer.render.document.blocks import BLANK, Block, Table
 from glassformer.render.document.walk import document
 from glassformer.render.grid import fitted
+from glassformer.steps.table import matching
 from glassformer.tracing.recording import Recording
-from glassformer.tracing.table import matching
 
 _INDENT, _BETWEEN_TABLES, _BETWEEN_COLUMNS = 2, 4, 2
 _WIDEST_PROSE = 100

@@ -15,11 +15,11 @@ from glassformer.render.document.tables import Tabulator
 from glassformer.render.document.worked_cell import MOST_TERMS, place_of, telling_cell, worked_lines
 from glassformer.render.grid import Grid, bar, fitted, number
 from glassformer.render.titles import head_title, output_title
+from glassformer.steps.step import Step
+from glassformer.steps.table import matching
 from glassformer.text.visible import visible
 from glassformer.tracing.lesson import Lesson
 from glassformer.tracing.recording import Recording
-from glassformer.tracing.step import Step
-from glassformer.tracing.table import matching
 
 _INDENT = "  "
 _MOST_ROWS = 16
@@ -69,7 +69,7 @@ class _View:
         for step in recording.steps:
             parts = step.name.split(".")
             in_layer = len(parts) == 4
-            again = parts[0] == "decoder" and "encoder" in recording.ids
+            again = parts[0] == "decoder" and "encoder" in recording.rows
             if in_layer and parts[1] != "0":
                 continue
             if again and not _is_any(step, _NEW_IN_DECODER):
@@ -84,7 +84,7 @@ class _View:
                 if step.name == "decoder.ids" and again:
                     self._note("Steps that work as in the encoder are not shown again.")
             self._briefly(step)
-        example = f"{next(iter(recording.ids))}.0.self_attention.weights"
+        example = f"{next(iter(recording.rows))}.0.self_attention.weights"
         self.console.print()
         self._note(f"Any step in full: --step {example}")
         self._note("Every step, with each cell's arithmetic: -o walk.html")
@@ -109,7 +109,7 @@ class _View:
             or step.function == "tanh"
             or (step.by_head and step.operation == "norm")
             or (step.axes[0] == "kv_head" and step.name.endswith(".k"))
-            or (self.recording.segments and step.name == "encoder.segment")
+            or (step.role == "segment" and self.recording.segments(step.stack))
             or (parallel and step.name.endswith("feed_forward.norm"))
         )
 
@@ -140,8 +140,8 @@ class _View:
             rows = list(range(min(len(labels), _MOST_ROWS)))
         elif step.window:  # the first row that has lost sight of a token
             rows = [min(step.window, len(labels) - 1)]
-        elif recording.segments and step.name == "encoder.segment":
-            rows.append(recording.segments.index(recording.segments[-1]))
+        elif step.role == "segment" and (segments := recording.segments(step.stack)):
+            rows.append(segments.index(segments[-1]))
         if landmark or later:
             self._note(step.sentence)
         lead = (0,) * step.by_head
@@ -213,8 +213,8 @@ class _View:
     def _ids(self, step: Step) -> None:
         tokens = self.recording.axis_labels(step, "token")
         rows = {"id": self.recording.values[step.name].tolist()}
-        if self.recording.segments and step.stack == "encoder":
-            rows["segment"] = self.recording.segments
+        if segments := self.recording.segments(step.stack):
+            rows["segment"] = segments
         self._blocks(Grid(torch.tensor([*rows.values()]).double(), list(rows), tokens, 0))
 
     def _heads_side_by_side(self, step: Step) -> None:

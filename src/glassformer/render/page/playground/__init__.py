@@ -42,7 +42,7 @@ class LiveArrays:
     def names(self) -> frozenset[str]:
         recording = self._recording
         names = {*recording.values, *recording.parameters, *self._drift}
-        names |= {f"{stack}#vocabulary" for stack in recording.ids}
+        names |= {f"{stack}#vocabulary" for stack in recording.rows}
         statistics = ("mean square",) if recording.config.norm == "rms" else ("mean", "variance")
         for step in recording.steps:
             derived = ATTENTION_SUMMARIES if step.name.endswith(".weights") else ()

@@ -1,12 +1,13 @@
 """What is known about a step before any number is computed."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Literal
 
 Axis = Literal[
     "head",
     "kv_head",  # only where groups of heads share keys and values
-    "token",
+    "token",  # a stack's rows, which tracing/axis.py describes
     "query",
     "key",
     "text",  # the one row that a classifier keeps for the whole text
@@ -16,7 +17,15 @@ Axis = Literal[
     "hidden",
     "vocabulary",
     "label",
+    # Only parameters have these:
+    "position",
+    "segment",
+    "bucket",
 ]
+
+# A stack's embedder ends with its input and its masks; its end is any final norm, and its output.
+Part = Literal["embedder", "layer", "end", "head"]
+SublayerKind = Literal["self_attention", "cross_attention", "feed_forward"]
 
 # How a step follows from its operands, which are steps or parameters, in this order.
 Operation = Literal[
@@ -39,18 +48,25 @@ Operation = Literal[
 ]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Step:
     name: str
+    role: str  # what it is within its owner: "q", "weights", "norm", "ids", "mask", "logits", …
+    owner: str  # the name of its sublayer, or else its stack or "output_head"
+    part: Part
+    stack: str  # whose rows the "token" and "query" axes run over
+    key_stack: str  # whose rows the "key" axis runs over
+    layer: int | None
+    sublayer: SublayerKind | None
+
     title: str
     sentence: str
     formula: str  # in plain text
     latex: str
-    axes: tuple[Axis, ...]
+
+    axes: tuple[Axis, ...]  # with three, the step is one matrix for each index of the first
     operation: Operation
     operands: tuple[str, ...]
-    stack: str  # whose tokens the "token" and "query" axes run over
-    key_stack: str  # whose tokens the "key" axis runs over
     factor: float = 1.0
     function: str = ""  # an activation's name
     window: int | None = None  # of a mask that has one
@@ -59,3 +75,24 @@ class Step:
     def by_head(self) -> bool:
         """Whether it is one matrix for each head or key-value head."""
         return self.axes[0] in ("head", "kv_head")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Parameter:
+    """A weight, as the equations use it: x · W."""
+
+    name: str
+    symbol: str  # W_Q, b_1, gamma, E, …
+    step: str  # the first that uses it
+    stack: str
+    axes: tuple[Axis, ...]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Sublayer:
+    name: str
+    stack: str
+    layer: int
+    kind: SublayerKind
+    steps: Mapping[str, Step]  # by role, in order
+    addend: Step  # what joins the residual stream: the update, or the last step that follows it

@@ -4,11 +4,12 @@ import pytest
 import torch
 from torch.nn import functional
 
-from glassformer.core.layers import ACTIVATIONS
-from glassformer.core.rotary import frequencies, gain
+from glassformer.core.layers import ACTIVATIONS, FeedForward
+from glassformer.core.rotary import frequencies
 from glassformer.core.tap import Probe
+from glassformer.errors import StepError
+from glassformer.steps.table import shape_of, step_table
 from glassformer.tracing.recorder import record
-from glassformer.tracing.table import shape_of, step_table
 from tests.helpers import KINDS, random_classifier, random_config, random_transformer
 
 
@@ -62,10 +63,10 @@ def recompute(step, operands, config):
         case "pool":
             return x[[0 if config.pooling == "first" else -1]]
         case "rotate":
-            angles = torch.arange(x.size(1))[:, None] * frequencies(config, x.device)
+            angles = torch.arange(x.size(1))[:, None] * frequencies(config)
             pairs = angles.size(1)
             turned = torch.complex(x[..., :pairs], x[..., pairs : 2 * pairs]) * (1j * angles).exp()
-            turned *= gain(config)
+            turned *= config.turn_gain
             return torch.cat([turned.real, turned.imag, x[..., 2 * pairs :]], dim=-1)
         case "softmax":
             return x.softmax(-1)
@@ -95,3 +96,26 @@ def test_each_step_follows_from_its_operands(seed):
             expected = recompute(step, operands, config)
             torch.testing.assert_close(recording.values[step.name], expected, atol=1e-4, rtol=1e-4)
     assert recording.parameters.keys() <= used
+    described = recording.table.parameters
+    assert {name: len(one.axes) for name, one in described.items()} == {
+        name: tensor.dim() for name, tensor in recording.parameters.items()
+    }
+
+
+def test_a_tap_that_the_table_lacks_is_an_error(monkeypatch):
+    config = random_config(0, "decoder")
+    monkeypatch.setattr(FeedForward, "forward", lambda self, x, tap: tap("new", x))
+    with pytest.raises(StepError, match=r"taps decoder\.0\.feed_forward\.new"):
+        record(random_transformer(config), ids_for(config), steps=["logits"])
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_the_sublayers_addends_make_up_the_residual_stream(seed):
+    config = random_config(seed, norm_placement="pre")
+    recording = record(random_transformer(config), ids_for(config))
+    table, values = recording.table, recording.values
+    for stack in recording.rows:
+        first, *later = table.streams(stack)
+        assert len(later) == getattr(config, f"{stack}_layers")
+        added = sum(values[one.addend.name] for one in table.sublayers_of(stack))
+        torch.testing.assert_close(values[first.name] + added, values[later[-1].name])
