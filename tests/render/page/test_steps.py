@@ -102,3 +102,27 @@ def test_a_model_fed_vectors_has_no_embedding_logits_or_tokenizer(read):
     assert reader.visit("token?at=2")["title"].startswith("Following #2")
     cells = reader.visit("attention?kind=decoder")["tables"][0]["cells"]
     assert [cell["masked"] for cell in cells] == [False] * 16
+
+
+def test_the_page_finds_steps_as_the_table_does(read):
+    recording = recording_of("t5", decoder_layers=2)
+    table = recording.table
+    script = """async (name) => {
+        const { StepTable } = await import("page/step-table.js");
+        const table = new StepTable(JSON.parse(document.querySelector("#description").textContent));
+        const names = (found) => found.map((one) => one.name);
+        return [
+            names(table.find({ role: "weights", stack: "decoder", layer: 1 })),
+            names(["heads", "output"].map((role) => table.beside(table.steps[name], role))),
+            table.sublayersOf("decoder", "feed_forward").map((one) => one.addend),
+            names(table.streams("decoder")),
+        ];
+    }"""
+    expected = [
+        table.find("weights", "decoder", 1),
+        [table.beside(table[Q], role) for role in ("heads", "output")],
+        [one.addend for one in table.sublayers_of("decoder", "feed_forward")],
+        table.streams("decoder"),
+    ]
+    found = read(recording).page.evaluate(script, Q)
+    assert found == [[step.name for step in steps] for steps in expected]

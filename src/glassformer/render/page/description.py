@@ -18,15 +18,20 @@ from glassformer.render.page.summaries import (
     predictions,
     special_places,
 )
-from glassformer.steps.step import Step
+from glassformer.steps.step import Step, Sublayer
 from glassformer.text.visible import visible
 from glassformer.tracing.lesson import Lesson
 from glassformer.tracing.recording import Recording
 
+_STEP_FIELDS = (
+    *("name", "role", "owner", "part", "stack", "layer", "sublayer", "title", "sentence"),
+    *("axes", "operation", "operands", "factor", "function"),
+)
+
 
 def describe(recording: Recording, shown: list[str]) -> dict[str, Any]:
-    config, lesson = recording.config, recording.lesson
-    steps = [step for step in recording.table.values() if step.stack in recording.rows]
+    config, lesson, table = recording.config, recording.lesson, recording.table
+    steps = [step for step in table.values() if step.stack in recording.rows]
     formulas = list(dict.fromkeys(step.latex for step in steps))
     return {
         "title": visible(lesson.title if lesson else recording.text[:80] or recording.model_name),
@@ -41,6 +46,8 @@ def describe(recording: Recording, shown: list[str]) -> dict[str, Any]:
         "parameterCount": parameter_count(recording),
         "stacks": {stack: _stack(recording, stack) for stack in recording.rows},
         "steps": [_step(recording, s) | {"formula": formulas.index(s.latex)} for s in steps],
+        "parameters": [vars(one) for one in table.parameters.values()],
+        "sublayers": [_sublayer(one) for one in table.sublayers.values()],
         "formulas": [_mathml(latex) for latex in formulas],
         "shown": shown,
         "predictions": predictions(recording),
@@ -63,21 +70,17 @@ def _mathml(latex: str) -> str:
 
 def _step(recording: Recording, step: Step) -> dict[str, Any]:
     values, mask = recording.values.get(step.name), mask_of(recording, step)
-    return {
-        "name": step.name,
-        "title": step.title,
-        "sentence": step.sentence,
-        "axes": step.axes,
-        "operation": step.operation,
-        "operands": step.operands,
-        "stack": step.stack,
+    return {field: getattr(step, field) for field in _STEP_FIELDS} | {
         "keyStack": step.key_stack,
-        "factor": step.factor,
-        "function": step.function,
         "mask": mask and {"name": mask.name, "window": mask.window},
         "shape": [] if values is None else list(values.shape),
         "edited": step.name in recording.edited,
     }
+
+
+def _sublayer(sublayer: Sublayer) -> dict[str, Any]:
+    fields = {field: getattr(sublayer, field) for field in ("name", "stack", "layer", "kind")}
+    return fields | {"addend": sublayer.addend.name}
 
 
 def _stack(recording: Recording, stack: str) -> dict[str, Any]:

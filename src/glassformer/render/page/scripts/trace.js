@@ -1,5 +1,6 @@
 // What every view is handed: the description of one pass, and its arrays when they are asked for.
 import { sectionsOf } from "page/outline.js";
+import { StepTable } from "page/step-table.js";
 
 export class Trace {
   #source;
@@ -21,8 +22,8 @@ export class Trace {
     this.stackNames = /** @type {StackName[]} */ (["encoder", "decoder"]).filter(
       (stack) => stack in about.stacks,
     );
-    /** @type {Record<string, Step>} */
-    this.steps = Object.fromEntries(about.steps.map((step) => [step.name, step]));
+    this.table = new StepTable(about);
+    this.steps = this.table.steps;
     this.shownSteps = about.shown.map((name) => this.steps[name]);
     this.sections = sectionsOf(this.shownSteps);
   }

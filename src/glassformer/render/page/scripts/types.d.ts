@@ -2,6 +2,7 @@
 
 type Trace = import("page/trace.js").Trace;
 type StackName = "encoder" | "decoder";
+type SublayerKind = "self_attention" | "cross_attention" | "feed_forward";
 
 /** Where a trace comes from. Views know no more of it than this. */
 interface Source {
@@ -38,6 +39,8 @@ interface Description {
   parameterCount: number;
   stacks: Record<string, Stack>;
   steps: Step[];
+  parameters: Parameter[];
+  sublayers: Sublayer[];
   formulas: string[];
   shown: string[];
   /** In radians a position, for each pair of columns. Other positions have no pairs. */
@@ -80,8 +83,14 @@ interface Stack {
   buckets: number[];
 }
 
+/** As in steps/step.py, and so are `Parameter` and `Sublayer` */
 interface Step {
   name: string;
+  role: string;
+  owner: string;
+  part: "embedder" | "layer" | "end" | "head";
+  layer: number | null;
+  sublayer: SublayerKind | null;
   title: string;
   sentence: string;
   formula: number;
@@ -98,6 +107,24 @@ interface Step {
   /** Empty if the step was not recorded */
   shape: number[];
   edited: boolean;
+}
+
+interface Parameter {
+  name: string;
+  symbol: string;
+  /** The first that uses it */
+  step: string;
+  stack: StackName;
+  axes: string[];
+}
+
+interface Sublayer {
+  name: string;
+  stack: StackName;
+  layer: number;
+  kind: SublayerKind;
+  /** The step that joins the residual stream */
+  addend: string;
 }
 
 interface Candidate {
