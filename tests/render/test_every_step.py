@@ -9,11 +9,15 @@ from matplotlib.figure import Figure
 from rich.cells import cell_len
 
 from glassformer.render.figure.plate import plate_of
-from glassformer.render.figure.rotation import Dials, turns_of
+from glassformer.render.figure.rotation import RotationDials, rotated_pairs
 from glassformer.render.formats import save
 from glassformer.render.terminal import walk as terminal
+from glassformer.steps.builder import Builder
+from glassformer.steps.table import StepTable
+from glassformer.tracing.axis import Vectors
 from glassformer.tracing.lesson import Lesson
 from glassformer.tracing.recorder import record
+from glassformer.tracing.recording import Recording
 from tests.helpers import random_classifier, random_config, random_transformer
 from tests.render.document.reading import ODD_TOKENS, SHOWN_TOKENS, check_line, read_walk
 from tests.render.document.test_formats import compiled
@@ -144,7 +148,7 @@ def test_a_window_is_hatched_even_if_its_mask_was_not_recorded():
 def test_the_arrows_of_a_rotation_point_as_the_pairs_do(steps):
     whole, recording = traced(FIXED["later"]), traced(FIXED["later"], steps=steps)
     step = recording.table[f"{AT}.k_rotated"]
-    dials = Dials(plate_of(recording, step), turns_of(recording, step))
+    dials = RotationDials(plate_of(recording, step), rotated_pairs(recording, step))
     figure = Figure((dials.width, dials.height))
     dials.draw(figure, 0)
     arrows = [one.get_xy() for one in figure.axes[0].patches if hasattr(one, "set_data")]
@@ -159,6 +163,40 @@ def test_a_rotation_is_not_drawn_for_a_blank_or_an_edit():
     name = f"{AT}.q_rotated"
     lesson = Lesson(title="", blanks={name: frozenset({(0, 4, 3)})})
     sheet = replace(traced(FIXED["later"]), lesson=lesson)
-    assert np.argwhere(np.isnan(turns_of(sheet, sheet.table[name]).after)).tolist() == [[1, 4]]
+    assert np.argwhere(np.isnan(rotated_pairs(sheet, sheet.table[name]).after)).tolist() == [[1, 4]]
     edited = traced(FIXED["later"], edits={name: lambda x: -x})
-    assert turns_of(edited, edited.table[name]) is None
+    assert rotated_pairs(edited, edited.table[name]) is None
+
+
+class Patches(Vectors):
+    noun = "patch"
+
+
+def test_views_show_steps_and_rows_that_they_have_never_met(shown, markdown, monkeypatch):
+    network = Builder.feed_forward
+
+    def with_new_steps(builder, x):
+        builder.add("routed", "weights", "softmax", x, axes=("token", "expert"))
+        builder.add("tripled", "scaled", "given", axes=("choice", "token", "width"))
+        return network(builder, x)
+
+    recording = traced(random_config(0, "encoder", encoder_layers=1))
+    monkeypatch.setattr(Builder, "feed_forward", with_new_steps)
+    table = StepTable(recording.config)
+    monkeypatch.setattr(Recording, "table", table)
+    (routed,), (tripled,) = table.find("routed"), table.find("tripled")
+    x = recording.values[routed.operands[0]]
+    values = recording.values | {routed.name: x.softmax(-1), tripled.name: x.expand(3, -1, -1)}
+    values = {step.name: values[step.name] for step in table.find(part="layer")}
+    rows, edited = {"encoder": Patches(len(x))}, frozenset({tripled.name})
+    recording = replace(recording, values=values, rows=rows, edited=edited)
+
+    walk = " ".join(shown(recording).split())
+    assert routed.sentence in walk and tripled.sentence in walk and "choice 0" in walk
+    assert "choice 2" in shown(recording, [tripled.name])
+    parts = markdown(recording)
+    assert "The cell for patch “#4”, column" in parts[routed.name].prose
+    assert sum(map(check_line, parts[routed.name].lines))
+    assert [title[-8:] for title in parts[tripled.name].tables] == [f"choice {n}" for n in range(3)]
+    drawn = plate_of(recording, tripled)
+    assert drawn.panels == ["choice 0", "choice 1", "choice 2"] and drawn.rows.name == "patch"

@@ -56,7 +56,9 @@ class Grid:
         extremes = [finite.min().item(), finite.max().item()] if len(finite) else [0.0]
         digits = max(len(number(value, self.decimals)) for value in extremes)
         heading = min(max(map(cell_len, self.columns or [""])), self.longest_column)
-        self.cell_width = max(digits + (self.shading == "glyphs"), heading, 5) + 1
+        if self.shading == "glyphs":
+            digits += 1
+        self.cell_width = max(digits, heading, 5) + 1
         self.label_width = min(max(map(cell_len, self.rows)), _LONGEST_LABEL)
 
     def columns_within(self, width: int) -> int:

@@ -18,8 +18,8 @@ _OUTPUT = """<style>iframe + .glassformer-still {{ display: none }}</style>
 
 
 def as_html(recording: Recording) -> str:
-    names = list(recording.values)
-    step = ([name for name in names if name.endswith(".weights")] or names)[-1:]
+    weights = [step.name for step in recording.steps if step.role == "weights"]
+    step = (weights or list(recording.values))[-1:]
     return _OUTPUT.format(
         page=html.escape(whole_page(recording, None).decode()),
         step=html.escape("".join(step)),

@@ -83,14 +83,14 @@ class Calculation:
 Block = Heading | Paragraph | Formula | Tables | Calculation
 
 
-def shelved(widths: Sequence[int], room: int, gap: int) -> list[slice]:
+def pack_rows(widths: Sequence[int], space: int, gap: int) -> list[slice]:
     """Which tables of these widths share a line: four make two pairs, not three and one."""
 
     def fill(most: int) -> list[slice]:
         starts = [0]
         for end in range(1, len(widths)):
-            shelf = widths[starts[-1] : end + 1]
-            if len(shelf) > most or sum(shelf) + gap * (len(shelf) - 1) > room:
+            group = widths[starts[-1] : end + 1]
+            if len(group) > most or sum(group) + gap * (len(group) - 1) > space:
                 starts.append(end)
         return list(map(slice, starts, [*starts[1:], None]))
 

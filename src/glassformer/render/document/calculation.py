@@ -8,8 +8,8 @@ from glassformer.render.document.numbers import (
     brief,
     fewest_decimals,
     in_full,
-    near,
     printed,
+    round_to,
 )
 from glassformer.tracing import arithmetic
 from glassformer.tracing.arithmetic import Rest, Working
@@ -38,17 +38,17 @@ def calculation(
 
     def attempt(more: int) -> tuple[list[str], float]:
         operands = MOST_DECIMALS if exact else decimals + more
-        return _Pen(operands, (interim or decimals + 1) + more).write(working, value)
+        return EquationFormatter(operands, (interim or decimals + 1) + more).write(working, value)
 
     def comes_out(more: int) -> bool:
-        return near(attempt(more)[1], decimals) == near(value, decimals)
+        return round_to(attempt(more)[1], decimals) == round_to(value, decimals)
 
     (*lines, last), result = attempt(fewest_decimals(comes_out, 0, 5))
     if isinstance(working, arithmetic.Fixed):
         return [f"{printed(value, decimals)} [{last}]"]
-    sign = _sign(result, near(value, decimals))
+    sign = _sign(result, round_to(value, decimals))
     if exact and sign == "≈" and isinstance(working, arithmetic.Sum):
-        last += f" {_sign(result, near(result, MOST_DECIMALS))} {brief(result)}"
+        last += f" {_sign(result, round_to(result, MOST_DECIMALS))} {brief(result)}"
     return [*lines, f"{last} {sign} {printed(value, decimals)}"]
 
 
@@ -68,8 +68,8 @@ def _ratio(above: float, below: float) -> float:
     return above / below if below else math.nan
 
 
-class _Pen:
-    """Writes a working, and computes with just the digits that it wrote."""
+class EquationFormatter:
+    """Writes a cell's arithmetic, and computes with just the digits that it wrote."""
 
     def __init__(self, decimals: int, interim: int) -> None:
         self.decimals, self.interim = decimals, interim
@@ -81,7 +81,7 @@ class _Pen:
                 return [reason], value
             case arithmetic.Taken(source, cell):
                 place = ", ".join(map(str, cell))
-                return [f"{source.rpartition('.')[2]}({place})"], value
+                return [f"{source}({place})"], value
             case arithmetic.Sinusoid(function, position, two_i, d_model):
                 result = getattr(math, function)(position / 10000 ** (two_i / d_model))
                 return [f"{function}({position} / 10000^({two_i} / {d_model}))"], result
@@ -89,22 +89,25 @@ class _Pen:
                 return self.rotation(working)
             case arithmetic.Scaled(x, factor):  # every factor is a square root or its inverse
                 root = f"× √{factor**2:.0f}" if factor > 1 else f"/ √{factor**-2:.0f}"
-                return [f"{self.text(x)} {root}"], self.read(x) * factor
+                return [f"{self.text(x)} {root}"], self.rounded(x) * factor
             case arithmetic.Activated(x, function):
                 template, apply = _ACTIVATIONS[function]
                 text = self.text(x) if function in ("relu", "tanh") else self.factor(x)
-                return [template.format(x=text)], apply(self.read(x))
+                return [template.format(x=text)], apply(self.rounded(x))
             case arithmetic.Sum(terms, rest):
                 texts = (" × ".join(map(self.factor, term)) for term in terms)
-                total = sum(math.prod(map(self.read, term)) for term in terms)
-                return [self.added(texts, rest)], total + near(rest.total, self.interim)
+                total = sum(math.prod(map(self.rounded, term)) for term in terms)
+                return [self.sum_text(texts, rest)], total + self.rounded_result(rest.total)
             case arithmetic.Softmax():
                 return self.softmax(working)
             case arithmetic.Norm():
                 return self.norm(working)
 
-    def read(self, x: float) -> float:
-        return near(x, self.decimals)
+    def rounded(self, x: float) -> float:
+        return round_to(x, self.decimals)
+
+    def rounded_result(self, x: float) -> float:
+        return round_to(x, self.interim)
 
     def text(self, x: float) -> str:
         return brief(x, self.decimals)
@@ -115,20 +118,22 @@ class _Pen:
     def result(self, x: float) -> str:
         return _bracketed(brief(x, self.interim))
 
-    def added(self, terms: Iterable[str], rest: Rest) -> str:
-        others = [f"{self.result(rest.total)} [the rest: {rest.count:,} terms]"] * bool(rest.count)
-        return " + ".join([*terms, *others])
+    def sum_text(self, terms: Iterable[str], rest: Rest) -> str:
+        if rest.count:
+            terms = [*terms, f"{self.result(rest.total)} [the rest: {rest.count:,} terms]"]
+        return " + ".join(terms)
 
-    def ending(self, x: float) -> str:
-        return f"{_sign(x, near(x, self.interim))} {brief(x, self.interim)}"
+    def equals(self, x: float) -> str:
+        return f"{_sign(x, self.rounded_result(x))} {brief(x, self.interim)}"
 
     def rotation(self, working: arithmetic.Rotated) -> tuple[list[str], float]:
         position, pair, pairs = working.position, working.pair, working.pairs
-        slowdown, gain = (near(x, self.interim) or x for x in (working.slowdown, working.gain))
+        slowdown, gain = (self.rounded_result(x) or x for x in (working.slowdown, working.gain))
         true = position * working.base ** (-pair / pairs) / slowdown
-        rate = f"{in_full(working.base)}^({'−' * bool(pair)}{pair} / {pairs})"
-        rate += f" / {brief(slowdown)}" * (slowdown != 1)
-        angle, a, b = near(true, self.interim), self.read(working.a), self.read(working.b)
+        rate = f"{in_full(working.base)}^({brief(-pair)} / {pairs})"
+        if slowdown != 1:
+            rate += f" / {brief(slowdown)}"
+        angle, a, b = self.rounded_result(true), self.rounded(working.a), self.rounded(working.b)
         cos, sin = (f"{name}({brief(angle, self.interim)})" for name in ("cos", "sin"))
         if working.second:
             text = f"{self.factor(a)} × {sin} + {self.factor(b)} × {cos}"
@@ -138,23 +143,24 @@ class _Pen:
             turned = a * math.cos(angle) - b * math.sin(angle)
         lines = [
             f"[a and b are columns {pair} and {pair + pairs}; the angle is in radians]",
-            f"θ = {position} × {rate} {self.ending(true)}",
+            f"θ = {position} × {rate} {self.equals(true)}",
             text if gain == 1 else f"{brief(gain)} × ({text})",
         ]
         return lines, gain * turned
 
     def softmax(self, working: arithmetic.Softmax) -> tuple[list[str], float]:
-        shift, rest = self.read(working.shift), working.rest
+        shift, rest = self.rounded(working.shift), working.rest
 
         def power(x: float) -> tuple[str, float]:
             minus = f" − {self.factor(shift)}" if shift else ""
-            return f"exp({self.text(x)}{minus})", near(_exp(self.read(x) - shift), self.interim)
+            value = self.rounded_result(_exp(self.rounded(x) - shift))
+            return f"exp({self.text(x)}{minus})", value
 
         texts, powers = zip(*map(power, working.scores), strict=True)
-        total = sum(powers) + near(rest.total, self.interim)
+        total = sum(powers) + self.rounded_result(rest.total)
         text, share = power(working.x)
         lines = [
-            f"sum = {self.added(texts, rest)} ≈ {self.added(map(self.result, powers), rest)} "
+            f"sum = {self.sum_text(texts, rest)} ≈ {self.sum_text(map(self.result, powers), rest)} "
             f"= {self.result(total)}",
             f"{text} / sum ≈ {self.result(share)} / {self.result(total)}",
         ]
@@ -165,25 +171,25 @@ class _Pen:
         row, count = working.row, len(working.row) + working.rest.count
         lines, mean = [], 0.0
         if working.mean is not None:
-            true = (sum(map(self.read, row)) + near(working.rest.total, self.interim)) / count
-            terms = self.added(map(self.factor, row), working.rest)
-            lines.append(f"mean = ({terms}) / {count} {self.ending(true)}")
-            mean = near(true, self.interim)
+            true = (sum(map(self.rounded, row)) + self.rounded_result(working.rest.total)) / count
+            terms = self.sum_text(map(self.factor, row), working.rest)
+            lines.append(f"mean = ({terms}) / {count} {self.equals(true)}")
+            mean = self.rounded_result(true)
 
         def centred(x: float) -> str:
             if working.mean is None:
                 return self.factor(x)
             return f"({self.text(x)} − {self.result(mean)})"
 
-        squares = sum((self.read(x) - mean) ** 2 for x in row)
-        true = (squares + near(working.rest_of_squares.total, self.interim)) / count
-        terms = self.added((f"{centred(x)}²" for x in row), working.rest_of_squares)
+        squares = sum((self.rounded(x) - mean) ** 2 for x in row)
+        true = (squares + self.rounded_result(working.rest_of_squares.total)) / count
+        terms = self.sum_text((f"{centred(x)}²" for x in row), working.rest_of_squares)
         name = "mean square" if working.mean is None else "variance"
-        lines.append(f"{name} = ({terms}) / {count} {self.ending(true)}")
-        variance = near(true, self.interim)
+        lines.append(f"{name} = ({terms}) / {count} {self.equals(true)}")
+        variance = self.rounded_result(true)
 
         beta = "" if working.beta is None else f" + {self.factor(working.beta)}"
         root = f"√({self.result(variance)} + {in_full(working.eps)})"
         lines.append(f"{self.factor(working.gamma)} × {centred(working.x)} / {root}{beta}")
-        normal = _ratio(self.read(working.x) - mean, math.sqrt(variance + working.eps))
-        return lines, self.read(working.gamma) * normal + self.read(working.beta or 0.0)
+        normal = _ratio(self.rounded(working.x) - mean, math.sqrt(variance + working.eps))
+        return lines, self.rounded(working.gamma) * normal + self.rounded(working.beta or 0.0)

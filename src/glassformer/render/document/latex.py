@@ -35,7 +35,8 @@ def _block(block: Block) -> str:
     match block:
         case blocks.Heading(level, text, name):
             title = f"${as_math(text)}$" if name and _is_symbol(text) else as_text(text)
-            return rf"\{_HEADINGS[level]}{{{title}}}" + f"{{{as_text(name)}}}" * (level == 3)
+            heading = rf"\{_HEADINGS[level]}{{{title}}}"
+            return f"{heading}{{{as_text(name)}}}" if level == 3 else heading
         case blocks.Paragraph(text):
             return as_text(text)
         case blocks.Formula(_, latex):
@@ -45,7 +46,7 @@ def _block(block: Block) -> str:
             widths = [sum(piece.widths) + _GAP * len(piece.widths) for piece in pieces]
             return "\n".join(
                 "\n".join([r"\begin{matrices}", *map(_table, pieces[part]), r"\end{matrices}"])
-                for part in blocks.shelved(widths, _WIDTH, _GAP)
+                for part in blocks.pack_rows(widths, _WIDTH, _GAP)
             )
         case blocks.Calculation(lines):
             return "\n".join(rf"\calculation{{{as_math(line)}}}" for line in lines)

@@ -34,7 +34,7 @@ def _escaped(text: str) -> str:
 def _parts(block: Block) -> Iterator[str]:
     match block:
         case blocks.Heading(level, text, name):
-            yield f"{'#' * level} {_escaped(text)}" + f" (`{name}`)" * bool(name)
+            yield f"{'#' * level} {_escaped(text)}" + (f" (`{name}`)" if name else "")
         case blocks.Paragraph(text):  # its start could open a list
             yield re.sub(r"^(\d+)([.)])|^([-+])", r"\1\\\2\3", _escaped(text.strip()))
         case blocks.Formula(_, latex):
@@ -51,7 +51,7 @@ def _neighbours(tables: list[Table]) -> Iterator[list[Table]]:
     for _, run in groupby(tables, lambda table: table.rows):
         alike = list(run)
         widths = [1 + len(table.columns) for table in alike]
-        yield from (alike[part] for part in blocks.shelved(widths, _MOST_COLUMNS, 0))
+        yield from (alike[part] for part in blocks.pack_rows(widths, _MOST_COLUMNS, 0))
 
 
 def _table(tables: list[Table]) -> str:

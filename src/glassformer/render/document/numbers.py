@@ -12,17 +12,17 @@ from glassformer.tracing.rounding import rounded
 MOST_DECIMALS = 10
 
 
-def near(value: float, decimals: int) -> float:
+def round_to(value: float, decimals: int) -> float:
     return rounded(torch.tensor(value, dtype=torch.float64), decimals).item()
 
 
 def printed(value: float, decimals: int) -> str:
-    return _spelled(near(value, decimals), decimals)
+    return _with_minus_sign(round_to(value, decimals), decimals)
 
 
 def printed_rows(matrix: Tensor, decimals: int) -> list[list[str]]:
     rows = rounded(matrix, decimals).tolist()
-    return [[_spelled(value, decimals) for value in row] for row in rows]
+    return [[_with_minus_sign(value, decimals) for value in row] for row in rows]
 
 
 def brief(value: float, decimals: int = MOST_DECIMALS) -> str:
@@ -48,5 +48,5 @@ def agree(first: Tensor, second: Tensor, decimals: int) -> bool:
     return torch.equal(rounded(first, decimals), rounded(second, decimals))
 
 
-def _spelled(value: float, decimals: int) -> str:
+def _with_minus_sign(value: float, decimals: int) -> str:
     return number(value, decimals).replace("-", "−")

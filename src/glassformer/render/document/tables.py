@@ -2,7 +2,7 @@
 
 import re
 from dataclasses import replace
-from itertools import product
+from itertools import islice
 from typing import NamedTuple
 
 import torch
@@ -17,7 +17,7 @@ from glassformer.render.document.numbers import (
     printed_rows,
 )
 from glassformer.render.grid import fitted
-from glassformer.render.titles import head_title
+from glassformer.render.titles import RANKED_AXES, ROW_AXES, axis_noun, matrix_titles, plural
 from glassformer.steps.step import Axis, Step
 from glassformer.tracing.lesson import Cell, Lesson
 from glassformer.tracing.recording import Recording
@@ -25,21 +25,12 @@ from glassformer.tracing.rounding import rounded
 
 _LONGEST_LABEL = 24
 _LETTERS = {"gamma": "γ", "beta": "β"}
-_UNITS: dict[Axis, str] = {
-    "head": "heads",
-    "kv_head": "key-value heads",
-    "token": "tokens",
-    "query": "queries",
-    "key": "keys",
-    "vocabulary": "vocabulary entries",
-    "label": "labels",
-}
-RANKED: tuple[Axis, ...] = ("vocabulary", "label")  # of these, the highest matter, not the first
+_NOUNS: dict[Axis, str] = {"kv_head": "key-value head", "vocabulary": "vocabulary entry"}
 
 
 class Window(NamedTuple):
-    heads: int
-    tokens: int
+    matrices: int
+    rows: int
     columns: int
 
 
@@ -48,14 +39,14 @@ def short(label: str) -> str:
 
 
 def symbol_of(step: Step) -> str:
-    """The left side of its formula, or else the last part of its name."""
+    """The left side of its formula, or else its role."""
     left = re.match(r"(\w+)(\(.*?\)|\[.*?\])?( = |$)", step.formula)
     if step.operation == "mix":  # "head, head 0" would stutter
         return "A V"
-    return left[1] if left else step.name.rpartition(".")[2].replace("_", " ")
+    return left[1] if left else step.role.replace("_", " ")
 
 
-class Tabulator:
+class TableBuilder:
     def __init__(self, recording: Recording, lesson: Lesson, window: Window | None) -> None:
         self.recording, self.lesson, self.window = recording, lesson, window
 
@@ -64,27 +55,28 @@ class Tabulator:
         values, window = self.recording.values[step.name], self.window
         if window is None:
             return [list(range(size)) for size in values.shape]
-        most = dict.fromkeys(("head", "kv_head"), window.heads)
-        most |= dict.fromkeys(("token", "query", "key"), window.tokens)
-        shown = [
-            list(range(min(size, most.get(axis, window.columns))))
-            for axis, size in zip(step.axes, values.shape, strict=True)
-        ]
-        if step.axes[-1] in RANKED and len(shown[1]) < values.size(1):
+        across = window.rows if step.axes[-1] in ROW_AXES else window.columns
+        limits = (window.matrices, window.rows, across)[-values.dim() :]
+        shown = [list(range(min(pair))) for pair in zip(values.shape, limits, strict=True)]
+        if step.axes[-1] in RANKED_AXES and len(shown[1]) < values.size(1):
             # Each row's best token, then each row's second best, and so on
             best = values[shown[0]].topk(len(shown[1])).indices.T.flatten().tolist()
             shown[1] = list(dict.fromkeys(best))[: max(window.columns, len(shown[0]))]
         return shown
 
-    def what_is_cut(self, step: Step) -> str:
+    def window_note(self, step: Step) -> str:
         sizes = self.recording.values[step.name].shape
         parts = [
-            f"the {'likeliest' if axis in RANKED else 'first'} {len(kept)} of {size:,} "
-            + _UNITS.get(axis, "columns")
+            f"the {'likeliest' if axis in RANKED_AXES else 'first'} {len(kept)} of {size:,} "
+            + plural(_NOUNS.get(axis) or self.noun(step, axis))
             for axis, kept, size in zip(step.axes, self.shown(step), sizes, strict=True)
             if len(kept) < size
         ]
         return f"Shown: {', '.join(parts)}." if parts else ""
+
+    def noun(self, step: Step, axis: Axis) -> str:
+        is_numbered = axis == step.axes[-1] and axis not in (*ROW_AXES, *RANKED_AXES)
+        return "column" if is_numbered else axis_noun(self.recording, step, axis)
 
     def label(self, step: Step, axis: Axis, index: int) -> str:
         return short(self.recording.axis_label(step, axis, index))
@@ -92,7 +84,7 @@ class Tabulator:
     def of_step(
         self, step: Step, marked: Cell | None = None, values: Tensor | None = None, when: str = ""
     ) -> list[Table]:
-        """One table for each head. `values` stand in for the recorded ones."""
+        """One table for each matrix. `values` stand in for the recorded ones."""
         values = self.recording.values[step.name] if values is None else values
         shown = self.shown(step)
         labels = [
@@ -104,23 +96,27 @@ class Tabulator:
             if segments := self.recording.segments(step.stack):
                 names, cells = [*names, "segment"], [*cells, [str(segments[n]) for n in shown[0]]]
             return [Table("ids", "", names, labels[0], cells)]
-        *heads, rows, columns = shown
+        *_, rows, columns = shown
+        decimals = self.lesson.decimals if values.is_floating_point() else 0
         tables = []
-        for lead in product(*heads):
-            cells = printed_rows(values[lead][rows][:, columns], self.lesson.decimals)
+        for lead, title in self._matrices(step).items():
+            cells = printed_rows(values[lead][rows][:, columns], decimals)
             for blank in self.lesson.blanks.get(step.name, ()):
                 if blank[:-2] == lead:
                     cells[blank[-2]][blank[-1]] = BLANK
             place = None
             if marked is not None and marked[:-2] == lead:
                 place = rows.index(marked[-2]), columns.index(marked[-1])
-            detail = ", ".join(filter(None, (self._head(step, *lead), when)))
+            detail = ", ".join(filter(None, (title, when)))
             tables.append(Table(symbol_of(step), detail, labels[-2], labels[-1], cells, place))
         return tables
 
-    def _head(self, step: Step, head: int | None = None) -> str:
-        config = self.recording.config
-        return "" if head is None or config.heads == 1 else head_title(config, step.axes[0], head)
+    def _matrices(self, step: Step) -> dict[Cell, str]:
+        """Those within the window, with their titles. A lone head needs none."""
+        if step.by_head and self.recording.config.heads == 1:
+            return {(0,): ""}
+        titles = matrix_titles(self.recording, step).items()
+        return dict(islice(titles, self.window.matrices if self.window else None))
 
     def of_parameter(
         self, name: str, values: Tensor | None = None, when: str = "", decimals: int | None = None
@@ -128,14 +124,14 @@ class Tabulator:
         """In full, unless `decimals` is given. `values` stand in for the recorded ones."""
         recording = self.recording
         values = recording.parameters[name] if values is None else values
-        stack, symbol = name.partition(".")[0], name.rpartition(".")[2]
+        parameter = recording.table.parameters[name]
+        stack, symbol = parameter.stack, parameter.symbol
         matrix = torch.atleast_2d(values)
         rows, columns = ([str(index) for index in range(size)] for size in matrix.shape)
-        if symbol == "E":
-            rows = [f"{n}: {short(recording.label(stack, n))}" for n in range(len(rows))]
-        elif symbol.endswith("_out"):
-            stack = recording.table["logits"].stack
+        if parameter.axes[-1] == "vocabulary":
             columns = [short(recording.label(stack, n)) for n in range(len(columns))]
+        elif parameter.axes[0] == "vocabulary":
+            rows = [f"{n}: {short(recording.label(stack, n))}" for n in range(len(rows))]
         cells = printed_rows(matrix, exact_decimals(matrix) if decimals is None else decimals)
         rows = rows if values.dim() == 2 else [""]
         return Table(_LETTERS.get(symbol, symbol), when, rows, columns, cells)
@@ -146,30 +142,30 @@ class Tabulator:
         return [
             replace(
                 table,
-                detail=self._head(step, head),
+                detail=title,
                 columns=table.columns[:d_k],
                 cells=[row[head * d_k : (head + 1) * d_k] for row in table.cells],
             )
-            for head in range(len(table.columns) // d_k)
+            for (head,), title in self._matrices(step).items()
         ]
 
     def of_statistics(self, step: Step) -> list[Table]:
         statistics = self.recording.norm_statistics(step)
         if not statistics:
             return []
-        *heads, rows, _ = self.shown(step)
+        rows = self.shown(step)[-2]
         values = torch.stack(list(statistics.values()), dim=-1)
         labels = [self.label(step, step.axes[-2], row) for row in rows]
         decimals = self.statistics_decimals(step)
         return [
             Table(
                 "",
-                ", ".join(filter(None, ("of each row", self._head(step, *lead)))),
+                ", ".join(filter(None, ("of each row", title))),
                 labels,
                 list(statistics),
                 printed_rows(values[lead][rows], decimals),
             )
-            for lead in product(*heads)
+            for lead, title in self._matrices(step).items()
         ]
 
     def statistics_decimals(self, step: Step) -> int:

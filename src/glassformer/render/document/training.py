@@ -23,15 +23,16 @@ from glassformer.render.document.numbers import (
     printed,
     printed_rows,
 )
-from glassformer.render.document.tables import Tabulator
+from glassformer.render.document.tables import TableBuilder
 from glassformer.steps.step import Step
 from glassformer.tracing.arithmetic import Rest, Sum
 from glassformer.tracing.lesson import Update
 from glassformer.tracing.rounding import rounded
 
 
-def training_blocks(tables: Tabulator, update: Update) -> Iterator[Block]:
+def training_blocks(tables: TableBuilder, update: Update) -> Iterator[Block]:
     recording = tables.recording
+    (logits,) = recording.table.find("logits")
     yield Heading(2, "One step of training")
     yield Heading(3, "The loss")
     yield Paragraph(
@@ -39,7 +40,7 @@ def training_blocks(tables: Tabulator, update: Update) -> Iterator[Block]:
         "that the softmax of the logits gives to that token."
     )
     yield Formula("L = mean(−ln p)", r"L = \frac{1}{n} \sum_{t} -\ln p_t")
-    yield from _loss(tables, recording.values["logits"], update.loss_before, "before")
+    yield from _loss(tables, recording.values[logits.name], update.loss_before, "before")
 
     yield from _descent(tables, update)
 
@@ -50,15 +51,15 @@ def training_blocks(tables: Tabulator, update: Update) -> Iterator[Block]:
     )
     shown: set[str] = set()
     for step in recording.steps:
-        if step.name.endswith((".q", ".k", ".v")):
+        if step.role in ("q", "k", "v"):
             if step.operands[0] not in shown:
                 shown.add(step.operands[0])
                 yield from _before_and_after(tables, update, recording.table[step.operands[0]])
             yield from _before_and_after(tables, update, step)
 
     yield Heading(2, "The loss after the step")
-    yield from _before_and_after(tables, update, recording.table["logits"])
-    yield from _loss(tables, update.values_after["logits"], update.loss_after, "after")
+    yield from _before_and_after(tables, update, logits)
+    yield from _loss(tables, update.values_after[logits.name], update.loss_after, "after")
     losses = update.loss_before, update.loss_after
     before, after = (printed(loss, tables.lesson.decimals) for loss in losses)
     text = f"The loss went from {before} to {after}."
@@ -69,9 +70,9 @@ def training_blocks(tables: Tabulator, update: Update) -> Iterator[Block]:
     yield Paragraph(text)
 
 
-def _loss(tables: Tabulator, logits: Tensor, loss: float, when: str) -> Iterator[Block]:
+def _loss(tables: TableBuilder, logits: Tensor, loss: float, when: str) -> Iterator[Block]:
     recording, decimals = tables.recording, tables.lesson.decimals
-    step, labels = recording.table["logits"], recording.labels or []
+    (step,), labels = recording.table.find("logits"), recording.labels or []
     losses = -logits.log_softmax(dim=1)[range(len(labels)), labels]
     p = (-losses).exp()
     digits = fewest_decimals(
@@ -88,7 +89,7 @@ def _loss(tables: Tabulator, logits: Tensor, loss: float, when: str) -> Iterator
     yield Calculation([f"L = ({' + '.join(terms)}) / {len(terms)} ≈ {printed(loss, decimals)}"])
 
 
-def _descent(tables: Tabulator, update: Update) -> Iterator[Block]:
+def _descent(tables: TableBuilder, update: Update) -> Iterator[Block]:
     lesson = tables.lesson
     yield Heading(2, "Gradients and new weights")
     text = (
@@ -122,7 +123,7 @@ def _descent(tables: Tabulator, update: Update) -> Iterator[Block]:
         yield Calculation(calculation(change, new, places, lesson.rounded))
 
 
-def _before_and_after(tables: Tabulator, update: Update, step: Step) -> Iterator[Block]:
+def _before_and_after(tables: TableBuilder, update: Update, step: Step) -> Iterator[Block]:
     before = tables.of_step(step, when="before")
     after = tables.of_step(step, values=update.values_after[step.name], when="after")
     yield Heading(3, step.title, step.name)

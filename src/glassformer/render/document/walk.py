@@ -3,34 +3,33 @@
 import re
 from collections.abc import Iterator
 
-from glassformer.core.config import Config
 from glassformer.render.document import blocks
 from glassformer.render.document.blocks import Block, Calculation, Heading, Paragraph, Tables
 from glassformer.render.document.numbers import in_full, printed
-from glassformer.render.document.tables import Tabulator, Window
+from glassformer.render.document.tables import TableBuilder, Window
 from glassformer.render.document.training import training_blocks
-from glassformer.render.document.worked_cell import MOST_TERMS, place_of, telling_cell, worked_lines
-from glassformer.render.titles import output_title
+from glassformer.render.document.worked_cell import (
+    MOST_TERMS,
+    cell_to_explain,
+    describe_cell,
+    worked_lines,
+)
+from glassformer.render.titles import RANKED_AXES, embedder_title, output_title, plural, text_facts
 from glassformer.steps.step import Step
 from glassformer.text.visible import visible
 from glassformer.tracing.arithmetic import with_operands
 from glassformer.tracing.lesson import Cell, Lesson
 from glassformer.tracing.recording import Recording
 
-_GLANCE, _CLOSE_LOOK = Window(heads=2, tokens=16, columns=8), Window(64, 64, 32)
-_ANSWERS = {
-    "softmax": "The likeliest label",
-    "sigmoid": "The labels above 0.5",
-    "none": "The highest score",
-}
+_DEFAULT_WINDOW, _CHOSEN_WINDOW = Window(matrices=2, rows=16, columns=8), Window(64, 64, 32)
 
 
 def document(recording: Recording, names: list[str] | None) -> Iterator[Block]:
     """Without `names`: all of a worked example, or the first layers of a real model."""
-    return _Walk(recording, names).blocks()
+    return _DocumentWalk(recording, names).blocks()
 
 
-class _Walk:
+class _DocumentWalk:
     def __init__(self, recording: Recording, names: list[str] | None) -> None:
         self.recording = recording
         self.is_example = recording.lesson is not None
@@ -44,14 +43,13 @@ class _Walk:
         if not self.chosen:
             self.steps = [step for step in self.steps if self._is_worth_showing(step)]
         self.numbers = {step.name: number for number, step in enumerate(self.steps, 1)}
-        window = _CLOSE_LOOK if self.chosen else _GLANCE
-        self.tables = Tabulator(recording, self.lesson, None if self.is_example else window)
+        window = _CHOSEN_WINDOW if self.chosen else _DEFAULT_WINDOW
+        self.tables = TableBuilder(recording, self.lesson, None if self.is_example else window)
 
     def _is_worth_showing(self, step: Step) -> bool:
-        if step.name in self.recording.edited or step.name == f"{step.stack}.output":
+        if step.name in self.recording.edited or (step.part, step.role) == ("end", "output"):
             return True
-        later_layer = re.search(r"\.[1-9]\d*\.", step.name)
-        return step.operation != "copy" and (self.is_example or not later_layer)
+        return step.operation != "copy" and (self.is_example or step.layer in (None, 0))
 
     def blocks(self) -> Iterator[Block]:
         yield from self._opening()
@@ -59,7 +57,7 @@ class _Walk:
         for step in self.steps:
             if self.is_key and step.name not in self.lesson.questions:
                 continue
-            if section != (title := _section(step, self.recording.config)):
+            if section != (title := _section(self.recording, step)):
                 section = title
                 yield Heading(2, section)
             yield Heading(3, f"{self.numbers[step.name]}. {step.title}", step.name)
@@ -69,17 +67,13 @@ class _Walk:
 
     def _opening(self) -> Iterator[Block]:
         recording, lesson = self.recording, self.lesson
-        kind = ": exercise" * self.is_sheet + ": answer key" * self.is_key
+        kind = ": exercise" if self.is_sheet else ": answer key" if self.is_key else ""
         yield Heading(1, visible(lesson.title) + kind)
         if not self.is_key:
             for paragraph in filter(None, re.split(r"\n\s*\n", lesson.note)):
                 yield Paragraph(visible(paragraph.replace("\n", " ")))
             facts = [] if self.is_example else [f"Model: {recording.model_name}"]
-            if recording.text:
-                facts.append(f"Input: “{recording.text}”")
-            if recording.output is not None:
-                kind = "Output" if recording.own_output else "Target"
-                facts.append(f"{kind}: “{recording.output}”")
+            facts += [f"{name}: “{text}”" for name, text in text_facts(recording).items()]
             yield from map(Paragraph, [*map(visible, facts), self._sizes()])
         yield Paragraph(self._how_to_read())
 
@@ -89,17 +83,17 @@ class _Walk:
             "encoder layer": config.encoder_layers,
             "decoder layer": config.decoder_layers,
             "head": config.heads,
-            "key-value head": config.groups * (config.groups < config.heads),
+            "key-value head": config.groups if config.groups < config.heads else 0,
             "label": config.num_labels,
         }
-        parts = [f"{count} {unit}{'s' * (count > 1)}" for unit, count in counts.items() if count]
-        return (
-            f"Sizes: {', '.join(parts)}, d_model = {config.d_model}, d_k = {config.d_k}, "
-            f"d_ff = {config.d_ff}, and a vocabulary of {config.vocab_size:,}."
-        )
+        parts = [f"{count} {plural(unit, count)}" for unit, count in counts.items() if count]
+        parts += [f"d_model = {config.d_model}", f"d_k = {config.d_k}", f"d_ff = {config.d_ff}"]
+        if any("vocabulary" in one.axes for one in self.recording.table.parameters.values()):
+            parts.append(f"and a vocabulary of {config.vocab_size:,}")
+        return f"Sizes: {', '.join(parts)}."
 
     def _how_to_read(self) -> str:
-        decimals = f"{self.lesson.decimals} decimal{'s' * (self.lesson.decimals != 1)}"
+        decimals = f"{self.lesson.decimals} {plural('decimal', self.lesson.decimals)}"
         if self.is_sheet:
             return (
                 f"Fill in each blank, rounded to {decimals} with halves away from zero, and use "
@@ -134,15 +128,16 @@ class _Walk:
                 tables.append(self.tables.of_parameter(name))
         tables += self.tables.of_statistics(step)
         plain = len(step.axes) == 1 or (step.operation == "copy" and not self.chosen)
-        cell = None if self.is_sheet or plain else telling_cell(self.tables, step)
+        cell = None if self.is_sheet or plain else cell_to_explain(self.tables, step)
         lines = self._calculation(step, cell) if cell else []
         yield Tables(tables + self.tables.of_step(step, cell if lines else None))
-        if cut := self.tables.what_is_cut(step):
+        if cut := self.tables.window_note(step):
             yield Paragraph(cut)
         if cell and lines:
-            yield Paragraph(f"The cell for {place_of(self.tables, step, cell)}:")
+            yield Paragraph(f"The cell for {describe_cell(self.tables, step, cell)}:")
             yield Calculation(lines)
-        if step.name == list(self.recording.table)[-1] and not self.is_sheet:
+        is_last = step.name == list(self.recording.table)[-1]
+        if is_last and step.axes[-1] in RANKED_AXES and not self.is_sheet:
             yield Paragraph(self._labels(step) if "label" in step.axes else self._likeliest(step))
 
     def _facts(self, step: Step) -> Iterator[str]:
@@ -157,7 +152,8 @@ class _Walk:
             yield f"Here ε = {in_full(recording.config.norm_eps)}."
         for name in step.operands:
             if name in self.lesson.seeded:
-                yield f"The numbers in {name.rpartition('.')[2]} were drawn at random."
+                symbol = recording.table.parameters[name].symbol
+                yield f"The numbers in {symbol} were drawn at random."
         sizes = zip(step.axes, recording.values[step.name].shape, strict=True)
         yield f"Axes: {' × '.join(f'{axis} ({size:,})' for axis, size in sizes)}."
 
@@ -173,7 +169,7 @@ class _Walk:
     def _answers(self, step: Step) -> Iterator[Block]:
         for cell in sorted(self.lesson.questions[step.name]):
             answer = printed(self.recording.values[step.name][cell].item(), self.lesson.decimals)
-            yield Paragraph(f"The cell for {place_of(self.tables, step, cell)} is {answer}.")
+            yield Paragraph(f"The cell for {describe_cell(self.tables, step, cell)} is {answer}.")
             yield Calculation(self._calculation(step, cell))
 
     def _calculation(self, step: Step, cell: Cell) -> list[str]:
@@ -181,19 +177,21 @@ class _Walk:
 
     def _labels(self, step: Step) -> str:
         """A classifier's answer, for every row, whatever the window."""
-        function, label = self.recording.config.output_function, self.tables.label
-        answers = []
+        label, answers = self.tables.label, []
         for row, values in enumerate(self.recording.values[step.name]):
             ranked = values.argsort(descending=True)
-            chosen = ranked[values[ranked] > 0.5] if function == "sigmoid" else ranked[:1]
+            chosen = ranked[values[ranked] > 0.5] if step.function == "sigmoid" else ranked[:1]
             answer = " and ".join(
                 f"“{label(step, 'label', n)}” ({printed(values[n].item(), self.lesson.decimals)})"
                 for n in chosen.tolist()
             )
             token = f"“{label(step, 'token', row)}” → " if "token" in step.axes else ""
             answers.append(token + (answer or "none"))
-        whose = "each token" if "token" in step.axes else "the text"
-        return f"{_ANSWERS[function]} for {whose}: {', '.join(answers)}."
+        what = "The likeliest label" if step.operation == "softmax" else "The highest score"
+        if step.function == "sigmoid":
+            what = "The labels above 0.5"
+        whose = f"each {self.tables.noun(step, 'token')}" if "token" in step.axes else "the text"
+        return f"{what} for {whose}: {', '.join(answers)}."
 
     def _likeliest(self, step: Step) -> str:
         best = self.recording.values[step.name].argmax(dim=1).tolist()
@@ -205,13 +203,12 @@ class _Walk:
         return f"The likeliest token in each row: {', '.join(pairs)}."
 
 
-def _section(step: Step, config: Config) -> str:
-    # A mask stands with the first attention.
-    name = re.sub(r"\.(window_)?mask$", ".0.self_attention.mask", step.name)
-    parts, stack = name.split("."), step.stack.capitalize()
-    if len(parts) == 4:
-        return f"{stack} layer {parts[1]}: {parts[2].replace('_', '-')}"
-    if parts[0] != step.stack:
-        return output_title(config)
-    ends = parts[1] in ("final_norm", "output")
-    return f"{stack} output" if ends else f"{stack} input: from tokens to vectors"
+def _section(recording: Recording, step: Step) -> str:
+    stack = step.stack.capitalize()
+    if step.role == "mask":  # it stands with the first attention
+        step = recording.table.sublayers_of(step.stack)[0].addend
+    if step.sublayer:
+        return f"{stack} layer {step.layer}: {step.sublayer.replace('_', '-')}"
+    if step.part == "embedder":
+        return f"{stack} input: {embedder_title(recording, step.stack)}"
+    return f"{stack} output" if step.part == "end" else output_title(recording)

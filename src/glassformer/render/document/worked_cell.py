@@ -1,18 +1,20 @@
 """The one cell of a step that is worked out: which it is, where it is, and its arithmetic."""
 
 import math
+from dataclasses import replace
 from itertools import product
 
 from glassformer.render.document.calculation import calculation
-from glassformer.render.document.tables import RANKED, Tabulator
+from glassformer.render.document.tables import TableBuilder
+from glassformer.render.titles import RANKED_AXES, ROW_AXES
 from glassformer.steps.step import Step
-from glassformer.tracing.arithmetic import work_out
+from glassformer.tracing.arithmetic import Taken, work_out
 from glassformer.tracing.lesson import Cell
 
 MOST_TERMS = 5  # of a real model's long sums
 
 
-def telling_cell(tables: Tabulator, step: Step, shown: list[list[int]] | None = None) -> Cell:
+def cell_to_explain(tables: TableBuilder, step: Step, shown: list[list[int]] | None = None) -> Cell:
     """A masked cell if there is one; else the largest of the last word, which sees the most.
 
     It is among `shown`, the indices on each axis, which are by default the tables' window.
@@ -21,7 +23,7 @@ def telling_cell(tables: Tabulator, step: Step, shown: list[list[int]] | None = 
     values = recording.values[step.name]
     *lead, rows, columns = shown or tables.shown(step)
     head = (0,) * len(lead)
-    if step.name.endswith(("mask", ".masked")):
+    if step.role in ("mask", "masked"):
         # A window shows in the last row, where a causal mask hides nothing.
         for at in product(rows[::-1] if step.window else rows, columns):
             if values[(*head, *at)] == -math.inf:
@@ -29,35 +31,39 @@ def telling_cell(tables: Tabulator, step: Step, shown: list[list[int]] | None = 
     stack = step.key_stack if step.axes[-2] == "key" else step.stack
     tokenizer, ids = recording.tokenizers.get(stack), recording.token_ids(stack)
     markers = tokenizer.special_ids if tokenizer else ()
-    last = max((row for row in rows if ids[row] not in markers), default=rows[-1])
+    words = [row for row, token in enumerate(ids) if row in rows and token not in markers]
+    last = words[-1] if words and step.axes[-2] in ROW_AXES else rows[-1]
     size = row = values[(*head, last)][columns]
     if step.operation == "rotate" and step.operands[0] in recording.values:
         size = (row - recording.values[step.operands[0]][(*head, last)][columns]).abs()  # the move
-    elif step.axes[-1] not in (*RANKED, "key"):
+    elif step.axes[-1] not in (*RANKED_AXES, "key"):
         size = row.abs()
     return (*head, last, columns[int(size.argmax())])
 
 
-def place_of(tables: Tabulator, step: Step, cell: Cell) -> str:
+def describe_cell(tables: TableBuilder, step: Step, cell: Cell) -> str:
     parts = []
     for axis, index in zip(step.axes, cell, strict=True):
         label = tables.label(step, axis, index)
-        if axis in ("token", "query", "key", "label"):
-            parts.append(f"{axis} “{label}”")
-        elif axis == "vocabulary":
-            parts.append(f"column “{label}”")
-        elif axis in ("head", "kv_head"):
-            parts += [f"{axis.replace('_', ' ')} {label}"] * (tables.recording.config.heads > 1)
-        else:
-            parts.append("the text" if axis == "text" else f"column {label}")
+        noun = "column" if axis == "vocabulary" else tables.noun(step, axis)
+        if axis in (*ROW_AXES, *RANKED_AXES):
+            parts.append(f"{noun} “{label}”")
+        elif axis == "text":
+            parts.append("the text")
+        elif axis != "head" or tables.recording.config.heads > 1:
+            parts.append(f"{noun} {label}")
     return ", ".join(parts)
 
 
-def worked_lines(tables: Tabulator, step: Step, cell: Cell, most_terms: int | None) -> list[str]:
+def worked_lines(tables: TableBuilder, step: Step, cell: Cell, most_terms: int | None) -> list[str]:
     """Empty if the step was edited or an operand was not recorded."""
     working = work_out(tables.recording, step.name, cell, most_terms)
     if working is None:
         return []
+    if isinstance(working, Taken):  # its source is written by its symbol or its role
+        table, name = tables.recording.table, working.source
+        source = table[name].role if name in table else table.parameters[name].symbol
+        working = replace(working, source=source)
     value = tables.recording.values[step.name][cell].item()
     interim = tables.statistics_decimals(step) if step.operation == "norm" else None
     return calculation(working, value, tables.lesson.decimals, tables.lesson.rounded, interim)

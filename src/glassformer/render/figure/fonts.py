@@ -26,9 +26,10 @@ def choose_fonts(texts: Iterable[str]) -> tuple[list[str], dict[int, str]]:
     spelled = {ord(character): f"U+{ord(character):04X}" for character in sorted(missing)}
     if spelled:
         named = ", ".join(list(spelled.values())[:_MOST_NAMED])
-        more = f" and {len(spelled) - _MOST_NAMED} more" * (len(spelled) > _MOST_NAMED)
+        if len(spelled) > _MOST_NAMED:
+            named += f" and {len(spelled) - _MOST_NAMED} more"
         warnings.warn(
-            f"No installed font can draw {named}{more}, so the figure shows the code instead. "
+            f"No installed font can draw {named}, so the figure shows the code instead. "
             "Install a font for that script, such as Noto Sans.",
             GlassformerWarning,
             stacklevel=2,

@@ -20,7 +20,7 @@ from glassformer.render.grid import number
 FONT_SIZE = 7
 _PAGE = 6.5  # the text width of a paper
 _LETTER = 0.062  # about the width of one character
-_LINE = 0.125  # the least room for a label
+_LINE = 0.125  # the least space for a label
 _MOST_LABELS = 48
 _MOST_NUMBERS = 600
 _GAP, _PANEL_TITLE, _TITLE, _BAR = 0.1, 0.2, 0.42, 0.65
@@ -42,27 +42,27 @@ class Heatmaps:
         count, rows, columns = plate.values.shape
         self.colours, self.clipped = _colours(plate)
         self.left = 0.27 + _longest(plate.rows) * _LETTER
-        room = _PAGE - self.left - _BAR
+        space = _PAGE - self.left - _BAR
         digits = 0
         if plate.values.size <= _MOST_NUMBERS:
             digits = max(len(number(value, plate.decimals)) for value in plate.values.flat)
         cell = max(0.26, digits * 0.058 + 0.05)
-        self.numbered = bool(digits) and (columns * cell <= room + _BAR or rows == 1)
+        self.numbered = bool(digits) and (columns * cell <= space + _BAR or rows == 1)
         if self.numbered:
             self.panel_width, self.panel_height = columns * cell, rows * 0.22
         else:
             self.panel_height = min(rows, _MOST_LABELS) * _LINE
             self.panel_width = min(columns, _MOST_LABELS) * _LINE
             if not plate.columns.words:
-                self.panel_width = min(room, 1.55 if count > 1 else columns * 0.2)
+                self.panel_width = min(space, 1.55 if count > 1 else columns * 0.2)
         titled = max(map(len, plate.panels)) * _LETTER * 0.88
-        self.panel_width = max(self.panel_width, titled, 0.4)  # room for its title
-        most = max(1, int((room + _GAP + 0.3) // (self.panel_width + _GAP)))
+        self.panel_width = max(self.panel_width, titled, 0.4)  # to fit its title
+        most = max(1, int((space + _GAP + 0.3) // (self.panel_width + _GAP)))
         if count > 4:  # a page-long column of panels is worse than a wide figure
             most = max(most, 3 if count % 3 == 0 else 4)
         self.down = math.ceil(count / most)
         self.across = math.ceil(count / self.down)
-        self.top = _TITLE + _PANEL_TITLE * any(plate.panels)
+        self.top = _TITLE + _PANEL_TITLE if any(plate.panels) else _TITLE
         self.upright = _longest(plate.columns) * _LETTER > self.panel_width / columns
         self.upright &= plate.columns.words
         below = _longest(plate.columns) * _LETTER if self.upright else 0.12
@@ -71,7 +71,7 @@ class Heatmaps:
         self.width, self.height = self.right + _BAR, self.bottom + below + 0.42
 
     def draw(self, figure: Figure, offset: float) -> None:
-        """`offset` is the room that the steps above have taken."""
+        """`offset` is the height that the steps above have taken."""
         plate = self.plate
         full_width, full_height = figure.get_size_inches()
 
@@ -85,9 +85,9 @@ class Heatmaps:
         figure.text(*at(self.left, 0.3), plate.caption, color="0.35")
         name = {"color": "0.35", "ha": "center", "va": "center"}
         beside = at(0.06, (self.top + self.bottom) / 2)
-        figure.text(*beside, _name(plate.rows, self.panel_height), name, rotation=90)
+        figure.text(*beside, _axis_title(plate.rows, self.panel_height), name, rotation=90)
         beneath = at((self.left + self.right) / 2, self.height - 0.26)
-        figure.text(*beneath, _name(plate.columns, self.panel_width), name)
+        figure.text(*beneath, _axis_title(plate.columns, self.panel_width), name)
         for panel in range(len(plate.panels)):
             row, column = divmod(panel, self.across)
             x = self.left + column * (self.panel_width + _GAP)
@@ -109,7 +109,7 @@ class Heatmaps:
         if (~np.isfinite(plate.values) & ~plate.masked).any():
             keys.append(Patch(label="not finite", facecolor="black"))
         if keys:
-            corner = at(self.right + 0.12, self.top + bar + 0.1 * bool(bar))
+            corner = at(self.right + 0.12, self.top + bar + 0.1 if bar else self.top)
             figure.legend(handles=keys, loc="upper left", bbox_to_anchor=corner)
 
     def _cells(self, axes: Axes, panel: int) -> None:
@@ -145,26 +145,26 @@ class Heatmaps:
         if lowest:
             places = _ticks(plate.columns, self.panel_width, self.numbered)
             labels = [plate.columns.labels[at] for at in places]
-            axes.set_xticks(places, labels, rotation=90 * self.upright)
+            axes.set_xticks(places, labels, rotation=90 if self.upright else 0)
 
 
 def _longest(side: Side) -> int:
     return max(map(cell_len, side.labels))
 
 
-def _every(side: Side, length: float) -> int:
+def _label_stride(side: Side, length: float) -> int:
     return math.ceil(len(side.labels) * _LINE / length - 1e-6)
 
 
-def _name(side: Side, length: float) -> str:
-    every = _every(side, length) if side.words else 1
-    return side.name + f" (1 in {every} labelled)" * (every > 1)
+def _axis_title(side: Side, length: float) -> str:
+    every = _label_stride(side, length) if side.words else 1
+    return f"{side.name} (1 in {every} labelled)" if every > 1 else side.name
 
 
-def _ticks(side: Side, length: float, roomy: bool = False) -> list[int]:
+def _ticks(side: Side, length: float, label_all: bool = False) -> list[int]:
     count = len(side.labels)
-    if side.words or roomy or count == 1:
-        return list(range(0, count, _every(side, length)))
+    if side.words or label_all or count == 1:
+        return list(range(0, count, _label_stride(side, length)))
     places = MaxNLocator(max(2, int(length / 0.4)), integer=True).tick_values(0, count - 1)
     return [int(at) for at in places if 0 <= at < count]
 

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from glassformer.core.visibility import Visibility
 from glassformer.render.grid import fitted
-from glassformer.render.titles import head_title
+from glassformer.render.titles import RANKED_AXES, ROW_AXES, axis_noun, matrix_titles
 from glassformer.steps.step import Axis, Step
 from glassformer.tracing.recording import Recording
 
@@ -81,8 +81,8 @@ def plate_of(recording: Recording, step: Step) -> Plate:
     masked, blank = _masked(recording, step), torch.zeros_like(values, dtype=torch.bool)
     for cell in lesson.blanks.get(step.name, ()) if lesson else ():
         blank[cell] = True
-    counted = len(step.axes) == 1
-    if (axis := step.axes[-1]) in ("vocabulary", "label") and values.size(-1) > _MOST_TOKENS:
+    is_ids = len(step.axes) == 1
+    if (axis := step.axes[-1]) in RANKED_AXES and values.size(-1) > _MOST_TOKENS:
         kept, units = _leading_tokens(values), "labels" if axis == "label" else "tokens"
         name = f"{axis}: the {len(kept)} of {values.size(-1):,} {units} that rank highest"
         labels = [_short(recording.axis_label(step, axis, one)) for one in kept]
@@ -90,38 +90,34 @@ def plate_of(recording: Recording, step: Step) -> Plate:
         values, masked, blank = values[:, kept], masked[:, kept], blank[:, kept]
     else:
         columns = _side(recording, step, step.axes[-1])
-    rows = Side("", ["id"], False) if counted else _side(recording, step, step.axes[-2])
+    rows = Side("", ["id"], False) if is_ids else _side(recording, step, step.axes[-2])
     shape = (-1, len(rows.labels), len(columns.labels))
     sizes = " × ".join(f"{size:,}" for size in recording.values[step.name].shape)
-    plain = counted or step.name.endswith("mask")
+    plain = is_ids or step.role == "mask" or not recording.values[step.name].is_floating_point()
     shares = step.operation == "softmax" or step.function == "sigmoid"
-    heads = range(len(values)) if step.by_head else ()
+    decimals = lesson.decimals if lesson else 2
+    if plain and values.nan_to_num(0, 0, 0).frac().eq(0).all():
+        decimals = 0
     return Plate(
         title=f"{step.title}:  {step.formula}",
-        caption=f"{step.name}  ({sizes}){'  edited' * (step.name in recording.edited)}",
-        panels=[head_title(recording.config, step.axes[0], head) for head in heads] or [""],
+        caption=f"{step.name}  ({sizes}){'  edited' if step.name in recording.edited else ''}",
+        panels=list(matrix_titles(recording, step).values()),
         values=values.reshape(shape).numpy(),
         masked=masked.reshape(shape).numpy(),
         blank=blank.reshape(shape).numpy(),
         rows=rows,
         columns=columns,
         scale="none" if plain else "shares" if shares else "numbers",
-        decimals=0
-        if plain and values.nan_to_num(0, 0, 0).frac().eq(0).all()
-        else _decimals(recording),
+        decimals=decimals,
     )
 
 
-def _decimals(recording: Recording) -> int:
-    return recording.lesson.decimals if recording.lesson else 2
-
-
 def _side(recording: Recording, step: Step, axis: Axis) -> Side:
-    name = "" if axis == "text" else _AXIS_NAMES.get(axis, axis)
+    name = "" if axis == "text" else _AXIS_NAMES.get(axis) or axis_noun(recording, step, axis)
     if axis in ("query", "key") and step.stack != step.key_stack:
         name += " (decoder input)" if axis == "query" else " (source)"
     labels = [_short(label) for label in recording.axis_labels(step, axis)]
-    return Side(name, labels, axis not in _AXIS_NAMES)
+    return Side(name, labels, axis in (*ROW_AXES, *RANKED_AXES, "text"))
 
 
 def _short(label: str) -> str:
@@ -137,7 +133,7 @@ def _leading_tokens(values: Tensor) -> list[int]:
 
 def _masked(recording: Recording, step: Step) -> Tensor:
     values = recording.values[step.name]
-    if not step.name.endswith(".weights"):
+    if step.role != "weights":
         return values.isneginf()
     scores = recording.operand(step.operands[0])
     if scores is not None:

@@ -23,7 +23,7 @@ _BEFORE, _AFTER, _SWEPT = "0.55", "#08519c", "#deebf7"
 
 
 @dataclass(frozen=True)
-class Turns:
+class RotatedPairs:
     """The first tokens of the first head. A point (a, b) is a + bi, or NaN if it is a blank."""
 
     pairs: list[int]  # those drawn
@@ -33,7 +33,7 @@ class Turns:
     angles: NDArray[np.float64]
 
 
-def turns_of(recording: Recording, step: Step) -> Turns | None:
+def rotated_pairs(recording: Recording, step: Step) -> RotatedPairs | None:
     """None for a step that is no rotation, as an edited one may not be."""
     if step.operation != "rotate" or step.name in recording.edited:
         return None
@@ -44,9 +44,8 @@ def turns_of(recording: Recording, step: Step) -> Turns | None:
 
     def points(name: str) -> NDArray[np.complex128]:
         x = recording.values[name][0, :_MOST_TOKENS].double().numpy().copy()
-        for head, token, column in (
-            recording.lesson.blanks.get(name, ()) if recording.lesson else ()
-        ):
+        blanks = recording.lesson.blanks if recording.lesson else {}
+        for head, token, column in blanks.get(name, ()):
             if head == 0 and token < len(x):
                 x[token, column] = np.nan
         x[np.isinf(x)] = np.nan
@@ -56,14 +55,16 @@ def turns_of(recording: Recording, step: Step) -> Turns | None:
     rates = frequencies(config)[pairs].double().numpy()
     angles = rates[:, None] * np.arange(after.shape[1])
     if step.operands[0] in recording.values:
-        return Turns(pairs, count, points(step.operands[0]), after, angles)
-    return Turns(pairs, count, after * np.exp(-1j * angles) / config.turn_gain, after, angles)
+        return RotatedPairs(pairs, count, points(step.operands[0]), after, angles)
+    return RotatedPairs(
+        pairs, count, after * np.exp(-1j * angles) / config.turn_gain, after, angles
+    )
 
 
 @dataclass
-class Dials:
+class RotationDials:
     plate: Plate  # of the same step, for its words
-    turns: Turns
+    turns: RotatedPairs
 
     def __post_init__(self) -> None:
         rows, columns = self.turns.after.shape
@@ -75,7 +76,7 @@ class Dials:
         self.height = self.top + rows * _DOWN + _BOTTOM
 
     def draw(self, figure: Figure, offset: float) -> None:
-        """`offset` is the room that the steps above have taken."""
+        """`offset` is the height that the steps above have taken."""
         plate, turns = self.plate, self.turns
         full_width, full_height = figure.get_size_inches()
         bottom = 1 - (offset + self.height) / full_height
@@ -108,8 +109,10 @@ class Dials:
     def _shown(self) -> str:
         tokens, turns = len(self.plate.rows.labels), self.turns
         parts = [self.plate.panels[0]]
-        parts += [f"the first {len(self.tokens)} of {tokens:,} tokens"] * (tokens > _MOST_TOKENS)
-        parts += [f"{len(turns.pairs)} of {turns.count} pairs"] * (len(turns.pairs) < turns.count)
+        if tokens > _MOST_TOKENS:
+            parts.append(f"the first {len(self.tokens)} of {tokens:,} tokens")
+        if len(turns.pairs) < turns.count:
+            parts.append(f"{len(turns.pairs)} of {turns.count} pairs")
         return ", ".join(parts)
 
     def _dial(self, axes: Axes, centre: complex, at: tuple[int, int]) -> None:

@@ -11,7 +11,7 @@ from glassformer.errors import ConfigError
 from glassformer.render.figure.fonts import choose_fonts
 from glassformer.render.figure.heatmap import Heatmaps
 from glassformer.render.figure.plate import plates_of
-from glassformer.render.figure.rotation import Dials, turns_of
+from glassformer.render.figure.rotation import RotationDials, rotated_pairs
 from glassformer.render.figure.style import styled
 from glassformer.tracing.recording import Recording
 
@@ -27,10 +27,10 @@ def drawing(recording: Recording, names: list[str] | None, kind: str) -> bytes:
     steps = [recording.table[name] for name in names or _default(recording)]
     plates = [(step, plate) for step in steps for plate in plates_of(recording, step)]
     families, spelled = choose_fonts(text for _, plate in plates for text in plate.texts)
-    maps: list[Heatmaps | Dials] = []
+    maps: list[Heatmaps | RotationDials] = []
     for step, plate in plates:
-        if turns := turns_of(recording, step):
-            maps.append(Dials(plate.respelled(spelled), turns))
+        if turns := rotated_pairs(recording, step):
+            maps.append(RotationDials(plate.respelled(spelled), turns))
         maps.append(Heatmaps(plate.respelled(spelled), vector=kind != "png"))
     if kind != "pdf" and len(steps) > 1 and sum(one.height for one in maps) > _TALLEST:
         raise ConfigError(
@@ -53,11 +53,11 @@ def _default(recording: Recording) -> list[str]:
     names = list(recording.values)
     if not names:
         raise ConfigError("This trace holds no step to draw. Trace again with one in steps.")
-    weights = [name for name in names if name.endswith(".weights")]
+    weights = [step.name for step in recording.steps if step.role == "weights"]
     return weights[-1:] if weights and 2 * len(names) > len(recording.table) else names
 
 
-def _figure(maps: Sequence[Heatmaps | Dials]) -> Figure:
+def _figure(maps: Sequence[Heatmaps | RotationDials]) -> Figure:
     figure = Figure((max(one.width for one in maps), sum(one.height for one in maps)))
     offset = 0.0
     for one in maps:

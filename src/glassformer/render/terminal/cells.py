@@ -33,7 +33,9 @@ class Cells:
                 stop += 1
             shown = range(start, stop)
             names = "".join(" " + fitted(self.columns[n], widths[n], True) for n in shown)
-            yield Text("\n" * bool(start) + fitted(self.corner, margin, True) + names, "dim")
+            if start:
+                yield Text()
+            yield Text(fitted(self.corner, margin, True) + names, "dim")
             for label, texts, shares in zip(self.rows, self.texts, self.shares, strict=True):
                 cells = ((" " + fitted(texts[n], widths[n], True), shade(shares[n])) for n in shown)
                 yield Text.assemble((fitted(label, margin, True), "cyan"), *cells)

@@ -52,12 +52,12 @@ def _lines(block: Block, console: Console) -> Iterator[Text]:
 
 def _side_by_side(tables: list[Table], width: int) -> Iterator[Text]:
     drawn = [_table(piece) for table in tables for piece in table.pieces(width, _BETWEEN_COLUMNS)]
-    shelves = blocks.shelved([lines[0].cell_len for lines in drawn], width, _BETWEEN_TABLES)
-    for index, shelf in enumerate(drawn[part] for part in shelves):
+    groups = blocks.pack_rows([lines[0].cell_len for lines in drawn], width, _BETWEEN_TABLES)
+    for index, group in enumerate(drawn[part] for part in groups):
         if index:
             yield Text()
-        for parts in zip_longest(*shelf):
-            filled = zip(parts, shelf, strict=True)
+        for parts in zip_longest(*group):
+            filled = zip(parts, group, strict=True)
             yield Text(" " * _BETWEEN_TABLES).join(
                 Text(" " * lines[0].cell_len) if part is None else part for part, lines in filled
             )

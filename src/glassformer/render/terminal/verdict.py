@@ -41,7 +41,8 @@ def _survey(survey: Survey, width: int) -> Iterator[Text]:
         else:
             status = "passed" if one.passed else "failed"
             yield from () if one.passed else _lines(one, width)
-        yield from [Text()] * (status != "passed")
+        if status != "passed":
+            yield Text()
         rows.append((status, visible(one.subject), one.kind or "", _faults(one)))
     widths = [max(cell_len(row[column]) for row in rows) + 2 for column in (1, 2)]
     for status, subject, kind, faults in rows:
@@ -54,9 +55,8 @@ def _survey(survey: Survey, width: int) -> Iterator[Text]:
 
 
 def _faults(report: Report | Unverified) -> str:
-    failed = (
-        [] if isinstance(report, Unverified) else [x for x in report.checks if x.status == "failed"]
-    )
+    checks = report.checks if isinstance(report, Report) else []
+    failed = [one for one in checks if one.status == "failed"]
     names = (
         [x.name for x in one.explanations[0]] if one.explanations else [one.name] for one in failed
     )
@@ -98,18 +98,17 @@ def _details(check: Check, width: int) -> Iterator[Text]:
         lead = _INDENT + (label.ljust(label_width) if label else "")
         for index, line in enumerate(_wrapped(lead, text, width)):
             if index == 0:
-                line.stylize(
-                    "bold" if label in ("cause", "and", "or", "fix") else "dim", 0, len(lead)
-                )
+                is_cause = label in ("cause", "and", "or", "fix")
+                line.stylize("bold" if is_cause else "dim", 0, len(lead))
             yield line
 
 
 def _wrapped(lead: str, text: str, width: int) -> list[Text]:
-    room = max(width - len(lead), 20)
+    space = max(width - len(lead), 20)
     lines = [
         line
         for paragraph in visible(text, keep="\n").split("\n")
-        for line in textwrap.wrap(paragraph, room, break_on_hyphens=False, break_long_words=False)
+        for line in textwrap.wrap(paragraph, space, break_on_hyphens=False, break_long_words=False)
     ]
     return [Text((" " * len(lead) if n else lead) + line) for n, line in enumerate(lines)]
 

@@ -1,20 +1,29 @@
 """A recording in the terminal: a short walk through the model, or chosen steps in full."""
 
 from collections.abc import Iterable, Sequence
-from fnmatch import fnmatchcase
 
 import torch
 from rich.cells import cell_len
 from rich.console import Console
 from rich.padding import Padding
 from rich.text import Text
-from torch import Tensor
 
 from glassformer.render.document.blocks import wrapped
-from glassformer.render.document.tables import Tabulator
-from glassformer.render.document.worked_cell import MOST_TERMS, place_of, telling_cell, worked_lines
+from glassformer.render.document.tables import TableBuilder
+from glassformer.render.document.worked_cell import (
+    MOST_TERMS,
+    cell_to_explain,
+    describe_cell,
+    worked_lines,
+)
 from glassformer.render.grid import Grid, bar, fitted, number
-from glassformer.render.titles import head_title, output_title
+from glassformer.render.titles import (
+    embedder_title,
+    matrix_titles,
+    output_title,
+    plural,
+    text_facts,
+)
 from glassformer.steps.step import Step
 from glassformer.steps.table import matching
 from glassformer.text.visible import visible
@@ -25,17 +34,16 @@ _INDENT = "  "
 _MOST_ROWS = 16
 _CANDIDATES = 4
 _LONGEST_LABEL = 32
-# The walk shows these as matrices, and the other steps by one row.
-_LANDMARKS = ("*.embedding", "*.weights", "??coder.output")
-# What a decoder does that its encoder has not already shown
-_NEW_IN_DECODER = (
-    *("decoder.ids", "decoder.input", "decoder.output"),
-    *("*.self_attention.masked", "*.weights", "*.cross_attention.[qkv]"),
-)
+# A formula is enough for these roles. A step with any other also gets its sentence and a cell.
+_FAMILIAR_ROLES = {
+    *("embedding", "embedding_scaled", "position", "segment", "input", "mask", "sum", "norm"),
+    *("q", "k", "v", "scores", "scaled", "position_bias", "biased", "masked", "heads", "concat"),
+    *("hidden", "activated", "gate", "gated", "update", "final_norm", "output"),
+}
 
 
 def show(recording: Recording, steps: Sequence[str] | None = None) -> None:
-    view = _View(recording, Console(highlight=False))
+    view = _TerminalWalk(recording, Console(highlight=False))
     view.opening()
     if steps is None:
         view.walk()
@@ -44,22 +52,21 @@ def show(recording: Recording, steps: Sequence[str] | None = None) -> None:
             view.in_full(recording.table[name])
 
 
-def _is_any(step: Step, patterns: Iterable[str]) -> bool:
-    return any(fnmatchcase(step.name, pattern) for pattern in patterns)
+def _is_landmark(step: Step) -> bool:
+    """The walk shows these as matrices, and the other steps by one row."""
+    is_stack_output = (step.part, step.role) == ("end", "output")
+    return is_stack_output or step.role == "embedding" or step.operation == "softmax"
 
 
-class _View:
+class _TerminalWalk:
     def __init__(self, recording: Recording, console: Console) -> None:
         self.recording, self.console = recording, console
         self.width = console.width - len(_INDENT)
         self.shading = "colour" if console.color_system and not console.no_color else "glyphs"
-        self.tables = Tabulator(recording, Lesson(title="", decimals=3), None)
+        self.tables = TableBuilder(recording, Lesson(title="", decimals=3), None)
 
     def opening(self) -> None:
-        recording = self.recording
-        facts = {"Model": recording.model_name, "Input": recording.text}
-        if recording.output is not None:
-            facts["Output" if recording.own_output else "Target"] = recording.output
+        facts = {"Model": self.recording.model_name, "Input": ""} | text_facts(self.recording)
         for name, fact in facts.items():
             self.console.print(Text.assemble((name.ljust(8), "dim"), (visible(fact), "bold")))
 
@@ -67,53 +74,60 @@ class _View:
         """The first layer of each stack, since the others repeat it with other weights."""
         recording, section = self.recording, ""
         for step in recording.steps:
-            parts = step.name.split(".")
-            in_layer = len(parts) == 4
-            again = parts[0] == "decoder" and "encoder" in recording.rows
-            if in_layer and parts[1] != "0":
+            if step.layer not in (None, 0) or not self._is_worth_showing(step):
                 continue
-            if again and not _is_any(step, _NEW_IN_DECODER):
-                continue
-            if not again and step.operation == "copy" and not _is_any(step, _LANDMARKS):
-                continue
-            title = self._section(step, parts)
+            title = self._section(step)
             if title != section:
                 section = title
                 self.console.print()
                 self.console.rule(Text(title, "bold"), align="left", style="dim")
-                if step.name == "decoder.ids" and again:
+                if step.role == "ids" and self._follows_encoder(step):
                     self._note("Steps that work as in the encoder are not shown again.")
-            self._briefly(step)
-        example = f"{next(iter(recording.rows))}.0.self_attention.weights"
+            self._summary(step)
         self.console.print()
-        self._note(f"Any step in full: --step {example}")
+        self._note(f"Any step in full: --step {recording.table.find('weights')[0].name}")
         self._note("Every step, with each cell's arithmetic: -o walk.html")
 
-    def _section(self, step: Step, parts: list[str]) -> str:
-        stack = step.stack.capitalize()
-        if len(parts) == 4:
-            return f"{stack}, layer 0: {parts[2].replace('_', '-')}"
-        if parts[0] != step.stack:
-            return output_title(self.recording.config)
-        if parts[1] in ("final_norm", "output"):
-            depth = getattr(self.recording.config, f"{step.stack}_layers")
-            return f"{stack}, after {depth} such layer{'s' * (depth > 1)}"
-        return f"{stack}: from tokens to vectors"
+    def _follows_encoder(self, step: Step) -> bool:
+        return step.stack == "decoder" and step.part != "head" and "encoder" in self.recording.rows
 
-    def _is_later(self, step: Step) -> bool:
-        """Whether it shows a mechanism that came after the paper, and so needs more words."""
-        parallel = self.recording.config.parallel_residual
+    def _is_worth_showing(self, step: Step) -> bool:
+        """Not a mere copy, nor what a decoder does as its encoder did."""
+        if not self._follows_encoder(step):
+            return step.operation != "copy" or _is_landmark(step)
+        if step.operation == "copy":  # the stack's own input and output
+            return step.sublayer is None
+        if step.role in ("ids", "masked", "weights"):
+            return True
+        if step.sublayer == "cross_attention" and step.role in ("q", "k", "v"):
+            return True
+        alike = self.recording.table.find(step.role, "encoder", part=step.part)
+        return all(one.operation != step.operation for one in alike)
+
+    def _section(self, step: Step) -> str:
+        stack = step.stack.capitalize()
+        if step.sublayer:
+            return f"{stack}, layer {step.layer}: {step.sublayer.replace('_', '-')}"
+        if step.part == "embedder":
+            return f"{stack}: {embedder_title(self.recording, step.stack)}"
+        if step.part == "end":
+            depth = self.recording.table.sublayers_of(step.stack)[-1].layer + 1
+            return f"{stack}, after {depth} such {plural('layer', depth)}"
+        return output_title(self.recording)
+
+    def _needs_explaining(self, step: Step) -> bool:
+        """Whether its role is unfamiliar, or it plays a familiar one in an unusual way."""
+        is_parallel = self.recording.config.parallel_residual and step.sublayer == "feed_forward"
         return bool(
-            step.operation in ("rotate", "pool")
+            step.role not in _FAMILIAR_ROLES
             or step.window
             or step.function == "tanh"
-            or (step.by_head and step.operation == "norm")
-            or (step.axes[0] == "kv_head" and step.name.endswith(".k"))
+            or (step.role == "k" and step.axes[0] == "kv_head")
             or (step.role == "segment" and self.recording.segments(step.stack))
-            or (parallel and step.name.endswith("feed_forward.norm"))
+            or (step.role == "norm" and is_parallel)
         )
 
-    def _briefly(self, step: Step) -> None:
+    def _summary(self, step: Step) -> None:
         self._heading(step)
         if len(step.axes) == 1:
             self._ids(step)
@@ -125,7 +139,7 @@ class _View:
             if step.function == "sigmoid":
                 self._work_out(step, 2)
             self._labels(step, is_answer=step.name == list(self.recording.table)[-1])
-        elif step.operation == "softmax":
+        elif step.operation == "softmax" and step.by_head:
             self._note(step.sentence)
             self._heads_side_by_side(step)
         else:
@@ -134,7 +148,7 @@ class _View:
     def _some_rows(self, step: Step) -> None:
         recording, values = self.recording, self.recording.values[step.name]
         labels = recording.axis_labels(step, step.axes[-2])
-        landmark, later = _is_any(step, _LANDMARKS), self._is_later(step)
+        landmark, explained = _is_landmark(step), self._needs_explaining(step)
         rows = [min(1, len(labels) - 1)]  # row 0 is often a marker
         if landmark:
             rows = list(range(min(len(labels), _MOST_ROWS)))
@@ -142,22 +156,24 @@ class _View:
             rows = [min(step.window, len(labels) - 1)]
         elif step.role == "segment" and (segments := recording.segments(step.stack)):
             rows.append(segments.index(segments[-1]))
-        if landmark or later:
+        if landmark or explained:
             self._note(step.sentence)
-        lead = (0,) * step.by_head
-        grid = Grid(values[lead][rows], [labels[row] for row in rows], None, 2)
+        lead, title = next(iter(matrix_titles(recording, step).items()))
+        decimals = 2 if values.is_floating_point() else 0
+        grid = Grid(values[lead][rows], [labels[row] for row in rows], None, decimals)
         tail = "".join(
             f"  {name} {number(value[(*lead, rows[0])].item(), 2)}"
             for name, value in recording.norm_statistics(step).items()
         )
-        if step.by_head:
-            tail = f"  {head_title(recording.config, step.axes[0], 0)}"
+        if title:
+            tail = f"  {title}"
         count = min(8, values.size(-1), grid.columns_within(self.width - len(tail) - 2))
-        tail = " …" * (count < values.size(-1)) + tail
+        if count < values.size(-1):
+            tail = f" …{tail}"
         self._lines(line.append(tail, "dim") for line in grid.lines(0, count))
         if landmark and len(labels) > _MOST_ROWS:
             self._note(f"… and {len(labels) - _MOST_ROWS} more rows")
-        if later:
+        if explained:
             self._work_out(step, 2, [*([0] for _ in lead), rows[-1:], list(range(count))])
 
     def in_full(self, step: Step) -> None:
@@ -176,18 +192,19 @@ class _View:
         else:
             shading = self.shading if step.operation == "softmax" else None
             statistics = recording.norm_statistics(step)
-            for lead in [(head,) for head in range(len(values))] if step.by_head else [()]:
-                for head in lead:
-                    self._lines([Text(head_title(recording.config, step.axes[0], head), "bold")])
-                self._blocks(Grid(values[lead], rows, columns, 3, shading=shading))
+            decimals = 3 if values.is_floating_point() else 0
+            for lead, title in matrix_titles(recording, step).items():
+                if title:
+                    self._lines([Text(title, "bold")])
+                self._blocks(Grid(values[lead], rows, columns, decimals, shading=shading))
                 for name, value in statistics.items():
                     self._blocks(Grid(value[lead][None], [f"{name} of x"], rows, 3))
         self._work_out(step, MOST_TERMS)
 
     def _work_out(self, step: Step, most_terms: int, shown: list[list[int]] | None = None) -> None:
-        cell = telling_cell(self.tables, step, shown)
+        cell = cell_to_explain(self.tables, step, shown)
         if lines := worked_lines(self.tables, step, cell, most_terms):
-            self._note(f"The cell for {place_of(self.tables, step, cell)}:")
+            self._note(f"The cell for {describe_cell(self.tables, step, cell)}:")
             self._lines(Text(part, "green") for line in lines for part in wrapped(line, self.width))
 
     def _heading(self, step: Step) -> None:
@@ -225,7 +242,7 @@ class _View:
         count = min(len(columns), grids[0].columns_within(self.width))
         span = count * grids[0].cell_width + 2
         grids = grids[: max(1, (self.width - grids[0].label_width) // span)]
-        names = [head_title(self.recording.config, "head", head) for head in range(len(grids))]
+        names = list(matrix_titles(self.recording, step).values())[: len(grids)]
         if len(grids) > 1 and max(map(len, names)) >= span:
             names = [name.partition(" (")[0] for name in names]
         titles = "".join(f" {name}".ljust(span) for name in names)
@@ -246,7 +263,7 @@ class _View:
         width = min(max(map(cell_len, names)), _LONGEST_LABEL)
         lines: list[Text] = []
         for name, value in zip(names, best.values.tolist(), strict=True):
-            drawn = bar(value) if step.name == "probabilities" else ""
+            drawn = bar(value) if step.role == "probabilities" else ""
             rest = f" {number(value, 3):>7}  {drawn}".rstrip()
             style = "bold" if is_answer and not lines else ""
             lines.append(Text.assemble((fitted(name, width), "cyan"), rest, style=style))
@@ -256,7 +273,7 @@ class _View:
 
     def _candidates(self, step: Step, most: int) -> None:
         recording = self.recording
-        values: Tensor = recording.values[step.name]
+        values = recording.values[step.name]
         tokens = recording.axis_labels(step, "token")
         rows = range(max(0, len(tokens) - most), len(tokens))
         if len(rows) < len(tokens) and most > 1:
