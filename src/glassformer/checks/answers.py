@@ -2,7 +2,7 @@
 
 import tomllib
 import zipfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from decimal import Decimal
 from pathlib import Path
@@ -13,6 +13,7 @@ import torch
 from torch import Tensor
 
 from glassformer.errors import InputError
+from glassformer.examples.keys import dotted_items
 from glassformer.text.lines import read_blocks
 
 _MOST_DECIMALS = 6
@@ -21,21 +22,21 @@ _MOST_BYTES = 50_000_000
 
 
 @dataclass(frozen=True)
-class Answer:
+class Submission:
     values: Tensor  # float64
     rounding: Tensor  # for each cell, the most that writing it down can have changed it
     is_typed: bool = False
 
 
-def read_answers(source: Path | Mapping[str, Any]) -> dict[str, Answer]:
+def read_answers(source: Path | Mapping[str, Any]) -> dict[str, Submission]:
     content = source if isinstance(source, Mapping) else _read(source)
-    answers = {name: _answer(name, value) for name, value in _flattened(content)}
+    answers = {name: _answer(name, value) for name, value in dotted_items(content)}
     if not answers:
         raise InputError("There are no steps to verify. Give each array under its step's name.")
     # A program that left one step unrounded rounded none: its short numbers are exact.
     if any(not one.is_typed and not one.rounding.any() for one in answers.values()):
         return {
-            name: one if one.is_typed else Answer(one.values, torch.zeros_like(one.values))
+            name: one if one.is_typed else Submission(one.values, torch.zeros_like(one.values))
             for name, one in answers.items()
         }
     return answers
@@ -66,16 +67,7 @@ def _read(path: Path) -> Mapping[str, Any]:
         ) from error
 
 
-def _flattened(content: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
-    """TOML reads a dotted name as tables within tables."""
-    for key, value in content.items():
-        if isinstance(value, Mapping):
-            yield from _flattened(value, f"{prefix}{key}.")
-        else:
-            yield f"{prefix}{key}", value
-
-
-def _answer(name: str, value: Any) -> Answer:
+def _answer(name: str, value: Any) -> Submission:
     half_precision = 0.0
     if isinstance(value, Tensor):
         half_precision = torch.finfo(value.dtype).eps if value.dtype == torch.bfloat16 else 0.0
@@ -90,12 +82,12 @@ def _answer(name: str, value: Any) -> Answer:
             f"{name} is not an array of numbers. Give rows of equal length, with -inf for −∞."
         ) from None
     if array.dtype == object:
-        return Answer(values, _typed_rounding(array), is_typed=True)
+        return Submission(values, _typed_rounding(array), is_typed=True)
     if array.dtype == np.float16:
         half_precision = float(np.finfo(np.float16).eps)
     if half_precision:
-        return Answer(values, half_precision * values.nan_to_num(0, 0, 0).abs(), is_typed=True)
-    return Answer(values, torch.full_like(values, _stored_rounding(values)))
+        return Submission(values, half_precision * values.nan_to_num(0, 0, 0).abs(), is_typed=True)
+    return Submission(values, torch.full_like(values, _stored_rounding(values)))
 
 
 def _typed_rounding(cells: "np.ndarray[Any, Any]") -> Tensor:

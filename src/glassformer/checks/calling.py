@@ -14,7 +14,7 @@ import torch
 from torch import Tensor, nn
 
 from glassformer.checks.names import role_of
-from glassformer.checks.sizes import COMMON, given
+from glassformer.checks.sizes import COMMON, overrides
 from glassformer.errors import InputError
 
 _Way = TypeVar("_Way")
@@ -75,13 +75,17 @@ def is_required(parameter: Parameter) -> bool:
     return parameter.default is Parameter.empty
 
 
-def assign(target: Any, roles: Iterable[str], in_order: Sequence[str] = ()) -> dict[str, str]:
+def required_names(target: Any) -> list[str]:
+    return [one.name for one in parameters_of(target) if is_required(one)]
+
+
+def roles_of(target: Any, roles: Iterable[str], in_order: Sequence[str] = ()) -> dict[str, str]:
     """Each argument's role by its name. Required ones left over take what is left of `in_order`."""
     roles, parameters = list(roles), parameters_of(target)
     named = {one.name: role for one in parameters if (role := role_of(one.name, roles))}
     spare = [role for role in in_order if role not in named.values()]
-    unnamed = [one.name for one in parameters if is_required(one) and one.name not in named]
-    unnamed = [name for name in unnamed if name not in given() and not role_of(name, COMMON)]
+    known = named.keys() | overrides().keys()
+    unnamed = [x for x in required_names(target) if x not in known and not role_of(x, COMMON)]
     return named | dict(zip(unnamed, spare, strict=False))
 
 
@@ -93,8 +97,8 @@ def settings_for(
     for one in parameters_of(target):
         role = roles.get(one.name, "")
         is_size = type(one.default) in (int, float) and role != "eps" and one.name != "n"
-        if one.name in given():
-            settings[one.name] = given()[one.name]
+        if one.name in overrides():
+            settings[one.name] = overrides()[one.name]
         elif role in values and (is_required(one) or is_size):
             wants_module = role == "dropout" and "Dropout" in str(one.annotation)
             settings[one.name] = nn.Dropout(values[role]) if wants_module else values[role]
@@ -109,18 +113,18 @@ def describe(target: Any, arguments: Mapping[str, Any]) -> str:
 
 def call(target: Any, arguments: Mapping[str, Any]) -> Any:
     own = {one.name: one for one in parameters_of(target)}
-    arguments = {name: given()[name] for name in own if name in given()} | dict(arguments)
+    arguments = {name: overrides()[name] for name in own if name in overrides()} | dict(arguments)
     if missing := [name for name, one in own.items() if is_required(one) and name not in arguments]:
         raise UnknownArgumentsError(target, missing)
-    only = [one.name for one in parameters_of(target) if one.kind is Parameter.POSITIONAL_ONLY]
+    only = [one.name for one in own.values() if one.kind is Parameter.POSITIONAL_ONLY]
     named = {name: value for name, value in arguments.items() if name not in only}
     try:
         return target(*(arguments[name] for name in only if name in arguments), **named)
     except (Exception, SystemExit) as error:
-        raise CallError(describe(target, arguments), raised(error)) from error
+        raise CallError(describe(target, arguments), error_text(error)) from error
 
 
-def raised(error: BaseException) -> str:
+def error_text(error: BaseException) -> str:
     """Their exception, and the last line of their own code that it passed through."""
     text = f"It raised {type(error).__name__}: {error}"
     for frame in reversed(traceback.extract_tb(error.__traceback__)):
@@ -129,7 +133,7 @@ def raised(error: BaseException) -> str:
     return text
 
 
-def those_that_run(
+def try_each(
     ways: Iterable[_Way], attempt: Callable[[_Way], _Result], most: int | None = None
 ) -> list[tuple[_Way, _Result]]:
     """If no way runs, the error is that of the first, which is the likeliest."""
@@ -161,7 +165,7 @@ def tensors_in(result: Any) -> list[Tensor]:
         return []
 
 
-def returned(result: Any) -> str:
+def result_text(result: Any) -> str:
     return f"It returned {', '.join(map(_brief, tensors_in(result))) or _brief(result)}"
 
 

@@ -7,14 +7,27 @@ from dataclasses import replace
 import torch
 from torch import Tensor
 
-from glassformer.checks.mistaken_pass import Edit, Mistake, Place
-
-_Q, _K, _V = "*attention.q", "*attention.k", "*attention.v"
-_SCALED, _MASKED, _WEIGHTS = "*attention.scaled", "*attention.masked", "*attention.weights"
-_CONCAT, _MASK, _NORM, _POSITION = "*attention.concat", "*.mask", "*norm", "*.position"
+from glassformer.checks.mistaken_pass import Edit, EditContext, Mistake, Selector
+from glassformer.steps.step import Step
 
 
-def _divided(name: str, what: str, divisor: Callable[[Place], float]) -> Mistake:
+def _role(role: str, *sublayers: str) -> Selector:
+    """Each call gives another selector, and only mistakes with the same one exclude each other."""
+    return lambda step: step.role == role and (not sublayers or step.sublayer in sublayers)
+
+
+_ATTENTIONS = ("self_attention", "cross_attention")
+_Q, _K, _V, _SCORES, _MASKED, _WEIGHTS, _HEADS, _CONCAT, _MASK, _POSITION = map(
+    _role, ("q", "k", "v", "scores", "masked", "weights", "heads", "concat", "mask", "position")
+)
+_SCALED = _role("scaled", *_ATTENTIONS)
+
+
+def _is_norm(step: Step) -> bool:
+    return step.operation == "norm"
+
+
+def _divided(name: str, what: str, divisor: Callable[[EditContext], float]) -> Mistake:
     return Mistake(
         name, f"The scores are {what}.",
         "Divide Q Kᵀ by √d_k, where d_k is the width of one head: q.size(-1) ** 0.5.",
@@ -35,7 +48,7 @@ def _weak(value: float, added: bool) -> Mistake:
     return Mistake(
         "mask-too-weak", f"Hidden scores are {how}, so hidden keys still get weight.",
         "Set them to −∞ or -1e9: not to -1e-9, and not by multiplying with the mask.",
-        {_MASKED: lambda x, at: torch.where(at.hidden, added * at["scaled"] + value, x)},
+        {_MASKED: lambda x, at: x.where(~at.hidden, at["scaled"] + value if added else value)},
     )  # fmt: skip
 
 
@@ -57,7 +70,7 @@ def _late(value: float) -> Mistake:
 
 
 def _shifted(by: int, effect: str) -> Mistake:
-    def edit(x: Tensor, at: Place) -> Tensor:
+    def edit(x: Tensor, at: EditContext) -> Tensor:
         later = torch.ones_like(x, dtype=torch.bool).triu(x.size(2) - x.size(1) + 1)
         if x.size(1) == 1 or not x[later].isneginf().all():
             return x
@@ -70,39 +83,39 @@ def _shifted(by: int, effect: str) -> Mistake:
     )  # fmt: skip
 
 
-def _inverted(x: Tensor, at: Place) -> Tensor:
+def _inverted(x: Tensor, at: EditContext) -> Tensor:
     hidden = x.isneginf()
     return torch.zeros_like(x).masked_fill(~hidden, -torch.inf) if hidden.any() else x
 
 
-def _viewed(x: Tensor, at: Place) -> Tensor:
+def _viewed(x: Tensor, at: EditContext) -> Tensor:
     return x.transpose(1, 2).reshape(x.shape)
 
 
-def _among_heads(x: Tensor, at: Place) -> Tensor:
+def _among_heads(x: Tensor, at: EditContext) -> Tensor:
     q, k, v = (at[step].transpose(1, 2) for step in "qkv")
     if q.shape != k.shape:
         return x
     return ((q @ k.mT / math.sqrt(q.size(-1))).softmax(dim=-1) @ v).flatten(2)
 
 
-def _swapped(x: Tensor, at: Place) -> Tensor:
+def _swapped(x: Tensor, at: EditContext) -> Tensor:
     return at["weights"] @ at["k"]
 
 
-def _queries_as(step: str, at: Place) -> Tensor:
-    return at[step if ".cross_attention." in at.name or at[step].shape != at["q"].shape else "q"]
+def _queries_as(role: str, at: EditContext) -> Tensor:
+    is_cross = at.step.sublayer == "cross_attention"
+    return at[role if is_cross or at[role].shape != at["q"].shape else "q"]
 
 
 def _norm(name: str, description: str, fix: str, normalised: Edit) -> Mistake:
-    def edit(x: Tensor, at: Place) -> Tensor:
-        return at.parameter("gamma", 1) * normalised(at.previous, at) + at.parameter("beta", 0)
-
-    return Mistake(name, description, fix, {_NORM: edit})
+    return Mistake(
+        name, description, fix, {_is_norm: lambda x, at: at.affine(normalised(at.previous, at))}
+    )
 
 
 def _standard(
-    x: Tensor, at: Place, axes: tuple[int, ...] = (-1,), lost: int = 0, outside: bool = False
+    x: Tensor, at: EditContext, axes: tuple[int, ...] = (-1,), lost: int = 0, outside: bool = False
 ) -> Tensor:
     variance, eps = x.var(axes, correction=lost, keepdim=True), at.reference.eps
     spread = variance.sqrt() + eps if outside else (variance + eps).sqrt()
@@ -110,10 +123,10 @@ def _standard(
 
 
 def _with_epsilon(mistake: Mistake, eps: float) -> Mistake:
-    def edit(x: Tensor, at: Place) -> Tensor:
-        return mistake.edits[_NORM](x, replace(at, reference=replace(at.reference, eps=eps)))
+    def edit(x: Tensor, at: EditContext) -> Tensor:
+        return mistake.edits[_is_norm](x, replace(at, reference=replace(at.reference, eps=eps)))
 
-    return replace(mistake, edits={_NORM: edit})
+    return replace(mistake, edits={_is_norm: edit})
 
 
 def _waves(x: Tensor, exponent: Callable[[Tensor, int], Tensor], first: int = 0) -> Tensor:
@@ -131,7 +144,7 @@ def _exponent(what: str, exponent: Callable[[Tensor, int], Tensor]) -> Mistake:
     )  # fmt: skip
 
 
-def _cosines_first(x: Tensor, at: Place) -> Tensor:
+def _cosines_first(x: Tensor, at: EditContext) -> Tensor:
     return x if x.size(-1) % 2 else x.unflatten(-1, (-1, 2)).flip(-1).flatten(-2)
 
 
@@ -163,14 +176,14 @@ ATTENTION = (
             {_WEIGHTS: lambda x, at: at["masked"]}),
     Mistake("k-v-swapped", "K and V are swapped: the queries meet V, and the weights average K.",
             "Compute softmax(Q Kᵀ / √d_k) V, and check the order of the arguments in each call.",
-            {"*attention.scores": lambda x, at: at["q"] @ at["v"].mT,
-             "*attention.heads": _swapped}),
+            {_SCORES: lambda x, at: at["q"] @ at["v"].mT,
+             _HEADS: _swapped}),
     Mistake("keys-as-values", "The weights average K, and V is not used.",
             "Multiply the weights by V, which has a projection of its own.",
-            {"*attention.heads": _swapped}),
+            {_HEADS: _swapped}),
     Mistake("q-k-swapped", "The scores are K Qᵀ, so each row belongs to a key.",
             "Compute Q Kᵀ: a row for each query.",
-            {"*attention.scores": lambda x, at: x.mT if x.size(2) == x.size(3) else x}),
+            {_SCORES: lambda x, at: x.mT if x.size(2) == x.size(3) else x}),
 )
 
 INVERTED = Mistake(
@@ -216,21 +229,21 @@ HEADS = (
             {_CONCAT: lambda x, at: at["heads"].reshape(x.shape)}),
     Mistake("heads-not-split", "All heads share one set of scores, as if there were one wide head.",
             "Split Q, K and V into heads before Q Kᵀ.",
-            {"*attention.scores": lambda x, at: x.sum(1, keepdim=True).expand_as(x)}),
+            {_SCORES: lambda x, at: x.sum(1, keepdim=True).expand_as(x)}),
     Mistake("projection-reused", "The keys are made with W_Q.", _OWN_PROJECTIONS,
-            {"*attention.scores": lambda x, at: at["q"] @ _queries_as("k", at).mT}),
+            {_SCORES: lambda x, at: at["q"] @ _queries_as("k", at).mT}),
     Mistake("projection-reused", "The values are made with W_Q.", _OWN_PROJECTIONS,
-            {"*attention.heads": lambda x, at: at["weights"] @ _queries_as("v", at)}),
+            {_HEADS: lambda x, at: at["weights"] @ _queries_as("v", at)}),
     Mistake("missing-w-o", "The concatenated heads are passed on without W_O.",
             "Multiply them by the output projection W_O.",
-            {"*attention.update":
+            {_role("update", *_ATTENTIONS):
              lambda x, at: at["concat"] if at["concat"].shape == x.shape else x}),
 )
 
 RESIDUAL = (
     Mistake("missing-residual", "The sublayer's input is not added to its result.",
             "Add it before the norm: LayerNorm(x + Sublayer(x)).",
-            {"*.*.*.sum": lambda x, at: at["update"]}),
+            {_role("sum", *_ATTENTIONS, "feed_forward"): lambda x, at: at["update"]}),
 )
 
 _UNBIASED = _norm("unbiased-variance", "The variance divides by n − 1.",
@@ -285,8 +298,8 @@ POSITIONS = (
             {_POSITION: lambda x, at: _waves(x, lambda j, d: 2 * (j // 2) / d, first=1)}),
     # These two reorder the columns of whatever came before them.
     Mistake("cosines-first", "It puts the cosine before the sine.", "",
-            {"*position": _cosines_first}),
-    Mistake("in-halves", "Each wave has half of the columns, instead of every other one.",
-            "", {"*.*position": lambda x, at: torch.cat([x[..., 0::2], x[..., 1::2]], dim=-1)}),
+            {_role("position"): _cosines_first}),
+    Mistake("in-halves", "Each wave has half of the columns, instead of every other one.", "",
+            {_role("position"): lambda x, at: torch.cat([x[..., 0::2], x[..., 1::2]], dim=-1)}),
 )
 # fmt: on

@@ -116,8 +116,10 @@ def diagnose(
 
     def candidates(size: int) -> Iterator[tuple[tuple[Reference, str], Mistakes]]:
         for key in groups:
-            felt = [m for m in pool if size == 1 or not torch.equal(ours(key, (m,)), ours(key, ()))]
-            yield from ((key, mistakes) for mistakes in compatible(felt, size))
+            active = [
+                m for m in pool if size == 1 or not torch.equal(ours(key, (m,)), ours(key, ()))
+            ]
+            yield from ((key, mistakes) for mistakes in compatible(active, size))
 
     variants = [one for one in pool if not one.fix]
     for size in range(len(variants) + 1):

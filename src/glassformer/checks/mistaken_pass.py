@@ -2,30 +2,32 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from fnmatch import fnmatchcase
-from functools import lru_cache
 
 import torch
 from torch import Tensor
 
 from glassformer.checks.report import Cause
+from glassformer.core.config import Config
 from glassformer.core.tap import Probe, Tap
+from glassformer.steps.step import Step
+from glassformer.steps.table import StepTable
 
-# A part that is verified by itself runs under the names that it would have in a model.
+# A part that is verified by itself runs as the steps that it would be in a small decoder.
 STACK = "decoder"
-SUBLAYER = f"{STACK}.0.self_attention"
+PART_TABLE = StepTable(Config(vocab_size=1, encoder_layers=0, decoder_layers=1))
+(SUBLAYER,) = PART_TABLE.sublayers_of(STACK, "self_attention")
 
 
 @dataclass(frozen=True)
-class Place:
+class EditContext:
     """What an edit may read: the earlier steps of its sublayer, and the weights."""
 
-    name: str
+    step: Step
     values: dict[str, Tensor]
     reference: "Reference"
 
-    def __getitem__(self, step: str) -> Tensor:
-        return self.values[f"{self.name.rpartition('.')[0]}.{step}"]
+    def __getitem__(self, role: str) -> Tensor:
+        return self.values[self.reference.table.sublayers[self.step.owner].steps[role].name]
 
     @property
     def previous(self) -> Tensor:
@@ -34,15 +36,20 @@ class Place:
     @property
     def hidden(self) -> Tensor:
         """(B, 1, T, S), true where the mask hides a key."""
-        if ".cross_attention." in self.name:
+        if self.step.sublayer == "cross_attention":
             return torch.tensor(False)
-        return self.values[f"{self.name.partition('.')[0]}.mask"][:, None].isneginf()
+        _, mask = self.reference.table.sublayers[self.step.owner].steps["masked"].operands
+        return self.values[mask][:, None].isneginf()
 
-    def parameter(self, name: str, default: float) -> Tensor | float:
-        return self.reference.parameters.get(f"{self.name}.{name}", default)
+    def affine(self, normalised: Tensor) -> Tensor:
+        """With the gain and the shift of this step, a norm, if the reference has them."""
+        gamma, beta = self.step.operands[1:]
+        weights = self.reference.parameters
+        return weights.get(gamma, 1) * normalised + weights.get(beta, 0)
 
 
-Edit = Callable[[Tensor, Place], Tensor]  # from our value of a step to the mistaken one
+Edit = Callable[[Tensor, EditContext], Tensor]  # from our value of a step to the mistaken one
+Selector = Callable[[Step], bool]
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,7 +59,7 @@ class Mistake:
     name: str
     description: str
     fix: str
-    edits: Mapping[str, Edit]  # by a glob over step names
+    edits: Mapping[Selector, Edit]
     combines: tuple["Mistake", ...] = ()  # mistakes in one step, which need an edit of their own
 
 
@@ -65,11 +72,6 @@ def causes(mistakes: Iterable[Mistake]) -> list[Cause]:
     ]
 
 
-class _Everything:
-    def __contains__(self, name: object) -> bool:
-        return True
-
-
 @dataclass(eq=False)
 class Reference:
     """Our forward pass, or a part of it, on fixed inputs."""
@@ -78,6 +80,7 @@ class Reference:
     d_model: int = 1
     eps: float = 0.0
     parameters: Mapping[str, Tensor] = field(default_factory=dict)
+    table: StepTable = field(default_factory=lambda: PART_TABLE)
 
     def replay(
         self,
@@ -90,21 +93,18 @@ class Reference:
         edits = [pair for mistake in mistakes for pair in mistake.edits.items()]
 
         def visit(name: str, tensor: Tensor) -> Tensor:
-            place = Place(name, carried, self)
-            if name.endswith(".weights"):
+            place = EditContext(self.table[name], carried, self)
+            if place.step.role == "weights":
                 # A query that sees no key gives zeros, NaN or an average, as the code has it.
                 blind = place["masked"].isneginf().all(dim=-1, keepdim=True)
                 tensor = tensor.masked_fill(blind, torch.nan)
-            for pattern, edit in edits:
-                if _matches(name, pattern):
+            for selects, edit in edits:
+                if selects(place.step):
                     tensor = edit(tensor, place)
             computed[name] = tensor
             carried[name] = tensor if carry is None else carry(name, tensor)
             return carried[name]
 
         with torch.no_grad():
-            self.run(Probe(_Everything(), visit))
+            self.run(Probe(self.table, visit, known=self.table))
         return computed
-
-
-_matches = lru_cache(maxsize=4096)(fnmatchcase)

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from glassformer.checks import catalogue
-from glassformer.checks.answers import Answer
+from glassformer.checks.answers import Submission
 from glassformer.checks.diagnosis import Mistakes, compatible, distinct, failure
 from glassformer.checks.mask_forms import additive, with_minus_infinity
 from glassformer.checks.mistaken_pass import Mistake, Reference
@@ -22,24 +22,27 @@ from glassformer.steps.step import Step
 from glassformer.steps.table import matching, step_table
 from glassformer.tracing.parameters import equation_parameters
 
-# Rounding is carried by running the example many times, with each rounded number jiggled.
+# Rounding is carried by running the example many times, with each rounded number perturbed.
 _RUNS, _MARGIN = 200, 1.3
 _FLOAT32 = 1e-6  # of a step's largest number: what a framework's own arithmetic may lose
 _UNROUNDED = ("copy", "concat", "lookup")
+_MASK_ROLES = ("mask", "masked")
 _FEWEST_CELLS = 6  # with fewer, some pair of mistakes would fit by chance
 
 
-def check_numbers(answers: Mapping[str, Answer], example: Example) -> tuple[list[Check], list[str]]:
-    bench = _Bench(answers, example)
+def check_numbers(
+    answers: Mapping[str, Submission], example: Example
+) -> tuple[list[Check], list[str]]:
+    checker = _NumbersChecker(answers, example)
     checks: list[Check] = []
     remarks = []
     known: Mistakes = ()
-    for name in bench.answers:
-        check, found = bench.judge(name, known, any(one.status == "failed" for one in checks))
+    for name in checker.answers:
+        check, found = checker.judge(name, known, any(one.status == "failed" for one in checks))
         checks.append(check)
         known += tuple(one for one in found if one not in known)
         remarks += [one.description for one in found if not one.fix]
-    left = len(bench.table) - len(bench.answers)
+    left = len(checker.table) - len(checker.answers)
     if left:
         remarks.append(f"The example's other {left} steps were not given, and are not verified.")
     return checks, remarks
@@ -54,8 +57,8 @@ class _Expected:
         return ~((theirs == self.values) | ((theirs - self.values).abs() <= self.tolerance))
 
 
-class _Bench:
-    def __init__(self, answers: Mapping[str, Answer], example: Example) -> None:
+class _NumbersChecker:
+    def __init__(self, answers: Mapping[str, Submission], example: Example) -> None:
         self.example, config = example, example.transformer.config
         self.table, self.pool = step_table(config), _pool(config)
         self.exact = {name: one[0] for name, one in self._reference(1).replay().items()}
@@ -63,7 +66,7 @@ class _Bench:
             if matching(self.table, [name]) != [name]:
                 raise StepError(f"'{name}' is a pattern. Give each step under its full name.")
         self.answers = {
-            name: _fitted(answers[name], step, self.exact[name])
+            name: _in_our_convention(answers[name], step, self.exact[name])
             for name, step in self.table.items()
             if name in answers
         }
@@ -77,13 +80,13 @@ class _Bench:
         self.expected = cache(self._expected)
         self.predicted = cache(self._predicted)
 
-    def judge(self, name: str, known: Mistakes, after_slip: bool) -> tuple[Check, Mistakes]:
+    def judge(self, name: str, known: Mistakes, after_failure: bool) -> tuple[Check, Mistakes]:
         theirs, expected = self.answers[name].values, self.expected((), True)[name]
         if not expected.wrong(theirs).any():
-            verb = "follows from your earlier steps" if after_slip else "matches"
+            verb = "follows from your earlier steps" if after_failure else "matches"
             return Check(name, "passed", f"It {verb}{_within(expected)}."), ()
         # A number that was only copied down wrongly has not reached the later steps.
-        if after_slip and not (exact := self.expected((), False)[name]).wrong(theirs).any():
+        if after_failure and not (exact := self.expected((), False)[name]).wrong(theirs).any():
             return Check(name, "passed", f"It matches{_within(exact)}."), ()
         if known and self._fits(name, known):
             cause = "the same mistake as above" if any(m.fix for m in known) else "your variant"
@@ -103,15 +106,17 @@ class _Bench:
             return []
         for base in dict.fromkeys([(), known]):
             usual = self.predicted(base)[name]
-            felt = [
+            active = [
                 m for m in self.pool if not torch.equal(self.predicted((*base, m))[name], usual)
             ]
-            for size in (1, 2)[: 1 + (usual.numel() >= _FEWEST_CELLS)]:
-                if fits := [one for one in compatible(felt, size) if self._fits(name, base + one)]:
-                    return distinct([one for one in fits if self._spares(name, base, one)] or fits)
+            for size in (1, 2) if usual.numel() >= _FEWEST_CELLS else (1,):
+                fits = [one for one in compatible(active, size) if self._fits(name, base + one)]
+                if fits:
+                    likelier = [one for one in fits if self._fits_earlier(name, base, one)]
+                    return distinct(likelier or fits)
         return []
 
-    def _spares(self, name: str, base: Mistakes, more: Mistakes) -> bool:
+    def _fits_earlier(self, name: str, base: Mistakes, more: Mistakes) -> bool:
         """Whether these mistakes would have left the earlier steps that are right as they are."""
         earlier = takewhile(lambda one: one != name, self.answers)
         return all(self._fits(one, base + more) for one in earlier if self._fits(one, base))
@@ -130,31 +135,31 @@ class _Bench:
         return not (_Expected(values, tolerance).wrong(theirs) & judged).any()
 
     def _predicted(self, mistakes: Mistakes) -> dict[str, Tensor]:
-        steps = self._reference(1).replay(mistakes, self._their_own)
+        steps = self._reference(1).replay(mistakes, self._submitted_or)
         return {name: steps[name][0].double() for name in self.answers}
 
-    def _their_own(self, name: str, ours: Tensor) -> Tensor:
+    def _submitted_or(self, name: str, ours: Tensor) -> Tensor:
         if name not in self.answers or not ours.is_floating_point():
             return ours
         theirs = self.answers[name].values.to(ours)
-        may_be_infinite = name.endswith((".mask", ".masked"))
+        may_be_infinite = self.table[name].role in _MASK_ROLES
         return torch.where(theirs.isfinite() | (theirs.isneginf() & may_be_infinite), theirs, ours)
 
-    def _expected(self, mistakes: Mistakes, on_their_own: bool) -> dict[str, _Expected]:
-        def jiggled(name: str, ours: Tensor) -> Tensor:
+    def _expected(self, mistakes: Mistakes, from_submitted: bool) -> dict[str, _Expected]:
+        def perturbed(name: str, ours: Tensor) -> Tensor:
             step, answer = self.table[name], self.answers.get(name)
-            if not ours.is_floating_point() or name.endswith(".mask"):
-                return self._their_own(name, ours) if on_their_own else ours
+            if not ours.is_floating_point() or step.role == "mask":
+                return self._submitted_or(name, ours) if from_submitted else ours
             unit: Tensor | float = 0.0 if step.operation in _UNROUNDED else self.unit
             if answer is not None:
                 unit = answer.rounding
-                ours = self._their_own(name, ours) if on_their_own else ours
+                ours = self._submitted_or(name, ours) if from_submitted else ours
             noise = (unit + _FLOAT32 * _largest(ours)) * (2 * torch.rand_like(ours) - 1)
             noise[0] = 0
             return ours + noise
 
-        runs = self._reference(_RUNS).replay(mistakes, jiggled)
-        centre = self.predicted(mistakes) if on_their_own else self.exact
+        runs = self._reference(_RUNS).replay(mistakes, perturbed)
+        centre = self.predicted(mistakes) if from_submitted else self.exact
         found = {}
         for name, answer in self.answers.items():
             steps = runs[name].double()
@@ -167,9 +172,8 @@ class _Bench:
         transformer, ids = self.example.transformer, self.example.ids
         inputs = [torch.tensor([ids[s]] * runs) for s in ("encoder", "decoder") if s in ids]
         config, parameters = transformer.config, equation_parameters(transformer)
-        return Reference(
-            lambda tap: transformer(*inputs, tap=tap), config.d_model, config.norm_eps, parameters
-        )
+        sizes = config.d_model, config.norm_eps
+        return Reference(lambda tap: transformer(*inputs, tap=tap), *sizes, parameters, self.table)
 
 
 def _pool(config: Config) -> Sequence[Mistake]:
@@ -185,25 +189,25 @@ def _pool(config: Config) -> Sequence[Mistake]:
     return [one for one in pool if not one.description.endswith(("the batch.", "whole array."))]
 
 
-def _fitted(answer: Answer, step: Step, ours: Tensor) -> Answer:
+def _in_our_convention(answer: Submission, step: Step, ours: Tensor) -> Submission:
     """In our shape and our convention."""
     values, rounding = answer.values, answer.rounding
     is_per_head = step.axes[0] == "head" and step.axes[-1] == "d_head"
     if values.squeeze().shape == ours.squeeze().shape:
         values, rounding = values.reshape(ours.shape), rounding.reshape(ours.shape)
     elif is_per_head and values.squeeze().shape == ours.transpose(0, 1).flatten(1).squeeze().shape:
-        side_by_side = ours.transpose(0, 1).shape
-        values, rounding = (one.reshape(side_by_side).transpose(0, 1) for one in (values, rounding))
+        by_token = ours.transpose(0, 1).shape
+        values, rounding = (one.reshape(by_token).transpose(0, 1) for one in (values, rounding))
     else:
         axes = ", ".join(f"{axis} {size}" for axis, size in zip(step.axes, ours.shape, strict=True))
         raise InputError(
             f"{step.name} has shape {tuple(values.shape)}, but in this example it is ({axes}). "
             "A batch axis must have size 1."
         )
-    if step.name.endswith(".mask") and values.any() and ((values == 0) | (values == 1)).all():
+    if step.role == "mask" and values.any() and ((values == 0) | (values == 1)).all():
         readings = additive(values == 1).double(), additive(values == 0).double()
         values = max(readings, key=lambda one: int((one == ours).sum()))
-    if step.name.endswith((".mask", ".masked")):
+    if step.role in _MASK_ROLES:
         values = with_minus_infinity(values)
     return replace(answer, values=values, rounding=rounding)
 

@@ -11,8 +11,8 @@ from typing import Any
 
 from glassformer.checks.answers import read_answers
 from glassformer.checks.behaviour.model import check_model
-from glassformer.checks.calling import CallError, UnknownArgumentsError, name_of, raised
-from glassformer.checks.loading.project import opened
+from glassformer.checks.calling import CallError, UnknownArgumentsError, error_text, name_of
+from glassformer.checks.loading.project import open_project
 from glassformer.checks.loading.statements import is_code, read_statements
 from glassformer.checks.numbers import check_numbers
 from glassformer.checks.parts.attention import check_attention
@@ -21,8 +21,8 @@ from glassformer.checks.parts.mask import check_mask
 from glassformer.checks.parts.multi_head import check_multi_head
 from glassformer.checks.parts.positions import check_positions
 from glassformer.checks.report import Check, Report, Survey, Unverified
-from glassformer.checks.sizes import Settings, given, giving
-from glassformer.checks.subject import own_randomness
+from glassformer.checks.sizes import TrackedSettings, overrides, using_settings
+from glassformer.checks.subject import seeded_randomness
 from glassformer.checks.survey import parts_in
 from glassformer.errors import ConfigError, GlassformerError, InputError, did_you_mean, warn
 from glassformer.examples import load_example
@@ -50,7 +50,7 @@ def verified(
         hint = did_you_mean(str(kind), _KINDS)
         raise ConfigError(f"There is no kind '{kind}'.{hint} The kinds are {', '.join(_KINDS)}.")
     result: Report | Survey
-    with giving(values := Settings(settings)):
+    with using_settings(values := TrackedSettings(settings)):
         if len(subjects) == 1 and not _is_whole(subjects[0]):
             result = _report(subjects[0], kind, example)
         else:
@@ -103,7 +103,7 @@ def _files(path: Path) -> list[Path]:
 
 def _report(subject: Any, kind: str | None, example: str | None) -> Report:
     is_numbers = isinstance(subject, str) and subject.lower().endswith((".npz", ".toml"))
-    with own_randomness():
+    with seeded_randomness():
         if example is not None:
             if not isinstance(subject, str | Mapping):
                 raise ConfigError("An example takes a file of steps, or a dictionary of them.")
@@ -117,7 +117,7 @@ def _report(subject: Any, kind: str | None, example: str | None) -> Report:
             )
         if isinstance(subject, str):
             return _of_object(subject, kind)
-        return _judged(subject, name_of(subject), _required(kind))
+        return _run_checks(subject, name_of(subject), _required(kind))
 
 
 def _required(kind: str | None) -> str:
@@ -135,7 +135,7 @@ def _of_object(address: str, kind: str | None) -> Report:
         )
     if not Path(path).is_file():
         raise InputError(f"There is no file {path}.")
-    with opened() as project:
+    with open_project() as project:
         file = project.file(Path(path))
         kind = _required(kind or parts_in(file.statements).get(name))
         try:
@@ -145,11 +145,10 @@ def _of_object(address: str, kind: str | None) -> Report:
                 known = sorted({one for statement in file.statements for one in statement.sets})
                 lack = f"{path} has no '{name}'.{did_you_mean(name, known)}"
                 raise InputError(f"Could not make {address}." if name in known else lack) from None
-            report = _judged(thing, address, kind)
+            report = _run_checks(thing, address, kind)
         except UnknownArgumentsError as error:
-            values = [f"{x}={one!r}" for x, one in given().items()] + [
-                f"{x}=VALUE" for x in error.names
-            ]
+            values = [f"{x}={one!r}" for x, one in overrides().items()]
+            values += [f"{x}=VALUE" for x in error.names]
             flags = [x for one in values for x in ("--set", one)]
             line = shlex.join(["glassformer", "verify", address, "--as", kind, *flags])
             raise InputError(f"{error.problem}\nFill in each VALUE and run:\n{line}") from error
@@ -158,7 +157,7 @@ def _of_object(address: str, kind: str | None) -> Report:
         return replace(report, remarks=report.remarks + project.remarks(file))
 
 
-def _judged(thing: Any, name: str, kind: str) -> Report:
+def _run_checks(thing: Any, name: str, kind: str) -> Report:
     try:
         # Trying every convention draws warnings that their own calls would never get.
         with warnings.catch_warnings(action="ignore"):
@@ -166,4 +165,4 @@ def _judged(thing: Any, name: str, kind: str) -> Report:
     except GlassformerError:
         raise
     except Exception as error:  # an object unlike any foreseen must not look like a mistake found
-        raise CallError(f"the checks of {name} as {kind}", raised(error)) from error
+        raise CallError(f"the checks of {name} as {kind}", error_text(error)) from error

@@ -21,19 +21,19 @@ MODEL = {
     "pad": 0,
 }
 
-_given = ContextVar[Mapping[str, Any]]("settings")
+_overrides = ContextVar[Mapping[str, Any]]("settings")
 
 
-def guessed(name: str, sizes: Mapping[str, Any]) -> Any:
+def default_size(name: str, sizes: Mapping[str, Any]) -> Any:
     values = {**sizes, **COMMON}
     return values.get(role_of(name, values) or "")
 
 
-def given() -> Mapping[str, Any]:
-    return _given.get({})
+def overrides() -> Mapping[str, Any]:
+    return _overrides.get({})
 
 
-class Settings(dict[str, Any]):
+class TrackedSettings(dict[str, Any]):
     """Notes which were read, so that a misspelt one is not dropped in silence."""
 
     def __init__(self, values: Mapping[str, Any]) -> None:
@@ -46,9 +46,9 @@ class Settings(dict[str, Any]):
 
 
 @contextmanager
-def giving(settings: Settings) -> Iterator[None]:
-    token = _given.set(settings)
+def using_settings(settings: TrackedSettings) -> Iterator[None]:
+    token = _overrides.set(settings)
     try:
         yield
     finally:
-        _given.reset(token)
+        _overrides.reset(token)

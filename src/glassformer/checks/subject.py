@@ -16,21 +16,22 @@ from torch.utils._pytree import tree_leaves
 from glassformer.checks.calling import (
     CallError,
     UnknownArgumentsError,
-    assign,
     call,
     describe,
+    error_text,
     global_of,
     is_required,
     name_of,
     parameters_of,
-    raised,
-    returned,
+    required_names,
+    result_text,
+    roles_of,
     settings_for,
     tensors_in,
-    those_that_run,
+    try_each,
 )
 from glassformer.checks.names import SETTINGS, role_of
-from glassformer.checks.sizes import COMMON, MODEL, given
+from glassformer.checks.sizes import COMMON, MODEL, overrides
 from glassformer.errors import InputError
 
 _CONFIG_NAMES = ("config", "cfg", "conf", "args", "hparams", "params", "opt")
@@ -53,8 +54,8 @@ class Subject:
         self.remarks: list[str] = []
         self._offered: dict[str, Any] = {}
         self.target = _private_copy(self._built(thing, {**sizes, **COMMON}, in_order))
-        owner = getattr(self.target, "__self__", self.target)
-        self.module = owner if isinstance(owner, nn.Module) else None
+        self._owner = getattr(self.target, "__self__", self.target)  # if the target is a method
+        self.module = self._owner if isinstance(self._owner, nn.Module) else None
         self.device = torch.device("cpu")
         if self.module is not None:
             self.module.float().eval()
@@ -70,38 +71,37 @@ class Subject:
             return getattr(self._built(owner, _OWNER | COMMON, ()), thing.__name__)
         is_class = inspect.isclass(getattr(thing, "func", thing))
         arguments = self._arguments(thing, values, in_order if is_class else ())
-        required = [one.name for one in parameters_of(thing) if is_required(one)]
+        required = required_names(thing)
         if missing := [name for name in required if name not in arguments]:
             if not is_class and ("layers" not in values or role_of(missing[0], ["ids"])):
                 return thing
             raise UnknownArgumentsError(thing, missing)
         try:
-            made = call(thing, arguments)
+            built = call(thing, arguments)
         except CallError as error:
             if required and not is_class and "layers" not in values:
                 return thing  # perhaps no factory, but a function of sizes that we misread
             raise CallError(error.evidence["call"], error.evidence["outcome"], _BUILD_IT) from error
         if is_class and values.keys() >= _OWNER.keys() and not in_order:
-            return made  # for its method
-        if is_class and not callable(made) and hasattr(made, "forward"):
-            made = made.forward
-        if not callable(made):
+            return built  # for its method
+        if is_class and not callable(built) and hasattr(built, "forward"):
+            built = built.forward
+        if not callable(built):
             self._offered = {}
             return thing
         if arguments:
             self.remarks.append(f"Built as {describe(thing, arguments)}.")
-        return made
+        return built
 
     def _arguments(
         self, maker: Any, values: Mapping[str, Any], in_order: Sequence[str]
     ) -> dict[str, Any]:
         configs = [one for one in parameters_of(maker) if one.name in _CONFIG_NAMES]
-        roles = assign(maker, values)
-        required = [one.name for one in parameters_of(maker) if is_required(one)]
-        unnamed = [name for name in required if name not in roles and name not in given()]
+        roles = roles_of(maker, values)
+        unnamed = [x for x in required_names(maker) if x not in roles and x not in overrides()]
         # Only a name that says nothing, such as `n` or `d1`, is given a size by its place.
         if not configs and all(len(name) < 3 for name in unnamed):
-            roles = assign(maker, values, in_order)
+            roles = roles_of(maker, values, in_order)
         others = {name: role for name in unnamed if (role := role_of(name, MODEL))}
         arguments = settings_for(maker, others | roles, {**MODEL, **values})
         known = {name: (others | roles).get(name) or role_of(name, SETTINGS) for name in arguments}
@@ -116,8 +116,7 @@ class Subject:
 
     def stated(self, role: str) -> int | None:
         """A size that it was built with, holds as an attribute, or reads from a global."""
-        owner = getattr(self.target, "__self__", self.target)
-        holders = [owner] if self.module is None else list(self.module.modules())
+        holders = [self._owner] if self.module is None else list(self.module.modules())
         # `dim` in torch's own modules is an axis.
         holders = [one for one in holders if not (_is_torchs(one) and hasattr(one, "dim"))]
         spaces = [getattr(one, "__dict__", {}) for one in holders]
@@ -135,10 +134,9 @@ class Subject:
         """Its weights by name. Each shares its memory with the copy that is being verified."""
         if self.module is not None:
             return {name: one.data for name, one in self.module.named_parameters()}
-        owner = getattr(self.target, "__self__", self.target)
         return {
             name: torch.as_tensor(value).data
-            for name, value in getattr(owner, "__dict__", {}).items()
+            for name, value in getattr(self._owner, "__dict__", {}).items()
             if isinstance(value, Tensor | np.ndarray) and "float" in str(value.dtype)
         }
 
@@ -146,16 +144,15 @@ class Subject:
         """The arrays that it returns, and the call that gave them."""
 
         def attempt(library: str) -> tuple[list[Tensor], str]:
-            handed = {name: self._handed(value, library) for name, value in arguments.items()}
+            handed = {name: self._as_argument(value, library) for name, value in arguments.items()}
             with torch.no_grad(), self._evaluating():
                 result = call(self.target, handed)
+            called = describe(self.target, handed)
             if not (tensors := tensors_in(result)):
-                raise CallError(describe(self.target, handed), f"{returned(result)}, not an array.")
-            return [one.detach().to("cpu", copy=True) for one in tensors], describe(
-                self.target, handed
-            )
+                raise CallError(called, f"{result_text(result)}, not an array.")
+            return [one.detach().to("cpu", copy=True) for one in tensors], called
 
-        return those_that_run(self._libraries, attempt, most=1)[0][1]
+        return try_each(self._libraries, attempt, most=1)[0][1]
 
     @contextmanager
     def _evaluating(self) -> Iterator[None]:
@@ -178,14 +175,14 @@ class Subject:
 
     def result(self, arguments: Mapping[str, Any], shape: Sequence[int]) -> tuple[Tensor, str]:
         """The first array of this shape that it returns."""
-        tensors, made = self.run(arguments)
+        tensors, called = self.run(arguments)
         for tensor in tensors:
             if tensor.shape == tuple(shape):
-                return tensor.float(), made
+                return tensor.float(), called
         expected = "×".join(map(str, shape))
-        raise CallError(made, f"{returned(tuple(tensors))}, where {expected} was expected.")
+        raise CallError(called, f"{result_text(tuple(tensors))}, where {expected} was expected.")
 
-    def _handed(self, value: Any, library: str) -> Any:
+    def _as_argument(self, value: Any, library: str) -> Any:
         """A copy, since their code may work in place."""
         if not isinstance(value, Tensor):
             return value
@@ -200,8 +197,8 @@ class _AnyConfig:
         self._values, self._asked = values, asked
 
     def __getattr__(self, name: str) -> Any:
-        if name in given():
-            return given()[name]
+        if name in overrides():
+            return overrides()[name]
         role = None if name.startswith("_") else role_of(name, self._values)
         if role is None:
             raise AttributeError(f"give the config's '{name}' with --set {name}=VALUE")
@@ -214,7 +211,7 @@ class _AnyConfig:
 
 
 @contextmanager
-def own_randomness() -> Iterator[None]:
+def seeded_randomness() -> Iterator[None]:
     """Seeded within the block, so that a report repeats, and as it was afterwards."""
     python, numpy = random.getstate(), np.random.get_state()
     gpus = range(torch.cuda.device_count()) if torch.cuda.is_initialized() else []
@@ -242,7 +239,7 @@ def _private_copy(target: Any) -> Any:
         return copy.deepcopy(target, kept)
     except Exception as error:
         advice = "Only a copy is ever verified. Give its class or a function that builds it."
-        raise CallError(f"copy.deepcopy({name_of(target)})", raised(error), advice) from error
+        raise CallError(f"copy.deepcopy({name_of(target)})", error_text(error), advice) from error
 
 
 def _config_class(maker: Any, annotation: Any) -> type | None:

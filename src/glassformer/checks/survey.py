@@ -8,14 +8,14 @@ from glassformer.checks.loading.statements import Statement
 
 _Definition = ast.FunctionDef | ast.ClassDef
 
-_AROUND = re.compile(
+_NOT_A_PART = re.compile(
     r"(?i)^_*(test|plot|show|draw|visuali|display|print|example|demo|main|run|train|eval|sample"
     r"|generat(?!e_\w*mask)|translat|predict|infer|greedy|beam|load|save|check)"
     r"|loss|config|data|optim|schedul|rotary|rope|relative"
 )
 _FACTORY = re.compile(r"(?i)(make|build|create|get|init|new)_?\w*(model|transformer|gpt)$")
-_WHOLE = re.compile(r"(?i)transformer\d*$|gpt|model$|lm$|seq2seq|translator|bert$")
-_PIECE = re.compile(r"(?i)(layer|block|coder|stack|embeddings?|generator)s?$")
+_MODEL_NAME = re.compile(r"(?i)transformer\d*$|gpt|model$|lm$|seq2seq|translator|bert$")
+_LAYER_NAME = re.compile(r"(?i)(layer|block|coder|stack|embeddings?|generator)s?$")
 # A kind goes by its name, or by all the words of one set in its code.
 _KINDS: dict[str, tuple[str, list[set[str]]]] = {
     "positions": ("^(?!.*mask).*(position(?!_?wise)|sinus)", [{"sin", "cos"}]),
@@ -39,9 +39,8 @@ def parts_in(statements: Sequence[Statement]) -> dict[str, str]:
             "Transformer" in x for x in words
         )
         embeds = "Embedding" in words and builds and name not in used
-        if (
-            is_class and builds and not _PIECE.search(name) and (_WHOLE.search(name) or embeds)
-        ) or (not is_class and _FACTORY.match(name)):
+        is_model = builds and not _LAYER_NAME.search(name) and (_MODEL_NAME.search(name) or embeds)
+        if (is_class and is_model) or (not is_class and _FACTORY.match(name)):
             found[name] = "model"
         elif kind := _kind(node):
             found[name] = kind
@@ -62,7 +61,7 @@ def _methods(owner: _Definition) -> Iterator[tuple[str, str]]:
 
 
 def _kind(node: _Definition) -> str | None:
-    if _AROUND.search(node.name):
+    if _NOT_A_PART.search(node.name):
         return None
     words = {word.lower() for word in _words(node)}
     if isinstance(node, ast.ClassDef):
@@ -71,7 +70,7 @@ def _kind(node: _Definition) -> str | None:
     elif not any(isinstance(one, ast.Return) for one in ast.walk(node)):
         return None
     named = [kind for kind, (name, _) in _KINDS.items() if re.search(name, node.name, re.I)]
-    if _PIECE.search(node.name) and not named:  # a layer, with a part written into it
+    if _LAYER_NAME.search(node.name) and not named:  # a layer, with a part written into it
         return None
     signed = [kind for kind, (_, signs) in _KINDS.items() if any(one <= words for one in signs)]
     kind = next(iter(named + signed), None)

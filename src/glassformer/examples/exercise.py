@@ -9,19 +9,19 @@ from glassformer.steps.table import matching
 from glassformer.tracing.lesson import Cell
 from glassformer.tracing.recording import Recording
 
-Cells = dict[str, frozenset[Cell]]
+CellsByStep = dict[str, frozenset[Cell]]
 
 
-def questions(recording: Recording, seed: int, patterns: Sequence[str]) -> Cells:
+def questions(recording: Recording, seed: int, patterns: Sequence[str]) -> CellsByStep:
     """One cell of each matching step that takes arithmetic, and where possible not a 0 or a 1."""
     chosen = {}
     for step in (recording.table[name] for name in matching(recording.values, patterns)):
         if _takes_arithmetic(step):
             values = recording.values[step.name]
-            telling = values.ne(0) & values.ne(1)
+            nontrivial = values.ne(0) & values.ne(1)
             if step.operation == "rotate":  # the first token does not turn
-                telling &= values.ne(recording.values[step.operands[0]])
-            cells = telling.nonzero().tolist() or [[0] * values.dim()]
+                nontrivial &= values.ne(recording.values[step.operands[0]])
+            cells = nontrivial.nonzero().tolist() or [[0] * values.dim()]
             cell = cells[seeded_number(seed, "blank", step.name) % len(cells)]
             chosen[step.name] = frozenset({tuple(cell)})
     if not chosen:
@@ -29,11 +29,11 @@ def questions(recording: Recording, seed: int, patterns: Sequence[str]) -> Cells
     return chosen
 
 
-def with_repeats(recording: Recording, asked: Cells) -> Cells:
+def with_repeats(recording: Recording, blanked: CellsByStep) -> CellsByStep:
     """Also every later cell that merely repeats an answer, and so would give it away."""
-    blanks: Cells = {}
+    blanks: CellsByStep = {}
     for step in recording.steps:
-        cells = set(asked.get(step.name, ()))
+        cells = set(blanked.get(step.name, ()))
         source = step.operands[0] if step.operands else ""
         may_repeat = not _takes_arithmetic(step) or step.operation in ("activation", "rotate")
         for cell in blanks.get(source, ()):
@@ -49,4 +49,4 @@ def with_repeats(recording: Recording, asked: Cells) -> Cells:
 
 def _takes_arithmetic(step: Step) -> bool:
     moves_numbers = step.operation in ("given", "lookup", "bucket", "copy", "concat")
-    return not moves_numbers and not step.name.endswith(".masked")
+    return not moves_numbers and step.role != "masked"

@@ -12,11 +12,11 @@ FORMAT_VERSION = 1
 Words = str | list[str]  # a string is split at its spaces
 
 
-def _from(least: int, most: int) -> msgspec.Meta:
+def _between(least: int, most: int) -> msgspec.Meta:
     return msgspec.Meta(ge=least, le=most, description=f"a whole number from {least} to {most}")
 
 
-class Keys(msgspec.Struct, frozen=True, kw_only=True):
+class ExampleSettings(msgspec.Struct, frozen=True, kw_only=True):
     title: str | None = None
     note: str = ""
     tokens: Words = ""
@@ -30,19 +30,19 @@ class Keys(msgspec.Struct, frozen=True, kw_only=True):
     ] = 0.1
 
     # These have the names and the meanings that they have in Config.
-    encoder_layers: Annotated[int, _from(0, 6)] | None = None
-    decoder_layers: Annotated[int, _from(0, 6)] | None = None
-    d_model: Annotated[int, _from(1, 64)] = 4
-    d_ff: Annotated[int, _from(1, 256)] | None = None
-    heads: Annotated[int, _from(1, 16)] = 1
-    d_head: Annotated[int, _from(1, 64)] | None = None
-    kv_heads: Annotated[int, _from(1, 16)] | None = None
+    encoder_layers: Annotated[int, _between(0, 6)] | None = None
+    decoder_layers: Annotated[int, _between(0, 6)] | None = None
+    d_model: Annotated[int, _between(1, 64)] = 4
+    d_ff: Annotated[int, _between(1, 256)] | None = None
+    heads: Annotated[int, _between(1, 16)] = 1
+    d_head: Annotated[int, _between(1, 64)] | None = None
+    kv_heads: Annotated[int, _between(1, 16)] | None = None
     positions: Literal["sinusoidal", "learned", "rotary"] | None = None
     rotary_base: Annotated[
         float, msgspec.Meta(gt=1, le=1e9, description="a number above 1 and at most 1000000000")
     ] = 10000.0
     qk_norm: bool = False
-    window: Annotated[int, _from(1, 32)] | None = None
+    window: Annotated[int, _between(1, 32)] | None = None
     parallel_residual: bool = False
     gated: bool = False
     scale_embeddings: bool = True
@@ -56,20 +56,20 @@ class Keys(msgspec.Struct, frozen=True, kw_only=True):
     tie_output: bool = False
 
 
-_TYPES = {field.name: field.type for field in msgspec.structs.fields(Keys)}
+_TYPES = {field.name: field.type for field in msgspec.structs.fields(ExampleSettings)}
 KEYS = ("format_version", *_TYPES)
 
 
-def split_keys(content: Mapping[str, Any]) -> tuple[Keys, dict[str, Any]]:
+def split_keys(content: Mapping[str, Any]) -> tuple[ExampleSettings, dict[str, Any]]:
     """The settings, checked, and everything else under its dotted name."""
     _check_version(content.get("format_version", FORMAT_VERSION))
     settings = {key: _checked(key, value) for key, value in content.items() if key in _TYPES}
     rest: dict[str, Any] = {}
-    for name, value in _flattened({key: content[key] for key in content if key not in KEYS}):
+    for name, value in dotted_items({key: content[key] for key in content if key not in KEYS}):
         if name in rest:  # TOML tells "a.b" from a.b
             raise InputError(f"{name} is given twice. Keep one.")
         rest[name] = value
-    return Keys(**settings), rest
+    return ExampleSettings(**settings), rest
 
 
 def _check_version(version: object) -> None:
@@ -106,9 +106,10 @@ def _described(kind: msgspec.inspect.Type) -> str:
     }.get(type(kind).__name__, "")
 
 
-def _flattened(table: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+def dotted_items(table: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    """TOML reads a dotted key as tables within tables. This gives the dotted keys back."""
     for key, value in table.items():
-        if isinstance(value, dict):
-            yield from _flattened(value, f"{prefix}{key}.")
+        if isinstance(value, Mapping):
+            yield from dotted_items(value, f"{prefix}{key}.")
         else:
-            yield prefix + key, value
+            yield f"{prefix}{key}", value

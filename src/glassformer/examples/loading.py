@@ -4,6 +4,7 @@ import math
 import tomllib
 from collections import Counter
 from collections.abc import Mapping
+from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
@@ -13,8 +14,8 @@ from glassformer.core.config import Config
 from glassformer.core.transformer import Transformer
 from glassformer.errors import GlassformerError, InputError, did_you_mean
 from glassformer.examples.example import Example, GivenTokenizer
-from glassformer.examples.keys import Keys, Words, split_keys
-from glassformer.examples.weights import fill, unknown
+from glassformer.examples.keys import KEYS, ExampleSettings, Words, split_keys
+from glassformer.examples.weights import fill_weights, unknown_key_error
 from glassformer.steps.table import shape_of, step_table
 from glassformer.text.lines import read_blocks
 from glassformer.text.tokenizer import END_ID, SPECIAL_PIECES, START_ID
@@ -61,10 +62,10 @@ def _read(path: Path) -> dict[str, Any]:
         ) from error
 
 
-def _build(settings: Keys, matrices: Mapping[str, Any]) -> Example:
+def _build(settings: ExampleSettings, matrices: Mapping[str, Any]) -> Example:
     for name in () if settings.tokens else matrices:
         if "token" in name.lower():  # misspelled or misplaced, not missing
-            raise unknown(name)
+            raise unknown_key_error(name)
     tokens = _words("tokens", settings.tokens)
     layers = _layers(settings)
     last = "decoder" if layers["decoder_layers"] else "encoder"
@@ -100,7 +101,7 @@ def _build(settings: Keys, matrices: Mapping[str, Any]) -> Example:
         labels=None if labels is None else list(map(tokenizers[last].id_of, labels)),
         learning_rate=settings.learning_rate,
         seed=settings.seed,
-        seeded=fill(transformer, matrices, lengths, settings.seed),
+        seeded=fill_weights(transformer, matrices, lengths, settings.seed),
     )
 
 
@@ -125,7 +126,7 @@ def _tokenizer(key: str, given: Words | None, used: list[str]) -> GivenTokenizer
     return GivenTokenizer(pieces)
 
 
-def _layers(settings: Keys) -> dict[str, int]:
+def _layers(settings: ExampleSettings) -> dict[str, int]:
     translates = settings.target is not None
     decoder = int(translates) if settings.decoder_layers is None else settings.decoder_layers
     encoder = settings.encoder_layers
@@ -139,7 +140,7 @@ def _layers(settings: Keys) -> dict[str, int]:
 
 
 def _config(
-    settings: Keys,
+    settings: ExampleSettings,
     matrices: Mapping[str, Any],
     layers: Mapping[str, Any],
     lengths: Mapping[str, int],
@@ -148,34 +149,15 @@ def _config(
     tables = [rows for name, rows in matrices.items() if name in ("encoder.P", "decoder.P")]
     longest_table = max((len(rows) for rows in tables if isinstance(rows, list)), default=0)
     *source, vocabulary = tokenizers.values()
-    return Config(
-        **layers,
-        vocab_size=len(vocabulary),
-        source_vocab_size=len(source[0]) if source else None,
-        d_model=settings.d_model,
-        d_ff=settings.d_ff or 2 * settings.d_model,
-        heads=settings.heads,
-        d_head=settings.d_head,
-        max_length=max(*lengths.values(), min(longest_table, _MOST_WORDS)),
-        dropout=0.0,
-        scale_embeddings=settings.scale_embeddings,
-        positions=settings.positions or ("learned" if tables else "sinusoidal"),
-        rotary_base=settings.rotary_base,
-        kv_heads=settings.kv_heads,
-        qk_norm=settings.qk_norm,
-        window=settings.window,
-        parallel_residual=settings.parallel_residual,
-        gated=settings.gated,
-        norm=settings.norm,
-        norm_placement=settings.norm_placement,
-        norm_eps=1e-5,
-        scale_scores=settings.scale_scores,
-        attention_bias=settings.attention_bias,
-        activation=settings.activation,
-        feed_forward_bias=settings.feed_forward_bias,
-        tie_output=settings.tie_output,
-        output_bias=settings.output_bias,
-    )
+    derived = {
+        "vocab_size": len(vocabulary),
+        "source_vocab_size": len(source[0]) if source else None,
+        "d_ff": settings.d_ff or 2 * settings.d_model,
+        "max_length": max(*lengths.values(), min(longest_table, _MOST_WORDS)),
+        "positions": settings.positions or ("learned" if tables else "sinusoidal"),
+    }
+    given = {one.name: getattr(settings, one.name) for one in fields(Config) if one.name in KEYS}
+    return Config(**{**given, **layers, **derived}, dropout=0.0, norm_eps=1e-5)
 
 
 def _require_small(transformer: Transformer, lengths: Mapping[str, int]) -> None:

@@ -33,14 +33,14 @@ def record_example(
         raise ConfigError(f"--decimals must be from 0 to {_MOST_DECIMALS}, not {decimals}.")
     round_steps = round_steps or exercise is not None
 
-    def keep(x: Tensor) -> Tensor:
+    def rounding(x: Tensor) -> Tensor:
         return rounded(x, decimals) if round_steps and x.is_floating_point() else x
 
     def run(transformer: Transformer) -> Recording:
-        return record(transformer, example.ids, edits={"*": keep})
+        return record(transformer, example.ids, edits={"*": rounding})
 
     recording = run(example.transformer)
-    asked = questions(recording, example.seed, exercise_steps or ["*"]) if exercise else {}
+    blanked = questions(recording, example.seed, exercise_steps or ["*"]) if exercise else {}
     texts = [example.tokenizers[stack].decode(ids) for stack, ids in example.ids.items()]
     return replace(
         recording,
@@ -56,9 +56,9 @@ def record_example(
             note=example.note,
             decimals=decimals,
             rounded=round_steps,
-            blanks=with_repeats(recording, asked) if exercise == "sheet" else {},
-            update=training_step(example, run, keep) if train else None,
-            questions=asked,
+            blanks=with_repeats(recording, blanked) if exercise == "sheet" else {},
+            update=training_step(example, run, rounding) if train else None,
+            questions=blanked,
             seeded=example.seeded,
         ),
     )

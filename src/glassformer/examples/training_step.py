@@ -16,9 +16,9 @@ from glassformer.tracing.recording import Recording
 
 
 def training_step(
-    example: Example, run: Callable[[Transformer], Recording], keep: Callable[[Tensor], Tensor]
+    example: Example, run: Callable[[Transformer], Recording], rounding: Callable[[Tensor], Tensor]
 ) -> Update:
-    """`run` records a model on the example, and `keep` is the lesson's rounding, if any.
+    """`run` records a model on the example, and `rounding` is the lesson's, if it has any.
 
     Rounding has no slope, so the gradients come from the pass without it.
     """
@@ -34,19 +34,19 @@ def training_step(
         functional.cross_entropy(logits, labels).backward()
 
     # A model that holds the gradients as its weights gives them the equations' names and shapes.
-    slopes = deepcopy(example.transformer)
+    gradients = deepcopy(example.transformer)
     with torch.no_grad():
-        for weight, slope in zip(model.parameters(), slopes.parameters(), strict=True):
+        for weight, gradient in zip(model.parameters(), gradients.parameters(), strict=True):
             assert weight.grad is not None
-            slope.copy_(keep(weight.grad))
-            weight.sub_(example.learning_rate * slope)
+            gradient.copy_(rounding(weight.grad))
+            weight.sub_(example.learning_rate * gradient)
 
     before, after = run(example.transformer), run(model)
     return Update(
         rate=example.learning_rate,
         loss_before=functional.cross_entropy(before.values["logits"], labels).item(),
         loss_after=functional.cross_entropy(after.values["logits"], labels).item(),
-        gradients={name: slope.detach() for name, slope in own_parameters(slopes).items()},
+        gradients={name: gradient.detach() for name, gradient in own_parameters(gradients).items()},
         parameters_after=after.parameters,
         values_after=after.values,
     )

@@ -2,7 +2,7 @@
 
 import hashlib
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping, Sequence
 from itertools import product
 from typing import Any
 
@@ -14,24 +14,18 @@ from glassformer.core.rotary import Rotary
 from glassformer.core.transformer import Transformer
 from glassformer.errors import InputError, did_you_mean
 from glassformer.examples.keys import KEYS
+from glassformer.steps.step import Axis, Parameter
+from glassformer.steps.table import StepTable, step_table
 from glassformer.tracing.parameters import equation_parameters
 
 _LARGEST = 1000
-_SHAPES = {
-    "E": "vocabulary × d_model",
-    "P": "tokens × d_model",
-    "W_Q": "d_model × heads · d_head: the heads side by side",
-    "b_Q": "heads · d_head",
-    **dict.fromkeys(("W_K", "W_V"), "d_model × kv_heads · d_head: the heads side by side"),
-    **dict.fromkeys(("b_K", "b_V"), "kv_heads · d_head"),
-    "W_O": "heads · d_head × d_model",
-    **dict.fromkeys(("W_1", "W_gate"), "d_model × d_ff"),
-    **dict.fromkeys(("b_1", "b_gate"), "d_ff"),
-    "W_2": "d_ff × d_model",
-    "W_out": "d_model × vocabulary",
-    "b_out": "vocabulary",
+# The keys that set an axis's size, where they are not its name
+_SIZES: dict[Axis, str] = {
+    "position": "tokens",
+    "width": "d_model",
+    "concat": "heads · d_head",
+    "hidden": "d_ff",
 }
-_HEAD_NORM = re.compile(r"\.[qk]_norm\.")
 _OTHER_NAMES = {"d_k": "d_head", "layers": "encoder_layers", "text": "tokens"}
 _SWITCHES = {
     r"b_[QKVO]": "attention_bias = true",
@@ -54,7 +48,7 @@ def own_parameters(transformer: Transformer) -> dict[str, Tensor]:
 
 
 @torch.no_grad()
-def fill(
+def fill_weights(
     transformer: Transformer, given: Mapping[str, Any], lengths: Mapping[str, int], seed: int
 ) -> frozenset[str]:
     """Set every parameter, in float64. Returns the names of those that were seeded."""
@@ -63,17 +57,17 @@ def fill(
             module.weight = sinusoids(torch.arange(len(module.weight)), module.weight.size(1))
         elif isinstance(module, Rotary):  # whole-number positions would give float32 angles
             module.register_forward_pre_hook(lambda _, inputs: (inputs[0], inputs[1].double()))
-    parameters = own_parameters(transformer)
-    for name, parameter in parameters.items():
-        parameter.copy_(_default(name, parameter.shape, seed))
+    parameters, table = own_parameters(transformer), step_table(transformer.config)
+    for name, values in parameters.items():
+        values.copy_(_default(table.parameters[name], values.shape, seed))
     for name, value in given.items():
         if name not in parameters:
-            raise unknown(name, parameters)
-        shape = tuple(parameters[name].shape)
-        if name.endswith(".P"):  # the rows that no token reaches may be left out
+            raise unknown_key_error(name, [table.parameters[known] for known in parameters])
+        parameter, shape = table.parameters[name], tuple(parameters[name].shape)
+        if parameter.axes[0] == "position":  # the rows that no token reaches may be left out
             rows = len(value) if isinstance(value, list) else 0
-            shape = (min(max(rows, lengths[name.partition(".")[0]]), shape[0]), shape[1])
-        parameters[name][: shape[0]] = _as_tensor(name, value, shape)
+            shape = (min(max(rows, lengths[parameter.stack]), shape[0]), shape[1])
+        parameters[name][: shape[0]] = _as_tensor(name, value, shape, _sizes(parameter, table))
     return frozenset(name for name in parameters.keys() - given if parameters[name].dim() == 2)
 
 
@@ -83,21 +77,28 @@ def seeded_number(seed: int, *place: object) -> int:
     return int.from_bytes(hashlib.sha256(text.encode("utf-8")).digest()[:8], "big")
 
 
-def _default(name: str, shape: torch.Size, seed: int) -> Tensor:
+def _default(parameter: Parameter, shape: torch.Size, seed: int) -> Tensor:
     if len(shape) == 1:
-        return torch.full(shape, float(name.endswith("gamma")))
-    most = 9 if name.endswith((".E", ".P")) else 5
+        return torch.full(shape, float(parameter.symbol == "gamma"))
+    most = 9 if parameter.symbol in ("E", "P") else 5
     cells = product(*map(range, shape))
-    tenths = [seeded_number(seed, name, *cell) % (2 * most + 1) - most for cell in cells]
+    tenths = [seeded_number(seed, parameter.name, *cell) % (2 * most + 1) - most for cell in cells]
     return torch.tensor(tenths, dtype=torch.float64).view(shape) / 10
 
 
-def _as_tensor(name: str, value: Any, shape: tuple[int, ...]) -> Tensor:
+def _sizes(parameter: Parameter, table: StepTable) -> str:
+    """Its shape, in the keys of the file."""
+    step = table[parameter.step]
+    sizes = " × ".join(_SIZES.get(axis, axis) for axis in parameter.axes)
+    if "key" in step.axes:
+        sizes = sizes.replace("heads", "kv_heads")
+    return f"{sizes}: the heads side by side" if step.by_head and len(parameter.axes) > 1 else sizes
+
+
+def _as_tensor(name: str, value: Any, shape: tuple[int, ...], sizes: str) -> Tensor:
     if _shape_of(value) != shape:
-        width = "d_head" if _HEAD_NORM.search(name) else "d_model"
-        meaning = _SHAPES.get(name.rpartition(".")[2], width)
         raise InputError(
-            f"{name} must be {_in_words(shape)} ({meaning}), but it {_what_it_is(value)}."
+            f"{name} must be {_in_words(shape)} ({sizes}), but it {_what_it_is(value)}."
         )
     for number in value if len(shape) == 1 else (number for row in value for number in row):
         if type(number) not in (int, float) or not abs(number) <= _LARGEST:
@@ -130,23 +131,24 @@ def _what_it_is(value: Any) -> str:
     return f"is {value!r:.40}"
 
 
-def unknown(name: str, parameters: Collection[str] = ()) -> InputError:
-    return InputError(f"There is no key or matrix '{name}'.{_hint(name, parameters)}")
+def unknown_key_error(key: str, parameters: Sequence[Parameter] = ()) -> InputError:
+    return InputError(f"There is no key or matrix '{key}'.{_hint(key, parameters)}")
 
 
-def _hint(name: str, parameters: Collection[str]) -> str:
-    owner, _, last = name.rpartition(".")
-    if owner and (last in KEYS or last in parameters):
+def _hint(key: str, parameters: Sequence[Parameter]) -> str:
+    """`key` is a dotted key of the TOML file that names nothing."""
+    *tables, last = key.split(".")
+    known = [*KEYS, *(one.name for one in parameters)]
+    if tables and last in known:
         return f" Move {last} above the first [table]."
-    if _HEAD_NORM.search(name) and not any(map(_HEAD_NORM.search, parameters)):
+    if {"q_norm", "k_norm"} & set(tables) and all(one.axes != ("d_head",) for one in parameters):
         return " It needs qk_norm = true."
-    if namesakes := [known for known in parameters if known.rpartition(".")[2] == last]:
-        nearest = did_you_mean(name, namesakes) or f" Did you mean '{namesakes[0]}'?"
-        return nearest + (" Layers count from 0." if re.search(r"\.\d+\.", name) else "")
+    if namesakes := [one.name for one in parameters if one.symbol == last]:
+        nearest = did_you_mean(key, namesakes) or f" Did you mean '{namesakes[0]}'?"
+        return nearest + (" Layers count from 0." if any(map(str.isdigit, tables[1:])) else "")
     for pattern, switch in _SWITCHES.items():
         if re.fullmatch(pattern, last):
             return f" It needs {switch}."
-    known = [*KEYS, *parameters]
-    if meant := ({one.lower(): one for one in known} | _OTHER_NAMES).get(name.lower()):
+    if meant := ({one.lower(): one for one in known} | _OTHER_NAMES).get(key.lower()):
         return f" Did you mean '{meant}'?"
-    return did_you_mean(name, known) or f" The keys are: {', '.join(KEYS)}."
+    return did_you_mean(key, known) or f" The keys are: {', '.join(KEYS)}."

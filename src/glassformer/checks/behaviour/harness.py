@@ -10,15 +10,15 @@ from torch import Tensor, nn
 
 from glassformer.checks.calling import (
     CallError,
-    assign,
     call,
     describe,
-    is_required,
     parameters_of,
-    returned,
+    required_names,
+    result_text,
+    roles_of,
     tensors_in,
 )
-from glassformer.checks.mask_forms import MaskForm, earlier
+from glassformer.checks.mask_forms import MaskForm, causal_mask
 
 SOURCE_TOKENS, TOKENS = 6, 7  # the smallest models in use read 8 tokens
 
@@ -27,14 +27,14 @@ _ONLY_PADDING = re.compile("pad|len|^(decoder_)?attention_mask$")
 
 
 @dataclass(frozen=True)
-class Batch:
+class ProbeBatch:
     """`ids` go to the stack that gives the logits. `source` is None if that is the only one."""
 
     ids: Tensor
     source: Tensor | None = None
 
-    def rows(self, rows: slice) -> "Batch":
-        return Batch(self.ids[rows], None if self.source is None else self.source[rows])
+    def rows(self, rows: slice) -> "ProbeBatch":
+        return ProbeBatch(self.ids[rows], None if self.source is None else self.source[rows])
 
     def __str__(self) -> str:
         if self.source is None:
@@ -43,7 +43,7 @@ class Batch:
 
 
 @dataclass(frozen=True)
-class Style:
+class Convention:
     """How a model is called."""
 
     two_stacks: bool
@@ -57,12 +57,10 @@ class Harness:
     def __init__(self, model: nn.Module, vocabulary: int, causal: bool) -> None:
         self.model, self.vocabulary, self.causal = model, vocabulary, causal
         self.device = next(model.parameters()).device
-        self.required = {one.name for one in parameters_of(model) if is_required(one)}
+        self.required = set(required_names(model))
         flags = {one.name for one in parameters_of(model) if isinstance(one.default, bool)}
-        roles = assign(model, ("lengths", "mask", "segments", "target", "ids"), ("ids", "target"))
-        self.masks = [
-            n for n, role in roles.items() if role in ("lengths", "mask") and n not in flags
-        ]
+        roles = roles_of(model, ("lengths", "mask", "segments", "target", "ids"), ("ids", "target"))
+        self.masks = [x for x in roles if roles[x] in ("lengths", "mask") and x not in flags]
         inputs = [name for name, role in roles.items() if role in ("ids", "target")]
         if not inputs:
             raise CallError(describe(model, {}), "Its forward takes no ids.")
@@ -91,22 +89,21 @@ class Harness:
         found.pop("source pairs", None)  # beside a padding mask, it has nothing to hide
         return found
 
-    def logits(self, batch: Batch, style: Style) -> Tensor:
-        arguments = self.arguments(batch, style)
+    def logits(self, batch: ProbeBatch, convention: Convention) -> Tensor:
+        arguments = self.arguments(batch, convention)
         result = call(self.model, arguments)
         rows, tokens = batch.ids.shape
         for tensor in tensors_in(result):
             if tensor.ndim == 2 and len(tensor) == rows * tokens:
                 tensor = tensor.unflatten(
-                    0, (tokens, rows) if style.sequence_first else (rows, tokens)
+                    0, (tokens, rows) if convention.sequence_first else (rows, tokens)
                 )
             if tensor.ndim != 3 or not tensor.is_floating_point():
                 continue
-            orders = [(0, 1, 2), (1, 0, 2), (0, 2, 1)]
-            for order in orders:
+            for order in (0, 1, 2), (1, 0, 2), (0, 2, 1):
                 if tensor.permute(order).shape[:2] == (rows, tokens):
                     return self._finished(tensor.permute(order)).float().cpu()
-        outcome = f"{returned(result)}, not a row of logits for each of {rows}×{tokens} ids."
+        outcome = f"{result_text(result)}, not a row of logits for each of {rows}×{tokens} ids."
         raise CallError(describe(self.model, arguments), outcome)
 
     def _finished(self, states: Tensor) -> Tensor:
@@ -117,37 +114,36 @@ class Harness:
                 return logits
         return states
 
-    def arguments(self, batch: Batch, style: Style) -> dict[str, Any]:
+    def arguments(self, batch: ProbeBatch, convention: Convention) -> dict[str, Any]:
         def arranged(ids: Tensor) -> Tensor:
-            return (ids.T if style.sequence_first else ids).contiguous().clone()
+            return (ids.T if convention.sequence_first else ids).contiguous().clone()
 
         given: dict[str, Any] = {
             self.first: arranged(batch.ids if batch.source is None else batch.source)
         }
-        if self.second and (style.two_stacks or style.with_labels):
+        if self.second and (convention.two_stacks or convention.with_labels):
             given[self.second] = arranged(batch.ids)
         given |= {name: torch.ones_like(given[self.first]) for name in self.segments}
         given |= {name: None for name in self.masks if name in self.required}
-        groups = self.groups(style.two_stacks)
-        for group, form in style.forms.items():
+        groups = self.groups(convention.two_stacks)
+        for group, form in convention.forms.items():
             if form is None:
                 continue
             for name in groups[group]:
-                seen = self._seen(batch, style.pad, group, name, form, "padding" in groups)
+                seen = self._seen(batch, convention, group, name)
                 given[name] = seen[:, -1].sum(-1) if name in self.lengths else form.written(seen)
         return {k: v.to(self.device) if isinstance(v, Tensor) else v for k, v in given.items()}
 
-    def _seen(
-        self, batch: Batch, pad: int, group: str, name: str, form: MaskForm, padding_apart: bool
-    ) -> Tensor:
+    def _seen(self, batch: ProbeBatch, convention: Convention, group: str, name: str) -> Tensor:
+        form, pad = convention.forms[group], convention.pad
         ids = batch.source if group == "source" and batch.source is not None else batch.ids
         crosses = group == "source" and re.search("memory|cross", name)
         seen = (ids != pad)[:, None].expand(-1, (batch.ids if crosses else ids).size(1), -1)
-        if group != "pairs" or "query" not in form.axes:
+        if group != "pairs" or form is None or "query" not in form.axes:
             return seen
-        if padding_apart or "batch" not in form.axes:
+        if "padding" in self.groups(convention.two_stacks) or "batch" not in form.axes:
             seen = torch.ones_like(seen)
-        return seen & earlier(ids.size(1)) if self.causal else seen
+        return seen & causal_mask(ids.size(1)) if self.causal else seen
 
 
 def _listed(ids: Tensor) -> str:

@@ -6,8 +6,8 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from glassformer.checks.behaviour.harness import TOKENS, Batch
-from glassformer.checks.behaviour.probes import SAME_SHAPE, Contrast, Probes, differs
+from glassformer.checks.behaviour.harness import TOKENS, ProbeBatch
+from glassformer.checks.behaviour.probes import SAME_SHAPE, Probes, RunPair, differs
 from glassformer.checks.calling import tensors_in
 from glassformer.checks.report import Check
 
@@ -15,7 +15,8 @@ from glassformer.checks.report import Check
 def repeatable(probes: Probes) -> Check:
     batch = probes.batch()
     first = probes.run(batch)
-    twice = Contrast((batch, batch), (first, probes.harness.logits(batch, probes.style).detach()))
+    again = probes.harness.logits(batch, probes.convention).detach()
+    twice = RunPair((batch, batch), (first, again))
     if not twice.differs:
         return Check("dropout", "passed", "After eval(), the same input gives the same logits.")
     return Check(
@@ -35,20 +36,20 @@ def future(probes: Probes) -> Check:
     advice = "Look at the causal mask: is it passed to every layer, and applied to the scores?"
     if not leaks[0].moved[:, 0].any():
         advice = "The leak reaches only a few tokens back. Look at the causal mask's diagonal."
-    if not probes.style.two_stacks:
+    if not probes.convention.two_stacks:
         advice += " If this model is meant to see ahead, verify it as 'encoder'."
     summary = "The future leaks: a token changes the logits before it."
     return Check("future", "failed", summary, leaks[0].evidence, advice=advice)
 
 
 def padding(probes: Probes) -> Check:
-    contrast, pad = probes.padding(), probes.style.pad
-    where = "the source" if probes.style.two_stacks else "a sentence"
+    contrast, pad = probes.padding(), probes.convention.pad
+    where = "the source" if probes.convention.two_stacks else "a sentence"
     if not contrast.differs:
         return Check("padding", "passed", f"Padding {where} with id {pad} changes nothing.")
-    advice = (
-        "Hide padded keys in self-attention" + " and in cross-attention" * probes.style.two_stacks
-    )
+    advice = "Hide padded keys in self-attention"
+    if probes.convention.two_stacks:
+        advice += " and in cross-attention"
     advice += "." if probes.harness.masks else ". If the pad id is another, keep it as `pad_id`."
     summary = f"Padding leaks: padding {where} with id {pad} changes the logits."
     return Check("padding", "failed", summary, contrast.evidence, advice=advice)
@@ -100,7 +101,7 @@ def word_order(probes: Probes) -> Check:
     if not probes.positions_differ():
         if not probes.context().differs:
             return Check("order", "not run", "It needs the check of the context to pass.")
-        if blind := _first_to_mix_if_blind(probes, batch, shuffled):
+        if blind := _order_blind_module(probes, batch, shuffled):
             summary = (
                 f"Word order is ignored: {blind} gives the last token the same vector "
                 "when the tokens before it are reversed."
@@ -110,7 +111,7 @@ def word_order(probes: Probes) -> Check:
     return Check("order", "passed", "The order of the tokens matters.")
 
 
-def _first_to_mix_if_blind(probes: Probes, batch: Batch, shuffled: Batch) -> str | None:
+def _order_blind_module(probes: Probes, batch: ProbeBatch, shuffled: ProbeBatch) -> str | None:
     """The first module whose last token reads the others, if it cannot see their order.
 
     The logits would not do: behind a causal mask, later layers pick up some order by themselves.
@@ -123,7 +124,7 @@ def _first_to_mix_if_blind(probes: Probes, batch: Batch, shuffled: Batch) -> str
     return None
 
 
-def _last_token_vectors(probes: Probes, batch: Batch) -> list[tuple[str, Tensor]]:
+def _last_token_vectors(probes: Probes, batch: ProbeBatch) -> list[tuple[str, Tensor]]:
     names = {module: name or "the model" for name, module in probes.harness.model.named_modules()}
     found = []
 
@@ -138,7 +139,7 @@ def _last_token_vectors(probes: Probes, batch: Batch) -> list[tuple[str, Tensor]
 
 
 def empty_row(probes: Probes) -> Check:
-    batch, pad = probes.batch(2), probes.style.pad
+    batch, pad = probes.batch(2), probes.convention.pad
     (batch.ids if batch.source is None else batch.source)[1] = pad
     if not probes.run(batch).isnan().any():
         return Check("empty row", "passed", "A row of nothing but padding gives no NaN.")

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from glassformer.checks.behaviour.harness import Batch
+from glassformer.checks.behaviour.harness import ProbeBatch
 from glassformer.checks.behaviour.probes import Probes
 from glassformer.checks.report import Check
 
@@ -25,7 +25,7 @@ def gradients(probes: Probes) -> Check:
             "gradients", "failed", "Some layers are not among parameters(), so they never learn.",
             {"layers": _some(hidden)}, advice="Keep them in an nn.ModuleList or nn.ModuleDict.",
         )  # fmt: skip
-    logits = probes.harness.logits(batch, probes.style)
+    logits = probes.harness.logits(batch, probes.convention)
     trained = {name: one for name, one in model.named_parameters() if one.requires_grad}
     if not trained:
         return Check("gradients", "not run", "Every parameter is frozen.")
@@ -77,7 +77,7 @@ def memorising(probes: Probes) -> Check:
     """It trains the model, so it comes last."""
     model, batch = probes.harness.model, probes.batch(2)
     trained = [one for one in model.parameters() if one.requires_grad]
-    logits = probes.harness.logits(batch, probes.style)
+    logits = probes.harness.logits(batch, probes.convention)
     if not trained:
         return Check("memorising", "not run", "Every parameter is frozen.")
     # A label follows from its token alone, so that even the smallest vocabulary has an answer.
@@ -103,12 +103,12 @@ def memorising(probes: Probes) -> Check:
 
 
 def _training(
-    probes: Probes, batch: Batch, labels: Tensor, trained: list[nn.Parameter], rate: float
+    probes: Probes, batch: ProbeBatch, labels: Tensor, trained: list[nn.Parameter], rate: float
 ) -> Iterator[int]:
     """The number of right labels before each step."""
     optimizer = torch.optim.Adam(trained)
     for step in range(_STEPS):
-        logits = probes.harness.logits(batch, probes.style)
+        logits = probes.harness.logits(batch, probes.convention)
         yield int((logits.argmax(dim=-1) == labels).sum())
         optimizer.param_groups[0]["lr"] = rate * min(1, (step + 1) / _WARM_UP)
         optimizer.zero_grad()

@@ -8,11 +8,11 @@ import torch
 from torch import nn
 
 from glassformer.checks.behaviour import leaks, learning
+from glassformer.checks.behaviour.convention import find_convention
 from glassformer.checks.behaviour.harness import Harness
 from glassformer.checks.behaviour.probes import Probes
-from glassformer.checks.behaviour.stages import InStages
-from glassformer.checks.behaviour.style import find_style
-from glassformer.checks.calling import CallError, name_of, raised
+from glassformer.checks.behaviour.stages import EncodeDecodeWrapper
+from glassformer.checks.calling import CallError, error_text, name_of
 from glassformer.checks.inside.flow import record
 from glassformer.checks.inside.verdicts import check_inside
 from glassformer.checks.report import Check
@@ -21,7 +21,6 @@ from glassformer.checks.subject import Subject
 from glassformer.core.transformer import Transformer
 from glassformer.errors import InputError
 
-_AXES = ("(batch, token)", "(token, batch)")
 _NO_TOKENS = re.compile("pos|wpe|^pe$|rel|segment|type", re.I)
 _ENCODER_NAME = re.compile("encoder(?!_?decoder)|bert|tagger|classif|masked_?lm|mlm", re.I)
 
@@ -50,12 +49,9 @@ def check_model(thing: Any, encoder: bool = False) -> tuple[list[Check], list[st
             f"{name_of(thing)} is not an nn.Module with parameters, and did not give one. Verify "
             "a module from ids to logits, its class, or a function of no arguments that builds it."
         )
-    if (
-        type(model).forward is nn.Module.forward
-        and hasattr(model, "encode")
-        and hasattr(model, "decode")
-    ):
-        model = InStages(model)
+    lacks_forward = type(model).forward is nn.Module.forward
+    if lacks_forward and hasattr(model, "encode") and hasattr(model, "decode"):
+        model = EncodeDecodeWrapper(model)
     for parameter in model.parameters():
         if parameter.requires_grad and not nn.parameter.is_lazy(parameter) and not parameter.any():
             parameter.data.normal_(std=0.05)  # a weight that starts at 0 would hide what it carries
@@ -65,11 +61,11 @@ def check_model(thing: Any, encoder: bool = False) -> tuple[list[Check], list[st
     elif _ENCODER_NAME.search(type(model).__name__) and harness.second not in harness.required:
         harness.causal = False
     with torch.enable_grad():
-        probes = Probes(harness, find_style(harness, subject.stated("pad")))
+        probes = Probes(harness, find_convention(harness, subject.stated("pad")))
         inside, differences = list[Check](), list[str]()
         if not isinstance(model, Transformer):  # whose config says what it does
-            steps = record(model, lambda: probes.run(probes.batch(2)))
-            inside, differences = check_inside(model, steps)
+            nodes = record(model, lambda: probes.run(probes.batch(2)))
+            inside, differences = check_inside(model, nodes)
         return _checks(probes) + inside, subject.remarks + _remarks(probes) + differences
 
 
@@ -95,9 +91,9 @@ def _checks(probes: Probes) -> list[Check]:
     checks = []
     failed = set() if not probes.run(probes.batch(2)).isnan().any() else {"finite"}
     for name, (check, needs) in _CHECKS.items():
-        if name == "source" and not probes.style.two_stacks:
+        if name == "source" and not probes.convention.two_stacks:
             continue
-        if name == "padding" and not probes.style.two_stacks:
+        if name == "padding" and not probes.convention.two_stacks:
             needs = (*needs, "future")  # padding at the end is part of the future
         if blocking := next((one for one in needs if one in failed), None):
             blocking = blocking.replace("finite", "logits")
@@ -110,7 +106,7 @@ def _checks(probes: Probes) -> list[Check]:
         except RuntimeError as error:
             if name not in ("gradients", "memorising"):
                 raise
-            evidence = {"outcome": raised(error)}
+            evidence = {"outcome": error_text(error)}
             checks.append(Check(name, "failed", "The backward pass raises.", evidence))
         if checks[-1].status == "failed":
             failed.add(name)
@@ -118,12 +114,13 @@ def _checks(probes: Probes) -> list[Check]:
 
 
 def _remarks(probes: Probes) -> list[str]:
-    harness, style = probes.harness, probes.style
+    harness, convention = probes.harness, probes.convention
     kind = "a decoder" if harness.causal else "an encoder"
-    kind = "an encoder–decoder" if style.two_stacks else kind
-    remarks = [f"It is {kind}, and takes ids as {_AXES[style.sequence_first]}."]
-    for group, names in harness.groups(style.two_stacks).items():
-        if form := style.forms.get(group):
+    kind = "an encoder–decoder" if convention.two_stacks else kind
+    axes = "(token, batch)" if convention.sequence_first else "(batch, token)"
+    remarks = [f"It is {kind}, and takes ids as {axes}."]
+    for group, names in harness.groups(convention.two_stacks).items():
+        if form := convention.forms.get(group):
             what = "padding"
             if group == "pairs" and harness.causal and "query" in form.axes:
                 what = "causal"

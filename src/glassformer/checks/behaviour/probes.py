@@ -11,9 +11,9 @@ from torch import Tensor, nn
 from glassformer.checks.behaviour.harness import (
     SOURCE_TOKENS,
     TOKENS,
-    Batch,
+    Convention,
     Harness,
-    Style,
+    ProbeBatch,
 )
 from glassformer.checks.report import side_by_side
 
@@ -25,10 +25,10 @@ SAME_SHAPE, OTHER_SHAPE = 2e-5, 1e-3
 
 
 @dataclass(frozen=True)
-class Contrast:
+class RunPair:
     """Two runs, cut to the rows and positions that are compared."""
 
-    inputs: tuple[Batch, Batch]
+    inputs: tuple[ProbeBatch, ProbeBatch]
     logits: tuple[Tensor, Tensor]
     tolerance: float = SAME_SHAPE
 
@@ -61,79 +61,80 @@ def differs(first: Tensor, second: Tensor, tolerance: float) -> Tensor:
 @dataclass(frozen=True)
 class Probes:
     harness: Harness
-    style: Style
+    convention: Convention
 
-    def run(self, batch: Batch) -> Tensor:
+    def run(self, batch: ProbeBatch) -> Tensor:
         """With gradients on, as in training: without them torch.nn takes other paths."""
         torch.default_generator.manual_seed(0)  # so that stray dropout drops the same values
-        return self.harness.logits(batch, self.style).detach()
+        return self.harness.logits(batch, self.convention).detach()
 
-    def watch(self, batch: Batch, visit: Callable[[nn.Module, Any], None]) -> None:
+    def watch(self, batch: ProbeBatch, visit: Callable[[nn.Module, Any], None]) -> None:
         """Run it, and show `visit` each module that is called, with its result."""
         with ExitStack() as hooks:
             for module in self.harness.model.modules():
                 hooks.enter_context(module.register_forward_hook(lambda m, _, out: visit(m, out)))
             self.run(batch)
 
-    def batch(self, rows: int = 1, shift: int = 0) -> Batch:
+    def batch(self, rows: int = 1, shift: int = 0) -> ProbeBatch:
         """Ordinary tokens, as distinct as the vocabulary allows. `shift` gives other ones."""
         size = self.harness.vocabulary
         first = SPECIAL_IDS if size > 2 * SPECIAL_IDS else 0
-        words = torch.tensor([n for n in range(first, size)[:40] if n != self.style.pad])
+        words = torch.tensor([n for n in range(first, size)[:40] if n != self.convention.pad])
         words = words[torch.randperm(len(words), generator=torch.Generator().manual_seed(1))]
 
         def ids(tokens: int, start: int) -> Tensor:
             return words[(torch.arange(rows * tokens) + start) % len(words)].view(rows, tokens)
 
-        source = ids(SOURCE_TOKENS, shift + 3) if self.style.two_stacks else None
-        return Batch(ids(TOKENS, shift), source)
+        source = ids(SOURCE_TOKENS, shift + 3) if self.convention.two_stacks else None
+        return ProbeBatch(ids(TOKENS, shift), source)
 
     def contrast(
-        self, first: Batch, second: Batch, part: Callable[[Tensor], Tensor] = lambda x: x
-    ) -> Contrast:
-        return Contrast((first, second), (part(self.run(first)), part(self.run(second))))
+        self, first: ProbeBatch, second: ProbeBatch, part: Callable[[Tensor], Tensor] = lambda x: x
+    ) -> RunPair:
+        return RunPair((first, second), (part(self.run(first)), part(self.run(second))))
 
-    def changed(self, batch: Batch, positions: slice) -> Batch:
+    def changed(self, batch: ProbeBatch, positions: slice) -> ProbeBatch:
         ids = batch.ids.clone()
         ids[:, positions] = self.batch(len(ids), shift=1).ids[:, positions]
         return replace(batch, ids=ids)
 
-    def future(self, since: int) -> Contrast:
+    def future(self, since: int) -> RunPair:
         """The tokens from `since` on change. The logits before them must not."""
         batch = self.batch()
         return self.contrast(batch, self.changed(batch, slice(since, None)), lambda x: x[:, :since])
 
-    def context(self) -> Contrast:
+    def context(self) -> RunPair:
         """All but the last token change. Its logits must too."""
         batch = self.batch()
         return self.contrast(batch, self.changed(batch, slice(-1)), lambda x: x[:, -1:])
 
-    def source(self) -> Contrast:
+    def source(self) -> RunPair:
         batch = self.batch()
         return self.contrast(batch, replace(batch, source=self.batch(shift=1).source))
 
-    def padding(self) -> Contrast:
+    def padding(self) -> RunPair:
         """A sentence alone, and then padded to the length of the usual batch."""
-        batch, pad = self.batch(), self.style.pad
+        batch, pad = self.batch(), self.convention.pad
         full = batch.ids if batch.source is None else batch.source
         short = full[:, :-3]
         padded = torch.cat([short, torch.full((1, 3), pad)], dim=1)
         pair = [
-            Batch(ids) if batch.source is None else Batch(batch.ids, ids) for ids in (short, padded)
+            ProbeBatch(ids) if batch.source is None else ProbeBatch(batch.ids, ids)
+            for ids in (short, padded)
         ]
         alone = self.run(pair[0])
         logits = alone, self.run(pair[1])[:, : alone.size(1)]
-        return Contrast((pair[0], pair[1]), logits, OTHER_SHAPE)
+        return RunPair((pair[0], pair[1]), logits, OTHER_SHAPE)
 
-    def rows(self) -> Contrast:
+    def rows(self) -> RunPair:
         """A sentence alone, and then as the last of a batch."""
         batch = self.batch(3)
         alone = batch.rows(slice(2, None))
-        return Contrast((alone, batch), (self.run(alone), self.run(batch)[2:]), OTHER_SHAPE)
+        return RunPair((alone, batch), (self.run(alone), self.run(batch)[2:]), OTHER_SHAPE)
 
     def positions_differ(self) -> bool:
         """Whether a token that is repeated gets other logits at each position."""
         batch = self.batch(2)
         source = None if batch.source is None else batch.source[:1].expand_as(batch.source)
-        logits = self.run(Batch(batch.ids[:1, :1].expand_as(batch.ids), source))
+        logits = self.run(ProbeBatch(batch.ids[:1, :1].expand_as(batch.ids), source))
         return bool(differs(logits, logits[:, :1], OTHER_SHAPE).any())

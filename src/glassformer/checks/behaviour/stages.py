@@ -9,7 +9,7 @@ from glassformer.checks.calling import parameters_of
 from glassformer.checks.names import role_of
 
 
-class InStages(nn.Module):
+class EncodeDecodeWrapper(nn.Module):
     def __init__(self, model: nn.Module) -> None:
         super().__init__()
         self.model: Any = model

@@ -1,7 +1,7 @@
-"""One pass of any model, boiled down to the few kinds of step that Transformers are made of.
+"""One pass of any model, as a graph of the few kinds of node that Transformers are made of.
 
 It watches torch's lowest operations, so it reads classes, functions, einsum and torch.nn alike.
-What only moves, shifts or scales a tensor makes no new step.
+What only moves, shifts or scales a tensor makes no new node.
 """
 
 from collections.abc import Callable, Iterator
@@ -21,17 +21,8 @@ _MOVING = {"clone", "_to_copy", "_unsafe_view", "copy", "repeat", "repeat_interl
 _MOVING |= {"index_select", "masked_fill", "where", "add", "sub", "neg", "cat", "stack", "triu"}
 _MOVING |= {"tril", "view_as_complex", "view_as_real", "unsafe_split", "index_put", "roll"}
 _PRODUCTS = {"mm", "addmm", "bmm", "baddbmm", "convolution"}
-_STATISTICS = {
-    "mean",
-    "var",
-    "std",
-    "sum",
-    "var_mean",
-    "std_mean",
-    "linalg_vector_norm",
-    "amax",
-    "max",
-}
+_STATISTICS = {"mean", "var", "std", "sum", "var_mean", "std_mean", "amax", "max"}
+_STATISTICS |= {"linalg_vector_norm"}
 _NORMS = {"native_layer_norm", "_fused_rms_norm", "native_group_norm"}
 
 
@@ -42,18 +33,18 @@ class Call(NamedTuple):
 
 
 @dataclass(eq=False)
-class Step:
+class FlowNode:
     kind: Kind
     operation: str
     inputs: list["Value"]
     calls: tuple[Call, ...]  # of the modules that were running, the outermost first
     operands: list[Tensor]
     shape: torch.Size
-    readers: list["Step"] = field(default_factory=list)
+    readers: list["FlowNode"] = field(default_factory=list)
 
     @property
-    def parents(self) -> list["Step"]:
-        return list(dict.fromkeys(one.step for one in self.inputs))
+    def parents(self) -> list["FlowNode"]:
+        return list(dict.fromkeys(one.node for one in self.inputs))
 
     @property
     def place(self) -> str:
@@ -61,30 +52,30 @@ class Step:
 
 
 class Value(NamedTuple):
-    step: Step
-    factor: float  # by which the step's result has been multiplied since; NaN if by a weight
+    node: FlowNode
+    factor: float  # by which the node's result has been multiplied since; NaN if by a weight
 
 
-def record(model: nn.Module, run: Callable[[], object]) -> list[Step]:
-    watcher, numbers = _Watcher(), count()
+def record(model: nn.Module, run: Callable[[], object]) -> list[FlowNode]:
+    recorder, numbers = _FlowRecorder(), count()
     with ExitStack() as hooks, sdpa_kernel(SDPBackend.MATH):
         for name, module in model.named_modules():
 
             def enter(module: nn.Module, _: object, name: str = name) -> None:
-                watcher.calls.append(Call(next(numbers), name, module))
+                recorder.calls.append(Call(next(numbers), name, module))
 
             hooks.enter_context(module.register_forward_pre_hook(enter))
-            hooks.enter_context(module.register_forward_hook(watcher.leave))
-        watcher.calls.append(Call(-1, "", model))
-        with watcher:
+            hooks.enter_context(module.register_forward_hook(recorder.leave))
+        recorder.calls.append(Call(-1, "", model))
+        with recorder:
             run()
-    return watcher.steps
+    return recorder.nodes
 
 
-class _Watcher(TorchDispatchMode):
+class _FlowRecorder(TorchDispatchMode):
     def __init__(self) -> None:
         super().__init__()  # type: ignore[no-untyped-call]
-        self.steps, self.calls = list[Step](), list[Call]()
+        self.nodes, self.calls = list[FlowNode](), list[Call]()
         self._values: dict[int, tuple[Tensor, Value]] = {}  # the tensor is kept, so its id stays
         self._filled: dict[int, Value] = {}  # by storage, for a tensor that is filled in parts
 
@@ -114,14 +105,14 @@ class _Watcher(TorchDispatchMode):
     def _result(self, name: str, is_view: bool, args: Any, output: Tensor) -> Value | None:
         tensors = list(_tensors(args))
         inputs = list(filter(None, map(self._value, tensors)))
-        steps = list(dict.fromkeys(one.step for one in inputs))
+        nodes = list(dict.fromkeys(one.node for one in inputs))
 
         def new(kind: Kind, inputs: list[Value] = inputs) -> Value:
-            step = Step(kind, name, inputs, tuple(self.calls), tensors, output.shape)
-            self.steps.append(step)
-            for parent in step.parents:
-                parent.readers.append(step)
-            return Value(step, 1.0)
+            node = FlowNode(kind, name, inputs, tuple(self.calls), tensors, output.shape)
+            self.nodes.append(node)
+            for parent in node.parents:
+                parent.readers.append(node)
+            return Value(node, 1.0)
 
         if not inputs:
             looks_up = name == "embedding" or (name == "index" and tensors[0].requires_grad)
@@ -131,7 +122,7 @@ class _Watcher(TorchDispatchMode):
             return new("product" if all(map(self._value, tensors[-2:])) else "linear", inputs)
         if name in _NORMS:
             return new("norm")
-        own = [one for one in inputs if one.step.kind != "statistic"]
+        own = [one for one in inputs if one.node.kind != "statistic"]
         if not own:
             return inputs[0]
         if name in _STATISTICS:
@@ -144,10 +135,10 @@ class _Watcher(TorchDispatchMode):
                 return inputs[0]
             by = torch.nan if isinstance(other, nn.Parameter) else float(other)
             return Value(
-                steps[0], inputs[0].factor * (by if name == "mul" else 1 / (by or torch.nan))
+                nodes[0], inputs[0].factor * (by if name == "mul" else 1 / (by or torch.nan))
             )
         if is_view or name in _MOVING:
-            return inputs[0] if len(steps) == 1 else new("add" if name == "add" else "join")
+            return inputs[0] if len(nodes) == 1 else new("add" if name == "add" else "join")
         return new("function")
 
 
@@ -159,10 +150,10 @@ def _tensors(given: Any) -> Iterator[Tensor]:
             yield from _tensors(one)
 
 
-def back_from(step: Step, passes: Callable[[Step], bool]) -> list[Step]:
-    """The step and those before it, going on only through steps that pass."""
-    found = {step: None}
-    for one in (waiting := [step]):
+def ancestors(node: FlowNode, passes: Callable[[FlowNode], bool]) -> list[FlowNode]:
+    """The node and those before it, going on only through nodes that pass."""
+    found = {node: None}
+    for one in (waiting := [node]):
         if passes(one):
             waiting += [parent for parent in one.parents if parent not in found]
             found |= dict.fromkeys(one.parents)

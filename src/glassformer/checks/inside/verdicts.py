@@ -10,7 +10,7 @@ from torch import nn
 
 from glassformer.checks import catalogue
 from glassformer.checks.inside import anatomy
-from glassformer.checks.inside.flow import Step, back_from
+from glassformer.checks.inside.flow import FlowNode, ancestors
 from glassformer.checks.mistaken_pass import causes
 from glassformer.checks.parts.layer_norm import check_layer_norm
 from glassformer.checks.parts.multi_head import check_multi_head
@@ -40,25 +40,25 @@ _RELU = {"relu", "clamp", "clamp_min", "maximum", "threshold"}
 Part = Callable[[Any], tuple[list[Check], list[str]]]
 
 
-def check_inside(model: nn.Module, steps: list[Step]) -> tuple[list[Check], list[str]]:
-    attentions, networks = anatomy.attentions(steps), anatomy.feed_forwards(steps)
+def check_inside(model: nn.Module, nodes: list[FlowNode]) -> tuple[list[Check], list[str]]:
+    attentions, networks = anatomy.attentions(nodes), anatomy.feed_forwards(nodes)
     if not attentions:
         return [Check("inside", "not run", "No attention was seen in it as it ran.")], []
-    residuals = anatomy.residuals(steps)
-    wirings: dict[Step, str] = {one.add: anatomy.wiring_of(one, residuals) for one in residuals}
-    covered = {step for one in residuals for step in one.branch}
-    before = {step for one in attentions for step in back_from(one.mixing, lambda _: True)}
+    residuals = anatomy.residuals(nodes)
+    wirings: dict[FlowNode, str] = {one.add: anatomy.wiring_of(one, residuals) for one in residuals}
+    covered = {node for one in residuals for node in one.branch}
+    before = {node for one in attentions for node in ancestors(one.mixing, lambda _: True)}
     sublayers = [one.mixing for one in attentions] + [
         x.second for x in networks if x.second in before
     ]
-    wirings |= {step: "missing-residual" for step in sublayers if step not in covered}
+    wirings |= {node: "missing-residual" for node in sublayers if node not in covered}
     networks = [one for one in networks if one.second in covered | before]
-    checks = [_scaling(attentions, steps), _weights(attentions), _wiring(wirings)]
+    checks = [_scaling(attentions, nodes), _weights(attentions), _wiring(wirings)]
     checks += [_networks(networks)] if networks else []
     differences = [_VARIANTS[one] for one in _VARIANTS if one in wirings.values()]
-    differences += _other_differences(steps, networks)
-    remarks = [f"Unlike the paper, {'; '.join(differences)}."] * bool(differences)
-    for module, (name, kind, check) in _parts(model, steps, attentions).items():
+    differences += _other_differences(nodes, networks)
+    remarks = [f"Unlike the paper, {'; '.join(differences)}."] if differences else []
+    for module, (name, kind, check) in _parts(model, nodes, attentions).items():
         checks.append(_part(f"{type(module).__name__} as {kind}", name, module, check))
     return checks, remarks
 
@@ -67,13 +67,13 @@ def _catalogued(name: str) -> list[list[Cause]]:
     return [causes([one]) for one in catalogue.ATTENTION if one.name == name][:1]
 
 
-def _scaling(attentions: Sequence[anatomy.Attention], steps: list[Step]) -> Check:
+def _scaling(attentions: Sequence[anatomy.FoundAttention], nodes: list[FlowNode]) -> Check:
     judged = [one for one in attentions if one.d_k > 1 and not math.isnan(one.factor)]
     if not judged:
         return Check("scaling", "not run", "Its scale is learned, or its heads are 1 wide.")
     for one in judged:
         if not math.isclose(one.factor, one.d_k**-0.5, rel_tol=0.01):
-            d_model = next((step.shape[-1] for step in steps if step.kind == "embedding"), one.d_k)
+            d_model = next((node.shape[-1] for node in nodes if node.kind == "embedding"), one.d_k)
             known = {"no-scaling": 1, "scaled-by-d-model": d_model**-0.5}
             known |= {"scaled-without-root": 1 / one.d_k, "scaled-up": one.d_k**0.5}
             name = next((x for x in known if math.isclose(one.factor, known[x], rel_tol=0.01)), "")
@@ -84,7 +84,7 @@ def _scaling(attentions: Sequence[anatomy.Attention], steps: list[Step]) -> Chec
     return Check("scaling", "passed", f"Q Kᵀ is divided by √d_k in all {len(judged)} attentions.")
 
 
-def _weights(attentions: Sequence[anatomy.Attention]) -> Check:
+def _weights(attentions: Sequence[anatomy.FoundAttention]) -> Check:
     for one in attentions:
         totals = one.totals.flatten()
         if (wrong := ((totals - 1).abs() > 0.02) & (totals != 0)).any():
@@ -97,38 +97,38 @@ def _weights(attentions: Sequence[anatomy.Attention]) -> Check:
     return Check("weights", "passed", "Each query's attention weights add up to 1.")
 
 
-def _networks(networks: Sequence[anatomy.FeedForward]) -> Check:
+def _networks(networks: Sequence[anatomy.FoundFeedForward]) -> Check:
     if linear := next((one for one in networks if not one.activations), None):
         summary, evidence = "A feed-forward network is linear.", {"in": linear.second.place}
         return Check("feed-forward", "failed", summary, evidence, [[_NO_ACTIVATION]])
     return Check("feed-forward", "passed", f"All {len(networks)} have an activation.")
 
 
-def _wiring(wirings: dict[Step, str]) -> Check:
+def _wiring(wirings: dict[FlowNode, str]) -> Check:
     for name, description in _MISWIRED.items():
-        if step := next((step for step, one in wirings.items() if one == name), None):
-            summary, cause = (
-                "A sublayer differs from Add & Norm.",
-                Cause(name, description, _ADD_AND_NORM),
-            )
-            return Check("residuals", "failed", summary, {"in": step.place}, [[cause]])
+        if node := next((node for node, one in wirings.items() if one == name), None):
+            summary = "A sublayer differs from Add & Norm."
+            cause = Cause(name, description, _ADD_AND_NORM)
+            return Check("residuals", "failed", summary, {"in": node.place}, [[cause]])
     return Check("residuals", "passed", f"All {len(wirings)} sublayers have a residual and a norm.")
 
 
-def _other_differences(steps: list[Step], networks: Sequence[anatomy.FeedForward]) -> Iterator[str]:
+def _other_differences(
+    nodes: list[FlowNode], networks: Sequence[anatomy.FoundFeedForward]
+) -> Iterator[str]:
     names = {name for one in networks for name in one.activations}
     if not networks:
         yield "it has no feed-forward network"
     elif names - _RELU:
         yield f"its activation is not a ReLU, but uses {', '.join(sorted(names - _RELU))}"
-    if tokens := next((step for step in steps if step.kind == "embedding"), None):
-        factors = [x.factor for step in tokens.readers for x in step.inputs if x.step is tokens]
+    if tokens := next((node for node in nodes if node.kind == "embedding"), None):
+        factors = [x.factor for node in tokens.readers for x in node.inputs if x.node is tokens]
         if factors and not math.isclose(factors[0], tokens.shape[-1] ** 0.5, rel_tol=0.01):
             yield "its embeddings are not multiplied by √d_model"
 
 
 def _parts(
-    model: nn.Module, steps: list[Step], attentions: Sequence[anatomy.Attention]
+    model: nn.Module, nodes: list[FlowNode], attentions: Sequence[anatomy.FoundAttention]
 ) -> dict[nn.Module, tuple[str, str, Part]]:
     """One module of each class of theirs that does one part's job, and no more."""
     found: dict[type, tuple[nn.Module, tuple[str, str, Part]]] = {}
@@ -141,9 +141,9 @@ def _parts(
         inputs = [one.mixing, *one.scores.parents]
         call = [call for call in one.mixing.calls if all(call in x.calls for x in inputs)][-1]
         note(call.name, call.module, "multi-head", check_multi_head)
-    for step in (one for one in steps if one.kind == "norm"):
-        call = step.calls[-1]
-        if not any(x.kind in ("linear", "product", "add") for x in steps if call in x.calls):
+    for node in (one for one in nodes if one.kind == "norm"):
+        call = node.calls[-1]
+        if not any(x.kind in ("linear", "product", "add") for x in nodes if call in x.calls):
             note(call.name, call.module, "layer-norm", check_layer_norm)
     for name, module in model.named_modules():
         held = [*module.buffers(recurse=False), *vars(module).values()]

@@ -16,16 +16,16 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from glassformer.checks.calling import raised
-from glassformer.checks.loading.absent import Absent
+from glassformer.checks.calling import error_text
+from glassformer.checks.loading.missing_package import MissingPackage
 from glassformer.checks.loading.statements import Statement, read_statements
-from glassformer.checks.sizes import MODEL, given, guessed
+from glassformer.checks.sizes import MODEL, default_size, overrides
 
 _MOST_PARENTS = 4  # in which the root of a repository is sought
 _UNSET = object()
 
 
-class _Lookup(dict[str, Any]):
+class _LazyBuiltins(dict[str, Any]):
     def __init__(self, find: Callable[[str], Any], **known: Any) -> None:
         super().__init__(known)
         self._find = find
@@ -36,7 +36,7 @@ class _Lookup(dict[str, Any]):
         return found
 
 
-class File:
+class LazyFile:
     def __init__(self, path: Path, project: "Project") -> None:
         self.path, self._project, self._folder = path, project, path.resolve().parent
         self.statements = read_statements(path, project.notes) if path.is_file() else []
@@ -46,8 +46,8 @@ class File:
         self.module = ModuleType(f"_verified_{len(project.files)}")
         # Python reads these two past `__missing__`.
         known = {"__import__": self._import, "__build_class__": builtins.__build_class__}
-        hooks = {"__builtins__": _Lookup(self._global, **known), "__getattr__": self._attribute}
-        vars(self.module).update(hooks, __file__=str(path))
+        lazy = _LazyBuiltins(self._global, **known)
+        vars(self.module).update(__builtins__=lazy, __getattr__=self._attribute, __file__=str(path))
         sys.modules[self.module.__name__] = self.module
 
     def _global(self, name: str) -> Any:
@@ -69,13 +69,13 @@ class File:
     def _value(self, name: str) -> Any:
         earlier = self.statements[: self._now]
         setters = [one for one in reversed(earlier) if not {name, "*"}.isdisjoint(one.sets)]
-        if name in (settings := given()) and any(name in one.sets for one in setters):
+        if name in (settings := overrides()) and any(name in one.sets for one in setters):
             return settings[name]
         for setter in sorted(setters, key=lambda one: one.is_last_resort):
             found = (
                 self._run(setter).get(name, _UNSET)
                 if name in setter.sets
-                else self._starred(setter, name)
+                else self._from_star_import(setter, name)
             )
             if found is not _UNSET:
                 for later in earlier[setter.index + 1 :]:
@@ -87,16 +87,16 @@ class File:
         return _UNSET
 
     def _stand_in(self, name: str) -> Any:
-        if (size := guessed(name, MODEL)) is None:
+        if (size := default_size(name, MODEL)) is None:
             return _UNSET
         self._project.notes.append(f"In {self.path.name}, {name} was set to {size!r}.")
         return size
 
-    def _starred(self, statement: Statement, name: str) -> Any:
+    def _from_star_import(self, statement: Statement, name: str) -> Any:
         for node in ast.walk(statement.node):
             if isinstance(node, ast.ImportFrom) and node.names[0].name == "*":
                 module = self._import(node.module or "", fromlist=["*"], level=node.level)
-                if isinstance(module, Absent) or (statement, name) in self._seeking:
+                if isinstance(module, MissingPackage) or (statement, name) in self._seeking:
                     continue
                 self._seeking.add((statement, name))  # two files may import all of each other
                 try:
@@ -117,7 +117,7 @@ class File:
             except (Exception, SystemExit) as error:
                 self.results[statement] = _Failed()
                 where = f"Line {statement.node.lineno} of {self.path.name}"
-                self._project.notes.append(f"{where} was left out. {raised(error)}")
+                self._project.notes.append(f"{where} was left out. {error_text(error)}")
             finally:
                 self._now = before
         return self.results[statement]
@@ -135,7 +135,7 @@ class File:
                 return builtins.__import__(name, {}, {}, fromlist, level)
             except ImportError as error:
                 self._project.notes.append(f"It ran without {name}: {error}.")
-                return Absent(name)
+                return MissingPackage(name)
         if not (fromlist and rest):
             return top
         inner = self._project.module_at(Path(str(top.__file__)).parent.joinpath(*rest))
@@ -151,11 +151,11 @@ class _Failed(dict[str, Any]):
 class Project:
     def __init__(self) -> None:
         self.notes: list[str] = []
-        self.files: dict[Path, File] = {}
+        self.files: dict[Path, LazyFile] = {}
 
-    def file(self, path: Path) -> File:
+    def file(self, path: Path) -> LazyFile:
         if (key := path.resolve()) not in self.files:
-            self.files[key] = File(path, self)
+            self.files[key] = LazyFile(path, self)
         return self.files[key]
 
     def module_at(self, place: Path) -> ModuleType | None:
@@ -178,22 +178,20 @@ class Project:
         places = (one / name for one in folders)
         return next(filter(None, map(self.module_at, places)), None)
 
-    def remarks(self, main: File) -> list[str]:
+    def remarks(self, main: LazyFile) -> list[str]:
         unrun = [one for one in main.statements if one not in main.results]
         acting = (one.node for one in unrun if not isinstance(one.node, _INERT))
         lines = [str(one.lineno) for one in acting if not ast.get_docstring(ast.Module([one], []))]
-        listed = ", ".join(lines[:8]) + ", …" * (len(lines) > 8)
-        left = (
-            f"It needs no top-level code of {main.path.name} at line {listed}, which was not run."
-        )
-        return [*dict.fromkeys(self.notes), *[left] * bool(lines)]
+        listed = ", ".join(lines[:8]) + (", …" if len(lines) > 8 else "")
+        left = f"no top-level code of {main.path.name} at line {listed}, which was not run"
+        return [*dict.fromkeys(self.notes), *([f"It needs {left}."] if lines else [])]
 
 
 _INERT = ast.FunctionDef, ast.ClassDef, ast.Import, ast.ImportFrom, ast.Pass
 
 
 @contextmanager
-def opened() -> Iterator[Project]:
+def open_project() -> Iterator[Project]:
     project, arguments = Project(), sys.argv
     sys.argv = arguments[:1]  # for their argparse
     try:

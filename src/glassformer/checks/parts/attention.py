@@ -7,17 +7,17 @@ import torch
 from torch import Tensor
 
 from glassformer.checks import catalogue
-from glassformer.checks.calling import assign, settings_for
+from glassformer.checks.calling import roles_of, settings_for
 from glassformer.checks.mistaken_pass import STACK, SUBLAYER, Reference
-from glassformer.checks.parts.attending import (
+from glassformer.checks.parts.attention_checks import (
     BATCH,
     D_K,
     HEADS,
     MEMORY_TOKENS,
     TOKENS,
-    Attending,
+    AttentionChecks,
+    Interpretation,
     Layout,
-    Reading,
 )
 from glassformer.checks.parts.multi_head import check_multi_head, has_projections
 from glassformer.checks.report import Check
@@ -49,9 +49,9 @@ def check_attention(thing: Any) -> tuple[list[Check], list[str]]:
         for d_k in ([stated] if stated else [D_K, _PAPERS_D_K])
         for axes in _LAYOUTS
     ]
-    attending = Attending(subject, "softmax(Q Kᵀ / √d_k) V", _AXES)
-    attending.run(layouts, catalogue.ATTENTION, crosses=True)
-    return attending.checks, subject.remarks + attending.remarks
+    suite = AttentionChecks(subject, "softmax(Q Kᵀ / √d_k) V", _AXES)
+    suite.run(layouts, catalogue.ATTENTION, crosses=True)
+    return suite.checks, subject.remarks + suite.remarks
 
 
 def _layout(subject: Subject, axes: tuple[str, ...], d_k: int) -> Layout:
@@ -61,7 +61,7 @@ def _layout(subject: Subject, axes: tuple[str, ...], d_k: int) -> Layout:
     # Their axes, and then those that they lack, which have size 1
     order = [_AXES.index(axis) for axis in (*axes, *(one for one in _AXES if one not in axes))]
     sizes = {"d_k": d_k, "d_model": d_k, "heads": heads, "dropout": 0.0}
-    roles = assign(subject.target, (*"qkv", "causal", "mask", "lengths", *sizes), "qkv")
+    roles = roles_of(subject.target, (*"qkv", "causal", "mask", "lengths", *sizes), "qkv")
     gives_weights = {"q", "k"} <= set(roles.values()) and "v" not in roles.values()
 
     def arranged(x: Tensor) -> Tensor:
@@ -72,19 +72,22 @@ def _layout(subject: Subject, axes: tuple[str, ...], d_k: int) -> Layout:
         arguments = {name: inputs[role] for name, role in roles.items() if role in inputs}
         arguments |= settings_for(subject.target, roles, sizes)
         if gives_weights:
-            weights, made = subject.result(arguments | dict(masks), (*inputs["q"].shape[:-1], keys))
-            return weights.reshape(batch, heads, TOKENS, keys).float() @ v[:, :, :keys], made
-        result, made = subject.result(arguments | dict(masks), inputs["q"].shape)
-        return result.reshape(q.permute(order).shape).movedim((0, 1, 2, 3), order), made
+            shape = (*inputs["q"].shape[:-1], keys)
+            weights, called = subject.result(arguments | dict(masks), shape)
+            return weights.reshape(batch, heads, TOKENS, keys).float() @ v[:, :, :keys], called
+        result, called = subject.result(arguments | dict(masks), inputs["q"].shape)
+        return result.reshape(q.permute(order).shape).movedim((0, 1, 2, 3), order), called
 
     def ours(keys: int, mask: Tensor) -> Reference:
         def run(tap: Tap) -> None:
-            added, tap = tap.scope(STACK)("mask", mask), tap.scope(SUBLAYER)
+            added, tap = tap.scope(STACK)("mask", mask), tap.scope(SUBLAYER.name)
             inputs = tap("q", q), tap("k", k[:, :, :keys]), tap("v", v[:, :, :keys])
             tap("heads", Attention()(*inputs, added, None, tap))
 
         return Reference(run, d_model=heads * d_k)
 
-    remarks: tuple[str, ...] = () if d_k == D_K else (f"It is verified for d_k = {d_k} only.",)
-    remarks += ("It takes no values, so its result is read as the weights.",) * gives_weights
-    return Layout(theirs, [Reading(ours, f"{SUBLAYER}.heads", remarks)], axes)
+    remarks = [] if d_k == D_K else [f"It is verified for d_k = {d_k} only."]
+    if gives_weights:
+        remarks.append("It takes no values, so its result is read as the weights.")
+    reading = Interpretation(ours, SUBLAYER.steps["heads"].name, tuple(remarks))
+    return Layout(theirs, [reading], axes)

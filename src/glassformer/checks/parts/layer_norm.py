@@ -7,7 +7,7 @@ from torch import Tensor
 from torch.func import functional_call
 
 from glassformer.checks import catalogue
-from glassformer.checks.calling import CallError, assign, name_of, settings_for
+from glassformer.checks.calling import CallError, name_of, roles_of, settings_for
 from glassformer.checks.diagnosis import UNEXPLAINED, Finding, Trial, close, diagnose
 from glassformer.checks.mistaken_pass import SUBLAYER, Reference
 from glassformer.checks.names import role_of
@@ -21,6 +21,7 @@ _FIRST_ROW = (0.94, 0.84, 1.34)  # short enough to check by hand
 _BATCH, _TOKENS = 2, 14
 _TINY = 1e-15  # beside which any ε is all of the divisor
 _CLAIM = "γ · (x − mean) / √(variance + ε) + β"
+_STEP = SUBLAYER.steps["norm"]
 _AXES = ("batch", "token")
 _POOL = (*catalogue.NORM, catalogue.RMS_NORM)
 _NO_EPSILON = Cause(
@@ -32,25 +33,25 @@ _NO_EPSILON = Cause(
 
 def check_layer_norm(thing: Any) -> tuple[list[Check], list[str]]:
     subject = Subject(thing, {"d_model": len(_FIRST_ROW)}, in_order=("d_model",))
-    bench = _Bench(subject)
-    x = torch.randn(_BATCH, _TOKENS, bench.width) * 2 + 1
-    if bench.width == len(_FIRST_ROW):
+    checker = _NormChecker(subject)
+    x = torch.randn(_BATCH, _TOKENS, checker.width) * 2 + 1
+    if checker.width == len(_FIRST_ROW):
         x[0, 0] = torch.tensor(_FIRST_ROW)
     # Each token is ten times smaller than the one before, so that ε decides some of them.
     shrinking = x * 0.1 ** torch.arange(_TOKENS)[:, None]
     # One search over both, since rows of an ordinary size cannot tell where ε stands.
-    finding = bench.diagnose(torch.cat([x, shrinking], dim=1))
+    finding = checker.diagnose(torch.cat([x, shrinking], dim=1))
     checks = [finding.check("norm", _CLAIM, _AXES)]
     if finding.explanations:
-        checks += [bench.affine(x, finding), bench.constant_row()]
-    layout = ["It takes (token, width), with no batch axis."] * bench.takes_rows
+        checks += [checker.affine(x, finding), checker.constant_row()]
+    layout = ["It takes (token, width), with no batch axis."] if checker.takes_rows else []
     return checks, subject.remarks + layout + finding.remarks
 
 
-class _Bench:
+class _NormChecker:
     def __init__(self, subject: Subject) -> None:
         self.subject, target = subject, subject.target
-        self.roles = assign(
+        self.roles = roles_of(
             target, ("x", "gamma", "beta", "eps", "d_model"), ("x", "gamma", "beta")
         )
         held = subject.arrays()
@@ -100,8 +101,8 @@ class _Bench:
         takes_shape = any("shape" in name for name in self.roles)
         sizes = {"eps": 1e-5, "d_model": (self.width,) if takes_shape else self.width}
         arguments |= settings_for(self.subject.target, self.roles, sizes)
-        result, made = self.subject.result(arguments, values["x"].shape)
-        return result.view_as(x), made
+        result, called = self.subject.result(arguments, values["x"].shape)
+        return result.view_as(x), called
 
     def _epsilons(self) -> list[float]:
         """Measured: on a tiny input the divisor is √ε or, if ε is outside the root, ε itself."""
@@ -112,13 +113,12 @@ class _Bench:
         return [divisor**2, divisor] if 10 * _TINY < divisor < 1 else [0.0]
 
     def diagnose(self, x: Tensor) -> Finding:
-        theirs, made = self.theirs(x)
-        evidence = {"call": made}
+        theirs, called = self.theirs(x)
+        evidence = {"call": called}
         if self.width == len(_FIRST_ROW):
             evidence["first row"] = "  ".join(map(str, _FIRST_ROW))
-        step = f"{SUBLAYER}.norm"
         trials = [
-            Trial(theirs, self._ours(x, eps), step, (f"Its ε is {eps:.2g}.",), evidence)
+            Trial(theirs, self._ours(x, eps), _STEP.name, (f"Its ε is {eps:.2g}.",), evidence)
             for eps in self.epsilons
         ]
         return diagnose(trials, _POOL)
@@ -128,20 +128,20 @@ class _Bench:
             return Check("gain and shift", "not run", "It has no γ or β to try.")
         for array in self.weights.values():
             array.uniform_(0.5, 2)
-        theirs, made = self.theirs(x)
+        theirs, called = self.theirs(x)
         ours = self._ours(x, first.trial.reference.eps)
         finding = diagnose(
-            [Trial(theirs, ours, first.trial.step, (), {"call": made})], (), first.mistakes
+            [Trial(theirs, ours, first.trial.step, (), {"call": called})], (), first.mistakes
         )
         return finding.check("gain and shift", "the equation with a random γ and β", _AXES)
 
     def constant_row(self) -> Check:
-        theirs, made = self.theirs(torch.ones(_BATCH, _TOKENS, self.width))
+        theirs, called = self.theirs(torch.ones(_BATCH, _TOKENS, self.width))
         if theirs.isfinite().all():
             return Check("constant row", "passed", "A row of equal numbers gives finite numbers.")
         causes = [[_NO_EPSILON]] if self.epsilons == [0.0] else []
         summary, advice = "A row of ones gives NaN or ∞.", "" if causes else UNEXPLAINED
-        return Check("constant row", "failed", summary, {"call": made}, causes, advice)
+        return Check("constant row", "failed", summary, {"call": called}, causes, advice)
 
     def _ours(self, x: Tensor, eps: float) -> Reference:
         norm = make_norm(Config(vocab_size=1, d_model=self.width, heads=1, norm_eps=eps))
@@ -152,11 +152,8 @@ class _Bench:
         weights = {"weight": gamma.float(), "bias": beta.float()}
 
         def run(tap: Tap) -> None:
-            tap = tap.scope(SUBLAYER)
+            tap = tap.scope(SUBLAYER.name)
             tap("norm", functional_call(norm, weights, tap("sum", x)))
 
-        named = {
-            f"{SUBLAYER}.norm.gamma": weights["weight"],
-            f"{SUBLAYER}.norm.beta": weights["bias"],
-        }
+        named = dict(zip(_STEP.operands[1:], weights.values(), strict=True))
         return Reference(run, eps=eps, parameters=named)

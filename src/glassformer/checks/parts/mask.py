@@ -11,11 +11,11 @@ from torch import Tensor
 from glassformer.checks import catalogue
 from glassformer.checks.calling import (
     CallError,
-    assign,
     name_of,
-    returned,
+    result_text,
+    roles_of,
     settings_for,
-    those_that_run,
+    try_each,
 )
 from glassformer.checks.diagnosis import Trial, diagnose
 from glassformer.checks.mask_forms import (
@@ -23,10 +23,10 @@ from glassformer.checks.mask_forms import (
     HIDES,
     KEEPS,
     additive,
-    earlier,
+    causal_mask,
     with_minus_infinity,
 )
-from glassformer.checks.mistaken_pass import STACK, Reference
+from glassformer.checks.mistaken_pass import STACK, SUBLAYER, Reference
 from glassformer.checks.report import Check
 from glassformer.checks.subject import Subject
 from glassformer.core.tap import Tap
@@ -39,10 +39,10 @@ _POOL = (*catalogue.MASK, *catalogue.WRITTEN_MASK)
 
 def check_mask(thing: Any) -> tuple[list[Check], list[str]]:
     subject = Subject(thing, {"pad": 0, "max_length": _TOKENS, "length": _TOKENS})
-    ran = those_that_run(_inputs(subject), lambda arguments: _masks(subject, arguments))
+    ran = try_each(_inputs(subject), lambda arguments: _masks(subject, arguments))
     # The two sentences differ in their padding alone, so masks that differ have found it.
     results = [result for _, result in ran]
-    masks, made = next((one for one in results if any(map(_sees_padding, one[0]))), results[0])
+    masks, called = next((one for one in results if any(map(_sees_padding, one[0]))), results[0])
     name = name_of(subject.target)
     is_causal = len(masks) == 1 and bool(_CAUSAL_NAME.search(name)) and "pad" not in name.lower()
     checks, remarks = [], list(subject.remarks)
@@ -52,9 +52,9 @@ def check_mask(thing: Any) -> tuple[list[Check], list[str]]:
             remarks.append(f"Mask {index} is all zeros.")
         elif mask.isnan().any():
             advice = "0 × ∞ is NaN. Put −∞ in place with masked_fill or where."
-            checks.append(Check(title, "failed", "It holds NaN.", {"call": made}, advice=advice))
+            checks.append(Check(title, "failed", "It holds NaN.", {"call": called}, advice=advice))
         else:
-            finding = diagnose(_trials(mask, is_causal, made), _POOL, rivals=True)
+            finding = diagnose(_trials(mask, is_causal, called), _POOL, rivals=True)
             kind = finding.trial.evidence["read as"].partition(",")[0]
             checks.append(finding.check(title, f"a {kind} mask", ("batch", "query")))
             remarks += finding.remarks if finding.passed else []
@@ -68,7 +68,7 @@ def _sees_padding(mask: Tensor) -> bool:
 def _inputs(subject: Subject) -> Iterator[dict[str, Any]]:
     target, stated = subject.target, subject.stated("pad")
     sizes = {"length": _TOKENS, "batch": len(_REAL), "heads": 1, "device": "cpu"}
-    roles = assign(target, ("pad", "lengths", "length", "ids", "target", *sizes), ("unknown",))
+    roles = roles_of(target, ("pad", "lengths", "length", "ids", "target", *sizes), ("unknown",))
     inputs = [name for name, role in roles.items() if role in ("ids", "target", "unknown")]
     lengths = {name: _REAL.sum(dim=1) for name, role in roles.items() if role == "lengths"}
     for pad in _PAD_IDS if stated is None else [stated]:
@@ -79,8 +79,8 @@ def _inputs(subject: Subject) -> Iterator[dict[str, Any]]:
     yield settings | dict.fromkeys(inputs, torch.randn(len(_REAL), _TOKENS, 8))
 
 
-def _trials(mask: Tensor, is_causal: bool, made: str) -> list[Trial]:
-    causal, padding = earlier(_TOKENS).expand_as(mask), _REAL[:, None].expand_as(mask)
+def _trials(mask: Tensor, is_causal: bool, called: str) -> list[Trial]:
+    causal, padding = causal_mask(_TOKENS).expand_as(mask), _REAL[:, None].expand_as(mask)
     kinds, rows = {"causal": causal}, torch.tensor(True)
     if _sees_padding(mask):
         kinds = {} if is_causal else {"padding": padding}
@@ -88,13 +88,13 @@ def _trials(mask: Tensor, is_causal: bool, made: str) -> list[Trial]:
         # What a padding token sees is never used, so people hide or keep it as they please.
         rows = _REAL[..., None]
     return [
-        _trial(reading, encoding, kind, kinds[kind], rows, made)
+        _trial(reading, encoding, kind, kinds[kind], rows, called)
         for kind, (encoding, reading) in product(kinds, _readings(mask))
     ]
 
 
 def _masks(subject: Subject, arguments: dict[str, Any]) -> tuple[list[Tensor], str]:
-    tensors, made = subject.run(arguments)
+    tensors, called = subject.run(arguments)
     masks = []
     for mask in [one for one in tensors if one.ndim > 1] or tensors:  # not a count, or lengths
         if mask.shape == (len(_REAL), _TOKENS):
@@ -106,10 +106,10 @@ def _masks(subject: Subject, arguments: dict[str, Any]) -> tuple[list[Tensor], s
         whole = len(_REAL), _TOKENS, _TOKENS
         sizes = zip(reversed(mask.shape), reversed(whole), strict=False)
         if not (0 < mask.ndim < 4 and all(size in (1, full) for size, full in sizes)):
-            outcome = f"{returned(tuple(tensors))}, which is no mask for {_TOKENS} tokens."
-            raise CallError(made, outcome)
+            outcome = f"{result_text(tuple(tensors))}, which is no mask for {_TOKENS} tokens."
+            raise CallError(called, outcome)
         masks.append(mask.expand(whole).float())
-    return masks, made
+    return masks, called
 
 
 def _readings(mask: Tensor) -> list[tuple[str, Tensor]]:
@@ -122,12 +122,14 @@ def _readings(mask: Tensor) -> list[tuple[str, Tensor]]:
 
 
 def _trial(
-    theirs: Tensor, encoding: str, kind: str, seen: Tensor, rows: Tensor, made: str
+    theirs: Tensor, encoding: str, kind: str, seen: Tensor, rows: Tensor, called: str
 ) -> Trial:
+    step = SUBLAYER.steps["masked"].name
+
     def run(tap: Tap) -> None:
         mask = tap.scope(STACK)("mask", additive(seen))
-        tap("used", mask.masked_fill(~rows, 0))
+        tap(step, mask.masked_fill(~rows, 0))
 
-    evidence = {"call": made, "read as": f"{kind}, {encoding}"}
+    evidence = {"call": called, "read as": f"{kind}, {encoding}"}
     remark = f"It makes a {kind} mask: {encoding}."
-    return Trial(theirs.masked_fill(~rows, 0), Reference(run), "used", (remark,), evidence)
+    return Trial(theirs.masked_fill(~rows, 0), Reference(run), step, (remark,), evidence)

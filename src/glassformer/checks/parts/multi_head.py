@@ -10,24 +10,17 @@ import torch
 from torch import Tensor, nn
 
 from glassformer.checks import catalogue
-from glassformer.checks.calling import (
-    CallError,
-    assign,
-    is_required,
-    name_of,
-    parameters_of,
-    settings_for,
-)
+from glassformer.checks.calling import CallError, name_of, required_names, roles_of, settings_for
 from glassformer.checks.mistaken_pass import STACK, SUBLAYER, Reference
-from glassformer.checks.parts.attending import (
+from glassformer.checks.parts.attention_checks import (
     BATCH,
     D_K,
     HEADS,
     MEMORY_TOKENS,
     TOKENS,
-    Attending,
+    AttentionChecks,
+    Interpretation,
     Layout,
-    Reading,
 )
 from glassformer.checks.parts.projections import (
     ROLES,
@@ -50,7 +43,7 @@ _LAYOUTS = (_AXES, ("token", "batch", "width"), ("token", "width"))
 _INPUTS = ("q", "k", "v", "x", "memory")
 _POOL = (*catalogue.ATTENTION, *catalogue.HEADS, *catalogue.RESIDUAL)
 
-# Where their module stops: whether its norm comes first, our step, and a remark
+# Where their module stops: whether its norm comes first, our step's role, and a remark
 _WITHOUT_NORM = ((False, "update", ""), (False, "sum", "It adds the residual itself."))
 _WITH_NORM = (
     (False, "output", "It includes Add & Norm: LayerNorm(x + Attention(x))."),
@@ -67,7 +60,7 @@ def _size_lazy_layers(subject: Subject) -> None:
 
 def has_projections(subject: Subject) -> bool:
     _size_lazy_layers(subject)
-    arguments = assign(subject.target, (*_INPUTS, *ROLES)).values()
+    arguments = roles_of(subject.target, (*_INPUTS, *ROLES)).values()
     # A method that is handed Q, K and V leaves its owner's projections alone.
     is_helper = ismethod(subject.target) and name_of(subject.target) not in ("forward", "__call__")
     owns = bool(with_biases(subject.arrays())) and not (is_helper and "x" not in arguments)
@@ -77,27 +70,27 @@ def has_projections(subject: Subject) -> bool:
 def check_multi_head(thing: Any) -> tuple[list[Check], list[str]]:
     subject = Subject(thing, _SIZES, in_order=("d_model", "heads"))
     _size_lazy_layers(subject)
-    bench = _Bench(subject)
+    checker = _MultiHeadChecker(subject)
     claim = "Concat(head_1, …, head_h) W_O"
-    attending = Attending(subject, claim, _AXES)
-    attending.run(bench.layouts(), _POOL, bench.crosses)
-    if bench.unplaced and not attending.first.explanations:
+    suite = AttentionChecks(subject, claim, _AXES)
+    suite.run(checker.layouts(), _POOL, checker.crosses)
+    if checker.unplaced and not suite.first.explanations:
         raise CallError(
             f"a fair comparison of {name_of(subject.target)}",
-            f"It differs from {claim}, but it also has {', '.join(bench.unplaced)}, "
+            f"It differs from {claim}, but it also has {', '.join(checker.unplaced)}, "
             "for which the equation has no place.",
             "Verify its attention function, its norm or the whole model instead.",
         )
-    return attending.checks, subject.remarks + attending.remarks
+    return suite.checks, subject.remarks + suite.remarks
 
 
-class _Bench:
+class _MultiHeadChecker:
     def __init__(self, subject: Subject) -> None:
         self.subject, target = subject, subject.target
         known = (*_INPUTS, *ROLES, "causal", "mask", "lengths", "dropout", *_SIZES)
-        takes_x = "x" in assign(target, known).values()
-        self.roles = assign(target, known, ("memory",) if takes_x else ("q", "k", "v"))
-        self.required = {one.name for one in parameters_of(target) if is_required(one)}
+        takes_x = "x" in roles_of(target, known).values()
+        self.roles = roles_of(target, known, ("memory",) if takes_x else ("q", "k", "v"))
+        self.required = required_names(target)
         self.crosses = not {"k", "memory"}.isdisjoint(self.roles.values())
         self.handed = {  # a function that takes its weights as arguments
             name: torch.empty(HEADS * D_K, HEADS * D_K)
@@ -129,10 +122,7 @@ class _Bench:
         layouts = []
         for d_model in dict.fromkeys(size for shape in shapes for size in reversed(shape)):
             if found := arrangements(self.arrays, self.linear, d_model, heads):
-                x, memory = (
-                    torch.randn(BATCH, TOKENS, d_model),
-                    torch.randn(BATCH, MEMORY_TOKENS, d_model),
-                )
+                x, memory = (torch.randn(BATCH, n, d_model) for n in (TOKENS, MEMORY_TOKENS))
                 endings = zip_longest(*(self._readings(one, x, memory) for one in found))
                 readings = [one for ending in endings for one in ending if one]
                 layouts += [self._layout(axes, found[0], readings, x, memory) for axes in _LAYOUTS]
@@ -150,7 +140,7 @@ class _Bench:
         self,
         axes: tuple[str, ...],
         found: Projections,
-        readings: list[Reading],
+        readings: list[Interpretation],
         x: Tensor,
         memory: Tensor,
     ) -> Layout:
@@ -167,12 +157,12 @@ class _Bench:
             arguments |= self.handed
             arguments |= settings_for(self.subject.target, self.roles, _SIZES | {"dropout": 0.0})
             shape = (*arranged(x).shape[:-1], len((found.o or found.v).weight))
-            result, made = self.subject.result(arguments | dict(masks), shape)
-            return result[None] if len(axes) == 2 else arranged(result), made
+            result, called = self.subject.result(arguments | dict(masks), shape)
+            return result[None] if len(axes) == 2 else arranged(result), called
 
         return Layout(theirs, readings, axes)
 
-    def _readings(self, found: Projections, x: Tensor, memory: Tensor) -> list[Reading]:
+    def _readings(self, found: Projections, x: Tensor, memory: Tensor) -> list[Interpretation]:
         keeps_width = len((found.o or found.v).weight) == x.size(-1)
         endings: Sequence[tuple[bool, str, str]]
         endings = _WITH_NORM if self.norm is not None else _WITHOUT_NORM
@@ -183,12 +173,12 @@ class _Bench:
         def module(pre_norm: bool) -> AddAndNorm:
             return _ours(found, x.size(-1), self.norm, pre_norm)
 
-        def reading(pre_norm: bool, step: str, remark: str) -> Reading:
+        def reading(pre_norm: bool, role: str, remark: str) -> Interpretation:
             def ours(keys: int, mask: Tensor) -> Reference:
                 rows, source = x[: len(mask)], None if keys == TOKENS else memory[: len(mask)]
 
                 def run(tap: Tap) -> None:
-                    added, tap = tap.scope(STACK)("mask", mask), tap.scope(SUBLAYER)
+                    added, tap = tap.scope(STACK)("mask", mask), tap.scope(SUBLAYER.name)
                     rule = Visibility(torch.arange(TOKENS), torch.arange(keys), edited=added)
                     context = Context(rule, memory=source)
                     if keeps_width:
@@ -198,7 +188,8 @@ class _Bench:
 
                 return Reference(run, d_model=x.size(-1))
 
-            return Reading(ours, f"{SUBLAYER}.{step}", (str(found), *filter(None, [remark])))
+            remarks = (str(found), remark) if remark else (str(found),)
+            return Interpretation(ours, SUBLAYER.steps[role].name, remarks)
 
         return [reading(*one) for one in endings if keeps_width or one[1] in ("update", "concat")]
 

@@ -9,21 +9,21 @@ from torch import Tensor, nn
 from glassformer.checks import catalogue
 from glassformer.checks.calling import (
     CallError,
-    assign,
-    is_required,
-    parameters_of,
-    returned,
+    required_names,
+    result_text,
+    roles_of,
     settings_for,
-    those_that_run,
+    try_each,
 )
 from glassformer.checks.diagnosis import Trial, diagnose
-from glassformer.checks.mistaken_pass import STACK, Reference
+from glassformer.checks.mistaken_pass import PART_TABLE, STACK, Reference
 from glassformer.checks.report import Check
 from glassformer.checks.subject import Subject
 from glassformer.core.positions import sinusoids
 
 _BATCH, _TOKENS, _D_MODEL = 2, 12, 16
 _SIZES = {"d_model": _D_MODEL, "max_length": _TOKENS, "length": _TOKENS}
+(_STEP,) = PART_TABLE.find("position")
 _AXES = ("batch", "position")
 
 
@@ -31,13 +31,13 @@ def check_positions(thing: Any) -> tuple[list[Check], list[str]]:
     subject = Subject(thing, _SIZES | {"vocabulary": 29}, in_order=("d_model", "max_length"))
     learned = sum(p.requires_grad for p in subject.module.parameters()) if subject.module else 0
     lookups = _lookups_beside_positions(subject)
-    learns = learned > bool(lookups)
+    learns = learned > (1 if lookups else 0)
     for lookup in lookups:  # one token is given throughout, and its vector is taken out
-        lookup.register_forward_hook(lambda _, ids, x: x * (ids[0].min() < ids[0].max()))
+        lookup.register_forward_hook(lambda _, ids, x: x if len(ids[0].unique()) > 1 else 0 * x)
     for weights in subject.arrays().values() if learns else ():
         if not weights.any():  # a table that starts at zero would show nothing
             weights.normal_()
-    trials = [one for _, one in those_that_run(_ways(subject), lambda way: _trial(subject, *way))]
+    trials = [one for _, one in try_each(_ways(subject), lambda way: _trial(subject, *way))]
     finding = diagnose(trials, catalogue.POSITIONS)
     if learns and not finding.explanations:
         check, remarks = _learned(trials)
@@ -68,12 +68,11 @@ def _ways(subject: Subject) -> Iterator[tuple[dict[str, Any], str | None, str, i
     width = subject.stated("d_model") or next((t.size(-1) for t in _held(subject)), _D_MODEL)
     length = min(_TOKENS, subject.stated("max_length") or _TOKENS)
     sizes = {"d_model": width, "max_length": length, "length": length, "batch": _BATCH}
-    roles = assign(
+    roles = roles_of(
         target, (*sizes, "positions", "x"), () if subject.module else ("length", "d_model")
     )
     settings = settings_for(target, roles, sizes)
-    required = [one.name for one in parameters_of(target) if is_required(one)]
-    name = next((name for name in required if name not in settings), None)
+    name = next((name for name in required_names(target) if name not in settings), None)
     if name is None:
         yield settings, None, "", width
         return
@@ -103,10 +102,10 @@ def _trial(
     if name and kind == "one at a time":
         runs = [subject.run(settings | {name: position}) for position in range(length)]
         if any(row[0].shape != (width,) for row, _ in runs):
-            raise CallError(runs[0][1], f"{returned(tuple(runs[0][0]))}, not one vector.")
-        tensors, made = [torch.stack([row[0] for row, _ in runs])], runs[-1][1]
+            raise CallError(runs[0][1], f"{result_text(tuple(runs[0][0]))}, not one vector.")
+        tensors, called = [torch.stack([row[0] for row, _ in runs])], runs[-1][1]
     else:
-        tensors, made = subject.run(settings | ({name: inputs[kind]} if name else {}))
+        tensors, called = subject.run(settings | ({name: inputs[kind]} if name else {}))
     table = tensors[0].float()
     is_vectors = kind in ("batch first", "sequence first", "no batch")
     if kind in ("sequence first", "tokens by column") and table.ndim == 3:
@@ -115,19 +114,19 @@ def _trial(
         table = table.squeeze()
     table = table[None] if table.ndim == 2 else table
     if table.ndim != 3 or table.size(1) < 3 or len(table) > _BATCH:
-        raise CallError(made, f"{returned(tuple(tensors))}, not a row for each position.")
+        raise CallError(called, f"{result_text(tuple(tensors))}, not a row for each position.")
     remarks = [f"It takes vectors, {kind}."] if kind.endswith("first") else []
     if name and is_vectors:
         remarks.append(_use_of_input(subject, settings, name, inputs[kind], tensors[0]))
     table = table[:, :_TOKENS]
-    return Trial(table, _ours(table), f"{STACK}.position", tuple(remarks), {"call": made})
+    return Trial(table, _ours(table), _STEP.name, tuple(remarks), {"call": called})
 
 
 def _use_of_input(
     subject: Subject, settings: dict[str, Any], name: str, zeros: Tensor, table: Tensor
 ) -> str:
     x = torch.randn_like(zeros)
-    result, made = subject.result(settings | {name: x}, table.shape)
+    result, called = subject.result(settings | {name: x}, table.shape)
     uses = {
         0.0: "It returns the positions alone, which its caller must add.",
         1.0: "It adds the positions to its input.",
@@ -137,7 +136,7 @@ def _use_of_input(
         expected = table + factor * x if factor else table
         if result.shape == expected.shape and torch.allclose(result, expected.float(), atol=1e-4):
             return remark
-    raise CallError(made, "Its result is not its input plus a table, so no table can be read.")
+    raise CallError(called, "Its result is not its input plus a table, so no table can be read.")
 
 
 def _learned(trials: list[Trial]) -> tuple[Check, list[str]]:

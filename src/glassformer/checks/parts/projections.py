@@ -39,7 +39,7 @@ class Projections:
     def __str__(self) -> str:
         named = zip("QKVO", (self.q, self.k, self.v, self.o), strict=True)
         found = ", ".join(f"W_{letter} in {one.name}" for letter, one in named if one)
-        return f"It has {self.heads} head{'s' * (self.heads > 1)}, with {found}."
+        return f"It has {self.heads} head{'s' if self.heads > 1 else ''}, with {found}."
 
 
 def with_biases(arrays: Mapping[str, Tensor]) -> dict[str, str | None]:
@@ -58,7 +58,8 @@ def arrangements(
 ) -> list[Projections]:
     """Every way to read the weights, the likeliest first. Those in `linear` are stored as Wᵀ."""
     found: list[Projections] = []
-    for stored_as_written in (True, False)[: 1 + any(n not in linear for n in with_biases(arrays))]:
+    all_linear = all(name in linear for name in with_biases(arrays))
+    for stored_as_written in (True,) if all_linear else (True, False):
         matrices = [
             _projection(arrays, name, bias, d_model, stored_as_written and name not in linear)
             for name, bias in with_biases(arrays).items()
@@ -103,7 +104,7 @@ def _heads_joined(
 def _readings(matrices: Sequence[Projection], d_model: int, heads: int) -> Iterator[Projections]:
     named: list[Projection | None] = [one for one in matrices if one.role == "w_o"]
     for o in named or [*(one for one in reversed(matrices) if one.role is None), None]:
-        rest = [_widened(one, d_model, heads) for one in matrices if one is not o]
+        rest = [_repeated_per_head(one, d_model, heads) for one in matrices if one is not o]
         for q, k, v in _triples(rest, heads):
             width = len(q.weight)
             fits = all(
@@ -117,7 +118,7 @@ def _takes(o: Projection, width: int) -> bool:
     return o.weight.size(1) == width and len(o.bias) == len(o.weight)
 
 
-def _widened(one: Projection, d_model: int, heads: int) -> Projection:
+def _repeated_per_head(one: Projection, d_model: int, heads: int) -> Projection:
     """Some split into heads first, and then pass every head through the same small matrix."""
     if one.weight.size(1) * heads != d_model:
         return one

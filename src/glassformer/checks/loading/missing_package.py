@@ -6,16 +6,16 @@ from typing import Any
 from torch import nn
 
 
-class Absent:
+class MissingPackage:
     """It can be logged to, derived from and used as a decorator, but never gives a number."""
 
     def __init__(self, name: str) -> None:
         self._name = name
 
-    def __getattr__(self, name: str) -> "Absent":
+    def __getattr__(self, name: str) -> "MissingPackage":
         if name.startswith("_"):
             raise AttributeError(name)
-        return Absent(f"{self._name}.{name}")
+        return MissingPackage(f"{self._name}.{name}")
 
     def __call__(self, *arguments: Any, **_: Any) -> Any:
         decorates = len(arguments) == 1 and inspect.isfunction(arguments[0])

@@ -12,11 +12,11 @@ from torch import Tensor
 from glassformer.checks import catalogue
 from glassformer.checks.calling import (
     CallError,
-    assign,
     is_required,
     name_of,
     parameters_of,
-    those_that_run,
+    roles_of,
+    try_each,
 )
 from glassformer.checks.diagnosis import Finding, Trial, close, diagnose
 from glassformer.checks.mask_forms import (
@@ -25,7 +25,7 @@ from glassformer.checks.mask_forms import (
     PAIRS,
     MaskForm,
     additive,
-    earlier,
+    causal_mask,
     forms,
 )
 from glassformer.checks.mistaken_pass import Mistake, Reference
@@ -42,11 +42,12 @@ _DROPOUT = Cause(
     "Dropout acts after eval() too: some numbers are zeroed, and the rest divided by 1 − p.",
     "Use an nn.Dropout that the module holds, or give F.dropout training=self.training.",
 )
+_BLOCKED = Check("", "not run", "It needs the first check to pass.")
 _CAUSAL = "It is causal: each token sees only itself and those before it."
 
 
 @dataclass(frozen=True, eq=False)
-class Reading:
+class Interpretation:
     """One guess at what they compute."""
 
     ours: Callable[[int, Tensor], Reference]  # from the number of keys and an additive mask
@@ -59,7 +60,7 @@ class Layout:
     """One guess at how they arrange their axes."""
 
     theirs: Callable[[int, Mapping[str, Any]], tuple[Tensor, str]]  # with our axes, and the call
-    readings: Sequence[Reading]
+    readings: Sequence[Interpretation]
     axes: tuple[str, ...]
 
     @property
@@ -71,12 +72,12 @@ class Layout:
         return f"It takes ({', '.join(self.axes)})."
 
 
-class Attending:
+class AttentionChecks:
     def __init__(self, subject: Subject, claim: str, axes: Sequence[str]) -> None:
         self.claim, self.axes = claim, axes
         self.checks: list[Check] = []
         self.remarks: list[str] = []
-        roles = assign(subject.target, ("causal", "mask", "lengths"))
+        roles = roles_of(subject.target, ("causal", "mask", "lengths"))
         self.masks: list[str] = []
         self.flags: list[str] = []
         self.blanks: dict[str, Any] = {}  # for required arguments, what asks for no masking
@@ -98,15 +99,14 @@ class Attending:
         self._plain(layouts, pool)
         later: list[tuple[str, Callable[[str], Check], str]]
         later = [(f"mask ({name})", self._masked, name) for name in self.masks]
-        later += [(f"causal ({name})", self._flagged, name) for name in self.flags]
+        later += [(f"causal ({name})", self._causal_flag, name) for name in self.flags]
         if crosses and not self.causal:
-            later.append(("cross-attention", self._crossed, ""))
+            later.append(("cross-attention", self._cross_attention, ""))
+        lacks_softmax = any(one.name == "no-softmax" for one in self.first.mistakes)
         for title, check, argument in later:
             title = title.replace("mask (mask)", "mask").replace("causal (causal)", "causal")
-            if not self.first.explanations or any(
-                m.name == "no-softmax" for m in self.first.mistakes
-            ):
-                self.checks.append(Check(title, "not run", "It needs the first check to pass."))
+            if lacks_softmax or not self.first.explanations:
+                self.checks.append(replace(_BLOCKED, name=title))
                 continue
             try:
                 self.checks.append(replace(check(argument), name=title))
@@ -114,21 +114,21 @@ class Attending:
                 self.checks.append(Check(title, "not run", "No call ran.", error.evidence))
 
     def _plain(self, layouts: Sequence[Layout], pool: Sequence[Mistake]) -> None:
-        ran = those_that_run(layouts, self._unmasked)
+        ran = try_each(layouts, self._unmasked)
         # Code that takes a batch in silence is held to it, though it is right on a lone matrix.
         ran = [one for one in ran if one[0].batch > 1] or ran
 
         @cache
-        def reference(reading: Reading, batch: int, causal: bool) -> Reference:
+        def reference(reading: Interpretation, batch: int, causal: bool) -> Reference:
             return reading.ours(TOKENS, _mask(batch, TOKENS, causal))
 
-        trials = {}
+        trials, causal_guesses = {}, (False, True) if self.may_see_all else (True,)
         for layout, results in ran:
-            guesses = product(layout.readings, (False, True)[not self.may_see_all :], results)
-            for reading, causal, (blanks, (theirs, made)) in guesses:
-                remarks = (layout.remark, *reading.remarks, *[_CAUSAL] * causal)
+            guesses = product(layout.readings, causal_guesses, results)
+            for reading, causal, (blanks, (theirs, called)) in guesses:
+                remarks = (layout.remark, *reading.remarks, *([_CAUSAL] if causal else []))
                 ours = reference(reading, layout.batch, causal)
-                trial = Trial(theirs, ours, reading.step, remarks, {"call": made})
+                trial = Trial(theirs, ours, reading.step, remarks, {"call": called})
                 trials[trial] = layout, reading, causal, blanks
         self.first = diagnose(list(trials), [*pool, *catalogue.MASK, *catalogue.MASKING])
         self.layout, self.reading, self.causal, self.open = trials[self.first.trial]
@@ -148,7 +148,7 @@ class Attending:
             self.remarks.append("Give it no head axis: it would run, and give other numbers.")
 
     def _unmasked(self, layout: Layout) -> list[tuple[dict[str, Any], tuple[Tensor, str]]]:
-        """With no mask or, if it insists on one, with each form of a mask that hides nothing."""
+        """With no mask or, if it requires one, with each form of a mask that hides nothing."""
         try:
             return [(self.blanks, layout.theirs(TOKENS, self.blanks))]
         except CallError:
@@ -157,22 +157,22 @@ class Attending:
         seen = torch.ones(layout.batch, TOKENS, TOKENS, dtype=torch.bool)
         open_masks = [form.written(seen) for form in forms(*PAIRS, *KEYS)]
         ways = [self.blanks | dict.fromkeys(self.masks, mask) for mask in open_masks]
-        return those_that_run(ways, lambda blanks: layout.theirs(TOKENS, blanks))
+        return try_each(ways, lambda blanks: layout.theirs(TOKENS, blanks))
 
     def _trial(self, keys: int, arguments: Mapping[str, Any], mask: Tensor) -> Trial:
-        theirs, made = self.layout.theirs(keys, self.open | dict(arguments))
-        return Trial(theirs, self.reading.ours(keys, mask), self.reading.step, (), {"call": made})
+        theirs, called = self.layout.theirs(keys, self.open | dict(arguments))
+        return Trial(theirs, self.reading.ours(keys, mask), self.reading.step, (), {"call": called})
 
     def _masked(self, name: str) -> Check:
         seen = _pattern()[: self.layout.batch]
         built_in = _mask(self.layout.batch, TOKENS, self.causal)
 
         def attempt(form: MaskForm) -> Trial:
-            mask = built_in + additive(form.narrowed(seen))
+            mask = built_in + additive(form.reduced(seen))
             trial = self._trial(TOKENS, {name: form.written(seen)}, mask)
             return replace(trial, evidence=trial.evidence | {"mask": str(form)})
 
-        ran = those_that_run(forms(*PAIRS, *KEYS), attempt)
+        ran = try_each(forms(*PAIRS, *KEYS), attempt)
         # A form that changes nothing is not their form, unless none changes anything.
         plain = self.first.trial.theirs
         ran = [(form, t) for form, t in ran if not close(t.theirs, plain).all()] or ran
@@ -188,15 +188,15 @@ class Attending:
             self.remarks.append(_accepted(name, right))
         return self._judged(finding, "the equation with a mask")
 
-    def _flagged(self, name: str) -> Check:
+    def _causal_flag(self, name: str) -> Check:
         trial = self._trial(TOKENS, {name: True}, _mask(self.layout.batch, TOKENS, True))
         finding = diagnose([trial], (*catalogue.MASK, *catalogue.MASKING), self.first.mistakes)
         return self._judged(finding, "the equation with a causal mask")
 
-    def _crossed(self, _: str) -> Check:
+    def _cross_attention(self, _: str) -> Check:
         if any(one.fix for one in self.first.mistakes):
-            return Check("", "not run", "It needs the first check to pass.")
-        # A mask that it insists on must grow with the keys.
+            return _BLOCKED
+        # A mask that it requires must grow with the keys.
         grown = {
             name: mask[..., :1].expand(*mask.shape[:-1], MEMORY_TOKENS)
             for name, mask in self.open.items()
@@ -208,15 +208,15 @@ class Attending:
 
     def _judged(self, finding: Finding, claim: str) -> Check:
         # Along another axis, −1e9 and −∞ give different numbers, and neither is the mistake.
-        is_blurred = any(one.name == "softmax-wrong-axis" for one in finding.known)
+        is_ambiguous = any(one.name == "softmax-wrong-axis" for one in finding.known)
         is_sure = finding.passed or any(one.name == "mask-ignored" for one in finding.mistakes)
-        if is_blurred and not is_sure:
-            return Check("", "not run", "It needs the first check to pass.")
+        if is_ambiguous and not is_sure:
+            return _BLOCKED
         return finding.check("", claim, self.axes)
 
 
 def _mask(batch: int, keys: int, causal: bool) -> Tensor:
-    return torch.zeros(batch, TOKENS, keys) + (additive(earlier(TOKENS)) if causal else 0)
+    return torch.zeros(batch, TOKENS, keys) + (additive(causal_mask(TOKENS)) if causal else 0)
 
 
 def _pattern() -> Tensor:
