@@ -13,7 +13,7 @@ from glassformer.training.token_file import TokenFile
 
 NO_LABEL = -100
 
-Rows = NDArray[np.int64]
+RowIndices = NDArray[np.int64]
 
 
 class Batch(NamedTuple):
@@ -30,23 +30,24 @@ class Batches(ABC):
 
     def __init__(self, seed: int) -> None:
         self._seed = seed
-        self._epoch, self._plan = -1, list[Rows]()
+        self._epoch, self._plan = -1, list[RowIndices]()
 
-    def rows(self, index: int) -> Rows:
+    def rows(self, index: int) -> RowIndices:
         epoch, within = divmod(index, self.per_epoch)
         if epoch != self._epoch:
-            self._epoch, self._plan = epoch, self._deal(np.random.default_rng([self._seed, epoch]))
+            self._plan = self._shuffle(np.random.default_rng([self._seed, epoch]))
+            self._epoch = epoch
         return self._plan[within]
 
     @abstractmethod
-    def _deal(self, random: np.random.Generator) -> list[Rows]:
+    def _shuffle(self, random: np.random.Generator) -> list[RowIndices]:
         """One epoch's batches."""
 
     @abstractmethod
-    def label_count(self, rows: Rows) -> int: ...
+    def label_count(self, rows: RowIndices) -> int: ...
 
     @abstractmethod
-    def tensors(self, rows: Rows, device: torch.device) -> Batch: ...
+    def tensors(self, rows: RowIndices, device: torch.device) -> Batch: ...
 
 
 class PairBatches(Batches):
@@ -61,7 +62,7 @@ class PairBatches(Batches):
         self._cuts = list(cut_batches(np.sort(self._lengths), tokens))
         self.per_epoch = len(self._cuts)
 
-    def _deal(self, random: np.random.Generator) -> list[Rows]:
+    def _shuffle(self, random: np.random.Generator) -> list[RowIndices]:
         order = random.permutation(len(self._lengths))
         lengths = self._lengths[order]
         # Then by the other side's length, up and down in turn, so that neither side is padded much.
@@ -69,10 +70,10 @@ class PairBatches(Batches):
         order = order[np.lexsort((np.where(lengths % 2, surplus, -surplus), lengths))]
         return [order[self._cuts[index]] for index in random.permutation(self.per_epoch)]
 
-    def label_count(self, rows: Rows) -> int:
+    def label_count(self, rows: RowIndices) -> int:
         return int(self.targets.lengths[rows].sum())
 
-    def tensors(self, rows: Rows, device: torch.device) -> Batch:
+    def tensors(self, rows: RowIndices, device: torch.device) -> Batch:
         ids, mask = pad([self.sources[row] for row in rows], device)
         labels, _ = pad([self.targets[row] for row in rows], device, NO_LABEL)
         # Shifted right, or position t would read its own label. The causal mask hides the padding.
@@ -92,14 +93,14 @@ class TextBatches(Batches):
         self._size = max(1, tokens // self._length)
         self.per_epoch = -(-self._windows // self._size)
 
-    def _deal(self, random: np.random.Generator) -> list[Rows]:
+    def _shuffle(self, random: np.random.Generator) -> list[RowIndices]:
         starts = random.permutation(self._windows) * self._length + random.integers(self._length)
         starts = starts.clip(max=self.text.tokens - 1 - self._length)
         return [starts[first : first + self._size] for first in range(0, len(starts), self._size)]
 
-    def label_count(self, rows: Rows) -> int:
+    def label_count(self, rows: RowIndices) -> int:
         return len(rows) * self._length
 
-    def tensors(self, rows: Rows, device: torch.device) -> Batch:
+    def tensors(self, rows: RowIndices, device: torch.device) -> Batch:
         ids, _ = pad([self.text.read(at, self._length + 1) for at in rows.tolist()], device)
         return Batch(ids[:, :-1], None, None, ids[:, 1:])

@@ -40,6 +40,10 @@ def _sample(items: Iterable[Item], size: int, seed: int) -> list[Item]:
     return kept
 
 
+def open_pairs(request: Request, file: Path, target_file: Path | None) -> Corpus:
+    return open_corpus(file, target_file, columns=request.columns, encoding=request.encoding)
+
+
 class ParallelText:
     """`sources` and `targets` are a sample of the training pairs, or all if `is_whole`."""
 
@@ -65,8 +69,7 @@ class ParallelText:
         self.sources, self.targets = [p.source for p in sample], [p.target for p in sample]
 
     def _open(self, file: Path, target_file: Path | None) -> Corpus:
-        request = self._request
-        corpus = open_corpus(file, target_file, columns=request.columns, encoding=request.encoding)
+        corpus = open_pairs(self._request, file, target_file)
         self._say(f"{file}: {'; '.join(corpus.choices)}")
         return corpus
 

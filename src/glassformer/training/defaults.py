@@ -52,8 +52,8 @@ def choose_settings(
     epochs = steps / steps_per_epoch
 
     optimizer = given.get("optimizer", "adam" if fine_tuning else "muon")
-    narrowness = math.sqrt(128 / max(d_model, 128))
-    rates = {"muon": 0.01 * narrowness, "adam": 0.002 * narrowness**2, "paper": 1.0}
+    width_factor = math.sqrt(128 / max(d_model, 128))
+    rates = {"muon": 0.01 * width_factor, "adam": 0.002 * width_factor**2, "paper": 1.0}
     if fine_tuning:
         rates["adam"] = 0.001 * math.sqrt(_TINY_PARAMETERS / max(parameters, _TINY_PARAMETERS))
     # A language model that has never met dropout is thrown far off by it.
@@ -65,7 +65,7 @@ def choose_settings(
         "optimizer": optimizer,
         "learning_rate": rates[optimizer],
         "adam_ratio": 1.0 if steps < 1000 else 0.4,  # in a short run the embeddings lag behind
-        "warmup": 4000 if optimizer == "paper" else round(min(100 / narrowness**2, steps / 10)),
+        "warmup": 4000 if optimizer == "paper" else round(min(100 / width_factor**2, steps / 10)),
         "weight_decay": 0.05 if optimizer == "muon" else 0.0,
         "label_smoothing": 0.0 if language_model else 0.1,
         "clip": 1.0,

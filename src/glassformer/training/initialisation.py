@@ -119,7 +119,7 @@ def _learn_tokenizer(request: Request, config: Config, texts: list[str]) -> Toke
     return SubwordTokenizer.learn(texts, size, sentences)
 
 
-def adapted(
+def adapt_checkpoint(
     checkpoint: Checkpoint, request: Request, text: ParallelText | RunningText
 ) -> Checkpoint:
     """The user's model, as it will read the new data."""

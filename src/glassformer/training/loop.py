@@ -17,7 +17,7 @@ from glassformer.training.distributed import ProcessGroup
 from glassformer.training.log import draw_curves, write_log
 from glassformer.training.optimizer import learning_rate
 from glassformer.training.report import comparison, learning_advice
-from glassformer.training.run_folder import Progress, RunFolder
+from glassformer.training.run_folder import RunFolder, RunProgress
 from glassformer.training.settings import Hyperparameters, Request
 from glassformer.training.trainer import Trainer, diverged
 from glassformer.training.validation import (
@@ -52,7 +52,7 @@ class Loop:
         batches = open_batches(folder.work, "train", self.checkpoint, settings, request.seed)
         self.trainer = Trainer(self.checkpoint.transformer, batches, settings, group, request.seed)
         self.validator = Validator(folder.work, self.checkpoint, settings)
-        self.progress = Progress()
+        self.progress = RunProgress()
         if state := folder.read_state():
             self.progress = state[0]
             self.trainer.restore(state[1])
@@ -76,7 +76,7 @@ class Loop:
         if self.watcher:
             self.group.run_on_main(partial(self.watcher.begin, progress))
         with _stop_signals() as received, self.display.bar():
-            pace = _Pace(self._share())
+            pace = _SpeedMeter(self._share())
             while not self._finished():
                 before = self._share()
                 rate = learning_rate(
@@ -119,9 +119,9 @@ class Loop:
     def _finished(self) -> bool:
         history = self.progress.history
         just_validated = history and 0 < history[-1]["step"] == self.progress.step
-        return bool(just_validated) and (history[-1]["share"] >= 1 or self._stale())
+        return bool(just_validated) and (history[-1]["share"] >= 1 or self._out_of_patience())
 
-    def _stale(self) -> bool:
+    def _out_of_patience(self) -> bool:
         return 0 < self.settings.patience <= validations_without_gain(self.progress.history)
 
     def _validation_due(self) -> bool:
@@ -141,7 +141,7 @@ class Loop:
     def _validate(self) -> None:
         vars(self.progress).update(vars(self.group.run_on_main(self._measure_and_publish)))
 
-    def _measure_and_publish(self) -> Progress:
+    def _measure_and_publish(self) -> RunProgress:
         progress, began = self.progress, time.monotonic()
         entry = {
             "step": progress.step,
@@ -230,7 +230,7 @@ class Loop:
         return Validator(self.folder.work, model, self.settings, "train").measure()
 
 
-class _Pace:
+class _SpeedMeter:
     """Speed and time left, as measured since this process took its first step."""
 
     def __init__(self, share: float) -> None:

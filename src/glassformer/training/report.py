@@ -30,10 +30,10 @@ def missing_characters(tokenizer: Tokenizer, pairs: Iterable[Pair]) -> Iterator[
             places.add(pair.line)
     if counts:
         named = [f"{one!r} ({count:,})" for one, count in counts.most_common(_CHARACTERS_SHOWN)]
-        rest = len(counts) - len(named)
+        more = f" and {len(counts) - len(named):,} more" if len(counts) > len(named) else ""
         yield (
             f"The targets of {places.describe('pair')} hold characters that this model's "
-            f"tokenizer lacks: {', '.join(named)}{f' and {rest:,} more' * bool(rest)}. It cannot "
+            f"tokenizer lacks: {', '.join(named)}{more}. It cannot "
             "learn to write them. If they matter, start from another model."
         )
 

@@ -10,23 +10,22 @@ import torch
 from glassformer.checkpoints.folder import save_folder
 from glassformer.checkpoints.loading import load_checkpoint
 from glassformer.corpus.filtering import LeftOut, usable_pairs
-from glassformer.corpus.reading import open_corpus
 from glassformer.errors import TrainingError
 from glassformer.text.tokenizer import Tokenizer
 from glassformer.text.vocabulary import WordTokenizer
-from glassformer.training.data import ParallelText, RunningText, Say, require_trainable
+from glassformer.training.data import ParallelText, RunningText, Say, open_pairs, require_trainable
 from glassformer.training.defaults import choose_settings, default_max_length
 from glassformer.training.display import Display
 from glassformer.training.distributed import join_process_group
 from glassformer.training.initialisation import (
-    adapted,
+    adapt_checkpoint,
     new_checkpoint,
     requested_config,
     with_dropout,
 )
 from glassformer.training.loop import Loop
 from glassformer.training.report import missing_characters
-from glassformer.training.run_folder import Plan, RunFolder, fingerprint
+from glassformer.training.run_folder import RunFolder, RunPlan, fingerprint
 from glassformer.training.settings import Hyperparameters, Request
 from glassformer.training.watch import Publish, prepare_watch
 
@@ -51,12 +50,12 @@ def run(
 
         def begin() -> Hyperparameters:
             arguments = fingerprint(request, group.size)
-            claims.enter_context(folder.claimed())
+            claims.enter_context(folder.locked())
             if plan := folder.plan_to_resume(arguments, overwrite):
                 return plan.settings
             with folder.preparing() as scratch:
                 settings = _prepare(request, scratch, scratch / folder.start.name, display.say)
-                folder.write_plan(Plan(request=arguments, settings=settings), scratch)
+                folder.write_plan(RunPlan(request=arguments, settings=settings), scratch)
             if overwrite:
                 folder.watch_page.unlink(missing_ok=True)
             return settings
@@ -89,7 +88,7 @@ def _prepare(request: Request, stores: Path, start: Path, say: Say) -> Hyperpara
         checkpoint.require(fits, f"train for {request.task}" if request.task else "train")
         max_length = min(default_max_length(request, language_model), checkpoint.config.max_length)
         text = RunningText(request, say) if language_model else ParallelText(request, say)
-        checkpoint = adapted(checkpoint, request, text)
+        checkpoint = adapt_checkpoint(checkpoint, request, text)
 
     if request.watch is not None:
         prepare_watch(request, checkpoint, stores)
@@ -122,8 +121,6 @@ def _prepare(request: Request, stores: Path, start: Path, say: Say) -> Hyperpara
 def _check_alphabet(request: Request, tokenizer: Tokenizer, say: Say) -> None:
     if tokenizer.unknown_id is None or isinstance(tokenizer, WordTokenizer):
         return  # the one lacks nothing, and the other lacks words and not characters
-    corpus = open_corpus(
-        request.file, request.target_file, columns=request.columns, encoding=request.encoding
-    )
+    corpus = open_pairs(request, request.file, request.target_file)
     for message in missing_characters(tokenizer, usable_pairs(corpus, LeftOut())):
         say(message)

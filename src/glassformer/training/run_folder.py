@@ -32,14 +32,14 @@ LOG, CURVES = "log.jsonl", "curves.png"
 
 
 @dataclass(kw_only=True)
-class Plan:
+class RunPlan:
     format_version: int = FORMAT_VERSION
     request: dict[str, Any]
     settings: Hyperparameters
 
 
 @dataclass(kw_only=True)
-class Progress:
+class RunProgress:
     step: int = 0
     seconds: float = 0.0
     history: list[dict[str, Any]] = field(default_factory=list)  # one entry for each validation
@@ -93,7 +93,7 @@ class RunFolder:
             return [path for pattern in patterns for path in self.path.glob(pattern)]
 
     @contextmanager
-    def claimed(self) -> Iterator[None]:
+    def locked(self) -> Iterator[None]:
         """Keep a second run out. The system lets go of the lock however this process ends."""
         created, lock_file = not self.path.exists(), self.path / ".lock"
         lock = FileLock(lock_file, blocking=False)
@@ -120,7 +120,7 @@ class RunFolder:
             if created and not any(self.path.iterdir()):
                 self.path.rmdir()
 
-    def plan_to_resume(self, request: dict[str, Any], overwrite: bool) -> Plan | None:
+    def plan_to_resume(self, request: dict[str, Any], overwrite: bool) -> RunPlan | None:
         """The unfinished run that `request` started. None if a new one may start here."""
         if not self._plan.exists():
             taken = [DESCRIPTION, WEIGHTS, LOG, CURVES, "config.json"]
@@ -131,13 +131,13 @@ class RunFolder:
                     f"{self.path} already holds {what}. Choose another folder, or add --overwrite."
                 )
             return None
-        if overwrite and self._damage():
+        if overwrite and self._find_damage():
             return None
         plan = self.read_plan()
         changed = [
             key for key in plan.request | request if plan.request.get(key) != request.get(key)
         ]
-        if not changed and (damage := not overwrite and self._damage()):
+        if not changed and (damage := not overwrite and self._find_damage()):
             raise TrainingError(f"{damage} Or add --overwrite to start again.")
         if not changed:
             return plan
@@ -149,7 +149,7 @@ class RunFolder:
             "or add --overwrite to start again."
         )
 
-    def _damage(self) -> str:
+    def _find_damage(self) -> str:
         """What keeps the unfinished run from going on, if anything."""
         try:
             self.read_plan()
@@ -162,11 +162,11 @@ class RunFolder:
             return str(error)
         return ""
 
-    def read_plan(self) -> Plan:
+    def read_plan(self) -> RunPlan:
         try:
             stored = json.loads(self._plan.read_bytes())
             check_version(stored, FORMAT_VERSION, self._plan)
-            return msgspec.convert(stored, Plan)
+            return msgspec.convert(stored, RunPlan)
         except (OSError, ValueError) as error:
             raise TrainingError(
                 f"{self._plan} is damaged ({error}). Add --overwrite to start again."
@@ -185,17 +185,17 @@ class RunFolder:
         finally:
             shutil.rmtree(scratch, ignore_errors=True)
 
-    def write_plan(self, plan: Plan, scratch: Path) -> None:
+    def write_plan(self, plan: RunPlan, scratch: Path) -> None:
         write_json(scratch / self._plan.name, asdict(plan))
 
-    def write_state(self, progress: Progress, tensors: dict[str, Tensor]) -> None:
+    def write_state(self, progress: RunProgress, tensors: dict[str, Tensor]) -> None:
         write_tensors(self._state, tensors, json.dumps(asdict(progress)))
 
-    def read_state(self) -> tuple[Progress, dict[str, Tensor]] | None:
+    def read_state(self) -> tuple[RunProgress, dict[str, Tensor]] | None:
         if not self._state.exists():
             return None
         tensors, note = read_tensors(self._state)
-        return Progress(**json.loads(note)), tensors
+        return RunProgress(**json.loads(note)), tensors
 
     def discard_work(self) -> None:
         TokenFile.close_all_in(self.path)  # Windows renames no folder with an open file

@@ -6,7 +6,6 @@ import math
 import time
 from collections.abc import Callable
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -15,13 +14,15 @@ from torch import Tensor
 
 from glassformer.checkpoints.checkpoint import Checkpoint
 from glassformer.checkpoints.folder import load_folder
-from glassformer.corpus.reading import open_corpus
+from glassformer.core.config import Config
 from glassformer.errors import InputError
 from glassformer.files import write_json
 from glassformer.inference.search import search
+from glassformer.steps.table import step_table
 from glassformer.tracing.recorder import evaluating, record
 from glassformer.tracing.text import read_text, tokenizers_of
-from glassformer.training.run_folder import Progress, RunFolder
+from glassformer.training.data import open_pairs
+from glassformer.training.run_folder import RunFolder, RunProgress
 from glassformer.training.settings import Request
 from glassformer.training.validation import best_entry
 
@@ -29,6 +30,7 @@ Publish = Callable[[dict[str, Any], Path], None]  # writes the page
 
 _TEXT = "watch.json"
 _ARROW = " => "
+_ROLES = ("q", "k", "v", "weights")
 _MOST_TOKENS = 64
 _CONTINUATION = 16  # tokens
 _COLUMNS = 16  # that are kept of each head's Q, K and V
@@ -54,13 +56,23 @@ def prepare_watch(request: Request, checkpoint: Checkpoint, work: Path) -> None:
     if not 2 <= sizes[0] <= max(sizes) <= _MOST_TOKENS:
         raise InputError(f"--watch takes from 2 to {_MOST_TOKENS} tokens, not {max(sizes):,}.")
     ids, labels = next(iter(reading.ids.values())), None if target is None else reading.labels
-    write_json(work / _TEXT, {"text": text, "target": target, "ids": ids, "labels": labels})
+    watched = {"text": text, "target": target, "ids": ids, "labels": labels}
+    write_json(work / _TEXT, watched | {"attentions": _attentions(checkpoint.config)})
+
+
+def _attentions(config: Config) -> list[dict[str, Any]]:
+    """Where each attention stands, and the names of its watched steps by role."""
+    table = step_table(config)
+    return [
+        {"stack": step.stack, "key_stack": step.key_stack}
+        | {"steps": {role: table.sublayers[step.owner].steps[role].name for role in _ROLES}}
+        for step in table.find("weights")
+    ]
 
 
 def _translation_in_data(request: Request, text: str) -> str | None:
-    opened = partial(open_corpus, columns=request.columns, encoding=request.encoding)
     for file, second in (request.valid, request.valid_target), (request.file, request.target_file):
-        for pair in opened(file, second) if file else ():
+        for pair in open_pairs(request, file, second) if file else ():
             if pair.source.strip() == text:
                 return pair.target
     return None
@@ -68,9 +80,9 @@ def _translation_in_data(request: Request, text: str) -> str | None:
 
 def watched_so_far(folder: RunFolder, first: int = 0) -> dict[str, Any]:
     """The text, and its moments from the `first` on."""
-    watched = json.loads((folder.work / _TEXT).read_bytes())
+    watched: dict[str, Any] = json.loads((folder.work / _TEXT).read_bytes())
     moments = [json.loads(path.read_bytes()) for path in _files(folder)[first:]]
-    return {"text": watched["text"], "target": watched["target"], "moments": moments, "kept": None}
+    return watched | {"moments": moments, "kept": None}
 
 
 def _files(folder: RunFolder) -> list[Path]:
@@ -83,32 +95,34 @@ class Watcher:
     def __init__(self, folder: RunFolder, checkpoint: Checkpoint, publish: Publish) -> None:
         self._folder, self._checkpoint, self._publish = folder, checkpoint, publish
         self._watched = json.loads((folder.work / _TEXT).read_bytes())
+        self._attentions = _attentions(checkpoint.config)
         self._seconds, self._optional = 0.0, False
         self._batch_loss: float | None = None
 
-    def begin(self, progress: Progress) -> None:
+    def begin(self, progress: RunProgress) -> None:
         for path in _files(self._folder):
             if path > self._file_of(progress.step):  # a killed run had got past its last save
                 path.unlink()
         if not progress.step:
-            self._keep(progress)
+            self._save_moment(progress)
 
     def is_due(self, before: float, share: float, batch_loss: float) -> bool:
         """After each step, which took the run from one share to the other."""
-        last, number = _number(before), _number(share)
+        last, number = _moment_due(before), _moment_due(share)
         self._batch_loss, self._optional = batch_loss, last // _ALWAYS == number // _ALWAYS
         return number > last
 
-    def look(self, progress: Progress, share: float) -> None:
-        allowed = _MOST_TIME * progress.seconds / share * _number(share) / _MOMENTS
+    def look(self, progress: RunProgress, share: float) -> None:
+        allowed = _MOST_TIME * progress.seconds / share * _moment_due(share) / _MOMENTS
         if not (self._optional and self._seconds > allowed):
-            self._keep(progress)
+            self._save_moment(progress)
 
-    def publish(self, progress: Progress) -> None:
+    def publish(self, progress: RunProgress) -> None:
         """With a moment of the model that is kept, which need not be the last step's."""
         if not self._file_of(progress.step).exists():
-            self._keep(progress)
-        watched = watched_so_far(self._folder)
+            self._save_moment(progress)
+        # A run that an earlier release began has not stored its attentions.
+        watched = watched_so_far(self._folder) | {"attentions": self._attentions}
         moments = watched["moments"]
         if progress.history:
             watched["kept"] = step = best_entry(progress.history)["step"]
@@ -118,7 +132,7 @@ class Watcher:
                 moments.sort(key=lambda one: one["step"])
         self._publish(watched, self._folder.watch_page)
 
-    def _keep(self, progress: Progress) -> None:
+    def _save_moment(self, progress: RunProgress) -> None:
         began = time.monotonic()
         measured = self._measure(self._checkpoint)
         moment = {"step": progress.step, "batch_loss": self._batch_loss, **measured}
@@ -144,8 +158,9 @@ class Watcher:
         else:
             labels, output = labels or written, tokenizer.decode(written)
             ids = {"encoder": given, "decoder": [start, *labels[:-1]]}
-        values = record(transformer, ids, steps=["*.weights", "*.[qkv]", "logits"]).values
-        logits, tokenizers = values.pop("logits")[: len(labels)], tokenizers_of(checkpoint)
+        names = [name for one in self._attentions for name in one["steps"].values()]
+        recording = record(transformer, ids, steps=[*names, "logits"])
+        logits, tokenizers = recording.values["logits"][: len(labels)], tokenizers_of(checkpoint)
         loss = float(torch.nn.functional.cross_entropy(logits, torch.tensor(labels)))
         return {
             "output": output,
@@ -153,13 +168,14 @@ class Watcher:
             "tokens": {s: list(map(tokenizers[s].any_piece, row)) for s, row in ids.items()},
             "written": list(map(tokenizer.any_piece, labels)),
             "steps": {
-                name: _packed(x if name.endswith(".weights") else x[..., :_COLUMNS])
-                for name, x in values.items()
+                step.name: _packed(x if step.role == "weights" else x[..., :_COLUMNS])
+                for step, x in zip(recording.steps, recording.values.values(), strict=True)
+                if step.sublayer
             },
         }
 
 
-def _number(share: float) -> int:
+def _moment_due(share: float) -> int:
     """Of the latest moment that is due."""
     return math.floor(_MOMENTS * math.cbrt(share))
 

@@ -24,4 +24,8 @@ def printable(watched: Mapping[str, Any]) -> dict[str, Any]:
         for one in watched["moments"]
     ]
     texts = {key: watched[key] and visible(watched[key]) for key in ("text", "target")}
-    return texts | {"moments": moments, "kept": watched["kept"]}
+    return texts | {
+        "moments": moments,
+        "kept": watched["kept"],
+        "attentions": watched["attentions"],
+    }

@@ -22,20 +22,30 @@ import {
  * @typedef {{step: number, loss: number | null, batch_loss: number | null, output: string,
  *   tokens: Record<string, string[]>, written: string[], steps: Record<string, Packed>}} Moment
  */
-/** `kept` is the step of the model that the run left. @typedef {{text: string, target: string | null, moments: Moment[], kept: number | null}} Run */
+/**
+ * One attention sublayer, with the names of its steps by role
+ * @typedef {{stack: string, key_stack: string, steps: Record<string, string>}} Attention
+ */
+/**
+ * `kept` is the step of the model that the run left.
+ * @typedef {{text: string, target: string | null, attentions: Attention[], moments: Moment[],
+ *   kept: number | null}} Run
+ */
 
-const KINDS = {
-  "decoder.#.cross_attention": "Output to source",
-  "encoder.#.self_attention": "Encoder",
-  "decoder.#.self_attention": "Decoder",
-};
+const KINDS = { cross: "Output to source", encoder: "Encoder", decoder: "Decoder" };
 const PLAY_MS = 350;
 
-/** One head's matrix. Grouped heads share K and V. @param {Moment} moment @param {string} at @param {string} step @param {number} head */
-function matrixOf(moment, at, step, head) {
-  const { shape, unit, bytes } = moment.steps[`${at}.${step}`];
+/** @param {Attention} at */
+const kindOf = (at) => (at.stack === at.key_stack ? at.stack : "cross");
+
+/** @param {Moment} moment @param {Attention} at */
+const headCount = (moment, at) => moment.steps[at.steps.q].shape[0];
+
+/** One head's matrix. Grouped heads share K and V. @param {Moment} moment @param {Attention} at @param {string} role @param {number} head */
+function matrixOf(moment, at, role, head) {
+  const { shape, unit, bytes } = moment.steps[at.steps[role]];
   const [count, rows, columns] = shape;
-  const first = Math.floor((head * count) / moment.steps[`${at}.q`].shape[0]) * rows * columns;
+  const first = Math.floor((head * count) / headCount(moment, at)) * rows * columns;
   const text = atob(bytes);
   /** @param {number} n */
   const value = (n) => ((text.charCodeAt(first + n) << 24) >> 24) * unit;
@@ -51,11 +61,11 @@ function picture(matrix, scale) {
   return canvas;
 }
 
-/** @param {Moment} moment @param {string} at @param {number} head */
+/** @param {Moment} moment @param {Attention} at @param {number} head */
 function weightsTable(moment, at, head) {
-  const [stack, crosses] = [at.split(".")[0], at.endsWith("cross_attention")];
-  const keys = moment.tokens[crosses ? "encoder" : stack];
-  const queries = crosses ? moment.written : moment.tokens[stack];
+  const crosses = kindOf(at) === "cross";
+  const keys = moment.tokens[at.key_stack];
+  const queries = crosses ? moment.written : moment.tokens[at.stack];
   const scale = shareScale(keys.length);
   const rows = matrixOf(moment, at, "weights", head).map((row, n) =>
     h(
@@ -110,10 +120,10 @@ function curve({ moments }, index, name) {
   ];
 }
 
-/** The head whose rows end up surest, each of another token. @param {Moment} moment @param {string[]} layers */
+/** The head whose rows end up surest, each of another token. @param {Moment} moment @param {Attention[]} layers */
 function clearest(moment, layers) {
   const heads = layers.flatMap((at, layer) =>
-    range(moment.steps[`${at}.q`].shape[0]).map((head) => {
+    range(headCount(moment, at)).map((head) => {
       const rows = matrixOf(moment, at, "weights", head);
       const peaks = range(rows[0].length).map((key) => Math.max(...rows.map((row) => row[key])));
       return { layer, head, score: sum(peaks) };
@@ -130,10 +140,7 @@ export function runView(run, fromEnd) {
   const { moments } = run;
   let last = moments[moments.length - 1];
   /** @param {string} kind */
-  const layersOf = (kind) =>
-    range(Object.keys(last.steps).length)
-      .map((layer) => kind.replace("#", String(layer)))
-      .filter((at) => `${at}.q` in last.steps);
+  const layersOf = (kind) => run.attentions.filter((at) => kindOf(at) === kind);
   const kinds = Object.entries(KINDS).filter(([kind]) => layersOf(kind).length);
   let [kind] = kinds[0];
   let chosen = clearest(last, layersOf(kind));
@@ -162,7 +169,7 @@ export function runView(run, fromEnd) {
   /** @param {Moment} moment */
   function headsOf(moment) {
     return layersOf(kind).map((at, layer) => {
-      const buttons = range(moment.steps[`${at}.q`].shape[0]).map((head) => {
+      const buttons = range(headCount(moment, at)).map((head) => {
         const weights = matrixOf(moment, at, "weights", head);
         return h("button", picture(weights, shareScale(weights[0].length)), {
           type: "button",
