@@ -58,7 +58,7 @@ def test_the_tables_show_the_numbers(cli, folder):
     answer = model.why(TEXT, "ba", "dd", target=TARGET)
     shown = " ".join(cli("why", *shared, "--word", "ba", "--instead", "dd").out.split())
     top = answer["heads"][0]
-    assert f"{top['change']:+.2f} {answer['gap'] + top['change']:+.2f}" in shown
+    assert f"{-top['change']:+.2f} {answer['gap'] + top['change']:+.2f}" in shown
 
 
 def test_a_missing_word_is_one_message(cli, folder):

@@ -11,9 +11,6 @@ import transformers
 import glassformer as gf
 from glassformer.checkpoints.loading import load_checkpoint
 from glassformer.errors import InputError
-from glassformer.render.terminal.answers import show
-from glassformer.render.terminal.heads import view as heads_view
-from glassformer.render.terminal.why import view as why_view
 from tests.checkpoints.peers import write_peer
 from tests.helpers import random_checkpoint
 from tests.questions.oracles import without_head
@@ -91,7 +88,7 @@ def test_why_a_pair_has_its_label(tmp_path, capsys, function, instead):
     rival = {"softmax": NAMES[other], "sigmoid": "not [bold]", "none": None}[function]
     assert (answer["instead"] or {}).get("word") == ("Good" if instead else rival)
 
-    show(why_view(answer))
+    answer.show()
     out = capsys.readouterr().out
     assert "'[bold]'" in out and PAIR in out and f"{gap():+.2f}." in out and "\x1b" not in out
     assert ("ln P" in out) == (function != "none")
@@ -165,7 +162,7 @@ def test_heads_are_judged_by_the_label(tmp_path, capsys, kind, function):
         assert one["weight"] == pytest.approx(weights.sum(dim=1).mean().item(), abs=1e-5)
         with silenced(peer, one["layer"], one["head"]):
             assert one["silenced"] == pytest.approx((measured()[best] - value).item(), abs=1e-4)
-    show(heads_view(answer))
+    answer.show()
     assert "\x1b" not in capsys.readouterr().out
 
 
@@ -197,6 +194,6 @@ def test_a_decoder_with_grouped_heads_is_classified_by_its_last_token(capsys):
         logits = without_head(checkpoint.transformer, one["sublayer"], one["head"])(ids)[0, 0]
         assert answer["gap"] + one["change"] == pytest.approx(logits.diff().item(), abs=1e-4)
         assert one["kv_head"] == one["head"] // 2
-    show(why_view(answer))
-    show(heads_view(gf.Model(checkpoint).heads("ab cd", "cd", "ab")))
+    answer.show()
+    gf.Model(checkpoint).heads("ab cd", "cd", "ab").show()
     assert capsys.readouterr().out.count("head  kv") == 2

@@ -12,6 +12,7 @@ from glassformer.checkpoints.loading import load_checkpoint
 from glassformer.core.tap import Probe
 from glassformer.errors import InputError, ModelError
 from glassformer.questions.candidates import Speller
+from glassformer.questions.prompt import Prompt
 from glassformer.text.imported import PipelineTokenizer
 from glassformer.text.tokenizer import END_ID, START_ID
 from tests.checkpoints.peers import write_peer
@@ -117,7 +118,7 @@ def test_the_prefix_is_no_source_word_and_the_end_can_be_the_other_word():
 def test_a_word_is_cut_as_the_tokenizer_cuts_it_in_that_place(tmp_path, family):
     write_peer(family, tmp_path)
     checkpoint = load_checkpoint(tmp_path)
-    tokenizer, speller = checkpoint.target_tokenizer, Speller(checkpoint, None)
+    tokenizer, speller = checkpoint.target_tokenizer, Speller(Prompt(checkpoint, "The"))
 
     def tokens(text):
         return [one for one in tokenizer.encode(text) if one not in tokenizer.special_ids]

@@ -1,5 +1,6 @@
 """The playground in real browsers, against a real server."""
 
+import re
 import shlex
 import zipfile
 from pathlib import Path
@@ -165,8 +166,9 @@ def test_patch_measures_the_very_tokens_that_the_model_answered(user, writer):
     (word, (text, logits)), (instead, (versus, other)), *_ = max(answers.values(), key=len).items()
     user.open("patch", model=writer, text=text, versus=versus)
     for _ in range(2):  # as it opens, and once the form has been sent as it stands
-        assert user.texts(".gaps .token") == [word, instead]
-        assert is_rounding_of(user.texts(".gaps b")[0], logits.max() - logits[other.argmax()])
+        assert f"logit({word}) − logit({instead})" in user.texts(".answer-section > p")[0]
+        gap = re.search(r"from \+(\S+)", user.texts(".answer-section h2")[0])[1]
+        assert is_rounding_of(gap, logits.max() - logits[other.argmax()])
         user.click("main button:text('Patch')")
 
 

@@ -2,12 +2,13 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from os import PathLike
-from typing import Any, overload
+from typing import Any, TypedDict, Unpack, overload
 
 from torch import Tensor
 
 from glassformer.accelerate.precision import expose
 from glassformer.api.answer import Answer, ChangedText
+from glassformer.api.generation import Generation
 from glassformer.api.tokenizer import Tokenizer
 from glassformer.api.trace import Trace
 from glassformer.api.tracing import Gradient, trace
@@ -18,14 +19,14 @@ from glassformer.core.config import Config
 from glassformer.core.transformer import Transformer
 from glassformer.devices import choose_device
 from glassformer.documents import format_of, translate_text
-from glassformer.errors import strictly
-from glassformer.generation.generate import Writer
-from glassformer.questions.heads import ask_about_heads
+from glassformer.errors import InputError, strictly
+from glassformer.questions.heads import rank_heads
 from glassformer.questions.lens import read_lens
-from glassformer.questions.patch import patch
+from glassformer.questions.patch import patch_activations
 from glassformer.questions.prompt import Prompt
-from glassformer.questions.steering import Changes
+from glassformer.questions.survey import survey_heads
 from glassformer.questions.why import compare_words
+from glassformer.render.answers import heads, lens, patch, survey, why
 from glassformer.tracing.edits import Edit, decoding_tap
 from glassformer.translation.glossary import Glossary
 from glassformer.translation.memory import Memory
@@ -33,6 +34,17 @@ from glassformer.translation.translator import Translator
 
 StrPath = str | PathLike[str]
 Row = str | Sequence[int] | Tensor
+
+
+class PromptOptions(TypedDict, total=False):
+    """How a question reads its text."""
+
+    target: str | None
+    prefix: str | None
+    pair: str | None
+    chat: bool
+    source_language: str | None
+    target_language: str | None
 
 
 class Model:
@@ -134,9 +146,8 @@ class Model:
         With `chat`, the answer to a user's message, or to a list of {"role": …, "content": …}.
         With `silence` or `steer`, the result's `original` is the text without any change.
         """
-        heads = silence if isinstance(silence, list | tuple) else [str(silence)]
-        changes = Changes(self._checkpoint, heads, steer, against, layer, strength)
-        writer = Writer(
+        silenced = silence if isinstance(silence, list | tuple) else [str(silence)]
+        generation = Generation(
             self._checkpoint,
             max_tokens=max_tokens,
             temperature=temperature,
@@ -145,11 +156,16 @@ class Model:
             seed=seed,
             prefix=prefix,
             chat=chat,
-            tap=changes.tap(edits),
+            edits=edits,
+            silence=silenced,
+            steer=steer,
+            against=against,
+            layer=layer,
+            strength=strength,
         )
-        if not changes:
-            return "".join(writer.write(prompt))
-        return ChangedText(changes.compare(writer.untapped(), writer, prompt))
+        if generation.is_changed:
+            return ChangedText(generation.compare(prompt))
+        return "".join(generation.write(prompt))
 
     @overload
     def trace(self, text: Row, target: Row | None = None, **options: Any) -> Trace: ...  # type: ignore[overload-overlap, unused-ignore]
@@ -199,18 +215,11 @@ class Model:
         text: str,
         word: str | int | None = None,
         instead: str | int | None = None,
-        *,
-        target: str | None = None,
-        prefix: str | None = None,
-        pair: str | None = None,
-        chat: bool = False,
-        source_language: str | None = None,
-        target_language: str | None = None,
+        **options: Unpack[PromptOptions],
     ) -> Answer:
         """The likeliest token after each layer; with `word`, what each part adds to its logit."""
-        checkpoint = with_languages(self._checkpoint, source_language, target_language)
-        prompt = Prompt(checkpoint, text, target, prefix, pair, chat)
-        return Answer(read_lens(prompt, word, instead), "lens")
+        found = read_lens(self._prompt(text, **options), word, instead)
+        return Answer(found, lens.explain, self.config)
 
     def patch(
         self,
@@ -220,18 +229,12 @@ class Model:
         instead: str | int,
         *,
         by: str = "token",
-        target: str | None = None,
-        prefix: str | None = None,
-        pair: str | None = None,
-        chat: bool = False,
-        source_language: str | None = None,
-        target_language: str | None = None,
+        **options: Unpack[PromptOptions],
     ) -> Answer:
         """How much of the gap between two words comes back when `versus` is run with one value
         from the pass of `text`: the stream at one token, or one head's output."""
-        checkpoint = with_languages(self._checkpoint, source_language, target_language)
-        prompt = Prompt(checkpoint, text, target, prefix, pair, chat)
-        return Answer(patch(prompt, versus, word, instead, by), "patch")
+        found = patch_activations(self._prompt(text, **options), versus, word, instead, by)
+        return Answer(found, patch.explain, self.config)
 
     def heads(
         self,
@@ -241,59 +244,50 @@ class Model:
         *,
         versus: str | None = None,
         attention: str | None = None,
-        target: str | None = None,
-        prefix: str | None = None,
-        pair: str | None = None,
-        chat: bool = False,
-        source_language: str | None = None,
-        target_language: str | None = None,
+        **options: Unpack[PromptOptions],
     ) -> Answer:
         """Every head, ranked by its weight from `query` to `key`, or by the change in `versus`.
 
         With neither word, every head's scores on probes.
         """
-        views, answer = ask_about_heads(
-            with_languages(self._checkpoint, source_language, target_language),
-            text,
-            query,
-            key,
-            versus=versus,
-            attention=attention,
-            target=target,
-            prefix=prefix,
-            pair=pair,
-            chat=chat,
-        )
-        return Answer(answer, views)
+        prompt = self._prompt(text or "", **options)
+        if query is None and key is None:
+            flags = {"versus": versus, "attention": attention, **options}
+            for flag, value in flags.items():
+                if value and flag not in ("source_language", "target_language"):
+                    raise InputError(
+                        f"--{flag} needs --query and --key. Without them heads surveys."
+                    )
+            return Answer(survey_heads(prompt.checkpoint, text), survey.explain, self.config)
+        if text is None or query is None or key is None:
+            raise InputError(
+                "Give a text with both --query and --key, or neither word for a survey."
+            )
+        return Answer(rank_heads(prompt, query, key, versus, attention), heads.explain, self.config)
 
     def why(
         self,
         text: str,
         word: str | None = None,
         instead: str | None = None,
-        *,
-        target: str | None = None,
-        prefix: str | None = None,
-        pair: str | None = None,
-        chat: bool = False,
-        source_language: str | None = None,
-        target_language: str | None = None,
+        **options: Unpack[PromptOptions],
     ) -> Answer:
         """What makes the model write `word` and not `instead`, which is by default the runner-up.
 
         For a classifier both are labels, and one of whole texts needs neither.
         """
-        answer = compare_words(
-            with_languages(self._checkpoint, source_language, target_language),
-            text,
-            word,
-            instead=instead,
-            target=target,
-            prefix=prefix,
-            pair=pair,
-            chat=chat,
-        )
-        return Answer(answer, "why")
+        found = compare_words(self._prompt(text, **options), word, instead)
+        return Answer(found, why.explain, self.config)
+
+    def _prompt(
+        self,
+        text: str,
+        source_language: str | None = None,
+        target_language: str | None = None,
+        **options: Any,
+    ) -> Prompt:
+        checkpoint = with_languages(self._checkpoint, source_language, target_language)
+        return Prompt(checkpoint, text, **options)
 
     def __repr__(self) -> str:
         parameters = self._checkpoint.parameter_count

@@ -1,27 +1,74 @@
-"""Where the answer to a question goes."""
+"""What the commands that ask a question share: their options, and where the answer goes."""
 
-from collections.abc import Mapping
+import inspect
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
+from functools import wraps
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
+from glassformer.cli import options
 from glassformer.cli.output import as_json, emit, tell
+
+if TYPE_CHECKING:
+    from glassformer.api.answer import Answer
+
+
+def question(ask: Callable[..., "Answer"]) -> Callable[..., None]:
+    """Makes a command of `ask(model, its own options, **those that say how to read the text)`."""
+
+    def command(
+        *,
+        model: options.ModelName = None,
+        target: options.Target = None,
+        prefix: options.Prefix = None,
+        pair: options.Pair = None,
+        chat: options.Chat = False,
+        source_language: options.SourceLanguage = None,
+        target_language: options.TargetLanguage = None,
+        as_object: options.Json = False,
+        output: options.Figure = None,
+        device: options.Device = None,
+        threads: options.Threads = None,
+        **own: Any,
+    ) -> None:
+        from glassformer.api.model import Model
+
+        check_output(output)
+        languages = source_language, target_language
+        opened = Model(options.open_model(model, device, threads, languages=languages))
+        answer = ask(opened, target=target, prefix=prefix, pair=pair, chat=chat, **own)
+        deliver(answer, as_object, output)
+
+    # Typer finds the options in the signature and the annotations.
+    _, *own, _ = inspect.signature(ask).parameters.values()
+    *shared, _ = inspect.signature(command).parameters.values()
+    wraps(ask)(command)
+    command.__dict__["__signature__"] = inspect.Signature([*own, *shared])
+    command.__annotations__ = {one.name: one.annotation for one in (*own, *shared)}
+    return command
+
+
+def working(doing: str) -> AbstractContextManager[object]:
+    from rich.console import Console
+
+    console = Console(stderr=True)
+    return console.status(doing) if console.is_terminal else nullcontext()
 
 
 def check_output(output: Path | None) -> None:
     """Before the work, which may take minutes."""
-    from glassformer.render.answers import check_figure_format
+    from glassformer.api.answer import check_answer_format
 
     if output:
-        check_figure_format(output)
+        check_answer_format(output)
 
 
-def deliver(views: str, answer: Mapping[str, Any], as_object: bool, output: Path | None) -> None:
-    from glassformer.render.answers import print_answer, save_answer
-
+def deliver(answer: "Answer", as_object: bool, output: Path | None) -> None:
     if as_object:
         emit(as_json(answer))
     else:
-        print_answer(views, answer)
+        answer.show()
     if output:
-        save_answer(views, answer, output)
+        answer.save(output)
         tell(f"Wrote {output}")

@@ -64,15 +64,11 @@ def generate(
 
     Example: glassformer generate -m HuggingFaceTB/SmolLM2-135M-Instruct --chat
     """
-    from glassformer.generation.generate import Writer
-    from glassformer.questions.steering import Changes
+    from glassformer.api.generation import Generation
 
     check_output(output)
     checkpoint = options.open_model(model, device, threads, precision)
-    changes = Changes(checkpoint, silence or (), steer, against, layer, strength)
-    if output and not changes:
-        raise ConfigError("-o draws the text with and without --silence or --steer. Give one.")
-    writer = Writer(
+    generation = Generation(
         checkpoint,
         max_tokens=max_tokens,
         temperature=temperature,
@@ -81,20 +77,25 @@ def generate(
         seed=seed,
         prefix=prefix,
         chat=chat,
-        tap=changes.tap(),
+        silence=silence or (),
+        steer=steer,
+        against=against,
+        layer=layer,
+        strength=strength,
     )
+    if output and not generation.is_changed:
+        raise ConfigError("-o draws the text with and without --silence or --steer. Give one.")
     converses = chat and prompt is None
-    if changes or as_object:
-        plain = writer.untapped()
+    if generation.is_changed or as_object:
         for turn in _turns() if converses else [options.text_or_input(prompt)]:
-            deliver("comparison", changes.compare(plain, writer, turn), as_object, output)
+            deliver(generation.compare(turn), as_object, output)
         return
     if converses:
         for turn in _turns():
-            _show(writer.write(turn))
+            _show(generation.write(turn))
         return
     prompt = options.text_or_input(prompt)
-    pieces = writer.write(prompt)
+    pieces = generation.write(prompt)
     if not (chat or checkpoint.config.is_encoder_decoder):
         emit(prompt, end="")
     _show(pieces)

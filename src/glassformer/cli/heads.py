@@ -1,13 +1,19 @@
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from glassformer.cli import options
-from glassformer.cli.answers import check_output, deliver
+from glassformer.cli.answers import question, working
 from glassformer.cli.output import typed
 
+if TYPE_CHECKING:
+    from glassformer.api.answer import Answer
+    from glassformer.api.model import Model
 
+
+@question
 def heads(
+    model: "Model",
     text: options.Text = None,
     query: Annotated[
         str | None,
@@ -20,7 +26,6 @@ def heads(
     key: Annotated[
         str | None, typer.Option(parser=typed, metavar="WORD", help="The word looked at.")
     ] = None,
-    model: options.ModelName = None,
     versus: Annotated[
         str | None,
         typer.Option(parser=typed, metavar="TEXT", help="Rank by the change in this second text."),
@@ -31,17 +36,8 @@ def heads(
             metavar="KIND", help="encoder, cross or decoder. [default: the first with both words]"
         ),
     ] = None,
-    target: options.Target = None,
-    prefix: options.Prefix = None,
-    pair: options.Pair = None,
-    chat: options.Chat = False,
-    source_language: options.SourceLanguage = None,
-    target_language: options.TargetLanguage = None,
-    as_object: options.Json = False,
-    output: options.Figure = None,
-    device: options.Device = None,
-    threads: options.Threads = None,
-) -> None:
+    **reading: Any,
+) -> "Answer":
     """Rank heads by the weight from one word to another, and test whether they matter.
 
     With neither word, survey the model for previous-token, induction, duplicate-token and
@@ -51,26 +47,7 @@ def heads(
 
     Example: glassformer heads -m openai-community/gpt2
     """
-    from glassformer.questions.heads import ask_about_heads
-    from glassformer.render.terminal.answers import working
-
-    check_output(output)
-    checkpoint = options.open_model(
-        model, device, threads, languages=(source_language, target_language)
-    )
     if text is not None or None not in (query, key):
         text = options.text_or_input(text)
     with working("Silencing each head in turn"):
-        views, answer = ask_about_heads(
-            checkpoint,
-            text,
-            query,
-            key,
-            versus=versus,
-            attention=attention,
-            target=target,
-            prefix=prefix,
-            pair=pair,
-            chat=chat,
-        )
-    deliver(views, answer, as_object, output)
+        return model.heads(text, query, key, versus=versus, attention=attention, **reading)

@@ -1,13 +1,19 @@
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from glassformer.cli import options
-from glassformer.cli.answers import check_output, deliver
+from glassformer.cli.answers import question, working
 from glassformer.cli.output import typed
 
+if TYPE_CHECKING:
+    from glassformer.api.answer import Answer
+    from glassformer.api.model import Model
 
+
+@question
 def lens(
+    model: "Model",
     text: options.Text = None,
     word: Annotated[
         str | None,
@@ -22,31 +28,12 @@ def lens(
         str | None,
         typer.Option(parser=typed, metavar="WORD", help="Split the gap to this word's logit."),
     ] = None,
-    model: options.ModelName = None,
-    target: options.Target = None,
-    prefix: options.Prefix = None,
-    pair: options.Pair = None,
-    chat: options.Chat = False,
-    source_language: options.SourceLanguage = None,
-    target_language: options.TargetLanguage = None,
-    as_object: options.Json = False,
-    output: options.Figure = None,
-    device: options.Device = None,
-    threads: options.Threads = None,
-) -> None:
+    **reading: Any,
+) -> "Answer":
     """Show what the model would say after each layer, at each token.
 
     Example: glassformer lens "I love dogs." --word liebe
     """
-    from glassformer.questions.lens import read_lens
-    from glassformer.questions.prompt import Prompt
-    from glassformer.render.terminal.answers import working
-
-    check_output(output)
-    checkpoint = options.open_model(
-        model, device, threads, languages=(source_language, target_language)
-    )
-    prompt = Prompt(checkpoint, options.text_or_input(text), target, prefix, pair, chat)
+    text = options.text_or_input(text)
     with working("Reading each layer"):
-        answer = read_lens(prompt, word, instead)
-    deliver("lens", answer, as_object, output)
+        return model.lens(text, word, instead, **reading)

@@ -9,14 +9,13 @@ import regex
 import torch
 from torch import Tensor
 
-from glassformer.checkpoints.checkpoint import Checkpoint
 from glassformer.errors import InputError
 from glassformer.questions.interventions import (
     Experiment,
-    final_states,
     log_probabilities,
     token_log_probabilities,
 )
+from glassformer.questions.prompt import Prompt
 from glassformer.questions.words import LETTER, split_lead
 from glassformer.text.tokenizer import Tokenizer
 
@@ -53,10 +52,11 @@ def _tokens_after(tokenizer: Tokenizer, before: str, text: str) -> list[int] | N
 
 
 class Speller:
-    """`source` is what the encoder reads, if there is one."""
+    """Spells words for the prompt's decoder. Any encoder goes on reading the prompt."""
 
-    def __init__(self, checkpoint: Checkpoint, source: Sequence[int] | None) -> None:
-        self.checkpoint, self.source = checkpoint, source
+    def __init__(self, prompt: Prompt) -> None:
+        self._prompt = prompt
+        self.checkpoint = checkpoint = prompt.checkpoint
         self.tokenizer = checkpoint.target_tokenizer
         self._known = range(min(len(self.tokenizer), checkpoint.config.vocab_size))
         self.writable = torch.zeros(checkpoint.config.vocab_size, dtype=torch.bool)
@@ -74,16 +74,16 @@ class Speller:
         return torch.tensor(found + [False] * (len(self.writable) - len(known)))
 
     def continuation(
-        self, context: list[int], asked: WordOrId, lead: str | None = None
+        self, context: list[int], named: WordOrId, lead: str | None = None
     ) -> Candidate:
         """The word as what follows `context`. An id is that very token.
 
         The user's own mark says whether a space comes first, or else `lead`, or else the model:
         "17" goes on with "45", and "is" with " 45".
         """
-        if not isinstance(asked, str):
-            return Candidate(self.tokenizer.any_piece(asked), [*context, asked], len(context))
-        marked, word = split_lead(asked)
+        if not isinstance(named, str):
+            return Candidate(self.tokenizer.any_piece(named), [*context, named], len(context))
+        marked, word = split_lead(named)
         before = self.tokenizer.decode(context)
         if (lead := lead if marked is None else marked) is not None:
             return self.spell(context, "" if marked and before.endswith(" ") else lead, word)
@@ -150,7 +150,7 @@ class Speller:
                 total += self._ending(log_probabilities(transformer, states[:, -1]).cpu())
             return total
 
-        return Experiment(self.checkpoint, self._read(ids if may_go_on else ids[:-1]), score)
+        return Experiment(self._prompt.with_decoder(ids if may_go_on else ids[:-1]), score)
 
     def runner_up(self, chosen: Candidate) -> Candidate:
         """The likeliest other word in the same place, by a beam search that stops at word ends."""
@@ -189,17 +189,11 @@ class Speller:
         return self.tokenizer.special_ids | {self.tokenizer.unknown_id}
 
     def _following(self, beam: Sequence[tuple[float, list[int]]]) -> Tensor:  # (B, V)
-        rows: dict[str, list[Sequence[int]]] = {"decoder": [ids for _, ids in beam]}
-        if self.source is not None:
-            rows["encoder"] = [self.source]
-        transformer = self.checkpoint.transformer
-        return log_probabilities(transformer, final_states(transformer, rows)[:, -1]).cpu()
+        states = self._prompt.states(decoder=[ids for _, ids in beam])
+        return log_probabilities(self.checkpoint.transformer, states[:, -1]).cpu()
 
     def _ending(self, following: Tensor) -> Tensor:
         return following.masked_fill(self.goes_on, -torch.inf).logsumexp(dim=-1)
-
-    def _read(self, ids: list[int]) -> dict[str, Sequence[int]]:
-        return {"decoder": ids} | ({} if self.source is None else {"encoder": self.source})
 
     def _added(self, ids: list[int], start: int) -> str:
         if len(ids) > start and ids[-1] in self._markers:

@@ -1,21 +1,24 @@
 """How much each head and feed-forward network adds to a logit: direct logit attribution.
 
-With each norm's scale held at its value in this pass, the way from the stream to a logit is linear.
-So it is one direction, which is carried back along the table of steps. What a sublayer adds to the
-logit is its update times that direction.
+With each norm's scale held at its value in this pass, the way from a step to a logit is linear. So
+it is one direction, which is carried back along the graph of steps. What a head or a network adds
+to the logit is its output times the direction that reaches it.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from typing import Any
 
 import torch
 from torch import Tensor
 
+from glassformer.errors import ModelError
+from glassformer.questions.interventions import describe_head, describe_sublayer
+from glassformer.questions.logit import logits_step
 from glassformer.questions.prompt import Prompt
-from glassformer.steps.step import Step
-from glassformer.steps.table import step_table
-from glassformer.tracing.arithmetic import kv_head_of
-from glassformer.tracing.recorder import Logit, record
+from glassformer.steps.step import Step, Sublayer
+from glassformer.steps.table import StepTable
+from glassformer.tracing.recorder import Logit
 from glassformer.tracing.recording import Recording
 
 _POST_NORM = (
@@ -23,77 +26,173 @@ _POST_NORM = (
     "Those scales are held as they are in this pass, so the split is inexact: a part is not what "
     "the logit would lose without it."
 )
+_NORMED_UPDATE = (
+    "This model norms each update before it joins the stream. That scale is held as it is in this "
+    "pass, so the split among heads is inexact: without one, the others would grow."
+)
 _CURVED_HEAD = (
-    "Its output head has an activation, which is replaced by a straight line through this pass's "
+    "Its output head has {}, which is replaced by a straight line through this pass's "
     "value. That makes the split inexact."
 )
+_CURVES = {"activation": "an activation", "cap": "a cap on the logits"}
 
 
 def contributions(prompt: Prompt, logit: Logit) -> dict[str, Any]:
-    config, reading = prompt.checkpoint.config, prompt.reading
-    path = list(_along_stream(step_table(config)))
-    updates = [step.operands[1] for step in path if step.operation == "add"]
-    names = [step.name for step in path] + updates
-    names += [name.replace(".update", ".heads") for name in updates if "attention" in name]
-    recording = record(prompt.checkpoint.transformer, reading.ids, None, names, reading.segments)
-    values, parameters = recording.values, recording.parameters
+    table, stack, logits = prompt.table, prompt.last_stack, logits_step(prompt)
+    embedding, sublayers = table.streams(stack)[0], table.sublayers_of(stack)
+    stream = _path(table, logits, embedding)
+    branches = {one.name: _path(table, one.addend, _source(one)) for one in sublayers}
+    in_branches = [step for path in branches.values() for step in path]
+    needed = [embedding, *stream, *in_branches, *map(_source, sublayers)]
+    recording = prompt.record([step.name for step in needed])
 
-    row, direction = logit.row, logit.of(parameters["W_out"]).double()
-    heads: list[dict[str, Any]] = []
-    feed_forward: list[dict[str, Any]] = []
-    for step in path[1:-1]:
-        if step.operation == "pool":
-            row = 0 if config.pooling == "first" else -1
-        elif step.operation != "add":
-            direction = _carried_back(recording, step, row, direction)
+    values = recording.values[logits.name][logit.row]
+    weights = torch.zeros(1, len(values), dtype=torch.double)
+    weights[0, logit.word] = 1
+    if logit.instead is not None:
+        weights[0, logit.instead] = -1
+    direction = _Direction(recording, slice(logit.row, logit.row + 1), weights)
+    added: dict[str, Tensor] = {}
+    for step in stream:
+        sublayer = table.sublayers.get(step.owner)
+        if sublayer and step.operation == "add" and step.operands[1:] == (sublayer.addend.name,):
+            branch = direction
+            for inner in branches[sublayer.name]:
+                branch = branch.through(inner)
+            added[sublayer.name] = branch.times(_source(sublayer))
         else:
-            at = step.name.removesuffix(".sum")
-            where = {"sublayer": at, "layer": int(at.split(".")[1])}
-            if at.endswith("feed_forward"):
-                added = values[f"{at}.update"][row].double() @ direction
-                feed_forward.insert(0, where | {"contribution": float(added)})
-                continue
-            by_head = (parameters[f"{at}.W_O"].double() @ direction).view(config.heads, -1)
-            heads[:0] = [
-                where | {"head": head, "kv_head": kv_head_of(config, head), "contribution": one}
-                for head, one in enumerate(
-                    (values[f"{at}.heads"][:, row] * by_head).sum(1).tolist()
-                )
-            ]
-    total = float(logit.of(values["logits"][logit.row]))
-    embedding = float(values[path[-1].name][row].double() @ direction)
-    notes = [_POST_NORM] * (config.norm_placement == "post") + [
-        _CURVED_HEAD
-    ] * config.output_transform
+            direction = direction.through(step)
+
+    heads = [
+        describe_head(recording.config, one, head) | {"contribution": share}
+        for one in sublayers
+        if "heads" in one.steps
+        for head, share in enumerate(added[one.name].tolist())
+    ]
+    feed_forward = [
+        describe_sublayer(one) | {"contribution": float(added[one.name])}
+        for one in sublayers
+        if "heads" not in one.steps
+    ]
+    total, of_embedding = float(logit.of(values)), float(direction.times(embedding))
+    notes = _notes(stream, in_branches)
     return {
         "logit": total,
-        "embedding": embedding,
+        "embedding": of_embedding,
         "heads": heads,
         "feed_forward": feed_forward,
-        "biases": total - embedding - sum(one["contribution"] for one in heads + feed_forward),
+        "biases": total - of_embedding - sum(one["contribution"] for one in heads + feed_forward),
         "exact": not notes,
         "note": " ".join(notes) or None,
     }
 
 
-def _along_stream(table: Mapping[str, Step]) -> Iterator[Step]:
-    """From the logits back to the last stack's input. A step's first operand is the stream."""
-    step = table["logits"]
-    while step.name != f"{step.stack}.input":
-        yield step
+def _source(sublayer: Sublayer) -> Step:
+    """The step that is credited with what the sublayer adds."""
+    return sublayer.steps["heads" if "heads" in sublayer.steps else "update"]
+
+
+def _path(table: StepTable, step: Step, end: Step) -> list[Step]:
+    """From `step` back to just after `end`, by each step's first operand."""
+    path = []
+    while step is not end:
+        path.append(step)
         step = table[step.operands[0]]
-    yield step
+    return path
 
 
-def _carried_back(recording: Recording, step: Step, row: int, direction: Tensor) -> Tensor:
-    x = recording.values[step.operands[0]][row].double()
-    if step.operation == "linear":
-        return recording.parameters[step.operands[1]].double() @ direction
-    if step.operation == "activation":
-        return direction * torch.where(x == 0, 0, recording.values[step.name][row] / x)
-    if step.operation == "norm":
-        direction = direction * recording.parameters[step.operands[1]]
-        if recording.config.norm == "layer":
-            x, direction = x - x.mean(), direction - direction.mean()
-        return direction / (x.square().mean() + recording.config.norm_eps).sqrt()
-    return direction * step.factor
+def _notes(stream: list[Step], branches: list[Step]) -> list[str]:
+    notes = []
+    if any(step.operation == "norm" and step.sublayer for step in stream):
+        notes.append(_POST_NORM)
+    if any(step.operation == "norm" for step in branches):
+        notes.append(_NORMED_UPDATE)
+    curves = [_CURVES[step.operation] for step in stream if step.operation in _CURVES]
+    return notes + [_CURVED_HEAD.format(curve) for curve in curves]
+
+
+@dataclass(frozen=True)
+class _Direction:
+    """What each cell in some rows of a step is multiplied by, on its way into the logit."""
+
+    recording: Recording
+    rows: slice
+    weights: Tensor  # (rows, columns), or (H, rows, columns)
+
+    def times(self, step: Step) -> Tensor:
+        """What the step adds to the logit: one number, or one for each head."""
+        return (self._value(step.name) * self.weights).sum(dim=(-2, -1))
+
+    def through(self, step: Step) -> "_Direction":
+        """From a step to its first operand."""
+        rules: dict[str, Callable[[Step], Tensor]] = {
+            "copy": self._scaled,
+            "scale": self._scaled,
+            "multiply": self._multiplied,
+            "linear": self._mapped,
+            "norm": self._normed,
+            "concat": self._by_head,
+            "pool": self._pooled,
+            **dict.fromkeys(_CURVES, self._straightened),
+        }
+        if step.operation not in rules:
+            raise _unknown(step, step.operation)
+        rows = slice(None) if step.operation == "pool" else self.rows
+        return replace(self, rows=rows, weights=rules[step.operation](step))
+
+    def _value(self, name: str) -> Tensor:
+        return self.recording.values[name][..., self.rows, :].double()
+
+    def _parameter(self, step: Step) -> Tensor:
+        if step.operands[1] not in self.recording.table.parameters:
+            raise _unknown(step, f"{step.operation} by another step")
+        return self.recording.parameters[step.operands[1]]
+
+    def _scaled(self, step: Step) -> Tensor:
+        return self.weights * step.factor
+
+    def _multiplied(self, step: Step) -> Tensor:
+        return self.weights * self._parameter(step)
+
+    def _mapped(self, step: Step) -> Tensor:
+        used = self.weights.ne(0).any(dim=0)  # of a whole vocabulary, one column or two
+        return self.weights[:, used] @ self._parameter(step)[:, used].double().T
+
+    def _normed(self, step: Step) -> Tensor:
+        x, weights = self._value(step.operands[0]), self._multiplied(step)
+        config = self.recording.config
+        if config.norm == "layer":
+            x, weights = (one - one.mean(dim=-1, keepdim=True) for one in (x, weights))
+        return weights / (x.square().mean(dim=-1, keepdim=True) + config.norm_eps).sqrt()
+
+    def _by_head(self, step: Step) -> Tensor:
+        heads = len(self.recording.values[step.operands[0]])
+        return self.weights.view(len(self.weights), heads, -1).transpose(0, 1)
+
+    def _straightened(self, step: Step) -> Tensor:
+        """A curve counts as the straight line from 0 through its value."""
+        x = self._value(step.operands[0])
+        return self.weights * torch.where(x == 0, 0, self._value(step.name) / x)
+
+    def _pooled(self, step: Step) -> Tensor:
+        x = self.recording.values[step.operands[0]]
+        row = torch.arange(len(x))[:, None]
+        # For each part of the pooled vector, the cells of x that it is the mean of
+        parts = {
+            "first": [row == 0],
+            "last": [row == len(x) - 1],
+            "mean": [row >= 0],
+            "max": [row == x.argmax(dim=0)],
+            "first_and_mean": [row == 0, row > 0],
+        }.get(pooling := self.recording.config.pooling)
+        if parts is None:
+            raise _unknown(step, f"{pooling} pooling")
+        pairs = zip(parts, self.weights.chunk(len(parts), dim=-1), strict=True)
+        return torch.stack([weights * cells / cells.sum(dim=0) for cells, weights in pairs]).sum(0)
+
+
+def _unknown(step: Step, operation: str) -> ModelError:
+    return ModelError(
+        f"The logit cannot be split among the heads: there is no rule to carry a share through "
+        f"{step.name} ({operation}). Drop --word."
+    )

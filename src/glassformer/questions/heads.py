@@ -8,16 +8,17 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from glassformer.checkpoints.checkpoint import Checkpoint
 from glassformer.core.tap import Probe
-from glassformer.errors import InputError
-from glassformer.questions.interventions import final_states, measuring, sublayers, typical
+from glassformer.questions.interventions import (
+    attention_sublayers,
+    describe_head,
+    measuring,
+    typical,
+)
 from glassformer.questions.link import Link, find_link, metric_of
 from glassformer.questions.patterns import find_patterns
 from glassformer.questions.prompt import Prompt
-from glassformer.questions.survey import survey_heads
 from glassformer.questions.words import Word, Words
-from glassformer.tracing.arithmetic import kv_head_of
 
 
 @dataclass(frozen=True)
@@ -34,52 +35,26 @@ class _Measured:
         return self.attended[:, list(word.positions)].sum(dim=-1)
 
 
-def ask_about_heads(
-    checkpoint: Checkpoint, text: str | None, query: str | None, key: str | None, **options: Any
-) -> tuple[str, dict[str, Any]]:
-    """The name of the answer's views, and the answer. With neither word, that is the survey."""
-    if query is None and key is None:
-        if given := [name for name, value in options.items() if value]:
-            raise InputError(f"--{given[0]} needs --query and --key. Without them heads surveys.")
-        return "survey", survey_heads(checkpoint, text)
-    if text is None or query is None or key is None:
-        raise InputError("Give a text with both --query and --key, or neither word for a survey.")
-    return "heads", rank_heads(checkpoint, text, query, key, **options)
-
-
 def rank_heads(
-    checkpoint: Checkpoint,
-    text: str,
-    query: str,
-    key: str,
-    *,
-    versus: str | None = None,
-    attention: str | None = None,
-    target: str | None = None,
-    prefix: str | None = None,
-    pair: str | None = None,
-    chat: bool = False,
+    prompt: Prompt, query: str, key: str, versus: str | None = None, attention: str | None = None
 ) -> dict[str, Any]:
     """Plain data, with the keys that docs/questions.md lists."""
-    prompt = Prompt(checkpoint, text, target, prefix, pair, chat)
+    checkpoint, config = prompt.checkpoint, prompt.checkpoint.config
     with measuring(checkpoint):
         link = find_link(prompt, query, key, attention)
         second = None
         if versus is not None:
             changed = replace(prompt, text=versus)
             other = find_link(changed, query, key, link.attention, "the second text")
-            second = _measure(checkpoint, other)
-        first = _measure(checkpoint, link)
+            second = _measure(other)
+        first = _measure(link)
 
-    names, count = sublayers(checkpoint, link.attention), checkpoint.config.heads
+    sublayers = attention_sublayers(config, link.attention)
     weights = first.weights_to(link.key)
     comparisons = None if second is None else _compare(first, second)
     heads: list[dict[str, Any]] = [
         {
-            "sublayer": names[index // count],
-            "layer": index // count,
-            "head": index % count,
-            "kv_head": kv_head_of(checkpoint.config, index % count),
+            **describe_head(config, sublayers[index // config.heads], index % config.heads),
             "weight": float(weights[index]),
             "silenced": float(first.silenced[index]),
             "pattern": pattern and pattern[0],
@@ -93,14 +68,14 @@ def rank_heads(
         "model": checkpoint.name,
         "attention": link.attention,
         **first.summary,
-        "pair": pair,
+        "pair": prompt.pair,
         "versus": second and second.summary,
         "heads": heads,
     }
 
 
-def _measure(checkpoint: Checkpoint, link: Link) -> _Measured:
-    names = sublayers(checkpoint, link.attention)
+def _measure(link: Link) -> _Measured:
+    sublayers = attention_sublayers(link.prompt.checkpoint.config, link.attention)
     attended, patterns = [], []
 
     def visit(_: str, batch: Tensor) -> Tensor:
@@ -109,13 +84,10 @@ def _measure(checkpoint: Checkpoint, link: Link) -> _Measured:
         patterns.extend(find_patterns(weights, link.keys, link.attention))
         return batch
 
-    reading = link.prompt.reading
-    rows = {stack: [row] for stack, row in reading.ids.items()}
-    probe = Probe({f"{one}.weights" for one in names}, visit)
-    final_states(checkpoint.transformer, rows, probe, reading.segments)
-    metric, experiment = metric_of(checkpoint, link)
+    link.prompt.states(Probe({one.steps["weights"].name for one in sublayers}, visit))
+    metric, experiment = metric_of(link)
     value = experiment.untouched()
-    silenced = torch.cat([experiment.silencing_heads(name) for name in names]) - value
+    silenced = torch.cat([experiment.silencing_heads(one) for one in sublayers]) - value
     summary = {
         "text": link.prompt.text,
         "output": link.prompt.output,

@@ -3,23 +3,27 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from typing import Any
 
 import torch
 from torch import Tensor
 from torch.nn import functional
 
 from glassformer.checkpoints.checkpoint import Checkpoint
+from glassformer.core.config import Config
 from glassformer.core.tap import NO_TAP, Probe, Tap
 from glassformer.core.transformer import Transformer
-from glassformer.devices import device_of
 from glassformer.errors import ModelError
+from glassformer.questions.prompt import Prompt
+from glassformer.steps.step import Sublayer, SublayerKind
 from glassformer.steps.table import step_table
+from glassformer.tracing.arithmetic import kv_head_of
 from glassformer.tracing.recorder import evaluating
 
 BATCH_TOKENS = 2048
 
-# Each kind of attention: the stack that it is in, and its name there.
-ATTENTIONS = {
+# Each kind of attention: the stack that it is in, and the kind of its sublayers.
+ATTENTIONS: dict[str, tuple[str, SublayerKind]] = {
     "encoder": ("encoder", "self_attention"),
     "cross": ("decoder", "cross_attention"),
     "decoder": ("decoder", "self_attention"),
@@ -32,29 +36,17 @@ def measuring(checkpoint: Checkpoint) -> Iterator[None]:
         yield
 
 
-def sublayers(checkpoint: Checkpoint, attention: str) -> list[str]:
-    """Such as `decoder.0.cross_attention`, by layer. Empty if the model lacks that attention."""
-    stack, name = ATTENTIONS[attention]
-    steps = step_table(checkpoint.config)
-    return [
-        step.removesuffix(".heads")
-        for step in steps
-        if step.startswith(stack) and step.endswith(f"{name}.heads")
-    ]
+def attention_sublayers(config: Config, attention: str) -> list[Sublayer]:
+    """By layer. Empty if the model lacks that kind of attention."""
+    return step_table(config).sublayers_of(*ATTENTIONS[attention])
 
 
-def final_states(
-    transformer: Transformer,
-    rows: Mapping[str, Sequence[Sequence[int]]],
-    tap: Tap = NO_TAP,
-    segments: Sequence[int] | None = None,  # the same for every row
-) -> Tensor:  # (B, T, D)
-    device = device_of(transformer)
-    first, *second = (
-        torch.tensor(rows[s], device=device) for s in ("encoder", "decoder") if s in rows
-    )
-    of_tokens = None if segments is None else torch.tensor(segments, device=device).expand_as(first)
-    return transformer.states(first, second[0] if second else None, tap=tap, segments=of_tokens)
+def describe_sublayer(sublayer: Sublayer) -> dict[str, Any]:
+    return {"sublayer": sublayer.name, "layer": sublayer.layer}
+
+
+def describe_head(config: Config, sublayer: Sublayer, head: int) -> dict[str, Any]:
+    return describe_sublayer(sublayer) | {"head": head, "kv_head": kv_head_of(config, head)}
 
 
 def require_finite(checkpoint: Checkpoint, scores: Tensor) -> Tensor:
@@ -64,6 +56,12 @@ def require_finite(checkpoint: Checkpoint, scores: Tensor) -> Tensor:
             "Use explain to find the first step that has them."
         )
     return scores
+
+
+def logits_at(checkpoint: Checkpoint, states: Tensor, row: int) -> Tensor:  # (B, T, D) → (B, V)
+    states = states[:, row : row + 1] if checkpoint.config.pooling == "none" else states
+    logits: Tensor = checkpoint.transformer.output_head(states, NO_TAP)
+    return logits[:, 0].float().cpu()
 
 
 def log_probabilities(transformer: Transformer, states: Tensor) -> Tensor:  # (…, D) → (…, V)
@@ -83,69 +81,69 @@ def token_log_probabilities(transformer: Transformer, states: Tensor, ids: Seque
 class Experiment:
     """One input, and a number that is read from the last stack's output. Use it in `measuring`."""
 
-    checkpoint: Checkpoint
-    ids: Mapping[str, Sequence[int]]  # by stack
+    prompt: Prompt
     score: Callable[[Tensor], Tensor]  # (B, T, D) → (B,)
-    segments: Sequence[int] | None = None
 
     def untouched(self) -> float:
-        return float(self._run(dict.fromkeys(self.ids, 1), NO_TAP))
+        return float(self._run(NO_TAP, {}))
 
-    def silencing_heads(self, sublayer: str) -> Tensor:
+    def silencing_heads(self, sublayer: Sublayer) -> Tensor:
         """(H,): the score with each head's `heads` step set to zero in turn."""
-        kept = 1 - torch.eye(self.checkpoint.config.heads)
-        return torch.cat([self._silenced(sublayer, part) for part in kept.split(self._rows)])
+        kept = 1 - torch.eye(self.prompt.checkpoint.config.heads)
+        return torch.cat([self._silenced(sublayer, part) for part in kept.split(self._batch_size)])
 
-    def blanking_words(self, stack: str, words: Sequence[Sequence[int]]) -> Tensor:
+    def blanking_words(self, words: Sequence[Sequence[int]]) -> Tensor:
         """(words,): the score with the `embedding` rows at each word's positions set to zero."""
-        kept = torch.ones(len(words), len(self.ids[stack]))
-        for row, positions in enumerate(words):
-            kept[row, list(positions)] = 0
-        parts = [self._blanked(stack, part) for part in kept.split(self._rows) if len(part)]
+        kept = 1 - self._owned(words)
+        parts = [self._blanked(part) for part in kept.split(self._batch_size) if len(part)]
         return torch.cat([torch.empty(0), *parts])
 
-    def fading_words(self, stack: str, words: Sequence[Sequence[int]], shares: Tensor) -> Tensor:
+    def fading_words(self, words: Sequence[Sequence[int]], shares: Tensor) -> Tensor:
         """(shares, 1 + words): the score with all those rows times a share, and then its slope by
         each word's share."""
-        owned, found = torch.zeros(len(words), len(self.ids[stack])), []
-        for row, positions in enumerate(words):
-            owned[row, list(positions)] = 1
-        for part in shares.split(max(1, self._rows // 4)):  # a gradient keeps the whole pass
+        owned, found = self._owned(words), []
+        for part in shares.split(max(1, self._batch_size // 4)):  # a gradient keeps the whole pass
             with torch.enable_grad():
                 by_word = part[:, None].repeat(1, len(words)).requires_grad_()
-                scores = self._blanked(stack, 1 - owned.sum(dim=0) + by_word @ owned)
+                scores = self._blanked(1 - owned.sum(dim=0) + by_word @ owned)
                 (slopes,) = torch.autograd.grad(scores.sum(), by_word)
             found.append(torch.cat([scores.detach()[:, None], slopes], dim=1))
         return torch.cat(found)
 
     @property
-    def _rows(self) -> int:
-        return max(1, BATCH_TOKENS // sum(map(len, self.ids.values())))
+    def _batch_size(self) -> int:
+        return max(1, BATCH_TOKENS // sum(self.prompt.lengths.values()))
 
-    def _silenced(self, sublayer: str, kept: Tensor) -> Tensor:  # (B, H)
-        rows = len(kept)
+    def _owned(self, words: Sequence[Sequence[int]]) -> Tensor:
+        """(words, T): 1 at each word's rows of the first stack."""
+        owned = torch.zeros(len(words), self.prompt.lengths[self.prompt.stack])
+        for word, positions in enumerate(words):
+            owned[word, list(positions)] = 1
+        return owned
+
+    def _silenced(self, sublayer: Sublayer, kept: Tensor) -> Tensor:  # (B, H)
+        fork, heads = sublayer.steps["input"].name, sublayer.steps["heads"].name
 
         def visit(name: str, x: Tensor) -> Tensor:
-            if name.endswith(".input"):  # all rows are alike up to here, so one was computed
-                return x.expand(rows, -1, -1)
+            if name == fork:  # all rows are alike up to here, so one was computed
+                return x.expand(len(kept), -1, -1)
             return x * kept[:, :, None, None].to(x)
 
-        reads_rows = sublayer.startswith("encoder")
-        copies = {"encoder": 1, "decoder": rows if reads_rows else 1}
-        return self._run(copies, Probe({f"{sublayer}.input", f"{sublayer}.heads"}, visit))
+        copies = {"decoder": len(kept)} if sublayer.stack == "encoder" else {}
+        return self._run(Probe({fork, heads}, visit), copies)
 
-    def _blanked(self, stack: str, kept: Tensor) -> Tensor:  # (B, T)
-        by_step = {f"{stack}.embedding": kept}
-        if self.checkpoint.config.num_labels and len(self.ids) == 2:
+    def _blanked(self, kept: Tensor) -> Tensor:  # (B, T)
+        first, *second = self.prompt.table.find("embedding")
+        by_step = {first.name: kept}
+        if second and self.prompt.checkpoint.config.num_labels:
             # Such a classifier reads the text again in its decoder, one place later.
-            by_step["decoder.embedding"] = functional.pad(kept[:, :-1], (1, 0), value=1)
+            by_step[second[0].name] = functional.pad(kept[:, :-1], (1, 0), value=1)
         tap = Probe(by_step, lambda name, x: x * by_step[name][..., None].to(x))
-        return self._run(dict.fromkeys(self.ids, len(kept)), tap)
+        return self._run(tap, dict.fromkeys(self.prompt.lengths, len(kept)))
 
-    def _run(self, copies: Mapping[str, int], tap: Tap) -> Tensor:
-        rows = {stack: [row] * copies[stack] for stack, row in self.ids.items()}
-        states = final_states(self.checkpoint.transformer, rows, tap, self.segments)
-        return require_finite(self.checkpoint, self.score(states).cpu())
+    def _run(self, tap: Tap, copies: Mapping[str, int]) -> Tensor:
+        scores = self.score(self.prompt.states(tap, copies))
+        return require_finite(self.prompt.checkpoint, scores.cpu())
 
 
 def typical(changes: Tensor) -> float:

@@ -9,9 +9,11 @@ from torch.nn import functional
 
 from glassformer.core.tap import NO_TAP
 from glassformer.errors import InputError, did_you_mean
-from glassformer.questions.interventions import Experiment, final_states, require_finite
+from glassformer.questions.candidates import WordOrId
+from glassformer.questions.interventions import Experiment, logits_at, require_finite
 from glassformer.questions.prompt import Prompt
-from glassformer.questions.words import folded, listed
+from glassformer.questions.words import Word, folded, listed
+from glassformer.tracing.recorder import Logit
 
 
 @dataclass(frozen=True)
@@ -28,9 +30,11 @@ class Labels:
 
     @property
     def function(self) -> str:
-        """The softmax of a lone label is always 1, so only its score says anything."""
+        """What makes probabilities of the logits: "softmax", "sigmoid" or "none"."""
         function = self.prompt.checkpoint.config.output_function
-        return "none" if (function, len(self.names)) == ("softmax", 1) else function
+        if (function, len(self.names)) == ("softmax", 1):  # always 1, so only the score tells
+            return "none"
+        return function if self.prompt.table.find("probabilities") else "none"
 
     @property
     def measure(self) -> str:
@@ -38,10 +42,21 @@ class Labels:
 
     @cached_property
     def logits(self) -> Tensor:  # (rows, labels)
-        checkpoint, reading = self.prompt.checkpoint, self.prompt.reading
-        rows = {stack: [row] for stack, row in reading.ids.items()}
-        states = final_states(checkpoint.transformer, rows, segments=reading.segments)
-        return require_finite(checkpoint, self._logits(states)[0])
+        checkpoint = self.prompt.checkpoint
+        logits = checkpoint.transformer.output_head(self.prompt.states(), NO_TAP)[0]
+        # A sure label's log-probability is lost in float32.
+        return require_finite(checkpoint, logits.cpu().double())
+
+    def logit(
+        self, word: WordOrId | None, instead: WordOrId | None, row: int | None = None
+    ) -> tuple[Logit, Word | None]:
+        """By default the likeliest label's. If each token has a label, also its row's word."""
+        subject = None
+        if row is None and self.prompt.checkpoint.config.pooling == "none":
+            subject, word = self._subject(self.names[word] if isinstance(word, int) else word)
+        row = subject.positions[0] if subject else row or 0
+        chosen = self.ranked(row)[0] if word is None else self._index(word)
+        return Logit(row, chosen, None if instead is None else self._index(instead)), subject
 
     def ranked(self, row: int) -> list[int]:
         return self.logits[row].argsort(descending=True, stable=True).tolist()
@@ -54,26 +69,40 @@ class Labels:
 
     def experiment(self, row: int, score: Callable[[Tensor], Tensor]) -> Experiment:
         """`score` is (B, labels) → (B,), from that row's logits."""
-        checkpoint, reading = self.prompt.checkpoint, self.prompt.reading
-        return Experiment(
-            checkpoint, reading.ids, lambda x: score(self._logits(x)[:, row]), reading.segments
-        )
+        checkpoint = self.prompt.checkpoint
+        return Experiment(self.prompt, lambda x: score(logits_at(checkpoint, x, row).double()))
 
-    def __contains__(self, asked: str) -> bool:
-        return folded(asked) in map(folded, self.names)
-
-    def find(self, asked: str) -> int:
+    def _index(self, label: WordOrId) -> int:
         """In any case, unless two labels differ only in that."""
-        if asked in self.names:
-            return self.names.index(asked)
-        found = [index for index, name in enumerate(self.names) if folded(name) == folded(asked)]
+        if not isinstance(label, str):
+            return label
+        if (label := label.strip()) in self.names:
+            return self.names.index(label)
+        found = [index for index, name in enumerate(self.names) if folded(name) == folded(label)]
         if len(found) != 1:
             raise InputError(
-                f"{self.prompt.checkpoint.name} has no label '{asked}'."
-                f"{did_you_mean(asked, self.names)} Its labels are: {listed(self.names)}."
+                f"{self.prompt.checkpoint.name} has no label '{label}'."
+                f"{did_you_mean(label, self.names)} Its labels are: {listed(self.names)}."
             )
         return found[0]
 
-    def _logits(self, states: Tensor) -> Tensor:
-        logits: Tensor = self.prompt.checkpoint.transformer.output_head(states, NO_TAP)
-        return logits.cpu().double()  # a sure label's log-probability is lost in float32
+    def _subject(self, name: str | None) -> tuple[Word, str | None]:
+        """The word that was named, or else the only one with the label that was. And that label."""
+        name, words = name and name.strip(), self.prompt.words()
+        if name is not None and name in words:
+            return words.find(name), None
+        named = self.prompt.source_words()
+        best = {text: self.ranked(word.positions[0])[0] for text, word in named}
+        offer = listed([f"{text} ({self.names[label]})" for text, label in best.items()])
+        if name is None:
+            problem = f"{self.prompt.checkpoint.name} gives each word a label."
+        elif folded(name) not in map(folded, self.names):
+            hint = did_you_mean(name, [*best, *self.names])
+            problem = f"There is no word or label '{name}'.{hint}"
+        else:
+            label = self._index(name)
+            found = [word for text, word in named if best[text] == label]
+            if len(found) == 1:
+                return found[0], name
+            problem = f"{len(found) or 'No'} words have the label '{self.names[label]}'."
+        raise InputError(f"{problem} Name a word with --word: {offer or '(none)'}.")

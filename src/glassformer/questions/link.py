@@ -6,14 +6,12 @@ from dataclasses import dataclass
 from torch import Tensor
 from torch.nn import functional
 
-from glassformer.checkpoints.checkpoint import Checkpoint
 from glassformer.errors import ConfigError, InputError
 from glassformer.questions.interventions import (
     ATTENTIONS,
     Experiment,
-    final_states,
+    attention_sublayers,
     log_probabilities,
-    sublayers,
     token_log_probabilities,
 )
 from glassformer.questions.labels import Labels
@@ -35,7 +33,7 @@ def find_link(
     prompt: Prompt, query: str, key: str, attention: str | None, where: str = "the text"
 ) -> Link:
     checkpoint = prompt.checkpoint
-    present = [one for one in ATTENTIONS if sublayers(checkpoint, one)]
+    present = [one for one in ATTENTIONS if attention_sublayers(checkpoint.config, one)]
     if attention is not None and attention not in present:
         raise ConfigError(
             f"{checkpoint.name} has no '{attention}' attention. Choose from: {', '.join(present)}."
@@ -57,7 +55,7 @@ def find_link(
 def sides_of(prompt: Prompt, where: str = "the text") -> dict[str, tuple[Words, Words]]:
     """For each kind of attention that the model has, the words of its queries and of its keys."""
     reading, source = prompt.reading, prompt.words(where)
-    sides = {one: (source, source) for one in ATTENTIONS if sublayers(prompt.checkpoint, one)}
+    sides = {prompt.stack: (source, source)}
     if reading.labels is not None:
         of_output = "the output" if where == "the text" else f"the output of {where}"
         # A word of `written` stands at the rows that predict it; of `read`, one row later.
@@ -75,11 +73,11 @@ def _attention_between(sides: dict[str, tuple[Words, Words]], query: str, key: s
         if query in queries and key in keys:
             return attention
     output, source = sides["cross"]
-    for asked in (query, key):
-        if asked not in source and asked not in output:
+    for word in (query, key):
+        if word not in source and word not in output:
             raise InputError(
-                f"There is no '{asked}' in {source.where} or its output."
-                f"\n{source.offer(asked).lstrip()}\n{output.offer(asked).lstrip()}"
+                f"There is no '{word}' in {source.where} or its output."
+                f"\n{source.offer(word).lstrip()}\n{output.offer(word).lstrip()}"
             )
     raise InputError(
         f"'{query}' is in {source.where} and '{key}' in {output.where}, which the encoder "
@@ -87,57 +85,56 @@ def _attention_between(sides: dict[str, tuple[Words, Words]], query: str, key: s
     )
 
 
-def metric_of(checkpoint: Checkpoint, link: Link) -> tuple[str, Experiment]:
+def metric_of(link: Link) -> tuple[str, Experiment]:
     """The name of what a silenced head is judged by, and the way to measure it."""
-    ids, labels, query = link.prompt.reading.ids, link.prompt.reading.labels, link.query
+    prompt, checkpoint, query = link.prompt, link.prompt.checkpoint, link.query
+    ids, labels = prompt.reading.ids, prompt.reading.labels
     if checkpoint.config.num_labels:
-        return _label(checkpoint, link)
+        return _label(link)
     if not checkpoint.config.decoder_layers:
         name = f"cosine of the final vectors of '{query.text}' and '{link.key.text}'"
-        return name, _similarity(checkpoint, link)
+        return name, _similarity(link)
     if link.attention == "encoder":
         assert labels is not None
-        return "log-probability of the output", _likelihood(checkpoint, ids, 0, labels)
+        return "log-probability of the output", _likelihood(prompt, 0, labels)
     if link.attention == "cross":
         written = [link.queries.ids[row] for row in query.positions]
         name = f"log-probability of '{query.text}' in the output"
-        return name, _likelihood(checkpoint, ids, query.positions[0], written)
+        return name, _likelihood(prompt, query.positions[0], written)
     last = query.positions[-1]
     rest = ids["decoder"][last + 1 :] if labels is None else labels[last:]
     name = f"log-probability of what follows '{query.text}'"
     if not rest:
-        states = final_states(checkpoint.transformer, {"decoder": [ids["decoder"]]})
-        rest = [int(log_probabilities(checkpoint.transformer, states[0, -1]).argmax())]
+        rest = [int(log_probabilities(checkpoint.transformer, prompt.states()[0, -1]).argmax())]
         name = f"log-probability of the likeliest token after '{query.text}'"
-    return name, _likelihood(checkpoint, ids, last, rest)
+    return name, _likelihood(prompt, last, rest)
 
 
-def _label(checkpoint: Checkpoint, link: Link) -> tuple[str, Experiment]:
+def _label(link: Link) -> tuple[str, Experiment]:
     """The one that the untouched model gives the text, or the query's first token."""
-    labels, of_word = Labels(link.prompt), checkpoint.config.pooling == "none"
+    labels, of_word = Labels(link.prompt), link.prompt.checkpoint.config.pooling == "none"
     row = link.query.positions[0] if of_word else 0
     best = labels.ranked(row)[0]
-    name = f"{labels.measure} of '{labels.names[best]}'" + f" for '{link.query.text}'" * of_word
+    name = f"{labels.measure} of '{labels.names[best]}'"
+    if of_word:
+        name += f" for '{link.query.text}'"
     return name, labels.experiment(row, lambda logits: labels.measured(logits)[:, best])
 
 
-def _likelihood(
-    checkpoint: Checkpoint, ids: dict[str, list[int]], first: int, tokens: Sequence[int]
-) -> Experiment:
+def _likelihood(prompt: Prompt, first: int, tokens: Sequence[int]) -> Experiment:
+    transformer, read = prompt.checkpoint.transformer, prompt.reading.ids["decoder"]
+
     def score(states: Tensor) -> Tensor:
-        return token_log_probabilities(checkpoint.transformer, states[:, first:], tokens).sum(-1)
+        return token_log_probabilities(transformer, states[:, first:], tokens).sum(-1)
 
-    return Experiment(checkpoint, ids | {"decoder": ids["decoder"][: first + len(tokens)]}, score)
+    return Experiment(prompt.with_decoder(read[: first + len(tokens)]), score)
 
 
-def _similarity(checkpoint: Checkpoint, link: Link) -> Experiment:
+def _similarity(link: Link) -> Experiment:
     """The key's vector is the untouched one, so that only the query's change is measured."""
-    ids, segments = link.prompt.reading.ids, link.prompt.reading.segments
-    rows = {"encoder": [ids["encoder"]]}
-    untouched = final_states(checkpoint.transformer, rows, segments=segments)
-    key = untouched[:, link.key.positions].mean(dim=1)
+    key = link.prompt.states()[:, link.key.positions].mean(dim=1)
 
     def score(states: Tensor) -> Tensor:
         return functional.cosine_similarity(states[:, link.query.positions].mean(dim=1), key)
 
-    return Experiment(checkpoint, ids, score, segments)
+    return Experiment(link.prompt, score)

@@ -6,13 +6,8 @@ from contextlib import suppress
 from glassformer.core.tap import NO_TAP
 from glassformer.errors import InputError
 from glassformer.questions.candidates import Candidate, Speller, WordOrId
-from glassformer.questions.interventions import final_states
 from glassformer.questions.prompt import Prompt
 from glassformer.questions.words import LETTER, Words, split_lead
-
-
-def speller_of(prompt: Prompt) -> Speller:
-    return Speller(prompt.checkpoint, prompt.reading.ids.get("encoder"))
 
 
 def written_words(prompt: Prompt) -> Words | None:
@@ -23,31 +18,31 @@ def written_words(prompt: Prompt) -> Words | None:
 
 
 def placed(
-    prompt: Prompt, speller: Speller, asked: Sequence[WordOrId], row: int | None = None
+    prompt: Prompt, speller: Speller, named: Sequence[WordOrId], row: int | None = None
 ) -> list[Candidate]:
     """The words as rivals for one place: after `row`, or where the output has one of them."""
     reading, read = prompt.reading, prompt.reading.ids["decoder"]
     words = written_words(prompt) if row is None else None
-    for word in asked:
+    for word in named:
         if words is not None and (found := _written(prompt, words, word)):
             own, lead = found
             context = own.ids[: own.start]
             return [
                 own if one == word else speller.continuation(context, one, _lead(own, lead, one))
-                for one in asked
+                for one in named
             ]
     if row is None:
         follows = reading.labels is None or not reading.own_output
-        row = len(read) - 1 if follows else _nearest_row(prompt, speller, asked[0])
-    return [speller.continuation(read[: row + 1], one) for one in asked]
+        row = len(read) - 1 if follows else _nearest_row(prompt, speller, named[0])
+    return [speller.continuation(read[: row + 1], one) for one in named]
 
 
-def _written(prompt: Prompt, words: Words, asked: WordOrId) -> tuple[Candidate, str | None] | None:
+def _written(prompt: Prompt, words: Words, named: WordOrId) -> tuple[Candidate, str | None] | None:
     """The word with its own tokens, and what they write before it."""
     labels, lead = prompt.reading.labels, None
     opening = [] if labels is None else prompt.reading.ids["decoder"][:1]
-    if isinstance(asked, str):
-        marked, word = split_lead(asked)
+    if isinstance(named, str):
+        marked, word = split_lead(named)
         if word not in words:
             return None
         found = words.find(word)
@@ -55,8 +50,8 @@ def _written(prompt: Prompt, words: Words, asked: WordOrId) -> tuple[Candidate, 
         before = words.tokenizer.decode(words.ids[:first]) + lead
         if marked is not None and before.strip() and before.endswith(" ") != bool(marked):
             return None
-    elif labels is not None and labels.count(asked) == 1:
-        text, first = words.tokenizer.any_piece(asked), labels.index(asked)
+    elif labels is not None and labels.count(named) == 1:
+        text, first = words.tokenizer.any_piece(named), labels.index(named)
         last = first
     else:
         return None
@@ -71,17 +66,16 @@ def _lead(own: Candidate, lead: str | None, other: WordOrId) -> str | None:
     return lead if alike or (lead or "").strip() else None
 
 
-def _nearest_row(prompt: Prompt, speller: Speller, asked: WordOrId) -> int:
+def _nearest_row(prompt: Prompt, speller: Speller, named: WordOrId) -> int:
     """Where an encoder–decoder comes closest to writing what is no word of its output."""
     transformer, ids = prompt.checkpoint.transformer, prompt.reading.ids
     context = ids["decoder"][:2]
-    spellings = [speller.continuation(context, asked, " ")]
+    spellings = [speller.continuation(context, named, " ")]
     with suppress(InputError):  # a vocabulary of whole words has no parts of them
-        spellings.append(speller.continuation(context, asked, ""))
+        spellings.append(speller.continuation(context, named, ""))
     firsts = [
         next((token for token in one.ids[one.start :] if not speller.is_space(token)), one.ids[-1])
         for one in spellings
     ]
-    states = final_states(transformer, {stack: [row] for stack, row in ids.items()})
-    chances = transformer.output_head(states, NO_TAP)[0].softmax(dim=-1)
+    chances = transformer.output_head(prompt.states(), NO_TAP)[0].softmax(dim=-1)
     return int(chances[:, firsts].amax(dim=1).argmax())

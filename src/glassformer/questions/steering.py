@@ -16,7 +16,14 @@ from glassformer.core.tap import Probe, Tap
 from glassformer.devices import device_of
 from glassformer.errors import ConfigError, InputError
 from glassformer.generation.generate import Writer
-from glassformer.questions.interventions import ATTENTIONS, measuring, sublayers
+from glassformer.questions.interventions import (
+    ATTENTIONS,
+    attention_sublayers,
+    describe_sublayer,
+    measuring,
+)
+from glassformer.steps.step import Sublayer
+from glassformer.steps.table import step_table
 from glassformer.text.chat import Message
 from glassformer.tracing.edits import Edit, decoding_tap
 
@@ -50,7 +57,7 @@ class Changes:
     def tap(self, edits: Mapping[str, Edit] | None = None) -> Tap:
         """These changes, after the user's own edits."""
         own: dict[str, Edit] = {
-            f"{sublayer}.heads": partial(_without, heads) for sublayer, heads in self._heads.items()
+            one.steps["heads"].name: partial(_without, heads) for one, heads in self._heads
         }
         if self.steer is not None:
             own[self._step] = self._vector.add
@@ -71,8 +78,8 @@ class Changes:
 
     def _described(self) -> dict[str, Any]:
         silenced = [
-            {"sublayer": sublayer, "layer": int(sublayer.split(".")[1]), "head": head}
-            for sublayer, heads in self._heads.items()
+            describe_sublayer(sublayer) | {"head": head}
+            for sublayer, heads in self._heads
             for head in heads
         ]
         steering = {"text": self.steer, "against": self.against, "step": self._step}
@@ -80,9 +87,9 @@ class Changes:
         return {"silenced": silenced, "steering": None if self.steer is None else steering_by}
 
     @cached_property
-    def _heads(self) -> dict[str, list[int]]:
-        found: dict[str, list[int]] = {}
-        count = self.checkpoint.config.heads
+    def _heads(self) -> list[tuple[Sublayer, list[int]]]:
+        found: dict[str, set[int]] = {}
+        config = self.checkpoint.config
         for name in self.silence:
             if not (parts := _HEAD.fullmatch(str(name).strip())):
                 raise ConfigError(
@@ -90,17 +97,17 @@ class Changes:
                     "An encoder–decoder also has encoder.1.3 and cross.1.3."
                 )
             kind, layer, head = parts[1] or "decoder", int(parts[2]), int(parts[3])
-            if not (names := sublayers(self.checkpoint, kind)):
+            if not (sublayers := attention_sublayers(config, kind)):
                 raise ConfigError(
                     f"{self.checkpoint.name} has no {kind} attention. Drop '{kind}.'."
                 )
-            if layer >= len(names) or head >= count:
+            if layer >= len(sublayers) or head >= config.heads:
                 raise ConfigError(
-                    f"There is no head {name}: the layers are 0 to {len(names) - 1}, "
-                    f"and the heads 0 to {count - 1}."
+                    f"There is no head {name}: the layers are 0 to {len(sublayers) - 1}, "
+                    f"and the heads 0 to {config.heads - 1}."
                 )
-            found[names[layer]] = sorted({*found.get(names[layer], ()), head})
-        return found
+            found.setdefault(sublayers[layer].name, set()).add(head)
+        return [(step_table(config).sublayers[name], sorted(x)) for name, x in found.items()]
 
     @property
     def _stack(self) -> str:
@@ -109,7 +116,7 @@ class Changes:
 
     @property
     def _depth(self) -> int:
-        return len(sublayers(self.checkpoint, self._stack))
+        return len(attention_sublayers(self.checkpoint.config, self._stack))
 
     @property
     def _layer(self) -> int:
@@ -121,7 +128,11 @@ class Changes:
 
     @property
     def _step(self) -> str:
-        return f"{self._stack}.{self._layer}.self_attention.input"
+        return (
+            attention_sublayers(self.checkpoint.config, self._stack)[self._layer]
+            .steps["input"]
+            .name
+        )
 
     @cached_property
     def _vector(self) -> Tensor:

@@ -10,11 +10,16 @@ from torch import Tensor
 
 from glassformer.checkpoints.checkpoint import Checkpoint
 from glassformer.core.tap import Probe
+from glassformer.devices import device_of
 from glassformer.errors import InputError
 from glassformer.questions.candidates import word_tokens
-from glassformer.questions.interventions import final_states, measuring, require_finite, sublayers
+from glassformer.questions.interventions import (
+    attention_sublayers,
+    describe_head,
+    measuring,
+    require_finite,
+)
 from glassformer.text.tokenizer import Tokenizer
-from glassformer.tracing.arithmetic import kv_head_of
 from glassformer.tracing.text import tokenizers_of
 
 _PROBES, _LENGTH = 4, 25  # of random tokens, before they come again
@@ -24,12 +29,14 @@ _LONGEST = 256
 def survey_heads(checkpoint: Checkpoint, text: str | None = None) -> dict[str, Any]:
     """Plain data, with the keys that docs/experiments.md lists. A text is the one probe."""
     config, heads = checkpoint.config, list[dict[str, Any]]()
-    stacks = [stack for stack in ("encoder", "decoder") if sublayers(checkpoint, stack)]
+    stacks = [stack for stack in ("encoder", "decoder") if attention_sublayers(config, stack)]
+    by_step = {
+        one.steps["weights"].name: one for s in stacks for one in attention_sublayers(config, s)
+    }
     probes = {stack: list(probes_of(checkpoint, stack, text)) for stack in stacks}
 
     def visit(name: str, weights: Tensor) -> Tensor:  # (B, H, T, S)
-        stack, layer, *_ = name.split(".")
-        _, start, length = probes[stack][0]
+        _, start, length = probes[by_step[name].stack][0]
         again = torch.arange(start + length, start + 2 * length)
         later = torch.arange(start + 1, start + 2 * length)
         looks = {
@@ -40,16 +47,16 @@ def survey_heads(checkpoint: Checkpoint, text: str | None = None) -> dict[str, A
         }
         mean = require_finite(checkpoint, weights.float().cpu().mean(dim=0))
         scores = {kind: mean[:, q, k].mean(dim=1).tolist() for kind, (q, k) in looks.items()}
-        where = {"sublayer": name.removesuffix(".weights"), "layer": int(layer)}
         for head in range(config.heads):
             of_head = {kind: row[head] for kind, row in scores.items()}
-            heads.append(where | {"head": head, "kv_head": kv_head_of(config, head)} | of_head)
+            heads.append(describe_head(config, by_step[name], head) | of_head)
         return weights
 
-    names = {f"{name}.weights" for stack in stacks for name in sublayers(checkpoint, stack)}
+    device = device_of(checkpoint.transformer)
     with measuring(checkpoint):
-        rows = {stack: [ids for ids, _, _ in probes[stack]] for stack in stacks}
-        final_states(checkpoint.transformer, rows, Probe(names, visit))
+        batches = [torch.tensor([ids for ids, _, _ in probes[s]], device=device) for s in stacks]
+        target_ids = batches[1] if len(batches) > 1 else None
+        checkpoint.transformer.states(batches[0], target_ids, tap=Probe(by_step, visit))
     first = probes[stacks[0]]
     return {
         "model": checkpoint.name,

@@ -49,9 +49,9 @@ class Words:
         words, typed = _split(tokenizer, ids, (range(opening), hidden)), stand_ins or {}
         self.all = [replace(word, text=typed.get(word.text, word.text)) for word in words]
 
-    def find(self, asked: str) -> Word:
-        """`asked` is a word or a run of words, and `asked#2` its second occurrence."""
-        text, number = self._parsed(asked)
+    def find(self, name: str) -> Word:
+        """`name` is a word or a run of words, and `name#2` its second occurrence."""
+        text, number = self._parsed(name)
         found = self._occurrences(text)
         if not found:
             raise InputError(f"There is no '{text}' in {self.where}.{self.offer(text)}")
@@ -65,14 +65,14 @@ class Words:
         times = "once" if len(found) == 1 else f"{len(found)} times"
         raise InputError(f"'{text}' occurs {times} in {self.where}. Choose: {listed(choices)}.")
 
-    def __contains__(self, asked: str) -> bool:
-        return bool(self._occurrences(self._parsed(asked)[0]))
+    def __contains__(self, name: str) -> bool:
+        return bool(self._occurrences(self._parsed(name)[0]))
 
-    def offer(self, asked: str) -> str:
+    def offer(self, name: str) -> str:
         """Sentences, led by a space, that say what can be asked for instead."""
         texts = [word.text for _, word in self.named()]
         offered = listed(texts, " ") or "(none)"
-        return f"{did_you_mean(asked, texts)} The words of {self.where} are: {offered}"
+        return f"{did_you_mean(name, texts)} The words of {self.where} are: {offered}"
 
     def named(self) -> list[tuple[str, Word]]:
         """Each word under a name that `find` takes. Words that share a token count as one."""
@@ -95,11 +95,11 @@ class Words:
     def described(self, word: Word) -> dict[str, Any]:
         return {"word": word.text, "tokens": self.pieces(word), "positions": list(word.positions)}
 
-    def _parsed(self, asked: str) -> tuple[str, int | None]:
-        numbered = _NUMBERED.fullmatch(asked := asked.strip())
-        if numbered and not self._occurrences(asked):  # the text may itself say "no#1"
+    def _parsed(self, name: str) -> tuple[str, int | None]:
+        numbered = _NUMBERED.fullmatch(name := name.strip())
+        if numbered and not self._occurrences(name):  # the text may itself say "no#1"
             return numbered[1], int(numbered[2])
-        return asked, None
+        return name, None
 
     def _occurrences(self, text: str) -> list[Word]:
         markers = [word for word in self.all if word.marker and word.text == text]
@@ -132,10 +132,10 @@ def checked_word(word: str, flag: str) -> str:
     return word.rstrip() or word.strip(" ")
 
 
-def split_lead(asked: str) -> tuple[str | None, str]:
+def split_lead(name: str) -> tuple[str | None, str]:
     """What the user put before the word, if they chose: a space for " a" or ▁a, none for ##a."""
-    if not (marked := _MARKED.fullmatch(asked)):
-        return None, asked
+    if not (marked := _MARKED.fullmatch(name)):
+        return None, name
     return ("" if marked[1] == "##" else " "), marked[2]
 
 
@@ -190,7 +190,7 @@ def _joined(words: Sequence[Word]) -> Word:
     text = first.text
     for word in rest:
         spaced = word.lead[-1:].isspace() or (LETTER.match(text[-1]) and LETTER.match(word.text))
-        text += " " * bool(spaced) + word.text
+        text += f" {word.text}" if spaced else word.text
     positions = range(first.positions[0], words[-1].positions[-1] + 1)
     return Word(text, tuple(positions), first.lead, first.marker)
 

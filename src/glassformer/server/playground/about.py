@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from glassformer.checkpoints.checkpoint import Checkpoint
-from glassformer.questions.choice import masks_of
+from glassformer.questions.masks import masks_of
 from glassformer.server.models import language_name
 from glassformer.translation.translator import Result
 

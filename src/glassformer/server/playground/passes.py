@@ -7,9 +7,11 @@ from typing import Annotated, Any
 
 import msgspec
 
+from glassformer.api import model
 from glassformer.errors import InputError, collecting, warn
 from glassformer.questions.link import sides_of
 from glassformer.questions.prompt import Prompt
+from glassformer.render.page.answer import describe_answer
 from glassformer.render.page.playground import LiveArrays
 from glassformer.server import limits
 from glassformer.server.models import Direction
@@ -44,9 +46,11 @@ def text_for(direction: Direction, typed: str) -> str:
     return typed.strip("\r\n") if len(lines) > 1 else lines[0]
 
 
-def prompt_of(direction: Direction, asked: Asked) -> Prompt:
-    text = text_for(direction, asked.text)
-    return Prompt(direction.told, text, prefix=direction.prefix, chat=asked.chat)
+def ask(direction: Direction, asked: Asked, question: str, **words: Any) -> dict[str, Any]:
+    """The answer of one of `Model`'s questions, and its explanation for the page to draw."""
+    text, method = text_for(direction, asked.text), getattr(model.Model(direction.told), question)
+    answer = method(text, prefix=direction.prefix, chat=asked.chat, **words)
+    return {**answer, "explanation": describe_answer(answer.explanation)}
 
 
 class Pass:

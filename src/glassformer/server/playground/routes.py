@@ -19,9 +19,6 @@ from starlette.routing import Route
 
 from glassformer.checkpoints.prefixes import is_instruction_tuned
 from glassformer.errors import InputError, collecting
-from glassformer.questions.heads import rank_heads
-from glassformer.questions.lens import read_lens
-from glassformer.questions.patch import patch
 from glassformer.render.page import whole_page
 from glassformer.render.page.playground import playground_page
 from glassformer.server import documents, limits
@@ -31,7 +28,7 @@ from glassformer.server.playground import toys
 from glassformer.server.playground.about import describe_model, describe_translation
 from glassformer.server.playground.learner import Order
 from glassformer.server.playground.library import Library
-from glassformer.server.playground.passes import Asked, Model, Passes, Text, prompt_of, text_for
+from glassformer.server.playground.passes import Asked, Model, Passes, Text, ask, text_for
 from glassformer.server.playground.runs import Run
 from glassformer.server.playground.writing import NextToken, next_token
 from glassformer.server.refusals import RefusalError
@@ -182,23 +179,19 @@ class Playground:
 
     async def lens(self, asked: _Lens) -> dict[str, Any]:
         return await self._question(
-            asked.of, lambda one: read_lens(prompt_of(one, asked.of), asked.word)
+            asked.of, lambda one: ask(one, asked.of, "lens", word=asked.word)
         )
 
     async def patch(self, asked: _Patch) -> dict[str, Any]:
         def answer(one: Direction) -> dict[str, Any]:
-            prompt, versus = prompt_of(one, asked.of), text_for(one, asked.versus)
-            return patch(prompt, versus, asked.word, asked.instead, asked.by)
+            words = {"word": asked.word, "instead": asked.instead, "by": asked.by}
+            return ask(one, asked.of, "patch", versus=text_for(one, asked.versus), **words)
 
         return await self._question(asked.of, answer)
 
     async def heads(self, asked: _Heads) -> dict[str, Any]:
-        def answer(one: Direction) -> dict[str, Any]:
-            given = one.told, text_for(one, asked.of.text), asked.query, asked.key
-            chat = asked.of.chat
-            return rank_heads(*given, attention=asked.attention, chat=chat, prefix=one.prefix)
-
-        return await self._question(asked.of, answer)
+        words = {"query": asked.query, "key": asked.key, "attention": asked.attention}
+        return await self._question(asked.of, lambda one: ask(one, asked.of, "heads", **words))
 
     async def step(self, asked: NextToken) -> dict[str, Any]:
         return await self._question(asked.of, lambda one: next_token(one, asked))

@@ -20,7 +20,7 @@ _LINE = re.compile(r"(row|column) ([0-9]{1,9})")
 
 
 def playground_page() -> bytes:
-    return document({}, [], _FOLDER.parent / "watch", _FOLDER)
+    return document({}, [], _FOLDER.parent / "answer", _FOLDER.parent / "watch", _FOLDER)
 
 
 class LiveArrays:

@@ -1,33 +1,20 @@
 // Two words, and the heads that lead from one to the other.
 import { addressOf, adjust, here } from "page/address.js";
-import { digits } from "page/digits.js";
-import { bar, card, choice, h, hint } from "page/dom.js";
+import { choice, h, hint } from "page/dom.js";
 import { editor } from "page/editor.js";
 import { chosenKind, kindPicker, question, untouchedNote } from "page/question.js";
-import { plainTable } from "page/table.js";
 
-const LISTED = 10;
-
-/** @param {AttentionKind} kind @param {Ranking} ranking */
-function rankingCard(kind, { heads, metric, query }) {
-  const rows = heads.slice(0, LISTED).map(({ layer, head, weight, silenced, pattern }) => [
-    h("a", `layer ${layer}, head ${head}`, {
-      href: addressOf({ view: "attention", kind: kind.id, layer, head, query: query.positions[0] }),
-    }),
-    h(".gauge", bar(weight), digits(weight, 3)),
-    digits(silenced, 3),
-    pattern,
-    editor.headSwitch(kind.nameAt(layer), head),
-  ]);
-  return card(
-    `The first ${rows.length} of ${heads.length} heads`,
-    plainTable(".ranked-heads", ["head", "weight", "if silenced", "its habit", ""], rows),
-    hint(
-      `A high weight need not matter. “If silenced” is the change in the ${metric.name}, which is `,
-      `${digits(metric.value, 3)}. A typical head changes it by ${digits(metric.typical_change, 3)}.`,
-    ),
-  );
-}
+/** @param {AttentionKind} kind @param {Ranking} ranking @returns {RowActions} */
+const headActions = (kind, { heads, query }) => ({
+  "ranked-heads": (row) => {
+    const { layer, head } = heads[row];
+    const place = { view: "attention", kind: kind.id, layer, head, query: query.positions[0] };
+    return [
+      h("a", `layer ${layer}, head ${head}`, { href: addressOf(place) }),
+      editor.headSwitch(kind.nameAt(layer), head),
+    ];
+  },
+});
 
 /** @param {LiveTrace} trace @returns {Promise<View>} */
 export async function linkView(trace) {
@@ -56,7 +43,7 @@ export async function linkView(trace) {
       picker,
       query &&
         key &&
-        (await question("heads", asked, (/** @type {Ranking} */ one) => rankingCard(kind, one))),
+        (await question("heads", asked, (/** @type {Ranking} */ one) => headActions(kind, one))),
     ],
   };
 }

@@ -1,21 +1,18 @@
 // Activation patching: which part of the pass carries the difference between two texts.
 import { adjust, here } from "page/address.js";
 import { secondText } from "page/asked.js";
-import { legend, shading, signedScale } from "page/colours.js";
-import { digits } from "page/digits.js";
-import { card, choice, h, hint, tokenText } from "page/dom.js";
+import { choice, h, hint } from "page/dom.js";
 import { liveTrace } from "page/live-source.js";
 import { classifies } from "page/predictions.js";
-import { question, sublayerName, untouchedNote, wordForm } from "page/question.js";
+import { question, untouchedNote, wordForm } from "page/question.js";
 import { orNotice } from "page/server.js";
-import { plainTable } from "page/table.js";
 import { maskPlace } from "page/tokens.js";
 
-/** A word of an output, or a token or a label, which has an id. @typedef {{text: string, id?: number}} Answer */
+/** A word of an output, or a token or a label, which has an id. @typedef {{text: string, id?: number}} Reply */
 
-/** The first in which the two differ. @param {LiveTrace[]} traces @returns {(Answer | undefined)[]} */
+/** The first in which the two differ. @param {LiveTrace[]} traces @returns {(Reply | undefined)[]} */
 function usualAnswers(traces) {
-  /** @type {Answer[][]} */
+  /** @type {Reply[][]} */
   const [first, second] = traces.map((trace) => {
     const { output, predictions } = trace.about;
     if (output !== null || !predictions) {
@@ -27,38 +24,6 @@ function usualAnswers(traces) {
   });
   const at = first.findIndex(({ id, text }, n) => id !== second[n]?.id || text !== second[n]?.text);
   return [first[at], second[at]];
-}
-
-/** @param {Patch} patch @param {string} by */
-function restoredCards({ word, instead, gap, versus_gap, tokens, steps, restored }, by) {
-  const scale = signedScale(Float64Array.from(restored.flat()));
-  const tables = Object.entries(tokens).map(([stack, pieces]) => {
-    const own = steps.flatMap((step, n) =>
-      step.startsWith(stack) ? { step, shares: restored[n] } : [],
-    );
-    const rows = own.map(({ step, shares }) => [
-      by === "head" ? sublayerName(step) : `into layer ${step.split(".")[1]}`,
-      ...shares.map((share) => h(".cell", { style: shading(scale, share) }, digits(share, 2))),
-    ]);
-    const columns = own[0].shares.map((_, n) =>
-      by === "head" ? `head ${n}` : tokenText(pieces[n]),
-    );
-    return card(
-      stack,
-      plainTable(".shaded.restored", ["", ...columns], rows),
-      legend(scale, false),
-    );
-  });
-  return [
-    h(
-      "p.gaps",
-      ["“", tokenText(word), "” leads “", tokenText(instead), "” by "],
-      [h("b", digits(gap, 2)), " in the first text, and by ", h("b", digits(versus_gap, 2))],
-      " in the second. Each cell runs the second text with one part taken from the first. ",
-      "At 1, that part alone brings the whole difference back.",
-    ),
-    tables,
-  ];
 }
 
 /** @param {LiveTrace} trace @returns {Promise<View>} */
@@ -94,7 +59,7 @@ export async function patchView(trace) {
         untouchedNote(trace),
       ),
       word && instead
-        ? await question("patch", asked, (/** @type {Patch} */ one) => restoredCards(one, by))
+        ? await question("patch", asked)
         : hint("Change a word in the second text so that the answer changes, or name two answers."),
     ];
   });

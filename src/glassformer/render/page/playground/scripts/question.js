@@ -1,17 +1,18 @@
 // What the views that ask a question have in common.
 import { adjust, here } from "page/address.js";
+import { answerCards } from "page/answer.js";
 import { attentionKinds } from "page/attention.js";
 import { choice, form, h, hint, input } from "page/dom.js";
 import { askOnce, notice, orNotice } from "page/server.js";
 
 /**
- * @template {{warnings: string[]}} T
- * @param {string} route @param {{of: Asked}} asked @param {(answer: T) => Part} show
+ * @template {Answer} T
+ * @param {string} route @param {{of: Asked}} request @param {(answer: T) => RowActions} [actionsFor]
  */
-export const question = (route, asked, show) =>
+export const question = (route, request, actionsFor) =>
   orNotice(async () => {
-    const answer = await askOnce(route, { ...asked, of: { ...asked.of, changes: [] } });
-    return [answer.warnings.map(notice), show(answer)];
+    const answer = await askOnce(route, { ...request, of: { ...request.of, changes: [] } });
+    return [answer.warnings.map(notice), answerCards(answer.explanation, actionsFor?.(answer))];
   });
 
 /** @param {LiveTrace} trace */
@@ -30,12 +31,6 @@ export function wordForm(action, fields) {
     send,
     fields.map(([label], n) => h("label.field", h("span.name", label), inputs[n])),
   );
-}
-
-/** "decoder.2.cross_attention", as a reader would say it. @param {string} name */
-export function sublayerName(name) {
-  const [stack, layer, kind] = name.split(".");
-  return `${stack} ${layer}, ${kind.replace("_", "-")}`;
 }
 
 /** @param {Trace} trace */

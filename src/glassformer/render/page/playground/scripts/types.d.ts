@@ -46,40 +46,15 @@ interface LiveDescription extends Description {
 type LiveTrace = Trace & { about: LiveDescription; asked: Asked; model: Model };
 type Arrays = Record<string, { shape: number[]; decimals: number; width: number; blob: string }>;
 
-interface Lens {
-  inputs: string[];
-  tokens: string[][];
-  probabilities: number[][];
-  measure: string;
-  word: {
-    word: string;
-    position: number;
-    ranks: number[][];
-    probabilities: number[][];
-    logit: number;
-    heads: { sublayer: string; head: number; contribution: number }[];
-    feed_forward: { sublayer: string; contribution: number }[];
-    note: string | null;
-  } | null;
+/** With the keys that `--json` prints */
+interface Answer {
+  explanation: Explanation;
   warnings: string[];
 }
 
-interface Patch {
-  word: string;
-  instead: string;
-  gap: number;
-  versus_gap: number;
-  tokens: Record<string, string[]>;
-  steps: string[];
-  restored: number[][];
-  warnings: string[];
-}
-
-interface Ranking {
-  metric: { name: string; value: number; typical_change: number };
+interface Ranking extends Answer {
   query: { positions: number[] };
-  heads: (Head & { sublayer: string; weight: number; silenced: number; pattern: string | null })[];
-  warnings: string[];
+  heads: Head[];
 }
 
 interface NextToken {

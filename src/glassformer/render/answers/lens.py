@@ -1,0 +1,118 @@
+"""The answer of `lens`."""
+
+from glassformer.render.answers.blocks import (
+    BarsBlock,
+    Explanation,
+    GridBlock,
+    Legend,
+    Section,
+    table,
+)
+from glassformer.render.answers.wording import (
+    MOST_ROWS,
+    Data,
+    excerpt,
+    head_grid,
+    head_names,
+    input_facts,
+    logit_name,
+    probability_text,
+    sentences,
+)
+from glassformer.steps.table import StepTable
+from glassformer.text.visible import token_label
+
+_signed = "{:+z.2f}".format
+
+
+def explain(answer: Data, steps: StepTable) -> Explanation:
+    tokens = [list(map(token_label, row)) for row in answer["tokens"]]
+    sections = [
+        Section(
+            "The likeliest after each layer",
+            "Each layer's output is read through the final norm and the output head. A column is "
+            "named for the token that it reads.",
+            [_by_layer(answer, "", answer["probabilities"], tokens, "likeliest")],
+        )
+    ]
+    if word := answer["word"]:
+        sections += [_layers(answer, word), _heads(word, steps)]
+    return Explanation(
+        "What would the model say if it stopped after each layer?",
+        "This is the logit lens. The last row is the model's real prediction, and the rows above "
+        "show how it takes shape. Early layers were not trained to be read so, and often just "
+        "repeat their input.",
+        input_facts(answer),
+        sections,
+    )
+
+
+def _by_layer(
+    answer: Data, title: str, values: list[list[float]], texts: list[list[str]], name: str
+) -> GridBlock:
+    legend = Legend("probability")
+    if answer["measure"] == "score":
+        legend = Legend.signed("score", (x for row in values for x in row), "low", "high")
+    layers = [str(layer) for layer in range(len(values))]
+    inputs = list(map(token_label, answer["inputs"]))
+    marked = answer["word"]["position"] if answer["word"] else None
+    axes = "layer", "token read"
+    return GridBlock(title, axes, layers, inputs, values, legend, texts, marked=marked, name=name)
+
+
+def _layers(answer: Data, word: Data) -> Section:
+    at, name, measure = word["position"], token_label(word["word"]), answer["measure"]
+    rows = []
+    for layer, feed_forward in enumerate(word["feed_forward"]):
+        chance = word["probabilities"][layer][at]
+        heads = sum(one["contribution"] for one in word["heads"] if one["layer"] == layer)
+        shown = _signed(chance) if measure == "score" else probability_text(chance)
+        added = _signed(heads), _signed(feed_forward["contribution"])
+        rows.append([str(layer), f"{word['ranks'][layer][at]:,}", shown, chance, *added])
+    ranks = [[f"{rank:,}" for rank in row] for row in word["ranks"]]
+    others = {"embedding": word["embedding"]}
+    others |= {f"feed-forward {one['layer']}": one["contribution"] for one in word["feed_forward"]}
+    others["biases"] = word["biases"]
+    legend = _legend(word, list(others.values()))
+    return Section(
+        f"'{name}' at position {at} ({token_label(answer['inputs'][at])})",
+        sentences(
+            f"Its rank and {measure} after each layer, and what that layer adds to "
+            f"{logit_name(word)} = {_signed(word['logit'])}. The embedding adds "
+            f"{_signed(word['embedding'])}, and all biases {_signed(word['biases'])}.",
+            word["note"],
+        ),
+        [table(["layer", "rank", measure, "<", "heads", "feed-forward"], rows)],
+        [
+            BarsBlock("What all but the heads add", list(others), list(others.values()), legend),
+            _by_layer(
+                answer,
+                f"The rank of '{name}' at every position; 1 is the likeliest",
+                word["probabilities"],
+                ranks,
+                "ranks",
+            ),
+        ],
+    )
+
+
+def _heads(word: Data, steps: StepTable) -> Section:
+    heads = word["heads"]
+    named = zip(head_names(steps, heads), (one["contribution"] for one in heads), strict=True)
+    ranked = sorted(named, key=lambda one: -abs(one[1]))[:MOST_ROWS]
+    legend = _legend(word, [one["contribution"] for one in heads])
+    return Section(
+        "What single heads add",
+        "A head is named layer.head. Only its direct way to the logit counts, and not what later "
+        "layers make of it.",
+        [table(["<head", "adds"], [[x, _signed(y)] for x, y in ranked], excerpt(heads, "heads"))],
+        [head_grid("What each head adds", steps, heads, lambda one: one["contribution"], legend)],
+    )
+
+
+def _legend(word: Data, values: list[float]) -> Legend:
+    name, other = token_label(word["word"]), word["instead"]
+    against = f"speaks against '{name}'" if other is None else f"speaks for '{token_label(other)}'"
+    return Legend.signed(
+        f"contribution to {logit_name(word)}", values, against, f"speaks for '{name}'"
+    )

@@ -1,0 +1,213 @@
+"""The answer to a question, as a figure. Lengths are in inches, measured from the top left."""
+
+import io
+import textwrap
+from collections.abc import Iterator, Sequence
+from itertools import accumulate
+from typing import Any
+
+import numpy as np
+from matplotlib import colormaps
+from matplotlib.figure import Figure
+from matplotlib.patches import Rectangle
+from rich.cells import cell_len
+
+from glassformer.errors import ConfigError
+from glassformer.render.answers.blocks import (
+    BarsBlock,
+    Block,
+    Explanation,
+    FactsBlock,
+    GridBlock,
+    Legend,
+    TableBlock,
+    TextBlock,
+    map_text,
+)
+from glassformer.render.figure.fonts import choose_fonts
+from glassformer.render.figure.heatmap import FONT_SIZE
+from glassformer.render.figure.style import styled
+from glassformer.render.grid import fitted
+
+_WIDTH = 6.5  # the text width of a paper
+_LETTER, _LINE, _ROW, _PAD = 0.062, 0.135, 0.17, 0.1
+_GAUGE, _RAMP, _BARS = 0.7, 1.2, 1.5  # the lengths of a full gauge, a legend, and the longest bar
+_LONGEST_LABEL = 18
+_MOST_CELLS = 4000
+_FAINT = "0.35"
+
+
+def picture(explanation: Explanation, kind: str) -> bytes:
+    """`kind` is svg, png or pdf."""
+    explanation, texts = explanation.printable(), list[str]()
+
+    def noted(text: str) -> str:
+        texts.append(text)
+        return text
+
+    map_text(explanation, noted)
+    families, spelled = choose_fonts(texts)
+    with styled(families):
+        figure = _Canvas().draw(map_text(explanation, lambda text: text.translate(spelled)))
+        undated = {"CreationDate" if kind == "pdf" else "Date": None}
+        figure.savefig(file := io.BytesIO(), format=kind, metadata=undated)
+    return file.getvalue()
+
+
+class _Canvas:
+    """Each method draws below what is there, and moves `y` down."""
+
+    def __init__(self) -> None:
+        self.figure, self.y = Figure(), 0.0
+        self.axes = self.figure.add_axes((0, 0, 1, 1))
+        self.axes.set_axis_off()
+
+    def draw(self, explanation: Explanation) -> Figure:
+        self.paragraph(explanation.title, size=FONT_SIZE + 3)
+        self.paragraph(explanation.summary, color=_FAINT)
+        self.block(explanation.facts)
+        for section in explanation.sections:
+            self.y += 2 * _PAD
+            self.paragraph(section.title, size=FONT_SIZE + 2)
+            self.paragraph(section.note, color=_FAINT)
+            for block in (*section.blocks, *section.charts):
+                self.block(block)
+        self.figure.set_size_inches(_WIDTH, self.y)
+        self.axes.set(xlim=(0, _WIDTH), ylim=(self.y, 0))
+        return self.figure
+
+    def block(self, block: Block | BarsBlock) -> None:
+        self.y += _PAD
+        match block:
+            case FactsBlock():
+                indent = _width([name for name, _ in block.facts])
+                for name, fact in block.facts:
+                    self.text(0, name, _LINE, color=_FAINT)
+                    self.paragraph(fact or " ", indent)
+            case TextBlock():
+                for line in (block.faint + block.text).strip().expandtabs().split("\n"):
+                    self.paragraph(line or " ")
+            case TableBlock():
+                self.table(block)
+            case GridBlock():
+                self.grid(block)
+            case BarsBlock():
+                self.bars(block)
+
+    def text(self, x: float, text: str, height: float = _ROW, **style: Any) -> None:
+        self.axes.text(x, self.y + height / 2, text, va="center_baseline", **style)
+
+    def box(self, x: float, width: float, colour: Any) -> None:
+        self.axes.add_patch(Rectangle((x, self.y + 0.03), width, _ROW - 0.06, color=colour, lw=0))
+
+    def paragraph(self, text: str, x: float = 0, size: float = FONT_SIZE, **style: Any) -> None:
+        scale = size / FONT_SIZE
+        letter = 0.88 * _LETTER * scale * (cell_len(text) / max(1, len(text)) or 1)  # CJK is wide
+        for line in (textwrap.wrap(text, int((_WIDTH - x) / letter)) or [""]) if text else []:
+            self.text(x, line, _LINE * scale, size=size, **style)
+            self.y += _LINE * scale
+
+    def table(self, block: TableBlock) -> None:
+        widths = [
+            _width(column) if all(isinstance(one, str) for one in column) else _GAUGE + _PAD
+            for column in zip(block.headings, *block.rows, strict=True)
+        ]
+        edges = list(accumulate(widths, initial=0.0))
+        for row in (block.headings, *block.rows):
+            colour = _FAINT if row is block.headings else "black"
+            for n, cell in enumerate(row):
+                if not isinstance(cell, str):
+                    self.box(edges[n], _GAUGE * min(max(cell, 0), 1), colormaps["Blues"](0.8))
+                elif block.flush_left[n]:
+                    self.text(edges[n], cell, color=colour)
+                else:
+                    self.text(edges[n + 1] - _PAD, cell, color=colour, ha="right")
+            self.y += _ROW
+        self.paragraph(block.excerpt, color=_FAINT)
+
+    def grid(self, block: GridBlock) -> None:
+        """A wide one is cut into bands, one below another."""
+        if (count := len(block.rows) * len(block.columns)) > _MOST_CELLS:
+            raise ConfigError(
+                f"A figure holds up to {_MOST_CELLS:,} cells, and this has {count:,}. "
+                "Shorten the text, or save it as .html."
+            )
+        self.paragraph(block.title, size=FONT_SIZE + 1)
+        self.paragraph(
+            "A row for each {}, and a column for each {}.".format(*block.axes), color=_FAINT
+        )
+        numbers = [[_number(f"{one:z.{block.decimals}f}") for one in row] for row in block.values]
+        texts = [list(map(_short, row)) for row in (block.columns, *(block.texts or numbers))]
+        widths, left = (
+            list(map(_width, zip(*texts, strict=True))),
+            _width([*block.rows, block.axes[0]]),
+        )
+        colours = _colours(block.legend, np.array(block.values))
+        is_dark = colours[..., :3] @ (0.3, 0.6, 0.1) < 0.5
+        for band in _bands(widths, _WIDTH - left):
+            edges = np.cumsum([left, *(widths[n] for n in band)])
+            tops = self.y + _ROW * np.arange(1, len(texts) + 1)
+            self.axes.pcolormesh(edges, tops, colours[:, band], edgecolors="white", linewidth=0.4)
+            for row, label in enumerate([block.axes[0], *block.rows]):
+                self.text(left - _PAD / 2, label, color=_FAINT, ha="right")
+                for column, x in zip(band, (edges[:-1] + edges[1:]) / 2, strict=True):
+                    ink = "white" if row and is_dark[row - 1, column] else "black"
+                    self.text(x, texts[row][column], color=ink, ha="center", size=FONT_SIZE - 0.5)
+                self.y += _ROW
+            self.y += _PAD / 2
+        self.legend(block.legend, block.decimals)
+
+    def legend(self, legend: Legend, decimals: int) -> None:
+        least = -legend.largest if legend.poles else 0
+        low, high = (_number(f"{one:.{decimals}f}") for one in (least, legend.largest))
+        if legend.poles:
+            low, high = f"{legend.poles[0]}  {low}", f"+{high}  {legend.poles[1]}"
+        self.paragraph(f"Colour: {legend.measure}", color=_FAINT)
+        left = _width([low])
+        ramp = _colours(legend, np.linspace(least, legend.largest, 32)[None])
+        edges = np.linspace(left, left + _RAMP, 33), [self.y + 0.04, self.y + _ROW - 0.04]
+        self.axes.pcolormesh(*edges, ramp)
+        self.text(left - _PAD / 2, low, color=_FAINT, ha="right")
+        self.text(left + _RAMP + _PAD / 2, high, color=_FAINT)
+        self.y += _ROW
+
+    def bars(self, block: BarsBlock) -> None:
+        self.paragraph(block.title, size=FONT_SIZE + 1)
+        labels, (below, above) = list(map(_short, block.labels)), block.legend.poles or ("", "")
+        left = _width(labels)
+        zero, top = left + 0.5 + _BARS, self.y + _ROW
+        red, blue = colormaps["RdBu"]([0.1, 0.9])
+        self.text(zero - _PAD / 2, f"← {below}", color=red, ha="right")
+        self.text(zero + _PAD / 2, f"{above} →", color=blue)
+        self.y += _ROW
+        for label, value in zip(labels, block.values, strict=True):
+            self.text(0, label)
+            self.text(left + 0.4, _number(f"{value:+z.2f}"), ha="right")
+            self.box(zero, _BARS * value / block.legend.largest, red if value < 0 else blue)
+            self.y += _ROW
+        self.axes.plot([zero, zero], [top, self.y], color=_FAINT, linewidth=0.5)
+
+
+def _colours(legend: Legend, values: Any) -> Any:
+    shares = values / legend.largest
+    return colormaps["RdBu"](shares / 2 + 0.5) if legend.poles else colormaps["Blues"](shares)
+
+
+def _bands(widths: Sequence[float], most: float) -> Iterator[range]:
+    start = 0
+    for stop in range(1, len(widths) + 1):
+        if stop == len(widths) or sum(widths[start : stop + 1]) > most:
+            yield range(start, stop)
+            start = stop
+
+
+def _width(texts: Sequence[str]) -> float:
+    return _PAD + _LETTER * max(map(cell_len, texts), default=0)
+
+
+def _number(text: str) -> str:
+    return text.replace("-", "−")
+
+
+def _short(label: str) -> str:
+    return fitted(label, _LONGEST_LABEL).rstrip()

@@ -1,0 +1,126 @@
+// The answer to a question: its sentences, tables, grids and bars. This knows no question.
+import { legend, shading, shareScale, signedScale, systemDark } from "page/colours.js";
+import { digits } from "page/digits.js";
+import { bar, element, fill, h, hint, reveal, tokenText } from "page/dom.js";
+
+/** @param {FactsBlock} block */
+const factList = ({ facts }) =>
+  h(
+    "dl.answer-facts",
+    facts.map(([name, fact]) => [h("dt", name), h("dd", h("bdi", fact))]),
+  );
+
+/** It scrolls by keyboard too. @param {string} name @param {string} kind @param {Part[]} headings @param {Part[][]} rows */
+function scrollingTable(name, kind, headings, rows) {
+  const body = rows.map((cells) => h("tr", cells));
+  const table = h(`table.${kind}`, h("thead", h("tr", headings)), h("tbody", body));
+  if (name) table.classList.add(name);
+  return h(".scroll", table, { tabindex: 0 });
+}
+
+/** @param {TableBlock} block @param {RowActions} actions */
+function tableFigure({ headings, rows, flush_left, excerpt, name }, actions) {
+  /** @param {number} column */
+  const side = (column) => ({ "data-left": flush_left[column] });
+  const head = headings.map((one, n) => h("th", one, { scope: "col" }, side(n)));
+  const body = rows.map((cells, row) => [
+    cells.map((one, n) => h("td", typeof one === "string" ? h("bdi", one) : bar(one), side(n))),
+    actions[name]?.(row).map((one) => h("td", one)),
+  ]);
+  return h("figure", scrollingTable(name, "plain", head, body), excerpt && hint(excerpt));
+}
+
+/** @param {GridBlock} block */
+function gridFigure(block) {
+  const { axes, texts, decimals } = block;
+  const { measure, largest, poles } = block.legend;
+  const scale = poles ? signedScale(Float64Array.of(largest)) : shareScale(1);
+  const head = block.columns.map((one, n) =>
+    h("th", tokenText(one), { scope: "col", "data-marked": n === block.marked }),
+  );
+  const body = block.values.map((values, row) => [
+    h("th", block.rows[row], { scope: "row" }),
+    values.map((value, column) => {
+      const number = digits(value, decimals);
+      const content = texts ? [tokenText(texts[row][column]), h("small", number)] : number;
+      return h("td.cell", content, { style: shading(scale, value) });
+    }),
+  ]);
+  return h(
+    "figure",
+    block.title && h("h3", block.title),
+    hint(
+      `A row for each ${axes[0]}, and a column for each ${axes[1]} (${block.columns.length}). `,
+      `The ${texts ? "small number" : "number"} and the colour show the ${measure}.`,
+    ),
+    scrollingTable(block.name, "shaded", [h("th", axes[0], { scope: "col" }), head], body),
+    h(".poles", poles && h("span", poles[0]), legend(scale, false), poles && h("span", poles[1])),
+  );
+}
+
+/** @param {BarsBlock} block */
+function barsFigure({ title, labels, values, legend: { measure, largest, poles } }) {
+  const head = [
+    h("td"),
+    h("td"),
+    h("th.below", "← ", poles?.[0], { scope: "col" }),
+    h("th.above", poles?.[1], " →", { scope: "col" }),
+  ];
+  const body = values.map((value, n) => {
+    const drawn = h("span", { style: `width:${(100 * Math.abs(value)) / largest}%` });
+    return [
+      h("th", h("bdi", labels[n]), { scope: "row" }),
+      h("td", value >= 0.005 && "+", digits(value, 2)),
+      h("td.below", value < 0 && drawn),
+      h("td.above", value > 0 && drawn),
+    ];
+  });
+  const bars = scrollingTable("", "plain.signed-bars", head, body);
+  return h("figure", h("h3", title), hint(`A bar shows the ${measure}.`), bars);
+}
+
+/** @param {AnswerBlock} block @param {RowActions} actions */
+function drawn(block, actions) {
+  switch (block.kind) {
+    case "facts":
+      return factList(block);
+    case "text":
+      return h("p.written", { dir: "auto" }, h("span.faint", block.faint), block.text);
+    case "table":
+      return tableFigure(block, actions);
+    case "grid":
+      return gridFigure(block);
+    case "bars":
+      return barsFigure(block);
+  }
+}
+
+/** @param {Explanation} explanation @param {RowActions} [actions] */
+export const answerCards = ({ summary, sections }, actions = {}) => [
+  h("p.answer-summary", summary),
+  sections.map(({ title, note, blocks, charts }) =>
+    h(
+      "section.card.answer-section",
+      h("h2", title),
+      note && h("p", note),
+      h(
+        ".blocks",
+        [...blocks, ...charts].map((one) => drawn(one, actions)),
+      ),
+    ),
+  ),
+];
+
+/** As a page of its own. @param {Explanation} explanation */
+export function showAnswer(explanation) {
+  function draw() {
+    const [summary, cards] = answerCards(explanation);
+    const { title, facts } = explanation;
+    fill(element("#view"), h("h1", title), summary, h(".card", factList(facts)), cards);
+    for (const box of document.querySelectorAll(".scroll")) {
+      reveal(box, box.querySelector("[data-marked]"));
+    }
+  }
+  draw();
+  systemDark.addEventListener("change", draw);
+}

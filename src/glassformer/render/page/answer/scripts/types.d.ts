@@ -1,0 +1,53 @@
+// What render/answers/blocks.py describes. Only the type check reads this file.
+
+interface Legend {
+  measure: string;
+  largest: number;
+  poles: [below: string, above: string] | null;
+}
+
+type FactsBlock = { kind: "facts"; facts: [name: string, fact: string][] };
+type TextBlock = { kind: "text"; faint: string; text: string };
+
+interface TableBlock {
+  kind: "table";
+  headings: string[];
+  rows: (string | number)[][];
+  flush_left: boolean[];
+  excerpt: string;
+  name: string;
+}
+
+interface GridBlock {
+  kind: "grid";
+  title: string;
+  axes: [row: string, column: string];
+  rows: string[];
+  columns: string[];
+  values: number[][];
+  legend: Legend;
+  texts: string[][] | null;
+  decimals: number;
+  marked: number | null;
+  name: string;
+}
+
+interface BarsBlock {
+  kind: "bars";
+  title: string;
+  labels: string[];
+  values: number[];
+  legend: Legend;
+}
+
+type AnswerBlock = FactsBlock | TextBlock | TableBlock | GridBlock | BarsBlock;
+
+interface Explanation {
+  title: string;
+  summary: string;
+  facts: FactsBlock;
+  sections: { title: string; note: string; blocks: AnswerBlock[]; charts: AnswerBlock[] }[];
+}
+
+/** By a table's name, the cells to add to each of its rows */
+type RowActions = Record<string, (row: number) => Part[]>;

@@ -1,0 +1,81 @@
+"""The answer to a question, in the terminal."""
+
+from collections.abc import Iterator
+
+from rich import box
+from rich.console import Console, RenderableType
+from rich.table import Table
+from rich.text import Text
+
+from glassformer.render.answers.blocks import (
+    Block,
+    Explanation,
+    FactsBlock,
+    GridBlock,
+    TableBlock,
+    TextBlock,
+)
+from glassformer.render.grid import bar
+from glassformer.render.terminal.cells import Cells
+
+
+def show(explanation: Explanation) -> None:
+    console, explanation = Console(highlight=False), explanation.printable()
+    console.print(_facts(explanation.facts, "bold"))
+    for section in explanation.sections:
+        console.print(Text(f"\n{section.title}", "bold"))
+        if note := " ".join(filter(None, [section.note, *map(_hint, section.blocks)])):
+            console.print(Text(note, "dim"))
+        for block in section.blocks:
+            for part in _parts(block):
+                console.print(part)
+
+
+def _hint(block: Block) -> str | None:
+    """What the terminal leaves out."""
+    if isinstance(block, TableBlock) and block.excerpt:
+        return f"{block.excerpt}; --json has all."
+    if isinstance(block, GridBlock) and block.texts:
+        return f"Blue is a high {block.legend.measure}; --json has the numbers."
+    return None
+
+
+def _parts(block: Block) -> Iterator[RenderableType]:
+    match block:
+        case FactsBlock():
+            yield _facts(block, "")
+        case TextBlock():
+            yield Text.assemble((block.faint, "dim"), block.text)
+        case TableBlock():
+            yield _table(block)
+        case GridBlock():
+            if block.title:
+                yield Text(f"\n{block.title}")
+            yield _cells(block)
+
+
+def _facts(block: FactsBlock, style: str) -> Table:
+    table = Table.grid(padding=(0, 2))
+    table.add_column(style="dim", no_wrap=True)
+    table.add_column(style=style, overflow="fold")
+    for name, fact in block.facts:
+        table.add_row(Text(name), Text(fact))
+    return table
+
+
+def _table(block: TableBlock) -> Table:
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 1, 0, 0))
+    for heading, left in zip(block.headings, block.flush_left, strict=True):
+        table.add_column(Text(heading), justify="left" if left else "right", overflow="fold")
+    for row in block.rows:
+        table.add_row(*(Text(cell if isinstance(cell, str) else bar(cell)) for cell in row))
+    return table
+
+
+def _cells(block: GridBlock) -> Cells:
+    def number(value: float) -> str:
+        return f"{value:.{block.decimals}f}" if round(value, block.decimals) else "·"
+
+    texts = block.texts or [list(map(number, row)) for row in block.values]
+    shares = [[one / block.legend.largest for one in row] for row in block.values]
+    return Cells(block.axes[0], block.rows, block.columns, texts, shares)

@@ -1,0 +1,79 @@
+"""The pages of `why`, `lens`, `patch`, `heads` and `generate`, in a browser."""
+
+import pytest
+
+import glassformer as gf
+from tests.helpers import random_checkpoint
+from tests.render.page.reader import is_rounding_of
+
+pytestmark = pytest.mark.filterwarnings("ignore::glassformer.GlassformerWarning")
+ODD = "</script><b> $x$ \x1b"
+QUESTIONS = {
+    "why": lambda model: model.why(f"ab {ODD} cd", "a", "b"),
+    "lens": lambda model: model.lens(f"ab {ODD}", "a", "b"),
+    "patch": lambda model: model.patch(f"a {ODD}", f"b {ODD}", "a", "b", by="head"),
+    "heads": lambda model: model.heads(f"ab {ODD} cd", "cd", "ab", versus="ab cd"),
+    "survey": lambda model: model.heads(ODD),
+    "comparison": lambda model: model.generate(ODD, max_tokens=5, silence="0.1")._answer,
+}
+
+
+@pytest.fixture(scope="module")
+def model():
+    return gf.Model(random_checkpoint("decoder", alphabet=f"abcd {ODD}", max_length=300))
+
+
+@pytest.fixture
+def opened(open_file, tmp_path):
+    def open_it(answer):
+        answer.save(tmp_path / "answer.html")
+        page = open_file(tmp_path / "answer.html")
+        page.wait_for_selector("h1")
+        return page
+
+    return open_it
+
+
+@pytest.mark.parametrize("question", QUESTIONS)
+def test_a_page_has_the_sentences_and_a_users_text_stays_text(model, opened, question, capsys):
+    answer = QUESTIONS[question](model)
+    page = opened(answer)
+    answer.show()
+    printed, shown = (
+        " ".join(x.split()) for x in (capsys.readouterr().out, page.inner_text("main"))
+    )
+    assert "</script><b> $x$ \\x1b" in shown and page.locator("main b").count() == 0
+    assert page.title().startswith(page.inner_text("h1"))
+    for section in answer.explanation.printable().sections:
+        assert all(one in shown and one in printed for one in (section.title, section.note))
+    assert page.locator(".shaded").count() == page.locator(".legend").count()
+    page.set_viewport_size({"width": 375, "height": 700})
+    assert page.evaluate("document.documentElement.scrollWidth") == 375
+
+
+def test_why_defines_its_gap_and_has_one_sign_convention(model, opened):
+    answer = model.why("ab cd da", "a", "b")
+    page = opened(answer)
+    assert f"The gap is ln P(a) − ln P(b) = {answer['gap']:+.2f}" in page.inner_text("main")
+    words = sorted(answer["source_words"], key=lambda one: one["positions"])
+    supports = [-one["change"] for one in words], [one["integrated"] for one in words]
+    for chart, values in zip(page.locator(".signed-bars").all(), supports, strict=True):
+        assert chart.locator("thead th").all_inner_texts() == [
+            "← speaks for 'b'",
+            "speaks for 'a' →",
+        ]
+        sides = chart.locator("td:has(> span)").evaluate_all("all => all.map((x) => x.className)")
+        assert sides == ["above" if one > 0 else "below" for one in values]
+    heads = sorted(answer["heads"], key=lambda one: (one["layer"], one["head"]))
+    cells = page.locator(".cell").all_inner_texts()
+    assert all(is_rounding_of(x, -one["change"]) for x, one in zip(cells, heads, strict=True))
+    assert page.locator(".poles > span").all_inner_texts() == ["speaks for 'b'", "speaks for 'a'"]
+
+
+def test_a_long_lens_scrolls_to_its_word_and_its_cells_keep_their_size(model, opened):
+    answer = model.lens("abcd " * 50, "a")
+    grid = opened(answer).locator(".likeliest")
+    assert grid.locator(".cell").count() == 2 * len(answer["inputs"]) > 400
+    cell = grid.locator(".cell").last.bounding_box()
+    assert cell["height"] > 25 and cell["width"] > 35 and 0 < cell["x"] < 1280
+    assert 0 < grid.locator("tbody th").first.bounding_box()["x"] < 100
