@@ -65,6 +65,10 @@ def test_a_run_that_died_past_its_last_save_gives_the_same_page(train, tmp_path,
         train("stopped", "abc => CBA", **settings)
     with pytest.raises(gf.GlassformerError, match="differs from its own in: --watch"):
         train("stopped", "ab", **settings)
+    stored = tmp_path / "stopped" / "unfinished-run" / "watch.json"
+    earlier = json.loads(stored.read_bytes())
+    del earlier["attentions"]  # as an earlier release left it
+    stored.write_text(json.dumps(earlier))
     train("stopped", "abc => CBA", **settings)
     assert watched(tmp_path / "stopped") == watched(tmp_path / "whole")
 

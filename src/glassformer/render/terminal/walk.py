@@ -34,11 +34,15 @@ _INDENT = "  "
 _MOST_ROWS = 16
 _CANDIDATES = 4
 _LONGEST_LABEL = 32
-# A formula is enough for these roles. A step with any other also gets its sentence and a cell.
+# A formula is enough for these roles and operations. Any other also gets its sentence and a cell.
 _FAMILIAR_ROLES = {
     *("embedding", "embedding_scaled", "position", "segment", "input", "mask", "sum", "norm"),
     *("q", "k", "v", "scores", "scaled", "position_bias", "biased", "masked", "heads", "concat"),
     *("hidden", "activated", "gate", "gated", "update", "final_norm", "output"),
+}
+_FAMILIAR_OPERATIONS = {
+    *("given", "lookup", "bucket", "copy", "concat", "scale", "add", "multiply"),
+    *("linear", "dot", "mix", "activation", "norm"),
 }
 
 
@@ -116,10 +120,11 @@ class _TerminalWalk:
         return output_title(self.recording)
 
     def _needs_explaining(self, step: Step) -> bool:
-        """Whether its role is unfamiliar, or it plays a familiar one in an unusual way."""
+        """Whether it is unfamiliar, or plays a familiar role in an unusual way."""
         is_parallel = self.recording.config.parallel_residual and step.sublayer == "feed_forward"
         return bool(
             step.role not in _FAMILIAR_ROLES
+            or step.operation not in _FAMILIAR_OPERATIONS
             or step.window
             or step.function == "tanh"
             or (step.role == "k" and step.axes[0] == "kv_head")
