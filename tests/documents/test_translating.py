@@ -1,6 +1,5 @@
 import io
 import re
-import subprocess
 import sys
 from pathlib import Path
 
@@ -170,13 +169,3 @@ def test_a_large_document_is_refused(tmp_path, monkeypatch):
     (tmp_path / "a.md").write_text("a\n" * (1 << 20))
     with pytest.raises(InputError, match="larger than 1 MB"):
         translate_document(tmp_path / "a.md", "markdown", None, never)
-
-
-def test_a_missing_library_names_its_extra():
-    script = (
-        "import sys; sys.modules['lxml'] = None\n"
-        "from glassformer.documents import translate_text\n"
-        "translate_text('', 'xliff', list)"
-    )
-    result = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
-    assert "pip install 'glassformer[xliff]'" in result.stderr

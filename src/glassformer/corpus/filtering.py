@@ -2,28 +2,12 @@
 
 from array import array
 from bisect import bisect_left
-from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from hashlib import blake2b
 
-from glassformer.corpus.formats.pairs import Pair, Places
+from glassformer.corpus.formats.pairs import LeftOut, Pair
 
-
-class LeftOut:
-    """How many pairs were left out for each reason, and where the first few are."""
-
-    def __init__(self) -> None:
-        self._places: defaultdict[str, Places] = defaultdict(Places)
-
-    def add(self, reason: str, line: int) -> None:
-        self._places[reason].add(line)
-
-    def summary(self) -> list[str]:
-        """One line for each reason, such as `Left out as empty: 2 pairs (lines 4, 9)`."""
-        return [
-            f"Left out as {reason}: {places.describe('pair')}"
-            for reason, places in self._places.items()
-        ]
+__all__ = ["LeftOut", "usable_pairs"]
 
 
 def usable_pairs(

@@ -4,16 +4,23 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from glassformer.corpus.formats import aligned, delimited, jsonl, po, tmx, workbook, xliff
-from glassformer.corpus.formats.markup import XML_ENCODING
 from glassformer.corpus.formats.pairs import Pair, Reader, Wanted
-from glassformer.corpus.records import refuse_chats
+from glassformer.corpus.formats.units import open_units
+from glassformer.corpus.records import detect_format, refuse_chats
 from glassformer.errors import InputError
-from glassformer.text.charset import declared_encoding, decode, find_encoding
+from glassformer.text.charset import Encoding, declared_encoding, decode, find_encoding
+from glassformer.text.po import PO_ENCODING
 from glassformer.text.streams import InputFile
+from glassformer.text.xml import XML_ENCODING
 
 __all__ = ["Corpus", "Pair", "open_corpus"]
 
-_DECLARATIONS = {xliff: XML_ENCODING, tmx: XML_ENCODING, po: po.CHARSET}
+# The formats that hold units: each one's reader, and where a file declares its encoding
+_UNIT_FORMATS = {
+    "XLIFF": (xliff.read_units, XML_ENCODING),
+    "TMX": (tmx.read_units, XML_ENCODING),
+    "PO": (po.read_units, PO_ENCODING),
+}
 
 
 class Corpus:
@@ -71,15 +78,20 @@ def _open_file(file: InputFile, wanted: Wanted, named: str | None, choices: list
     if workbook.recognises(file):
         return workbook.open_file(file, wanted, choices)
     encoding = find_encoding(file, named)
-    texts = (text.removeprefix("\ufeff").lstrip() for text in decode(file, encoding.name))
+    texts = (text.removeprefix("\ufeff").lstrip() for text in decode(file, encoding))
     start = next(filter(None, texts), "")
     if not start:
         raise InputError(f"{file} is empty. Name a file that holds pairs.")
     if wanted.columns is None:
         refuse_chats(file, start)
-    module = next((x for x in (xliff, tmx, po, jsonl) if x.recognises(file, start)), delimited)
-    if module in _DECLARATIONS:
-        encoding = declared_encoding(file, encoding, _DECLARATIONS[module])
+    format = detect_format(file, start)
+    if format not in _UNIT_FORMATS:
+        encoding.warn_if_guessed(file)
+        open_file = jsonl.open_file if format == "JSON" else delimited.open_file
+        return open_file(file, encoding, wanted, choices)
+    read_units, declaration = _UNIT_FORMATS[format]
+    if encoding.guessed and (declared := declared_encoding(file, declaration)):
+        encoding = Encoding(declared)
     encoding.warn_if_guessed(file)
-    read: Reader = module.open_file(file, encoding, wanted, choices)
-    return read
+    choices += [f"Format: {format}", f"Encoding: {encoding}"]
+    return open_units(file, lambda: read_units(file, encoding), wanted, choices)

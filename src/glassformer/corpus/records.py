@@ -1,10 +1,9 @@
-"""Telling chats and other records from plain text, lest a model learn their syntax as prose."""
+"""Which kind of records a file holds, if any. A model must not learn their syntax as prose."""
 
 import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from glassformer.corpus.formats import po, tmx, xliff
 from glassformer.errors import InputError
 from glassformer.text.lines import read_blocks
 from glassformer.text.streams import InputFile
@@ -18,12 +17,27 @@ _TURNS = re.compile(
     r"""(?ix) "(?:role|from|speaker)" \s*+:\s*+ "(?:system|user|assistant|human|gpt|model|bot)"
       | "(?:messages|conversations?|chat|dialog(?:ue)?|turns)" \s*+:\s*+ \["""
 )
-_FORMATS = {".json": "JSON", ".jsonl": "JSON", ".ndjson": "JSON", ".csv": "CSV", ".tsv": "TSV"}
+# Each format's extensions and how its files start. The first that fits decides.
+_FORMATS = {
+    "XLIFF": (".xlf .xliff .sdlxliff .mqxliff .mxliff", r"(?s)(?=<).*?<(\w+:)?xliff[\s>]"),
+    "TMX": (".tmx", r"<\?xml|<tmx|<!DOCTYPE tmx"),
+    "PO": (".po .pot", r'(?:#[^\r\n]*+\s++)*+msg(?:id|ctxt) +"'),
+    "JSON": (".json .jsonl .ndjson", r'(?!.*\t)(?:(\[\s*)?\{\s*"|\[\s*\[\s*")'),
+}
+_TABLES = {".csv": "CSV", ".tsv": "TSV"}
+
+
+def detect_format(file: InputFile, start: str = "") -> str | None:
+    """By the extension, and by `start`, the first piece of the file's text."""
+    by_content = file.suffix not in (*_TABLES, ".tmx")
+    for name, (suffixes, signature) in _FORMATS.items():
+        if file.suffix in suffixes.split() or (by_content and re.match(signature, start)):
+            return name
+    return _TABLES.get(file.suffix)
 
 
 def refuse_chats(file: InputFile, start: str) -> None:
-    """`start` is the first piece of the file's text."""
-    if (_FORMATS.get(file.suffix) == "JSON" or _is_json(start)) and _TURNS.search(start):
+    if (detect_format(file) == "JSON" or _is_json(start)) and _TURNS.search(start):
         raise InputError(
             f"{file} holds chats, which glassformer cannot train on or score yet. For a "
             'translation model, save each exchange as a pair, such as {"prompt": "Hi.", "answer": '
@@ -37,7 +51,7 @@ def plain_blocks(path: Path, encoding: str | None) -> Iterator[str]:
     first = next(blocks, "")
     if start := first.lstrip():
         refuse_chats(file, start)
-        if name := _format_of(file, start):
+        if name := _kind_of_records(file, start):
             raise InputError(
                 f"{file} holds {name} records, but a language model reads plain text, and would "
                 "take their keys and separators for words. Save the text alone in a .txt file. "
@@ -47,11 +61,11 @@ def plain_blocks(path: Path, encoding: str | None) -> Iterator[str]:
     yield from blocks
 
 
-def _format_of(file: InputFile, start: str) -> str | None:
-    for name, module in {"XLIFF": xliff, "XML": tmx, "PO": po}.items():
-        if module.recognises(file, start):
-            return name
-    return "JSON" if _is_json(start) else _FORMATS.get(file.suffix)
+def _kind_of_records(file: InputFile, start: str) -> str | None:
+    """Prose may start with a brace, so JSON needs more evidence here than in a corpus."""
+    if (name := detect_format(file, start)) in ("XLIFF", "TMX", "PO"):
+        return "XML" if name == "TMX" else name
+    return "JSON" if _is_json(start) else detect_format(file)
 
 
 def _is_json(start: str) -> bool:

@@ -75,7 +75,7 @@ class Passages:
     def left_any(self, since: int) -> bool:
         return any(flag.is_left for flag in self.flags[since:])
 
-    def malformed(self, line: int, format: str, cause: str) -> InputError:
+    def malformed(self, format: str, line: int, cause: str) -> InputError:
         return InputError(
             f"Line {line} of {self.name} is not valid {format}: {cause}. "
             "Mend it, or name another --format."

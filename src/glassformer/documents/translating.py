@@ -10,9 +10,9 @@ from typing import AnyStr
 
 from glassformer.documents.names import format_of
 from glassformer.documents.passages import MARK, Passage, Passages, Translated
-from glassformer.documents.source import Source
 from glassformer.errors import ConfigError, InputError, warn
-from glassformer.text.charset import checked_encoding, read_text
+from glassformer.text.charset import declared_encoding, read_text
+from glassformer.text.rewrite import EditableText
 from glassformer.text.streams import CHUNK_BYTES, InputFile
 
 MAX_TEXT_BYTES = 20 << 20
@@ -32,7 +32,9 @@ def translate_document(
         archive = _WholeFile(file, MAX_DOCX_BYTES)
         return _rewrite(module, archive.content, str(archive), translate)
     whole = _WholeFile(file, MAX_TEXT_BYTES)
-    text = "".join(read_text(whole, encoding or _declared_encoding(module, whole.content)))
+    if not encoding and hasattr(module, "ENCODING_DECLARATION"):
+        encoding = declared_encoding(whole, module.ENCODING_DECLARATION)
+    text = "".join(read_text(whole, encoding))
     if whole.content.startswith(_BYTE_ORDER_MARKS):
         text = "\ufeff" + text.removeprefix("\ufeff")
     return _rewrite_text(module, text, str(whole), translate).encode()
@@ -49,19 +51,12 @@ def translate_text(text: str, format: str, translate: Translate) -> str:
 def _module(format: str) -> ModuleType:
     if format_of(None, format) == "lines":
         raise ConfigError("The format 'lines' is not that of a document. Name another.")
-    try:
-        return import_module(f"glassformer.documents.formats.{format}")
-    except ModuleNotFoundError as error:
-        if error.name != "lxml":
-            raise
-        raise InputError(
-            f"The format {format} needs lxml. Run pip install 'glassformer[{format}]'."
-        ) from error
+    return import_module(f"glassformer.documents.formats.{format}")
 
 
 def _rewrite_text(module: ModuleType, text: str, name: str, translate: Translate) -> str:
     """A format sees LF endings and no byte-order mark; the result has the source's again."""
-    mark = "\ufeff" * text.startswith("\ufeff")
+    mark = "\ufeff" if text.startswith("\ufeff") else ""
     text = text.removeprefix(mark)
     ending = "\r\n" if "\r\n" in text else "\r" if "\r" in text and "\n" not in text else "\n"
     text = re.sub(r"\r" if ending == "\r" else r"\r\r?\n", "\n", text)
@@ -82,25 +77,12 @@ def _rewrite(module: ModuleType, content: AnyStr, name: str, translate: Translat
     places: dict[int, str] = {}
     if second.flags and isinstance(content, str):
         # Lines are joined and added on the way out. One more pass shows where each flag ends up.
-        marked = Source(rewrite(content, Passages(name, translations, marking=True)))
+        marked = EditableText(rewrite(content, Passages(name, translations, marking=True)))
         for mark in MARK.finditer(marked.text):
             places[int(mark[1])] = f"Line {marked.line_at(mark.start())} of the output"
     for index, flag in enumerate(second.flags):
         warn(f"{places.get(index, flag.place)}: {flag.message}.")
     return result
-
-
-def _declared_encoding(module: ModuleType, content: bytes) -> str | None:
-    pattern = getattr(module, "ENCODING_DECLARATION", None)
-    declared = pattern and pattern.search(content[:CHUNK_BYTES].decode("latin-1"))
-    try:
-        name = checked_encoding(declared["name"] if declared else None)
-    except ConfigError:  # such as the word CHARSET in a PO template
-        return None
-    # What is readable as ASCII is not UTF-16, and files are often saved again with a stale label.
-    if name is None or name.startswith("utf") or name == "ascii":
-        return None
-    return "cp1252" if name == "iso8859-1" else name  # as browsers read it
 
 
 def _too_large(name: str, limit: int) -> InputError:

@@ -3,7 +3,6 @@
 import codecs
 import re
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
 from itertools import chain, dropwhile, islice
 from typing import NamedTuple
 
@@ -36,28 +35,38 @@ class Encoding(NamedTuple):
 
 def find_encoding(file: InputFile, named: str | None) -> Encoding:
     """For a file that can be read again."""
-    telling = dropwhile(_is_ascii, file.chunks())
-    return _detect(file, b"".join(islice(telling, _SAMPLE_CHUNKS)), checked_encoding(named))
+    from_first_accent = dropwhile(_is_ascii, file.chunks())
+    return _detect(file, b"".join(islice(from_first_accent, _SAMPLE_CHUNKS)), _codec_name(named))
 
 
-def declared_encoding(file: InputFile, found: Encoding, pattern: bytes) -> Encoding:
-    """What a file says of itself, as the first group of `pattern`, outranks a guess."""
-    if found.guessed and (declared := re.search(pattern, file.head(), re.I)):
-        with suppress(ConfigError):
-            name = str(checked_encoding(declared[1].decode()))
-            if not name.startswith(("utf", "ascii")):  # which a guessed file has proved not to be
-                # Windows programs write its code page under Latin-1's name.
-                return Encoding("cp1252" if name == "iso8859-1" else name)
-    return found
+def declared_encoding(file: InputFile, declaration: re.Pattern[str]) -> str | None:
+    """The code page that a file names near its start, in the group `name` of `declaration`."""
+    declared = declaration.search(file.head().decode("latin-1"))
+    try:
+        name = _codec_name(declared["name"] if declared else None)
+    except ConfigError:  # such as the word CHARSET in a PO template
+        return None
+    # Unicode needs no label, and files are often saved again with a stale one.
+    if name is None or name.startswith(("utf", "ascii")):
+        return None
+    return "cp1252" if name == "iso8859-1" else name  # as Windows writes it and browsers read it
 
 
-def decode(file: InputFile, encoding: str) -> Iterator[str]:
-    return _decode(file, file.chunks(), encoding)
+def declare_utf8(text: str, declaration: re.Pattern[str], spelling: str = "UTF-8") -> str:
+    def updated(match: re.Match[str]) -> str:
+        name = match["name"]
+        return match[0] if name.lower() == "utf-8" else match[0].removesuffix(name) + spelling
+
+    return declaration.sub(updated, text)
+
+
+def decode(file: InputFile, encoding: Encoding) -> Iterator[str]:
+    return _decode(file, file.chunks(), encoding.name)
 
 
 def read_text(file: InputFile, named: str | None) -> Iterator[str]:
     """Yield the text in pieces as it arrives, with a warning if its encoding is a guess."""
-    named, chunks, line = checked_encoding(named), file.chunks(), 1
+    named, chunks, line = _codec_name(named), file.chunks(), 1
     for chunk in chunks:
         if named is None and _is_ascii(chunk):
             yield chunk.decode()
@@ -68,7 +77,7 @@ def read_text(file: InputFile, named: str | None) -> Iterator[str]:
         yield from _decode(file, chain([chunk], chunks), encoding.name, line)
 
 
-def checked_encoding(name: str | None) -> str | None:
+def _codec_name(name: str | None) -> str | None:
     if name is None:
         return None
     try:

@@ -6,7 +6,7 @@ from itertools import chain
 from pathlib import Path
 
 from glassformer.errors import InputError
-from glassformer.text.charset import read_text
+from glassformer.text.charset import Encoding, decode, read_text
 from glassformer.text.streams import InputFile
 
 MAX_LINE_CHARACTERS = 10_000_000
@@ -19,13 +19,17 @@ _WINDOWS_ENDING = re.compile(r"\r\r?\n")  # a CRLF written in Windows' text mode
 def read_lines(path: Path | None, encoding: str | None = None) -> Iterator[str]:
     """Yield each line without its ending, as soon as it is whole. None is standard input."""
     file = InputFile(path)
-    return split_lines(file, read_text(file, encoding))
+    return _split_lines(file, read_text(file, encoding))
+
+
+def decode_lines(file: InputFile, encoding: Encoding) -> Iterator[str]:
+    return _split_lines(file, decode(file, encoding))
 
 
 def read_blocks(path: Path, encoding: str | None = None) -> Iterator[str]:
     """Yield the whole text with LF endings, in blocks that end with a line where possible."""
     rest = ""
-    for text in _with_lf_endings(read_text(InputFile(path), encoding)):
+    for text in with_lf_endings(read_text(InputFile(path), encoding)):
         rest += text
         while len(rest) > BLOCK_CHARACTERS:
             line_end, word_end = (rest.rfind(mark, 0, BLOCK_CHARACTERS) for mark in "\n ")
@@ -36,10 +40,10 @@ def read_blocks(path: Path, encoding: str | None = None) -> Iterator[str]:
         yield rest
 
 
-def split_lines(file: InputFile, texts: Iterable[str]) -> Iterator[str]:
+def _split_lines(file: InputFile, texts: Iterable[str]) -> Iterator[str]:
     """The lines of a file whose text comes in pieces."""
     rest, count = "", 0
-    for text in _with_lf_endings(texts):
+    for text in with_lf_endings(texts):
         lines = text.split("\n")
         lines[0] = rest + lines[0]
         if len(lines[0]) > MAX_LINE_CHARACTERS:
@@ -55,7 +59,7 @@ def split_lines(file: InputFile, texts: Iterable[str]) -> Iterator[str]:
         yield rest.removeprefix("\ufeff")
 
 
-def _with_lf_endings(texts: Iterable[str]) -> Iterator[str]:
+def with_lf_endings(texts: Iterable[str]) -> Iterator[str]:
     """Turn CRLF into LF. A lone CR is text, unless the file has no LF to end its lines with."""
     texts = iter(texts)
     head = ""

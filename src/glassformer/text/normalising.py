@@ -4,7 +4,7 @@ import unicodedata
 
 import regex
 
-Change = tuple[int, int, str]
+from glassformer.text.rewrite import Change
 
 # Joiners stay: in Persian, in Indic scripts and in emoji they are part of the spelling.
 _INVISIBLE = r"\u00ad\u200b\u200e\u200f\u061c\u202a-\u202e\u2060\u2066-\u2069\ufeff"
@@ -24,7 +24,7 @@ def plain_characters(text: str) -> list[Change]:
     for odd in () if text.isascii() else _ODD.finditer(text):
         new = unicodedata.normalize("NFC", odd[0])
         if odd["gap"] and not _GROUPED_DIGITS.match(text, odd.start()):
-            new = " " * any(map(str.isspace, odd[0]))
+            new = " " if any(map(str.isspace, odd[0])) else ""
         if new != odd[0]:
             changes.append((*odd.span(), new))
     return changes

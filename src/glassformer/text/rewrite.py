@@ -1,11 +1,14 @@
-"""A text with some parts replaced, which remembers where everything was."""
+"""Replacing parts of a text, and remembering where everything was."""
 
+import re
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Sequence
 from operator import itemgetter
 from typing import Any, NamedTuple, TypeVar
 
 T = TypeVar("T", bound=tuple[Any, ...])
+
+Change = tuple[int, int, str]  # start, end and new text
 
 
 class Range(NamedTuple):
@@ -20,9 +23,9 @@ class Range(NamedTuple):
 
 
 class Rewrite:
-    """`changes` are (start, end, new text). None overlap; those at one place keep their order."""
+    """`changes` must not overlap. Those at one place keep their order."""
 
-    def __init__(self, old: str, changes: Iterable[tuple[int, int, str]] = ()) -> None:
+    def __init__(self, old: str, changes: Iterable[Change] = ()) -> None:
         self._old, self._new = list[Range](), list[Range]()
         parts, done, length = [], 0, 0
         for start, end, new in sorted(changes, key=lambda change: change[0]):
@@ -39,6 +42,27 @@ class Rewrite:
 
     def back(self, new: Range) -> Range:
         return _mapped(new, self._new, self._old)
+
+
+class EditableText:
+    """A file's text, edited in place so that all else keeps its spelling. Lines count from 1."""
+
+    def __init__(self, text: str) -> None:
+        self.text = text
+        self._line_starts = [0, *(match.end() for match in re.finditer("\n", text))]
+        self._changes: list[Change] = []
+
+    def line_at(self, offset: int) -> int:
+        return bisect_right(self._line_starts, offset)
+
+    def start_of(self, line: int) -> int:
+        return self._line_starts[line - 1] if line <= len(self._line_starts) else len(self.text)
+
+    def replace(self, start: int, end: int, text: str) -> None:
+        self._changes.append((start, end, text))
+
+    def edited(self) -> str:
+        return Rewrite(self.text, sorted(self._changes)).text
 
 
 def _mapped(part: Range, here: list[Range], there: list[Range]) -> Range:

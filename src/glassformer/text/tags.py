@@ -6,8 +6,7 @@ from dataclasses import dataclass, field
 
 import regex
 
-from glassformer.text.normalising import Change
-from glassformer.text.rewrite import Range, Rewrite, overlapping
+from glassformer.text.rewrite import Change, Range, Rewrite, overlapping
 from glassformer.text.spans import UNSPACED, find_spans
 
 _MARKUP = regex.compile(

@@ -8,9 +8,9 @@ from typing import NamedTuple
 import regex
 
 from glassformer.checkpoints.checkpoint import Checkpoint
-from glassformer.text.normalising import Change, in_sentence_case, is_shouted
+from glassformer.text.normalising import in_sentence_case, is_shouted
 from glassformer.text.numbers import Languages, numbers_for
-from glassformer.text.rewrite import Range, Rewrite, overlapping
+from glassformer.text.rewrite import Change, Range, Rewrite, overlapping
 from glassformer.text.spans import (
     QUOTES,
     STAND_INS,

@@ -7,8 +7,7 @@ from typing import NamedTuple
 import regex
 
 from glassformer.checkpoints.outputs import UNKNOWN_MARK
-from glassformer.text.normalising import Change
-from glassformer.text.rewrite import Range, Rewrite, overlapping
+from glassformer.text.rewrite import Change, Range, Rewrite, overlapping
 from glassformer.text.spans import UNSPACED, WORD, Span
 from glassformer.translation.glossary import occurrences
 from glassformer.translation.protection import Source

@@ -89,6 +89,11 @@ def test_a_template_and_a_catalogue_past_the_limit_are_refused(read, monkeypatch
         read("a.po", OPEN)
 
 
+def test_escapes_are_read_as_gettext_reads_them_and_unknown_ones_stay(read):
+    body = r'msgid "\a\033 \d"' + "\n" + r'msgstr "caf\303" "\251 \351"'
+    assert read("a.po", body)[0] == [("\a\x1b \\d", "café \\351")]
+
+
 def test_escaped_bytes_are_read(tmp_path):
     (path := tmp_path / "a.po").write_text('msgid "caf\\303\\251"\nmsgstr "\\xc3\\xa9 \\\\303"\n')
     assert [pair[:2] for pair in open_corpus(path)] == [("café", "é \\303")]

@@ -87,6 +87,18 @@ def test_scripts_of_a_language_stay_apart(read):
     assert read("a.tmx", text, columns="en,zh-Hant")[0] == [("a", "門"), ("a", "書")]
 
 
+def test_lines_are_counted_exactly_in_a_long_file(read):
+    text = memory(GO, [("de", "<bpt/>Ja"), ("en", "Yes")]).replace("<tu>", "\n" * 40_000 + "<tu>\n")
+    assert "dropped from 1 pair (line 80004)" in read("a.tmx", text)[1]
+
+
+def test_a_named_dtd_is_not_read(read, tmp_path):
+    (dtd := tmp_path / "a.dtd").write_text('<!ENTITY e "word">')
+    prologue = f'<!DOCTYPE tmx SYSTEM "{dtd.as_uri()}">'
+    with pytest.raises(InputError, match="'e' not defined"):
+        read("a.tmx", memory([("de", "&e;"), ("en", "Go.")], prologue=prologue))
+
+
 def test_a_declared_encoding_is_used(read):
     text = memory([("en", "Go"), ("ru", "Иди")], prologue='<?xml version="1.0" encoding="KOI8-R"?>')
     assert read("a.tmx", text.encode("koi8-r"))[0] == [("Go", "Иди")]
@@ -97,12 +109,14 @@ def test_a_declared_encoding_is_used(read):
     [
         (memory(GO)[:-9], "not well-formed"),
         (memory([("en", "Salt & bread")]), "not well-formed.*line 2"),
-        (memory([("en", "a&nbsp;b")], prologue='<!DOCTYPE tmx SYSTEM "tmx14.dtd">'), "&nbsp;"),
+        (memory([("en", "a&nbsp;b")], prologue='<!DOCTYPE tmx SYSTEM "tmx14.dtd">'), "'nbsp'"),
+        (memory([("en", "a&nbsp;b")]), "'nbsp' not defined, line 2"),
+        (memory([("en", "<x:b/>")]), "not well-formed.*prefix x"),
         (memory([("en", "Go.")]), "no translations"),
         (memory([("", "Go.")]), "has no language"),
         ("<xliff/>", "not TMX"),
     ],
-    ids=range(6),
+    ids=range(8),
 )
 def test_a_bad_memory_is_refused(read, text, message):
     with pytest.raises(InputError, match=message):

@@ -191,7 +191,7 @@ class Columns:
             f"{i + 1} {self._names[i][:_NAME_LENGTH]!r}" if self._names[i] else str(i + 1)
             for i in indices[:_NAMES_SHOWN]
         ]
-        return ", ".join(shown) + ", ..." * (len(indices) > _NAMES_SHOWN) or "none"
+        return ", ".join([*shown, "..."] if len(indices) > _NAMES_SHOWN else shown) or "none"
 
 
 def _are_codes(cells: Sequence[str]) -> bool:

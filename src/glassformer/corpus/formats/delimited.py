@@ -1,15 +1,19 @@
-"""TSV and CSV: finding the separator, and whether quotes are text or enclose cells."""
+"""TSV and CSV: finding the separator, and whether quotes are text or enclose cells.
+
+`csv.Sniffer` will not do: it takes the quotation marks of prose for quoting, and loses rows.
+"""
 
 import csv
 import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 
 from glassformer.corpus.formats.pairs import Reader, Wanted
 from glassformer.corpus.formats.table import Row, names_two_columns, open_table, sample_of
 from glassformer.errors import InputError
 from glassformer.text.charset import Encoding, decode
-from glassformer.text.lines import MAX_LINE_CHARACTERS, split_lines
+from glassformer.text.lines import MAX_LINE_CHARACTERS, decode_lines
 from glassformer.text.streams import InputFile
 
 _SEPARATORS = {"\t": "tab", ";": "semicolon", ",": "comma"}  # the rarest in text comes first
@@ -24,13 +28,11 @@ class _BadQuoteError(InputError):
 
 
 def open_file(file: InputFile, encoding: Encoding, wanted: Wanted, choices: list[str]) -> Reader:
-    def lines() -> Iterator[str]:
-        return split_lines(file, decode(file, encoding.name))
-
+    lines = partial(decode_lines, file, encoding)
     separator = _find_separator(file, sample_of(lines(), lambda line: len(line.strip())))
     name = _SEPARATORS[separator]
     quoted, quotes = False, ""
-    if any('"' in text for text in decode(file, encoding.name)):
+    if any('"' in text for text in decode(file, encoding)):
         quoted = _are_cells_quoted(file, lines, separator)
         quotes = ", cells in quotes" if quoted else ", quotes are text"
     choices += [f"Format: {name}-separated{quotes}", f"Encoding: {encoding}"]

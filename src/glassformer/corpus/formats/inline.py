@@ -4,7 +4,8 @@ import re
 from collections.abc import Iterator, Mapping
 from itertools import count
 from typing import NamedTuple
-from xml.etree.ElementTree import Element
+
+from glassformer.text.xml import Element
 
 _OPENING, _CLOSING = {"bpt", "bx", "sc"}, {"ept", "ex", "ec"}
 _ENCLOSING, _STANDALONE = {"g", "pc"}, {"ph", "x", "ut"}

@@ -7,13 +7,13 @@ from collections.abc import Iterator
 from itertools import accumulate
 
 from glassformer.corpus.formats.columns import Columns
-from glassformer.corpus.formats.markup import MAX_NESTING
 from glassformer.corpus.formats.pairs import Pair, Reader, Wanted
 from glassformer.corpus.formats.table import MAX_COLUMNS, sample_of
 from glassformer.errors import InputError
 from glassformer.text.charset import Encoding, decode
-from glassformer.text.lines import split_lines
+from glassformer.text.lines import decode_lines
 from glassformer.text.streams import InputFile
+from glassformer.text.xml import MAX_NESTING
 
 _DECODER = json.JSONDecoder(parse_int=str, parse_float=str, parse_constant=str, strict=False)
 _STRING = re.compile(r'"(?:[^"\\]|\\.)*+"?')
@@ -25,24 +25,14 @@ _SHAPE = 'JSON Lines has one object on each line, such as {"source": "Hi.", "tar
 _Record = dict[str, object]
 
 
-def recognises(file: InputFile, start: str) -> bool:
-    if file.suffix in (".jsonl", ".ndjson", ".json"):
-        return True
-    looks_so = (
-        re.match(r'(\[\s*)?\{\s*"|\[\s*\[\s*"', start) and "\t" not in start.partition("\n")[0]
-    )
-    return bool(looks_so) and file.suffix not in (".csv", ".tsv")
-
-
 def open_file(file: InputFile, encoding: Encoding, wanted: Wanted, choices: list[str]) -> Reader:
-    is_array = bool(_ARRAY.match(next(filter(None, decode(file, encoding.name)), "")))
+    is_array = bool(_ARRAY.match(next(filter(None, decode(file, encoding)), "")))
 
     def records() -> Iterator[tuple[int, _Record]]:
-        texts = decode(file, encoding.name)
         for number, text in (
-            _items(file, "".join(texts).removeprefix("\ufeff"))
+            _items(file, "".join(decode(file, encoding)).removeprefix("\ufeff"))
             if is_array
-            else enumerate(split_lines(file, texts), 1)
+            else enumerate(decode_lines(file, encoding), 1)
         ):
             if text.strip():
                 yield number, _parse(text, f"Line {number} of {file}")

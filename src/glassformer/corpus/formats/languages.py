@@ -2,92 +2,34 @@
 
 import re
 from collections.abc import Sequence
+from functools import cache
+
+from babel import Locale
+from babel.core import get_global
 
 from glassformer.errors import InputError
 from glassformer.text.streams import InputFile
 
-# Two-letter code, three-letter codes, then names: in English, its own, and some in common use.
-_TABLE = """
-af afr afrikaans
-am amh amharic አማርኛ
-ar ara arb arabic العربية arabisch arabe árabe
-az aze azerbaijani azərbaycanca
-be bel belarusian беларуская
-bg bul bulgarian български bulgarisch
-bn ben bengali bangla বাংলা
-bs bos bosnian bosanski
-ca cat catalan català catalán
-cs ces cze czech čeština česky tschechisch
-cy cym welsh cymraeg
-da dan danish dansk dänisch
-de deu ger german deutsch allemand alemán alemão tedesco duits tyska niemiecki немецкий 德语
-el ell gre greek ελληνικά griechisch
-en eng english englisch anglais inglés inglês inglese engels engelsk engelska angielski
-en angličtina английский англійська ingilizce 英语 英文 英語 영어
-eo epo esperanto
-es spa spanish español espanol castellano spanisch espagnol espanhol spagnolo испанский
-et est estonian eesti
-eu eus basque euskara
-fa fas pes persian farsi فارسی persisch
-fi fin finnish suomi finnisch
-fr fra fre french français francais französisch francés francês francese frans французский
-ga gle irish gaeilge
-gl glg galician galego
-gu guj gujarati ગુજરાતી
-ha hau hausa
-he heb hebrew עברית hebräisch
-hi hin hindi हिन्दी हिंदी
-hr hrv croatian hrvatski kroatisch
-hu hun hungarian magyar ungarisch
-hy hye armenian հայերեն
-id ind indonesian
-is isl icelandic íslenska
-it ita italian italiano italienisch italien
-ja jp jpn japanese 日本語 japanisch japonais japonés
-ka kat georgian ქართული
-kk kaz kazakh қазақша
-km khm khmer
-kn kan kannada ಕನ್ನಡ
-ko kor korean 한국어 koreanisch
-la lat latin latina latein
-lt lit lithuanian lietuvių
-lv lav latvian latviešu
-mk mkd macedonian македонски
-ml mal malayalam മലയാളം
-mn mon mongolian монгол
-mr mar marathi मराठी
-ms msa malay melayu
-mt mlt maltese malti
-ne nep nepali नेपाली
-nl nld dut dutch nederlands niederländisch néerlandais
-no nb nor nob norwegian norsk bokmål norwegisch
-pa pan punjabi ਪੰਜਾਬੀ
-pl pol polish polski polnisch
-pt por portuguese português portugues portugiesisch portugais portugués
-ro ron rum romanian română rumänisch
-ru rus russian русский russisch russe ruso
-si sin sinhala සිංහල
-sk slk slovak slovenčina
-sl slv slovenian slovene slovenščina
-sq sqi albanian shqip
-sr srp serbian српски srpski
-sv swe swedish svenska schwedisch
-sw swa swh swahili kiswahili
-ta tam tamil தமிழ்
-te tel telugu తెలుగు
-th tha thai ไทย
-tl tgl fil tagalog filipino
-tr tur turkish türkçe türkisch
-uk ukr ukrainian українська ukrainisch
-ur urd urdu اردو
-uz uzb uzbek
-vi vie vietnamese
-xh xho xhosa isixhosa
-yo yor yoruba yorùbá
-zh cn zho chi cmn chinese mandarin 中文 汉语 chinesisch chinois chino
-zu zul zulu isizulu
+# The languages that may head a column: each one's code, and its names that `_codes` does not get
+# from Babel. Babel has the native names too, but loading every locale takes 0.6 s and 80 MB.
+_LANGUAGES = """
+af, am አማርኛ, ar العربية, az azərbaycanca, be беларуская, bg български, bn বাংলা,
+bs bosanski, ca català, cs čeština česky, cy cymraeg, da dansk,
+de alemão tedesco duits tyska niemiecki немецкий 德语, el ελληνικά,
+en inglês inglese engels engelsk engelska angielski angličtina
+  английский англійська ingilizce 英语 英文 英語 영어,
+eo, es espanol castellano espanhol spagnolo испанский, et eesti, eu euskara,
+fa farsi فارسی, fi suomi, fr francais francês francese frans французский, ga gaeilge,
+gl galego, gu ગુજરાતી, ha, he עברית, hi हिन्दी हिंदी, hr hrvatski, hu magyar,
+hy հայերեն, id, is íslenska, it, ja jp 日本語, ka ქართული, kk қазақша, km, kn ಕನ್ನಡ,
+ko 한국어, la latina, lt lietuvių, lv latviešu, mk македонски, ml മലയാളം, mn монгол,
+mr मराठी, ms melayu, mt malti, ne नेपाली, nl nederlands, no nb nob norsk bokmål,
+pa ਪੰਜਾਬੀ, pl polski, pt português portugues, ro română, ru русский, si සිංහල,
+sk slovenčina, sl slovene slovenščina, sq shqip, sr српски srpski, sv svenska,
+sw kiswahili, ta தமிழ், te తెలుగు, th ไทย, tl tgl fil filipino, tr türkçe,
+uk українська, ur اردو, uz, vi, xh isixhosa, yo yorùbá, zh cn mandarin 中文 汉语, zu isizulu
 """
-_CODES = {name: row[0] for row in map(str.split, _TABLE.splitlines()) for name in row}
+_WORDS_NOT_CODES = {"alb", "als", "arm", "geo", "ice", "mac", "may", "mol", "per", "wel"}
 _TAG = re.compile(r"([a-z]{2,3})(?:[-_](?:[a-z]{2}|\d{3}|latn|cyrl|arab|deva|han[stg]|jpan))+")
 _SCRIPT = re.compile(r"\b(han[st]|latn|cyrl|arab|deva)\b")
 _IMPLIED_SCRIPTS = {
@@ -96,11 +38,24 @@ _IMPLIED_SCRIPTS = {
 }
 
 
+@cache
+def _codes() -> dict[str, str]:
+    """The two-letter code for each name and each three-letter code."""
+    codes = {name: row[0] for row in map(str.split, _LANGUAGES.split(",")) for name in row}
+    known = set(codes.values())
+    for locale in ("en", "de", "fr", "es"):
+        codes |= {name.lower(): x for x, name in Locale(locale).languages.items() if x in known}
+    for alias, code in get_global("language_aliases").items():
+        if len(alias) == 3 and code in known and alias not in _WORDS_NOT_CODES:
+            codes[alias] = code
+    return codes
+
+
 def language_code(name: str) -> str | None:
     """`de` for `DE`, `de-AT`, `deu`, `German` or `Deutsch`; None for what is not a language."""
     name = name.strip().lower()
     tag = _TAG.fullmatch(name)
-    return _CODES.get(tag[1] if tag else name)
+    return _codes().get(tag[1] if tag else name)
 
 
 def script_of(name: str) -> str | None:

@@ -1,5 +1,6 @@
 """What every format gives: pairs, and the lines on which things were found."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
@@ -41,6 +42,23 @@ class Places:
 
     def describe(self, noun: str) -> str:
         """Such as `2 rows (lines 4, 9)`."""
-        plural = "s" * (self.count != 1)
-        lines = ", ".join(map(str, self._first)) + ", ..." * (self.count > _LINES_SHOWN)
+        plural = "" if self.count == 1 else "s"
+        lines = ", ".join(map(str, self._first)) + (", ..." if self.count > _LINES_SHOWN else "")
         return f"{self.count:,} {noun}{plural} (line{plural} {lines})"
+
+
+class LeftOut:
+    """How many pairs were left out for each reason, and where the first few are."""
+
+    def __init__(self) -> None:
+        self._places: defaultdict[str, Places] = defaultdict(Places)
+
+    def add(self, reason: str, line: int) -> None:
+        self._places[reason].add(line)
+
+    def summary(self, noun: str = "pair") -> list[str]:
+        """One line for each reason, such as `Left out as empty: 2 pairs (lines 4, 9)`."""
+        return [
+            f"Left out as {reason}: {places.describe(noun)}"
+            for reason, places in self._places.items()
+        ]

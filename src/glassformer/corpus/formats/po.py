@@ -1,100 +1,78 @@
 """gettext's PO catalogues, as a corpus of their finished translations."""
 
 import gettext
+import io
 import re
-import tempfile
 from collections.abc import Iterator
-from contextlib import suppress
 from functools import partial
-from pathlib import Path
-
-import polib
+from heapq import merge
 
 from glassformer.corpus.formats.inline import Segment
-from glassformer.corpus.formats.pairs import Reader, Wanted
-from glassformer.corpus.formats.units import Unit, bilingual_tags, open_units
+from glassformer.corpus.formats.units import Unit, bilingual_tags
 from glassformer.errors import InputError
-from glassformer.text.charset import Encoding, decode
-from glassformer.text.lines import split_lines
+from glassformer.text.charset import Encoding
+from glassformer.text.lines import decode_lines
+from glassformer.text.po import Entry, read_entries, unquote
+from glassformer.text.rewrite import EditableText
 from glassformer.text.streams import InputFile
 
-MAX_CATALOGUE_CHARACTERS = 100_000_000  # polib holds it all in memory
+MAX_CATALOGUE_CHARACTERS = 100_000_000  # it is held in memory
 
-CHARSET = rb'"Content-Type:[^"]*charset=([\w-]+)'
-# polib reads none of these. A doubled backslash is matched too, so that it starts none.
-_ESCAPED_BYTES = re.compile(r"\\\\|(?:\\[23][0-7]{2}|\\x[89a-fA-F][0-9a-fA-F])+")
-_FIRST_ENTRY = re.compile(r'(?:#[^\r\n]*+\s++)*+msg(?:id|ctxt) +"')
-
-
-def recognises(file: InputFile, start: str) -> bool:
-    looks_so = bool(_FIRST_ENTRY.match(start)) and file.suffix not in (".csv", ".tsv")
-    return file.suffix in (".po", ".pot") or looks_so
+# A run of comments, and the obsolete entry that it may lead to
+_COMMENTS = re.compile(
+    r'(?m)^(?=#)(?:#(?!~ *msgid\b).*\n)*+(?P<obsolete>#~.*\n(?:#~ *(?:"|msgstr|msgid_).*\n)*+)?'
+)
 
 
-def open_file(file: InputFile, encoding: Encoding, wanted: Wanted, choices: list[str]) -> Reader:
-    choices += ["Format: PO", f"Encoding: {encoding}"]
-    units = list(_units(_parse(file, encoding)))
-    return open_units(file, lambda: iter(units), wanted, choices)
+def read_units(file: InputFile, encoding: Encoding) -> Iterator[Unit]:
+    def malformed(line: int, cause: str) -> InputError:
+        return InputError(f"Line {line} of {file} is not valid PO: {cause}.")
 
+    source = EditableText(_read_whole(file, encoding))
+    # Escaped bytes are in the file's encoding, unless that is UTF-16 or UTF-32.
+    read = partial(unquote, encoding=re.sub("^utf.*", "utf-8", encoding.name), strict=False)
+    headers = (one for one in read_entries(source, malformed) if not read(one.match["singular"]))
+    header = next(headers, None)
+    metadata = read(header.forms.get(0, "")) if header else ""
+    fields = dict(re.findall(r"(?m)^([\w-]+):(.*)", metadata))
+    tags = bilingual_tags(fields.get("X-Source-Language", ""), fields.get("Language", ""))
+    singular = _singular_form(fields.get("Plural-Forms", ""))
 
-def _parse(file: InputFile, encoding: Encoding) -> polib.POFile:
-    # Given a text in place of a file, polib would also end lines at U+2028 and its like.
-    with tempfile.TemporaryDirectory() as folder:
-        path, size, number = Path(folder, "copy.po"), 0, 0
-        with path.open("w", encoding="utf-8") as copy:
-            for number, line in enumerate(split_lines(file, decode(file, encoding.name)), 1):
-                if (size := size + len(line) + 1) > MAX_CATALOGUE_CHARACTERS:
-                    raise InputError(
-                        f"{file} has more than {MAX_CATALOGUE_CHARACTERS:,} characters. "
-                        "Export it as TMX, or as a table."
-                    )
-                if re.match(r'\s*(msg|")', line) and not re.fullmatch(r'[^"]*".*"\s*', line):
-                    raise _malformed(file, number)  # polib would drop a letter for the quote
-                copy.write(_ESCAPED_BYTES.sub(partial(_unescaped, encoding), line) + "\n")
-            copy.write('msgid "end"\nmsgstr ""\n')  # polib can lose the last entry to a comment
-        try:
-            catalogue = polib.pofile(str(path), encoding="utf-8")
-        except OSError as error:
-            found = re.search(r"\(line (\d+)\)", str(error))
-            raise _malformed(file, min(int(found[1]), number) if found else number) from error
-    catalogue.pop()
-    return catalogue
+    def unit(start: int, pairs: list[tuple[str, str]], reason: str) -> Unit:
+        texts = {tag: [Segment.plain(p[side]) for p in pairs] for side, tag in enumerate(tags)}
+        return Unit(source.line_at(start), texts, tags[0], reason)
 
+    def current(entry: Entry) -> Unit:
+        pairs = [(read(msgid), read(msgstr)) for msgid, msgstr in _pairs(entry, singular)]
+        if not any(target.strip() for _, target in pairs):
+            return unit(entry.start, pairs, "untranslated")
+        return unit(entry.start, pairs, "fuzzy" if "fuzzy" in entry.flags else "")
 
-def _unescaped(encoding: Encoding, escapes: re.Match[str]) -> str:
-    with suppress(UnicodeError):
-        if escapes[0] != "\\\\":
-            return (
-                escapes[0].encode().decode("unicode_escape").encode("latin-1").decode(encoding.name)
-            )
-    return escapes[0]
-
-
-def _malformed(file: InputFile, line: int) -> InputError:
-    return InputError(
-        f"Line {line} of {file} is not valid PO. Check its keyword and quotes, and that each "
-        "msgid has a msgstr."
+    entries = (x for x in read_entries(source, malformed) if not header or x.start != header.start)
+    obsolete = (x.start() for x in _COMMENTS.finditer(source.text) if x["obsolete"])
+    return merge(
+        map(current, entries), (unit(x, [], "obsolete") for x in obsolete), key=lambda x: x.line
     )
 
 
-def _units(catalogue: polib.POFile) -> Iterator[Unit]:
-    header = catalogue.metadata
-    tags = bilingual_tags(header.get("X-Source-Language", ""), header.get("Language", ""))
-    singular = _singular_form(header.get("Plural-Forms", ""))
-    for entry in catalogue:
-        pairs = [(entry.msgid, entry.msgstr)]
-        if forms := entry.msgstr_plural:
-            others = [text for form, text in sorted(forms.items()) if form != singular]
-            pairs = [(entry.msgid, forms.get(singular, ""))]
-            pairs += ((entry.msgid_plural, text) for text in others or forms.values())
-        if entry.obsolete:
-            reason = "obsolete"
-        elif not any(target.strip() for _, target in pairs):
-            reason = "untranslated"
-        else:
-            reason = "fuzzy" if entry.fuzzy else ""
-        texts = {tag: [Segment.plain(p[side]) for p in pairs] for side, tag in enumerate(tags)}
-        yield Unit(entry.linenum or 1, texts, tags[0], reason)
+def _read_whole(file: InputFile, encoding: Encoding) -> str:
+    text = io.StringIO()
+    for line in decode_lines(file, encoding):
+        text.write(line + "\n")
+        if text.tell() > MAX_CATALOGUE_CHARACTERS:
+            raise InputError(
+                f"{file} has more than {MAX_CATALOGUE_CHARACTERS:,} characters. "
+                "Export it as TMX, or as a table."
+            )
+    return text.getvalue()
+
+
+def _pairs(entry: Entry, singular: int) -> list[tuple[str, str]]:
+    msgid, plural, forms = entry.match["singular"], entry.match["plural"], entry.forms
+    if not plural:
+        return [(msgid, forms[0])]
+    others = [text for form, text in sorted(forms.items()) if form != singular]
+    return [(msgid, forms.get(singular, "")), *((plural, x) for x in others or forms.values())]
 
 
 def _singular_form(plural_forms: str) -> int:

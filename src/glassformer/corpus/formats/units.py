@@ -3,14 +3,18 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
+from itertools import chain
 from typing import NamedTuple
 
 from glassformer.corpus.formats.columns import parse_columns
 from glassformer.corpus.formats.inline import Segment
 from glassformer.corpus.formats.languages import language_code, script_of, sides_for_model
-from glassformer.corpus.formats.pairs import Pair, Places, Reader, Wanted
+from glassformer.corpus.formats.pairs import LeftOut, Pair, Places, Reader, Wanted
 from glassformer.errors import InputError
+from glassformer.text.charset import Encoding, decode
+from glassformer.text.lines import with_lf_endings
 from glassformer.text.streams import InputFile
+from glassformer.text.xml import Element, stream_xml
 
 _MAX_LANGUAGES = 1000
 _UNNAMED = ("source", "target")  # in place of languages that a file does not state
@@ -22,6 +26,14 @@ class Unit(NamedTuple):
     texts: dict[str, list[Segment]]  # by `language_tag`; a language may have several
     source_language: str
     left_out: str = ""  # the reason, if it is no finished translation
+
+
+def xml_elements(
+    file: InputFile, encoding: Encoding, root: str, wanted: set[str]
+) -> Iterator[tuple[int, Element]]:
+    texts = with_lf_endings(decode(file, encoding))
+    first = next(texts).lstrip()  # XML allows no space before its declaration, but editors do
+    return stream_xml(file, chain([first], texts), wanted, root)
 
 
 def language_tag(text: str) -> str:
@@ -37,21 +49,20 @@ def open_units(
     file: InputFile, units: Callable[[], Iterator[Unit]], wanted: Wanted, choices: list[str]
 ) -> Reader:
     columns = wanted.columns
-    languages, left_out = _Languages(file), defaultdict[str, Places](Places)
+    languages, left_out = _Languages(file), LeftOut()
     formatted = False
     for unit in units():
         languages.add(unit)
         formatted |= any(one.is_formatted for texts in unit.texts.values() for one in texts)
         if unit.left_out:
-            left_out[unit.left_out].add(unit.line)
+            left_out.add(unit.left_out, unit.line)
     sides = languages.called(columns) if columns else languages.for_model(wanted.languages)
     source, target = ("not stated" if side[0] in _UNNAMED else ", ".join(side) for side in sides)
-    choices.append(
-        f"Languages: source {source}; target {target}" + " (change with --columns)" * (not columns)
-    )
+    hint = "" if columns else " (change with --columns)"
+    choices.append(f"Languages: source {source}; target {target}{hint}")
     if not columns and (turned := sum(languages.sources[tag] for tag in sides[1])):
         choices.append(f"Turned round, as their own source is {target}: {turned:,} of the units")
-    choices += (f"Left out as {why}: {lines.describe('unit')}" for why, lines in left_out.items())
+    choices += left_out.summary("unit")
 
     def segments() -> Iterator[tuple[Segment, Segment, int]]:
         absent = [Segment.plain("")]

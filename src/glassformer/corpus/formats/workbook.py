@@ -8,15 +8,16 @@ import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from decimal import ROUND_HALF_UP, Decimal, localcontext
+from functools import partial
 from importlib.util import find_spec
 from itertools import filterfalse, islice
 from typing import IO, Any
 
-from glassformer.corpus.formats.markup import XmlReader
-from glassformer.corpus.formats.pairs import Pair, Places, Reader, Wanted
+from glassformer.corpus.formats.pairs import LeftOut, Pair, Places, Reader, Wanted
 from glassformer.corpus.formats.table import Row, open_table
 from glassformer.errors import GlassformerError, InputError
 from glassformer.text.streams import CHUNK_BYTES, MAX_EXPANSION, InputFile
+from glassformer.text.xml import stream_xml
 
 FREE_WORKBOOK_BYTES = 16 << 20  # less than for a text, as part of a workbook is held in memory
 MAX_ROWS = 1 << 20  # as in Excel
@@ -79,11 +80,10 @@ def _without_errors(read: Reader, choices: list[str]) -> Reader:
     def has_error(pair: Pair) -> bool:
         return isinstance(pair.source, _ErrorCell) or isinstance(pair.target, _ErrorCell)
 
-    errors = Places()
+    left_out = LeftOut()
     for pair in filter(has_error, read()):
-        errors.add(pair.line)
-    if errors.count:
-        choices.append(f"Left out as an error cell, such as #N/A: {errors.describe('pair')}")
+        left_out.add("an error cell, such as #N/A", pair.line)
+    choices += left_out.summary()
     return lambda: filterfalse(has_error, read())
 
 
@@ -119,10 +119,8 @@ def _check_archive(file: InputFile, stream: IO[bytes]) -> None:
             )
         for part in parts:
             if part.filename.lower().endswith((".xml", ".rels")):
-                reader = XmlReader(file)
-                with archive.open(part) as content:
-                    while chunk := content.read(CHUNK_BYTES):
-                        reader.feed(chunk)
+                with archive.open(part) as content:  # openpyxl has no limits of its own
+                    list(stream_xml(file, iter(partial(content.read, CHUNK_BYTES), b"")))
 
 
 @contextmanager
@@ -173,4 +171,4 @@ def _number(value: float, number_format: str) -> str:
     # Excel keeps 15 decimal digits and rounds halves away from zero. A float's format does neither.
     with localcontext(rounding=ROUND_HALF_UP):
         digits = f"{abs(Decimal(f'{value:.15g}')) * (100 if shape[3] else 1):0{width}.{decimals}f}"
-    return "-" * (value < 0 < float(digits)) + digits + shape[3]
+    return ("-" if value < 0 < float(digits) else "") + digits + shape[3]

@@ -2,35 +2,22 @@
 
 import re
 from collections.abc import Iterator
-from xml.etree.ElementTree import Element
 
 from glassformer.corpus.formats.inline import Segment, read_segment
-from glassformer.corpus.formats.markup import read_elements
-from glassformer.corpus.formats.pairs import Reader, Wanted
-from glassformer.corpus.formats.units import Unit, bilingual_tags, open_units
+from glassformer.corpus.formats.units import Unit, bilingual_tags, xml_elements
 from glassformer.text.charset import Encoding
 from glassformer.text.streams import InputFile
+from glassformer.text.xml import Element, inherited_attributes
 
-_SUFFIXES = (".xlf", ".xliff", ".sdlxliff", ".mqxliff", ".mxliff")
 _UNTRANSLATED = ("new", "needs-translation")
 _UNREVIEWED = re.compile(r"needs-|fuzzy|^initial")
 
 _Segments = Iterator[tuple[Segment, Segment, str]]  # source, target and state
 
 
-def recognises(file: InputFile, start: str) -> bool:
-    looks_so = start.startswith("<") and bool(re.search(r"<(\w+:)?xliff[\s>]", start))
-    return file.suffix in _SUFFIXES or (looks_so and file.suffix not in (".csv", ".tsv", ".tmx"))
-
-
-def open_file(file: InputFile, encoding: Encoding, wanted: Wanted, choices: list[str]) -> Reader:
-    choices += ["Format: XLIFF", f"Encoding: {encoding}"]
-    return open_units(file, lambda: _units(file, encoding), wanted, choices)
-
-
-def _units(file: InputFile, encoding: Encoding) -> Iterator[Unit]:
-    for line, unit, inherited in read_elements(file, encoding, "xliff", {"trans-unit", "unit"}):
-        attributes = inherited | unit.attrib
+def read_units(file: InputFile, encoding: Encoding) -> Iterator[Unit]:
+    for line, unit in xml_elements(file, encoding, "xliff", {"trans-unit", "unit"}):
+        attributes = inherited_attributes(unit)
         tags = bilingual_tags(
             attributes.get("source-language") or attributes.get("srcLang", ""),
             attributes.get("target-language") or attributes.get("trgLang", ""),

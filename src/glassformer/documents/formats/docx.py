@@ -2,15 +2,16 @@
 
 import io
 import zipfile
+from functools import partial
 from pathlib import PurePosixPath
 
 from lxml import etree
 
 from glassformer.documents.formats.docx_paragraph import translate_paragraph
-from glassformer.documents.formats.xml_tree import Element, namespace_of, parse
 from glassformer.documents.passages import Passages
 from glassformer.errors import InputError
 from glassformer.text.streams import MAX_EXPANSION
+from glassformer.text.xml import Element, namespace_of, parse_xml
 
 FREE_UNPACKED_BYTES = 16 << 20  # up to this size, any ratio is accepted
 MAX_UNPACKED_BYTES = 400 << 20
@@ -70,7 +71,7 @@ def _parse_part(parts: dict[str, bytes], name: str, passages: Passages) -> Eleme
         raise InputError(
             f"{passages.name} has more than {MAX_PART_BYTES >> 20} MB of XML in {name}. Split it."
         )
-    return parse(parts[name], passages, name)
+    return parse_xml(parts[name], partial(passages.malformed, f"XML in its part {name}"))
 
 
 def _content_types(parts: dict[str, bytes], passages: Passages) -> dict[str, str]:

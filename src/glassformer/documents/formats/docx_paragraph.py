@@ -6,15 +6,9 @@ from copy import deepcopy
 from itertools import groupby
 from typing import NamedTuple
 
-from glassformer.documents.formats.xml_tree import (
-    XML_SPACE,
-    Element,
-    empty_copy,
-    name_of,
-    namespace_of,
-)
 from glassformer.documents.passages import Passages
 from glassformer.documents.tags import Kind, Piece, Tag
+from glassformer.text.xml import XML_SPACE, Element, empty_copy, name_of, namespace_of
 
 _CONTAINERS = {"hyperlink", "ins", "moveTo", "smartTag", "customXml", "sdt", "dir", "bdo"}
 _LEFT_IN_PLACE = {"pPr", "smartTagPr", "customXmlPr"}

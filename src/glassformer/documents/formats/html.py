@@ -10,6 +10,7 @@ from glassformer.documents.formats.html_tree import BLOCK, INLINE, OTHER, TEXT, 
 from glassformer.documents.formats.templates import find_templates, masked, outermost
 from glassformer.documents.passages import WORTH_TRANSLATING, Passages
 from glassformer.documents.tags import Kind, Piece, Tag
+from glassformer.text.charset import declare_utf8
 
 ENCODING_DECLARATION = re.compile(
     r"""<(?:meta\s[^<>]*?charset|\?xml\s[^<>]*?encoding)\s*=\s*["']?(?P<name>[\w-]+)""", re.I
@@ -33,11 +34,11 @@ def rewrite(text: str, passages: Passages) -> str:
     blank = "\n" * front_matter.count("\n")
     tree = Tree(blank + text.removeprefix(front_matter))
     if tree.fault:
-        raise passages.malformed(tree.fault[0], "HTML", tree.fault[1])
+        raise passages.malformed("HTML", *tree.fault)
     result = HtmlTranslator(text, passages).content(tree.root)
     if front_matter:
         front_matter = passages.leave("Line 1", "it is front matter") + front_matter
-    return front_matter + ENCODING_DECLARATION.sub(_declare_utf8, result.removeprefix(blank))
+    return front_matter + declare_utf8(result.removeprefix(blank), ENCODING_DECLARATION, "utf-8")
 
 
 def translates(node: Node, inherited: bool = True) -> bool:
@@ -190,8 +191,3 @@ def _is_menu(nodes: list[Node]) -> bool:
         else node.name in _CONTROLS or not (node.children and node.name in INLINE)
         for node in nodes
     )
-
-
-def _declare_utf8(declaration: re.Match[str]) -> str:
-    name = declaration["name"]
-    return declaration[0] if name.lower() == "utf-8" else declaration[0][: -len(name)] + "utf-8"

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from html.parser import HTMLParser
 
 from glassformer.documents.formats.templates import find_templates, masked
-from glassformer.documents.source import Source
+from glassformer.text.rewrite import EditableText
 
 
 def _names(text: str) -> frozenset[str]:
@@ -58,7 +58,7 @@ class Tree(HTMLParser):
         super().__init__()
         self.root = Node("#root", 1)
         self.fault: tuple[int, str] | None = None  # a line, and what swallows the rest from there
-        self._source = Source(text)
+        self._source = EditableText(text)
         self._open = [self.root]
         self._last = (self.root, "start", 0)  # a part ends only where the next one starts
         try:

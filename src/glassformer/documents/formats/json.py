@@ -5,7 +5,7 @@ import re
 
 from glassformer.documents.formats.icu import translate_string
 from glassformer.documents.passages import Passages
-from glassformer.documents.source import Source
+from glassformer.text.rewrite import EditableText
 
 _STRING = re.compile(r'"(?:[^"\\]++|\\.)*+"(?P<key>\s*:)?')
 
@@ -15,8 +15,8 @@ def rewrite(text: str, passages: Passages) -> str:
         json.loads(text, parse_int=str)
     except json.JSONDecodeError as error:
         cause = error.msg[0].lower() + error.msg[1:].removesuffix(" at")
-        raise passages.malformed(error.lineno, "JSON", f"{cause} at column {error.colno}") from None
-    source = Source(text)
+        raise passages.malformed("JSON", error.lineno, f"{cause} at column {error.colno}") from None
+    source = EditableText(text)
     escapes_all = text.isascii() and "\\u" in text
     for string in _STRING.finditer(text):
         if string["key"]:

@@ -10,7 +10,7 @@ from glassformer.documents.formats.markdown_inline import InlineTranslator
 from glassformer.documents.formats.markdown_parser import MAX_NESTING, PARSER
 from glassformer.documents.formats.templates import find_templates
 from glassformer.documents.passages import WORTH_TRANSLATING, Passages
-from glassformer.documents.source import Source
+from glassformer.text.rewrite import EditableText, Range
 
 # Between two rules of dashes, only fields make front matter.
 _FIELD = r"[\w\"'.$-][^\n:]*+:(?: .*+)?\n"
@@ -29,7 +29,7 @@ _GRID = re.compile(r"\+[-=:]{2}|(?s:.*?)^-{3,} +-{3}", re.MULTILINE)  # Pandoc's
 
 
 def rewrite(text: str, passages: Passages) -> str:
-    source = Source(text.replace("\r", "\n"))
+    source = EditableText(text.replace("\r", "\n"))
     front_matter = match[0] if (match := _FRONT_MATTER.match(source.text)) else ""
     if field := _TEXT_FIELD.search(front_matter):
         message = f"the front matter is left as it is, with its {field[1]}"
@@ -70,7 +70,7 @@ def rewrite(text: str, passages: Passages) -> str:
             if new != old:
                 new = new.replace("|", bar).replace("\n", "\n" + _margin(source, token))
                 source.replace(*span, new)
-            done = span[1]
+            done = span.end
     return source.edited()
 
 
@@ -89,11 +89,11 @@ def _why_left(token: Token) -> str:
     )
 
 
-def _line(source: Source, number: int) -> str:
+def _line(source: EditableText, number: int) -> str:
     return source.text[source.start_of(number) : source.start_of(number + 1)]
 
 
-def _find(source: Source, token: Token, text: str, after: int | None) -> tuple[int, int] | None:
+def _find(source: EditableText, token: Token, text: str, after: int | None) -> Range | None:
     """Where a block's text is. It ends its lines, unless it is a cell `after` other cells."""
     assert token.map
     first, lines = token.map[0] + 1, text.split("\n")
@@ -101,17 +101,17 @@ def _find(source: Source, token: Token, text: str, after: int | None) -> tuple[i
         start = source.text.find(
             text, max(after, source.start_of(first)), source.start_of(first + 1)
         )
-        return (start, start + len(text)) if start >= 0 else None
+        return Range(start, start + len(text)) if start >= 0 else None
 
     def find(part: str, line: int) -> int:
         return source.text.rfind(part, source.start_of(line), source.start_of(line + 1))
 
     last = lines[-1].lstrip()
     start, last_start = find(lines[0], first), find(last, first + len(lines) - 1)
-    return (start, last_start + len(last)) if min(start, last_start) >= 0 else None
+    return Range(start, last_start + len(last)) if min(start, last_start) >= 0 else None
 
 
-def _margin(source: Source, token: Token) -> str:
+def _margin(source: EditableText, token: Token) -> str:
     """What lists and quotations put before a block's later lines."""
     assert token.map
     for number, text in enumerate(token.content.split("\n")[1:], token.map[0] + 2):

@@ -11,9 +11,9 @@ import regex
 import srt
 
 from glassformer.documents.passages import MARK, Passages
-from glassformer.documents.source import Source
 from glassformer.documents.tags import Kind, Piece, Tag
 from glassformer.documents.wrapping import UNSPACED
+from glassformer.text.rewrite import EditableText
 
 MAX_JOINED_CUES = 4
 MAX_PAUSE = timedelta(seconds=1.5)
@@ -34,7 +34,7 @@ class _Cue(NamedTuple):
 
 
 def rewrite(text: str, passages: Passages) -> str:
-    source = Source(text)
+    source = EditableText(text)
     for cues in _sentences(_cues(source, passages)):
         place = f"Line {source.line_at(cues[0].offset)}"
         if len(cues) == 1:
@@ -50,10 +50,10 @@ def rewrite(text: str, passages: Passages) -> str:
     return source.edited()
 
 
-def _cues(source: Source, passages: Passages) -> Iterator[_Cue]:
+def _cues(source: EditableText, passages: Passages) -> Iterator[_Cue]:
     def malformed(offset: int) -> Exception:
         cause = "a cue needs a number, then times such as 00:00:01,000 --> 00:00:02,500"
-        return passages.malformed(source.line_at(offset), "SRT", cause)
+        return passages.malformed("SRT", source.line_at(offset), cause)
 
     text = source.text
     done = len(text) - len(text.lstrip())

@@ -3,23 +3,19 @@
 import re
 from collections.abc import Iterator
 from copy import deepcopy
+from functools import partial
 
 from lxml import etree
 
 from glassformer.documents.formats.icu import translate_message
-from glassformer.documents.formats.xml_tree import (
-    XML_SPACE,
-    Element,
-    empty_copy,
-    name_of,
-    namespace_of,
-    parse,
-)
 from glassformer.documents.passages import Flag, Passages
 from glassformer.documents.tags import Kind, Piece, Tag
+from glassformer.text import xml
+from glassformer.text.charset import declare_utf8
 from glassformer.text.spans import find_spans, is_count, is_movable
+from glassformer.text.xml import XML_SPACE, Element, inherited_attributes, name_of, namespace_of
 
-ENCODING_DECLARATION = re.compile(r"""\A\s*<\?xml\s[^<>]*?encoding\s*=\s*["'](?P<name>[\w-]+)""")
+ENCODING_DECLARATION = xml.XML_ENCODING
 
 _UNTRANSLATED_STATES = ("new", "needs-translation", "initial")
 _TEXTS = ("source", "seg-source", "target")
@@ -28,10 +24,10 @@ _ANGULAR_TAG = re.compile(r"(START|CLOSE)_(\w+?)(?:_\d+)?")  # a pair, written a
 
 
 def rewrite(text: str, passages: Passages) -> str:
-    root = parse(text.encode(errors="replace"), passages, encoding="utf-8")
+    root = xml.parse_xml(text.encode(errors="replace"), partial(passages.malformed, "XML"), "utf-8")
     if name_of(root) != "xliff":
         cause = f"its root is <{name_of(root)}>, not <xliff>"
-        raise passages.malformed(root.sourceline or 1, "XLIFF", cause)
+        raise passages.malformed("XLIFF", root.sourceline or 1, cause)
     namespace = namespace_of(root)
     filled = False
     for unit in list(root.iter(f"{namespace}trans-unit", f"{namespace}unit")):
@@ -43,20 +39,17 @@ def rewrite(text: str, passages: Passages) -> str:
     if filled and root.get("version", "").startswith("2") and not root.get("trgLang"):
         passages.flag("The <xliff> element", "it has no trgLang, which targets need. Add it")
     declaration = re.match(r"<\?xml\s.*?\?>\s*", text, re.DOTALL)
-    head = declaration[0] if declaration else ""
-    if (declared := ENCODING_DECLARATION.match(head)) and declared["name"].upper() != "UTF-8":
-        head = head[: declared.start("name")] + "UTF-8" + head[declared.end("name") :]
-    return (
-        head + etree.tostring(root.getroottree(), encoding="unicode") + text[len(text.rstrip()) :]
-    )
+    head = declare_utf8(declaration[0], ENCODING_DECLARATION) if declaration else ""
+    body = etree.tostring(root.getroottree(), encoding="unicode")
+    return head + body + text[len(text.rstrip()) :]
 
 
 def _needs_target(unit: Element, namespace: str, passages: Passages) -> bool:
     """Here and below, a unit is that of version 1.2, or a segment of 2.0."""
     source, target = unit.find(f"{namespace}source"), unit.find(f"{namespace}target")
     if source is None:
-        raise passages.malformed(unit.sourceline or 1, "XLIFF", "a unit has no <source>")
-    if _inherited(unit, "translate") == "no" or not _has_content(source):
+        raise passages.malformed("XLIFF", unit.sourceline or 1, "a unit has no <source>")
+    if inherited_attributes(unit).get("translate") == "no" or not _has_content(source):
         return False
     if target is None or not _has_content(target):
         return True
@@ -71,7 +64,8 @@ def _fill(unit: Element, namespace: str, passages: Passages) -> bool:
     if source.find(f".//{namespace}sub") is not None:
         passages.flag(place, "it has text in a <sub> of an inline code, which is left as it is")
     # Line ends that are followed by indentation come from the XML's layout, not from the message.
-    reflow = _inherited(source, XML_SPACE) != "preserve" and "\n  " in "".join(source.itertext())
+    keeps_spaces = inherited_attributes(source).get(XML_SPACE) == "preserve"
+    reflow = not keeps_spaces and "\n  " in "".join(source.itertext())
     pieces = translate_message(list(_pieces(source)), passages, place, reflow)
     if marks := "".join(flag.mark for flag in passages.flags[before:]):
         source.set("marks", marks)
@@ -133,11 +127,6 @@ def _remove(element: Element) -> None:
     parent.remove(element)
 
 
-def _inherited(element: Element, attribute: str) -> str | None:
-    values = (each.get(attribute) for each in [element, *element.iterancestors()])
-    return next(filter(None, values), None)
-
-
 def _has_content(element: Element) -> bool:
     has_code = any(name_of(each) not in ("", "mrk") for each in element.iterdescendants())
     return has_code or bool("".join(element.itertext()).strip())
@@ -197,7 +186,7 @@ def _write(target: Element, pieces: list[Piece]) -> None:
         if nesting < 0:
             parents.pop()
             continue
-        copy = empty_copy(element) if nesting else deepcopy(element)
+        copy = xml.empty_copy(element) if nesting else deepcopy(element)
         copy.tail = None
         parent.append(copy)
         if nesting:
