@@ -4,7 +4,7 @@ from decimal import Decimal
 import pytest
 from babel.numbers import format_decimal, parse_decimal
 
-from glassformer.text.numbers import Numbers
+from glassformer.text.numbers import NumberFormat
 from glassformer.text.rewrite import Rewrite
 from glassformer.text.spans import find_spans
 
@@ -64,7 +64,7 @@ def test_babel_reads_the_same_value_in_each_language(seed):
 
 def test_only_numbers_in_words_that_are_hard_become_digits():
     text = "Forty-seven, two hundred and five, twenty-first, three thousand, one, two billion"
-    assert [(text[a:b], value) for a, b, value in Numbers(("en", "de")).in_words(text)] == [
+    assert [(text[a:b], value) for a, b, value in NumberFormat(("en", "de")).in_words(text)] == [
         ("Forty-seven", "47"),
         ("two hundred and five", "205"),
         ("two billion", "2 Milliarden"),

@@ -2,8 +2,8 @@ import random
 
 import pytest
 
-from glassformer.text.menus import menu_mark, with_menu_mark
-from glassformer.text.normalising import plain_characters
+from glassformer.text.menus import find_mnemonic, insert_mnemonic
+from glassformer.text.normalising import normalising_changes
 from glassformer.text.rewrite import Range, Rewrite
 from glassformer.text.spans import Span, find_spans, is_movable
 
@@ -74,7 +74,7 @@ def test_braces_nest_only_so_deep():
     ],
 )  # fmt: skip
 def test_a_menu_mark_is_told_from_a_name(typed, marked):
-    at = menu_mark(typed, {"as", "letter", "user", "name", "username", "private"}.__contains__)
+    at = find_mnemonic(typed, {"as", "letter", "user", "name", "username", "private"}.__contains__)
     assert (None if at is None else typed[at : at + 2]) == marked
 
 
@@ -83,7 +83,7 @@ def test_a_menu_mark_is_told_from_a_name(typed, marked):
     [("Datei ordnen", "Datei &ordnen"), ("%s laden", "%s &laden"), ("開く", "開く(&O)")],
 )
 def test_a_menu_mark_goes_before_a_letter_of_a_word(text, right):
-    assert with_menu_mark(text, "&O").text == right
+    assert insert_mnemonic(text, "&O").text == right
 
 
 @pytest.mark.parametrize(
@@ -97,7 +97,7 @@ def test_a_menu_mark_goes_before_a_letter_of_a_word(text, right):
     ],
 )
 def test_plain_characters(typed, plain):
-    assert Rewrite(typed, plain_characters(typed)).text == plain
+    assert Rewrite(typed, normalising_changes(typed)).text == plain
 
 
 @pytest.mark.parametrize("seed", range(30))

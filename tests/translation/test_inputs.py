@@ -31,7 +31,7 @@ def sources(monkeypatch):
 
     monkeypatch.setattr("glassformer.translation.sentences.search", search)
     monkeypatch.setattr("glassformer.translation.sentences.problems_of", lambda *_: [])
-    monkeypatch.setattr("glassformer.translation.sentences._may_mend", lambda _: False)
+    monkeypatch.setattr("glassformer.translation.sentences._should_retry", lambda _: False)
     return seen
 
 

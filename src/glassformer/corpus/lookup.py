@@ -9,7 +9,7 @@ from typing import Self
 from glassformer.corpus.reading import Pair, open_corpus
 from glassformer.errors import warn
 
-_TEXTS_KEPT = 1000  # enough to see whether the other column would have matched
+_MAX_MISSES = 1000  # enough to see whether the other column would have matched
 
 
 class Lookup(ABC):
@@ -51,7 +51,7 @@ class Lookup(ABC):
 
     def _record(self, text: str, matched: bool) -> None:
         self._matched |= matched
-        if not self._matched and len(self._missed) < _TEXTS_KEPT:
+        if not self._matched and len(self._missed) < _MAX_MISSES:
             self._missed.append(text)
 
     @abstractmethod

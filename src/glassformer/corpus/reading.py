@@ -4,11 +4,12 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from glassformer.corpus.formats import aligned, delimited, jsonl, po, tmx, workbook, xliff
-from glassformer.corpus.formats.pairs import Pair, Reader, Wanted
+from glassformer.corpus.formats.file import CorpusFile
+from glassformer.corpus.formats.pairs import Pair, PairReader
 from glassformer.corpus.formats.units import open_units
 from glassformer.corpus.records import detect_format, refuse_chats
 from glassformer.errors import InputError
-from glassformer.text.charset import Encoding, declared_encoding, decode, find_encoding
+from glassformer.text.charset import Encoding, declared_encoding, find_encoding
 from glassformer.text.po import PO_ENCODING
 from glassformer.text.streams import InputFile
 from glassformer.text.xml import XML_ENCODING
@@ -26,7 +27,7 @@ _UNIT_FORMATS = {
 class Corpus:
     """Pairs that are read from their files anew on each pass, and how they were found."""
 
-    def __init__(self, read: Reader, choices: list[str]) -> None:
+    def __init__(self, read: PairReader, choices: list[str]) -> None:
         self._read = read
         self.choices = choices
 
@@ -57,41 +58,40 @@ def open_corpus(
 
     A glossary or a memory gives the model's `languages`, which then choose the sides.
     """
-    file = InputFile(path).rereadable()
-    choices: list[str] = []
-    if target_path is None:
-        read = _open_file(file, Wanted(columns, languages), encoding, choices)
+    input = InputFile(path).rereadable()
+    if target_path is None and workbook.recognises(input):
+        file = CorpusFile(input, Encoding("utf-8"), columns, languages)
+        read = workbook.open_file(file)
     else:
-        target = InputFile(target_path).rereadable()
-        read = aligned.open_files(file, target, columns, encoding, choices)
-    corpus = Corpus(read, choices)
+        file = CorpusFile(input, find_encoding(input, encoding), columns, languages)
+        if target_path is None:
+            read = _open_text(file)
+        else:
+            target = InputFile(target_path).rereadable()
+            read = aligned.open_files(file, CorpusFile(target, find_encoding(target, encoding)))
+    corpus = Corpus(read, file.choices)
     if all(pair.has_empty_side for pair in corpus):
         names = f"{path} and {target_path} hold" if target_path else f"{path} holds"
         raise InputError(
-            f"{names} no pair with text on both sides ({'; '.join(choices)}). "
+            f"{names} no pair with text on both sides ({'; '.join(file.choices)}). "
             "Check the content, or choose other --columns."
         )
     return corpus
 
 
-def _open_file(file: InputFile, wanted: Wanted, named: str | None, choices: list[str]) -> Reader:
-    if workbook.recognises(file):
-        return workbook.open_file(file, wanted, choices)
-    encoding = find_encoding(file, named)
-    texts = (text.removeprefix("\ufeff").lstrip() for text in decode(file, encoding))
-    start = next(filter(None, texts), "")
+def _open_text(file: CorpusFile) -> PairReader:
+    start = next(filter(None, (text.removeprefix("\ufeff").lstrip() for text in file.texts())), "")
     if not start:
         raise InputError(f"{file} is empty. Name a file that holds pairs.")
-    if wanted.columns is None:
-        refuse_chats(file, start)
-    format = detect_format(file, start)
+    if file.columns is None:
+        refuse_chats(file.input, start)
+    format = detect_format(file.input, start)
     if format not in _UNIT_FORMATS:
-        encoding.warn_if_guessed(file)
-        open_file = jsonl.open_file if format == "JSON" else delimited.open_file
-        return open_file(file, encoding, wanted, choices)
+        file.encoding.warn_if_guessed(file.input)
+        return jsonl.open_file(file) if format == "JSON" else delimited.open_file(file)
     read_units, declaration = _UNIT_FORMATS[format]
-    if encoding.guessed and (declared := declared_encoding(file, declaration)):
-        encoding = Encoding(declared)
-    encoding.warn_if_guessed(file)
-    choices += [f"Format: {format}", f"Encoding: {encoding}"]
-    return open_units(file, lambda: read_units(file, encoding), wanted, choices)
+    if file.encoding.guessed and (declared := declared_encoding(file.input, declaration)):
+        file.encoding = Encoding(declared)
+    file.encoding.warn_if_guessed(file.input)
+    file.report_format(format)
+    return open_units(file, lambda: read_units(file))

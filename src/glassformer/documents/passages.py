@@ -48,7 +48,7 @@ class Passages:
 
     def translate(self, pieces: Iterable[Piece], place: str, reflow: bool = False) -> list[Piece]:
         """A paragraph's translation, with the same tags. With `reflow`, a line end is a space."""
-        hidden = list(tags.hide(pieces, reflow))
+        hidden = list(tags.protect_text(pieces, reflow))
         closes = tags.pair_up(hidden)
         result: list[Piece] = []
         start = depth = 0
@@ -58,7 +58,8 @@ class Passages:
                 result += self._translate_passage(hidden[start:index], closes, place, reflow)
                 result.append(piece)
                 start = index + 1
-        return tags.reveal(result + self._translate_passage(hidden[start:], closes, place, reflow))
+        result += self._translate_passage(hidden[start:], closes, place, reflow)
+        return tags.restore_text(result)
 
     def translate_plain(self, text: str, place: str, reflow: bool = False) -> str:
         return tags.words_of(self.translate([text], place, reflow))
@@ -86,8 +87,8 @@ class Passages:
     ) -> list[Piece]:
         if not WORTH_TRANSLATING.search(tags.words_of(pieces)):
             return pieces
-        before, inner, after = _trim(tags.settle(pieces), closes)
-        text, numbered = tags.number(inner, closes, reflow)
+        before, inner, after = _trim(tags.resolve_marks(pieces), closes)
+        text, numbered = tags.to_numbered(inner, closes, reflow)
         self.found.append(Passage(text, place))
         if self._translations is None:
             return pieces
@@ -96,7 +97,7 @@ class Passages:
         marks = "".join(self.flag(place, warning, is_left=is_copy) for warning in warnings)
         if broken:
             marks += self.leave(place, "its translation changed more than words")
-        elif (translation := tags.unnumber(new, text, numbered)) is None:
+        elif (translation := tags.from_numbered(new, text, numbered)) is None:
             marks += self.leave(place, "its translation was empty, or lost or moved markup")
         else:
             return [*before, marks, *translation, *after]
@@ -110,7 +111,7 @@ def _trim(
 ) -> tuple[list[Piece], list[Piece], list[Piece]]:
     """Set aside spaces, breaks and what wraps the whole, which the translator has no use for."""
 
-    def is_idle(piece: Piece) -> bool:
+    def is_padding(piece: Piece) -> bool:
         if isinstance(piece, str):
             return piece.isspace()
         return piece.kind in (Kind.MARK, Kind.BREAK, Kind.END)
@@ -118,9 +119,9 @@ def _trim(
     start, end = 0, len(pieces)
     while True:
         first, last = pieces[start], pieces[end - 1]
-        if is_idle(first):
+        if is_padding(first):
             start += 1
-        elif is_idle(last):
+        elif is_padding(last):
             end -= 1
         elif isinstance(first, Tag) and closes.get(first) is last:
             start, end = start + 1, end - 1

@@ -17,7 +17,7 @@ _OTHER_EXTENSIONS = re.compile(
     r"|tex|tmx|toml|ts|vtt|xml|ya?ml)"
 )
 # In order: the first that matches decides.
-_SIGNS = {
+_SIGNATURES = {
     "xliff": r"<xliff[\s>]",
     "html": r"(?i)\A\s*(<\?xml.*\s*)?<(!doctype html|html|head|body|div|p|h[1-6]|ul|table)[\s>]",
     "XML": r"\A\s*<\?xml\s",
@@ -38,7 +38,7 @@ def warn_about_lines(path: Path | None, first_lines: list[str]) -> None:
     name = "Standard input" if path is None else str(file)
     lines = [line[:_SAMPLE_CHARACTERS].rstrip() for line in first_lines]
     structure = _structure(file, lines)
-    if structure in _SIGNS and structure.islower():
+    if structure in _SIGNATURES and structure.islower():
         warn(
             f"{name} looks like {structure}, whose markup is lost when it is translated as lines. "
             f"Give --format {structure}."
@@ -57,10 +57,10 @@ def warn_about_lines(path: Path | None, first_lines: list[str]) -> None:
 
 def _structure(file: InputFile, lines: list[str]) -> str:
     """The name of one of our formats, or a description of another, or nothing."""
-    if (known := format_of(file.path, None)) in _SIGNS:
+    if (known := format_of(file.path, None)) in _SIGNATURES:
         return known
     text = "\n".join(lines) + "\n"
-    signs = (name for name, sign in _SIGNS.items() if re.search(sign, text, re.MULTILINE))
+    signs = (name for name, sign in _SIGNATURES.items() if re.search(sign, text, re.MULTILINE))
     sign = next(signs, "")
     if sign != "xliff" and _OTHER_EXTENSIONS.fullmatch(file.suffix):
         return f"a {file.suffix} file"

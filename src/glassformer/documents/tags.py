@@ -1,7 +1,7 @@
 """Text with inline markup, and the numbered tags in which the translator sees it."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from enum import Enum, auto
 from itertools import groupby
@@ -37,7 +37,7 @@ class Tag:
 
 Piece = str | Tag
 
-_NUMBERED = r"</?g\d+>|<(?:x|n|br)\d+/>"
+NUMBERED_TAG = r"</?g\d+>|<(?:x|n|br)\d+/>"
 _NO_WORDS = r"</?(?:g|x|n|br)\d+ ?/?>|\x1b\[[\d;]*m"  # a tag's likeness; a terminal's colour code
 _LINE_ENDS = r"\n\r\v\f\x1c-\x1e\x85\u2028\u2029"
 _HIDDEN = re.compile(rf"({_NO_WORDS}|[\t{_LINE_ENDS}][ \t{_LINE_ENDS}]*|[\x00-\x1f])")
@@ -77,7 +77,19 @@ def is_a(piece: Piece, *kinds: Kind) -> bool:
     return isinstance(piece, Tag) and piece.kind in kinds
 
 
-def hide(pieces: Iterable[Piece], reflow: bool) -> Iterator[Piece]:
+def split_texts(
+    pieces: Iterable[Piece], pattern: re.Pattern[str], convert: Callable[[re.Match[str]], Piece]
+) -> Iterator[Piece]:
+    """Cut each text at the pattern, with what `convert` makes of each match in between."""
+    for piece in pieces:
+        done = 0
+        for match in pattern.finditer(piece) if isinstance(piece, str) else ():
+            yield from (match.string[done : match.start()], convert(match))
+            done = match.end()
+        yield piece[done:] if isinstance(piece, str) else piece
+
+
+def protect_text(pieces: Iterable[Piece], reflow: bool) -> Iterator[Piece]:
     """Turn text that a passage cannot hold, a line end or the likeness of a tag, into tags."""
     for piece in joined(pieces):
         if isinstance(piece, Tag):
@@ -94,7 +106,7 @@ def hide(pieces: Iterable[Piece], reflow: bool) -> Iterator[Piece]:
                 yield part
 
 
-def reveal(pieces: Iterable[Piece]) -> list[Piece]:
+def restore_text(pieces: Iterable[Piece]) -> list[Piece]:
     return joined(p.markup if isinstance(p, Tag) and p.is_text else p for p in pieces)
 
 
@@ -116,7 +128,7 @@ def pair_up(pieces: list[Piece]) -> dict[Tag, Tag]:
     return closes
 
 
-def settle(pieces: list[Piece]) -> list[Piece]:
+def resolve_marks(pieces: list[Piece]) -> list[Piece]:
     """Decide by its neighbours what a mark is. One inside a word moves to the word's end."""
     result: list[Piece] = []
     waiting: list[Piece] = []
@@ -140,7 +152,9 @@ def settle(pieces: list[Piece]) -> list[Piece]:
     return joined(result + waiting)
 
 
-def number(pieces: list[Piece], closes: dict[Tag, Tag], reflow: bool) -> tuple[str, dict[str, Tag]]:
+def to_numbered(
+    pieces: list[Piece], closes: dict[Tag, Tag], reflow: bool
+) -> tuple[str, dict[str, Tag]]:
     """The passage's text, and what each tag in it stands for."""
     names: dict[Tag, str] = {}
     parts = [piece if isinstance(piece, str) else "" for piece in pieces]
@@ -166,18 +180,19 @@ def number(pieces: list[Piece], closes: dict[Tag, Tag], reflow: bool) -> tuple[s
     return unwrap(text) if reflow else text, {name: tag for tag, name in names.items()}
 
 
-def unnumber(text: str, source: str, tags: dict[str, Tag]) -> list[Piece] | None:
+def from_numbered(text: str, source: str, tags: dict[str, Tag]) -> list[Piece] | None:
     """A translation's pieces. None if it is empty, or its tags are not those of the passage."""
     # A mark that follows its word, as a footnote's does, must not come to start the next.
     trailing = set(re.findall(r"(?<=\S)<br\d+/>(?!\w)", source))
     text = _LEADING_MARKS.sub(lambda x: f"{x[1]} " if x[2] in trailing else x[0], text)
-    parts = re.split(f"({_NUMBERED})", _UNWRITABLE.sub(" ", text).strip(" "))
+    parts = re.split(f"({NUMBERED_TAG})", _UNWRITABLE.sub(" ", text).strip(" "))
     if not text.strip() or sorted(parts[1::2]) != sorted(tags) or not _is_nested(parts[1::2]):
         return None
-    if any(tags[name].is_link for name in _unsound(text) - _unsound(source) if name in tags):
+    newly_broken = _broken_pairs(text) - _broken_pairs(source)
+    if any(tags[name].is_link for name in newly_broken if name in tags):
         return None
-    fixed = [[x for x in re.findall(_NUMBERED, one) if tags[x].is_fixed] for one in (source, text)]
-    if fixed[0] != fixed[1]:
+    fixed = [name for name in re.findall(NUMBERED_TAG, source) if tags[name].is_fixed]
+    if fixed != [name for name in parts[1::2] if tags[name].is_fixed]:
         return None
     pieces: list[Piece] = list(parts)
     # Marks keep their order, so that a bookmark never ends before it starts.
@@ -193,7 +208,7 @@ def unnumber(text: str, source: str, tags: dict[str, Tag]) -> list[Piece] | None
     return None if any(is_a(pieces[n], Kind.BREAK, Kind.END) for n in (0, -1)) else pieces
 
 
-def _unsound(text: str) -> set[str]:
+def _broken_pairs(text: str) -> set[str]:
     """The opening tags of the pairs that hold no word, or a part of one."""
     empty = re.findall(r"(?=(<g(\d+)>)(?:[^\w<]|</?g\d+>|<br\d+/>){0,20}?</g\2>)", text)
     return {name for name, _ in empty} | {cut.replace("/", "") for cut in _WORD_CUT.findall(text)}

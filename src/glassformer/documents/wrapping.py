@@ -2,11 +2,11 @@
 
 import regex
 
-UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}\u3000-\u303f\u30fc\uff00-\uff60]"
+CJK = r"[\p{Han}\p{Hiragana}\p{Katakana}\u3000-\u303f\u30fc\uff00-\uff60]"
 
-_UNSPACED_BREAK = regex.compile(rf"(?<={UNSPACED})[ \t]*+\n[ \t]*+(?={UNSPACED})")
+_CJK_BREAK = regex.compile(rf"(?<={CJK})[ \t]*+\n[ \t]*+(?={CJK})")
 
 
 def unwrap(text: str) -> str:
     """On one line, with single spaces. Chinese and Japanese lines are joined without one."""
-    return regex.sub(r"[ \t\n\r\f]+", " ", _UNSPACED_BREAK.sub("", text))
+    return regex.sub(r"[ \t\n\r\f]+", " ", _CJK_BREAK.sub("", text))

@@ -1,1 +1,1 @@
-"""Tokenizers, corpus readers and sentence splitting. No torch."""
+"""Tokenizers, sentences, spans and tags, and the syntax of text files. No torch."""

@@ -8,8 +8,8 @@ from pathlib import Path
 
 from glassformer.text.lines import read_lines
 
-_MOST_LINES, _MOST_CHARACTERS = 2000, 500_000
-_PATIENCE = 0.02  # seconds to wait for a pipe's next line before going on without it
+_MAX_LINES, _MAX_CHARACTERS = 2000, 500_000
+_TIMEOUT = 0.02  # seconds to wait for a pipe's next line before going on without it
 
 
 def chunks_of_lines(path: Path | None, encoding: str | None) -> Iterator[list[str]]:
@@ -21,7 +21,7 @@ def chunks_of_lines(path: Path | None, encoding: str | None) -> Iterator[list[st
         if line is not None:
             chunk.append(line)
             characters += len(line)
-        if chunk and (line is None or len(chunk) >= _MOST_LINES or characters > _MOST_CHARACTERS):
+        if chunk and (line is None or len(chunk) >= _MAX_LINES or characters > _MAX_CHARACTERS):
             yield chunk
             chunk, characters = [], 0
     if chunk:
@@ -44,7 +44,7 @@ def _with_pauses(lines: Iterable[str]) -> Iterator[str | None]:
     threading.Thread(target=copy_context().run, args=[read], daemon=True).start()
     while True:
         try:
-            item = arrived.get(timeout=_PATIENCE)
+            item = arrived.get(timeout=_TIMEOUT)
         except queue.Empty:
             yield None
             item = arrived.get()

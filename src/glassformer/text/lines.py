@@ -6,7 +6,7 @@ from itertools import chain
 from pathlib import Path
 
 from glassformer.errors import InputError
-from glassformer.text.charset import Encoding, decode, read_text
+from glassformer.text.charset import read_text
 from glassformer.text.streams import InputFile
 
 MAX_LINE_CHARACTERS = 10_000_000
@@ -19,11 +19,7 @@ _WINDOWS_ENDING = re.compile(r"\r\r?\n")  # a CRLF written in Windows' text mode
 def read_lines(path: Path | None, encoding: str | None = None) -> Iterator[str]:
     """Yield each line without its ending, as soon as it is whole. None is standard input."""
     file = InputFile(path)
-    return _split_lines(file, read_text(file, encoding))
-
-
-def decode_lines(file: InputFile, encoding: Encoding) -> Iterator[str]:
-    return _split_lines(file, decode(file, encoding))
+    return split_lines(file, read_text(file, encoding))
 
 
 def read_blocks(path: Path, encoding: str | None = None) -> Iterator[str]:
@@ -40,7 +36,7 @@ def read_blocks(path: Path, encoding: str | None = None) -> Iterator[str]:
         yield rest
 
 
-def _split_lines(file: InputFile, texts: Iterable[str]) -> Iterator[str]:
+def split_lines(file: InputFile, texts: Iterable[str]) -> Iterator[str]:
     """The lines of a file whose text comes in pieces."""
     rest, count = "", 0
     for text in with_lf_endings(texts):

@@ -1,4 +1,4 @@
-"""The & or _ with which a menu's label marks the letter of its shortcut."""
+"""Mnemonics: the & or _ with which a menu's label marks the letter of its shortcut."""
 
 from collections.abc import Callable
 
@@ -12,12 +12,12 @@ _MARKED = regex.compile(
         (?=[-,:?!)"'’…]|\.(?!\w)|\s|$)""",
     regex.VERBOSE,
 )
-_LONGEST_LABEL = 80
+_MAX_LABEL = 80
 
 
-def menu_mark(text: str, is_word: Callable[[str], bool]) -> int | None:
+def find_mnemonic(text: str, is_word: Callable[[str], bool]) -> int | None:
     """Where it is. Neither R&D nor user_name has one, nor does the _private of a sentence."""
-    found = _MARKED.findall(text) if len(text) <= _LONGEST_LABEL else []
+    found = _MARKED.findall(text) if len(text) <= _MAX_LABEL else []
     if len(found) != 1 or not (marked := _MARKED.search(text)):
         return None
     left, right = marked["left"] or "", marked["right"]
@@ -35,7 +35,7 @@ def menu_mark(text: str, is_word: Callable[[str], bool]) -> int | None:
     return marked.start("mark") if is_mark else None
 
 
-def with_menu_mark(translation: str, marked: str) -> Rewrite:
+def insert_mnemonic(translation: str, marked: str) -> Rewrite:
     """Before the same letter if there is one, and else before the first. `marked` is as in &O."""
     if not marked:
         return Rewrite(translation)

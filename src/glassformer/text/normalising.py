@@ -15,10 +15,10 @@ _ODD = regex.compile(
     regex.V1,
 )
 _GROUPED_DIGITS = regex.compile(r"(?<=\d)[\u00a0\u202f\u2009](?=\d{3})")
-_SHOUTED = regex.compile(r"\p{Lu}[\p{Lu}'’]*")
+_CAPITALS = regex.compile(r"\p{Lu}[\p{Lu}'’]*")
 
 
-def plain_characters(text: str) -> list[Change]:
+def normalising_changes(text: str) -> list[Change]:
     """Accents are composed, odd spaces become plain ones, and what is invisible goes."""
     changes = []
     for odd in () if text.isascii() else _ODD.finditer(text):
@@ -30,9 +30,9 @@ def plain_characters(text: str) -> list[Change]:
     return changes
 
 
-def is_shouted(text: str) -> bool:
+def is_all_caps(text: str) -> bool:
     """All in capitals, and more than an abbreviation."""
-    words = _SHOUTED.findall(text) if text.isupper() else []
+    words = _CAPITALS.findall(text) if text.isupper() else []
     return sum(len(word) > 1 for word in words) > 1 or any(len(word) > 4 for word in words)
 
 

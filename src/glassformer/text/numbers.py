@@ -7,6 +7,8 @@ import regex
 from babel import Locale, UnknownLocaleError
 from babel.numbers import format_compact_decimal, get_decimal_symbol, get_group_symbol
 
+from glassformer.text.rewrite import Change
+
 Languages = tuple[str | None, str | None]  # the source's and the target's, where known
 
 _NUMERAL = r"""(?:
@@ -72,7 +74,7 @@ def locale_of(language: str | None) -> Locale | None:
         return None
 
 
-class Numbers:
+class NumberFormat:
     """Without both languages, a number is found and kept as it is typed."""
 
     def __init__(self, languages: Languages) -> None:
@@ -90,7 +92,7 @@ class Numbers:
         pattern = _NUMBER.replace("ENGLISH", english)
         self.pattern = regex.compile(pattern.replace("SCALES", scales), regex.VERBOSE)
 
-    def written(self, number: regex.Match[str]) -> str:
+    def localise(self, number: regex.Match[str]) -> str:
         """A match of `pattern`, for the target language."""
         if self._target is None or number["time"] or number["phone"] or self._is_label(number):
             return number[0]
@@ -105,7 +107,7 @@ class Numbers:
         suffix = "" if power else number["short"] or ""
         return number["sign"] + number["currency"] + digits + suffix + unit
 
-    def in_words(self, text: str) -> list[tuple[int, int, str]]:
+    def in_words(self, text: str) -> list[Change]:
         """English numbers that models get wrong: forty-seven and two billion, but not forty."""
         if not (self._english and _MAY_BE_IN_WORDS.search(text)):
             return []
@@ -156,8 +158,8 @@ class Numbers:
 
 
 @cache
-def numbers_for(languages: Languages) -> Numbers:
-    return Numbers(languages)
+def number_format(languages: Languages) -> NumberFormat:
+    return NumberFormat(languages)
 
 
 def _separators(locale: Locale) -> tuple[str, str]:

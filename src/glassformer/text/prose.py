@@ -5,28 +5,26 @@ from typing import NamedTuple
 
 import regex
 
-from glassformer.text.rewrite import Rewrite
+from glassformer.text.rewrite import Change, Rewrite
 from glassformer.text.spans import UNSPACED, Span, find_spans
 
 # In the mask of a line, a span is a word that starts with one of these.
-_CARRIED, _ORNAMENT = "Ɂ", "Ƹ"
-_IS_ORNAMENT = regex.compile(
+_SPAN, _BULLET = "Ɂ", "Ƹ"
+_IS_BULLET = regex.compile(
     r"[^\w\x00-\x7f][^\x00-\x7f]*|.\ufe0f?\u20e3.*|[-*+>#=|~]+|\(?\w{1,4}[.)]|\[[xX]?\]"
 )
 # Columns, as in a table or a program's help
-_COLUMN_GAP = regex.compile(rf"\t|(?<![.!?]) {{3,}}|(?<=[{_CARRIED}{_ORNAMENT}]x*)  ")
-_ASIDE = regex.compile(
-    rf"(?<!\S)\((?=[^()]{{0,500}}?\b(?![{_CARRIED}{_ORNAMENT}])\p{{L}}{{2}})[^()]{{1,500}}\)"
+_COLUMN_GAP = regex.compile(rf"\t|(?<![.!?]) {{3,}}|(?<=[{_SPAN}{_BULLET}]x*)  ")
+_PARENTHESIS = regex.compile(
+    rf"(?<!\S)\((?=[^()]{{0,500}}?\b(?![{_SPAN}{_BULLET}])\p{{L}}{{2}})[^()]{{1,500}}\)"
 )
 _BEFORE_WORDS = regex.compile(
     rf"""(?: \s | [.,;:!?)。，、！？）](?![\p{{L}}\d]) | [。，、！？）]  # what ends the part before
-          | (?:[-·]|{_ORNAMENT}x*|\d{{1,3}}[.)]|{_CARRIED}x*:)(?=\s|$)  # a bullet, or "%s:"
+          | (?:[-·]|{_BULLET}x*|\d{{1,3}}[.)]|{_SPAN}x*:)(?=\s|$)  # a bullet, or "%s:"
         )*+""",
     regex.VERBOSE,
 )
-_AFTER_WORDS = regex.compile(
-    rf"(?r)(?:[\s(（]|(?<=\s){_ORNAMENT}x*|(?<=: +)['\"]?{_CARRIED}x*['\"]?)*"
-)
+_AFTER_WORDS = regex.compile(rf"(?r)(?:[\s(（]|(?<=\s){_BULLET}x*|(?<=: +)['\"]?{_SPAN}x*['\"]?)*")
 # Before a number or a small letter, the full stop of one of these ends no sentence.
 _ABBREVIATION = regex.compile(
     r"(?i:\b(?:approx|appr|abt|ca|circa|est|max|min|avg|incl|excl|ext|tel|no|nos|vol|fig|figs|eq|ref"
@@ -54,12 +52,12 @@ _LANGUAGE_SIGNS = {
 }
 
 
-class Segment(NamedTuple):
+class LineSegment(NamedTuple):
     text: str
     translate: bool
 
 
-def split_prose(line: str, at_brackets: bool = False) -> list[Segment]:
+def split_prose(line: str, at_brackets: bool = False) -> list[LineSegment]:
     """Cut a line into sentences and what stands between them. The texts join to the line again.
 
     `at_brackets` is for a model that cannot read them: words in brackets are a part of their own.
@@ -67,11 +65,11 @@ def split_prose(line: str, at_brackets: bool = False) -> list[Segment]:
     segments, done = [], 0
     for start, end in _sentence_spans(line, at_brackets):
         if start > done:
-            segments.append(Segment(line[done:start], False))
-        segments.append(Segment(line[start:end], True))
+            segments.append(LineSegment(line[done:start], False))
+        segments.append(LineSegment(line[start:end], True))
         done = end
     if done < len(line):
-        segments.append(Segment(line[done:], False))
+        segments.append(LineSegment(line[done:], False))
     return segments
 
 
@@ -82,17 +80,17 @@ def _sentence_spans(line: str, at_brackets: bool) -> Iterator[tuple[int, int]]:
     line = _ABBREVIATION.sub("x", Rewrite(line, map(_masked, find_spans(line))).text)
     start = 0
     gaps = [gap.span() for gap in _COLUMN_GAP.finditer(line)]
-    for aside in _ASIDE.finditer(line) if at_brackets else ():
+    for aside in _PARENTHESIS.finditer(line) if at_brackets else ():
         gaps += [(aside.start(), aside.start() + 1), (aside.end() - 1, aside.end())]
     for end, resume in [*sorted(gaps), (len(line), 0)]:
         yield from _sentences(language, line, start, end)
         start = resume
 
 
-def _masked(span: Span) -> tuple[int, int, str]:
-    first = _ORNAMENT if _IS_ORNAMENT.fullmatch(span.kept) else _CARRIED
+def _masked(span: Span) -> Change:
+    first = _BULLET if _IS_BULLET.fullmatch(span.kept) else _SPAN
     size = span.end - span.start
-    return *span[:2], "1" * size if span.kind in ("number", "time") else first.ljust(size, "x")
+    return *span.range, "1" * size if span.kind in ("number", "time") else first.ljust(size, "x")
 
 
 def _sentences(language: str, line: str, start: int, end: int) -> Iterator[tuple[int, int]]:
@@ -101,10 +99,10 @@ def _sentences(language: str, line: str, start: int, end: int) -> Iterator[tuple
         for quoted in _QUOTATION.finditer(line, first, last):
             inner = _split(language, line, *quoted.span(quoted.lastindex or 0))
             if len(inner) > 1:
-                yield from _worded_span(line, first, quoted.start())
+                yield from _trim_to_words(line, first, quoted.start())
                 yield from inner
                 first = quoted.end()
-        yield from _worded_span(line, first, last)
+        yield from _trim_to_words(line, first, last)
 
 
 def _split(language: str, line: str, start: int, end: int) -> list[tuple[int, int]]:
@@ -115,12 +113,12 @@ def _split(language: str, line: str, start: int, end: int) -> list[tuple[int, in
         # Cut by position, so that no text is lost whatever the splitter leaves out.
         found = line.find(sentence, start, end)
         stop = found + len(sentence) if found >= 0 else start
-        spans += _worded_span(line, start, stop)
+        spans += _trim_to_words(line, start, stop)
         start = stop
-    return [*spans, *_worded_span(line, start, end)]
+    return [*spans, *_trim_to_words(line, start, end)]
 
 
-def _worded_span(line: str, start: int, end: int) -> Iterator[tuple[int, int]]:
+def _trim_to_words(line: str, start: int, end: int) -> Iterator[tuple[int, int]]:
     before = _BEFORE_WORDS.match(line, start, end)
     start = before.end() if before else start
     after = _AFTER_WORDS.match(line, start, end)

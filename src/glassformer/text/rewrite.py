@@ -18,7 +18,7 @@ class Range(NamedTuple):
     def moved(self, by: int) -> "Range":
         return Range(self.start + by, self.end + by)
 
-    def holds(self, other: "Range") -> bool:
+    def contains(self, other: "Range") -> bool:
         return self.start <= other.start and other.end <= self.end
 
 

@@ -3,13 +3,13 @@
 Words are what we recognise. All the rest is a span, and is carried through a translation.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Literal, NamedTuple
 
 import regex
 
-from glassformer.text.numbers import Languages, Numbers, numbers_for
-from glassformer.text.rewrite import overlapping
+from glassformer.text.numbers import Languages, NumberFormat, number_format
+from glassformer.text.rewrite import Change, Range, Rewrite, overlapping
 
 UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}ー\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}"
 _LETTER = rf"[\w--[{UNSPACED}]]"
@@ -20,14 +20,18 @@ STAND_INS = tuple(f"N{number}" for number in range(1, 10))
 QUOTES = ("''", '""', "“”", "‘’", "()")  # which a span takes along
 
 # A count is a placeholder for a number. A word is one that the model cannot read.
-Kind = Literal["code", "number", "count", "time", "word", "term"]
+SpanKind = Literal["code", "number", "count", "time", "word", "term"]
 
 
 class Span(NamedTuple):
     start: int
     end: int
-    kind: Kind
+    kind: SpanKind
     kept: str  # what the translation must hold
+
+    @property
+    def range(self) -> Range:
+        return Range(self.start, self.end)
 
 
 def _compile(pattern: str) -> regex.Pattern[str]:
@@ -106,7 +110,7 @@ def find_spans(text: str, languages: Languages = (None, None)) -> list[Span]:
     """In order. With the `languages`, a number's span holds it as the target language writes it."""
     if _ONLY_WORDS.fullmatch(text) and not _MARKER.match(text):  # as most sentences are
         return []
-    numbers, spans, at = numbers_for(languages), list[Span](), 0
+    numbers, spans, at = number_format(languages), list[Span](), 0
     while run := _RUN.search(text, at):
         start, at = run.span()
         if marker := _MARKER.match(text, start):
@@ -130,7 +134,7 @@ def is_movable(span: Span) -> bool:
     return span.kind not in ("code", "count") or bool(_MOVABLE.fullmatch(bare))
 
 
-def _number(text: str, start: int, numbers: Numbers) -> tuple[Span, int] | None:
+def _number(text: str, start: int, numbers: NumberFormat) -> tuple[Span, int] | None:
     """The number that a run starts with, and where to look on."""
     prefix = _BEFORE_NUMBER.match(text, start)
     number = numbers.pattern.match(text, prefix.end() if prefix else start)
@@ -138,11 +142,11 @@ def _number(text: str, start: int, numbers: Numbers) -> tuple[Span, int] | None:
         number = numbers.pattern.match(text, number.start(), max(number.end("digits"), 0))
     if not (number and (after := _AFTER_NUMBER.match(text, number.end()))):
         return None
-    kind: Kind = "time" if number["clock"] or number["time"] else "code"
+    kind: SpanKind = "time" if number["clock"] or number["time"] else "code"
     is_bare = not (number["sign"] or number["currency"] or number["unit"])
     if is_bare and regex.fullmatch(r"[^-/:^×x]+(?:[-/][^-/]+)?", number["digits"] or ""):
         kind = "number"
-    return Span(*number.span(), kind, numbers.written(number)), after.end()
+    return Span(*number.span(), kind, numbers.localise(number)), after.end()
 
 
 def _in_run(text: str, start: int, end: int) -> Iterator[Span]:
@@ -191,7 +195,7 @@ def _code(text: str, start: int, end: int) -> Span:
     return Span(start, end, "count" if counts else "code", kept)
 
 
-def _with_numbers(span: Span, numbers: Numbers) -> Span:
+def _with_numbers(span: Span, numbers: NumberFormat) -> Span:
     """Those that are plain to see in a longer run: $1,500/month, <del>2.5</del><ins>3</ins>."""
     parts = regex.split(r"(<[^<>]*>)", span.kept)
     if len(parts) > 1 and not any(map(str.isalpha, "".join(parts[::2]))):
@@ -201,9 +205,14 @@ def _with_numbers(span: Span, numbers: Numbers) -> Span:
     return span._replace(kept="".join(parts))
 
 
-def stand_in_for(span: Span, stand_in: str, text: str) -> tuple[int, int, str]:
+def replace_spans(text: str, spans: Iterable[Span], filler: str | None = None) -> str:
+    """Each with the `filler`, or else with what it keeps."""
+    return Rewrite(text, ((*x.range, x.kept if filler is None else filler) for x in spans)).text
+
+
+def stand_in_for(span: Span, stand_in: str, text: str) -> Change:
     """The change to the text. A stand-in must not run into a word, but a number has its ending."""
-    start, end = span[:2]
+    start, end = span.range
     has_ending = span.kind == "number" and stand_in.isdigit()
     before = " " if text[start - 1 : start].isalnum() else ""
     after = " " if text[end : end + 1].isalnum() and not has_ending else ""
@@ -212,4 +221,4 @@ def stand_in_for(span: Span, stand_in: str, text: str) -> tuple[int, int, str]:
 
 def not_among(taken: list[Span], others: list[Span]) -> list[Span]:
     """Both lists in order, without those of the second that overlap the first."""
-    return sorted([*taken, *(one for one in others if not overlapping(taken, *one[:2]))])
+    return sorted([*taken, *(one for one in others if not overlapping(taken, *one.range))])

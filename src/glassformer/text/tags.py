@@ -21,7 +21,7 @@ _MARKUP = regex.compile(
     """,
     regex.VERBOSE,
 )
-_TAKES_NO_ROOM = regex.compile(r"(?i)<(?:br\d|wbr)")  # a document puts a space before its breaks
+_ZERO_WIDTH = regex.compile(r"(?i)<(?:br\d|wbr)")  # a document puts a space before its breaks
 _SPACED = rf"[\p{{L}}\p{{M}}\d--[{UNSPACED}]]"
 _JOINS = regex.compile(rf"{_SPACED}{{2}}", regex.V1)
 _WORD_BEFORE = regex.compile(rf"(?r)(?:{_SPACED}[-'’.,]?)*", regex.V1)
@@ -29,42 +29,43 @@ _WORD_AFTER = regex.compile(rf"(?:[-'’.,]?{_SPACED})*", regex.V1)
 _WORD = regex.compile(r"\w+(?:[-'’.,]\w+)*")
 _PART_OF_WORD = regex.compile(r"(?<=\p{L}(?:<[^<>]*>)+)\p{Ll}|\p{L}+(?:<[^<>]*>)+\p{Ll}")
 _FOOTNOTE = regex.compile(r"(?<=\p{L}{3}[.,;:!?)\"”]*)(?:<[^<>]+>)+[\d\W]+(?:</[^<>]+>)+")
-_DEEPEST = 50  # deeper tags are carried as placeholders
+_MAX_DEPTH = 50  # deeper tags are carried as placeholders
 
 
 @dataclass
-class Tag:
+class TagRange:
     """A pair, or a mark such as a line break, whose `closing` is empty."""
 
     opening: Range
     closing: Range
-    children: list["Tag"] = field(default_factory=list)
+    children: list["TagRange"] = field(default_factory=list)
 
 
-def find_tags(line: str) -> list[Tag]:
+def find_tags(line: str) -> list[TagRange]:
     """The outermost. One without a partner is no tag here, and stays in the text."""
-    top: list[Tag] = []
-    waiting: list[tuple[str, Range, list[Tag]]] = [("", Range(0, 0), top)]
+    top: list[TagRange] = []
+    waiting: list[tuple[str, Range, list[TagRange]]] = [("", Range(0, 0), top)]
     for match in _MARKUP.finditer(line) if regex.search(r"[<*\]]", line) else ():
         here, name = Range(*match.span()), (match["name"] or match["stars"] or "[").lower()
         if match["mark"]:
-            waiting[-1][2].append(Tag(here, Range(here.end, here.end)))
+            waiting[-1][2].append(TagRange(here, Range(here.end, here.end)))
         elif match["close"] is None and not match["link"]:
-            waiting += [(name, here, [])] * (len(waiting) <= _DEEPEST)
+            if len(waiting) <= _MAX_DEPTH:
+                waiting.append((name, here, []))
         elif name in (one[0] for one in waiting):
             while (last := waiting.pop())[0] != name:
                 waiting[-1][2].extend(last[2])
-            waiting[-1][2].append(Tag(last[1], here, last[2]))
+            waiting[-1][2].append(TagRange(last[1], here, last[2]))
     return [tag for _, _, tags in waiting for tag in tags]
 
 
-def every(tags: list[Tag]) -> Iterator[Tag]:
+def walk_tags(tags: list[TagRange]) -> Iterator[TagRange]:
     for tag in tags:
         yield tag
-        yield from every(tag.children)
+        yield from walk_tags(tag.children)
 
 
-def take_out_tags(line: str, is_word: Callable[[str], bool]) -> tuple[list[Tag], Rewrite]:
+def strip_tags(line: str, is_word: Callable[[str], bool]) -> tuple[list[TagRange], Rewrite]:
     """The tags, and the line without them. That joins nothing but the parts of one word.
 
     A pair that would cut a span, as in 10<sup>2</sup>, stays in the text and is carried with it.
@@ -79,17 +80,17 @@ def take_out_tags(line: str, is_word: Callable[[str], bool]) -> tuple[list[Tag],
         at = bare.forward(edge).start
         return bool(overlapping(spans, at, at)) and " " not in bare.text[at - 1 : at + 1]
 
-    def free(tags: list[Tag]) -> Iterator[Tag]:
+    def free(tags: list[TagRange]) -> Iterator[TagRange]:
         for tag in tags:
             if _is_mark(tag) or not (cuts_span(tag.opening) or cuts_span(tag.closing)):
-                yield Tag(tag.opening, tag.closing, list(free(tag.children)))
+                yield TagRange(tag.opening, tag.closing, list(free(tag.children)))
             else:
                 yield from free(tag.children)
 
     tags, changes, parted = list(free(tags)), list[Change](), set[int]()
     for edge in _edges(tags):
         gap, at = _gap(line, edge), bare.forward(edge).start
-        is_inside = not _TAKES_NO_ROOM.match(line, edge.start) and _is_inside_word(bare.text, at)
+        is_inside = not _ZERO_WIDTH.match(line, edge.start) and _is_inside_word(bare.text, at)
         if is_inside and at not in parted and not is_word(bare.text[slice(*_word(bare.text, at))]):
             gap = " "
             parted.add(at)
@@ -97,16 +98,16 @@ def take_out_tags(line: str, is_word: Callable[[str], bool]) -> tuple[list[Tag],
     return tags, Rewrite(line, changes)
 
 
-def with_tags(
-    line: str, tags: list[Tag], translation: str, locate: Callable[[Range, Range], Range]
+def reinsert_tags(
+    line: str, tags: list[TagRange], translation: str, locate: Callable[[Range, Range], Range]
 ) -> Rewrite:
     """`locate` finds a part of the line within a part of the translation."""
 
-    def placed(tags: list[Tag], room: Range) -> list[Change]:
+    def placed(tags: list[TagRange], bounds: Range) -> list[Change]:
         found: list[tuple[Range, int, list[Change]]] = []
         taken: list[Range] = []
         for tag in sorted(tags, key=lambda tag: tag.opening.start - tag.closing.end):  # long first
-            start, here = (mark_at if _is_mark(tag) else pair_at)(tag, room, taken)
+            start, here = (mark_at if _is_mark(tag) else pair_at)(tag, bounds, taken)
             insort(taken, Range(start, here.end))
             opening, closing = line[slice(*tag.opening)], line[slice(*tag.closing)]
             inner = placed(tag.children, here)
@@ -114,48 +115,49 @@ def with_tags(
             found.append((Range(start, here.end), tag.opening.start, around))
         return [change for *_, changes in sorted(found) for change in changes]
 
-    def pair_at(tag: Tag, room: Range, taken: list[Range]) -> tuple[int, Range]:
+    def pair_at(tag: TagRange, bounds: Range, taken: list[Range]) -> tuple[int, Range]:
         inner = Range(tag.opening.end, tag.closing.start)
-        here = _whole_words(translation, locate(inner, room), room, line[slice(*inner)])
+        here = _snap_to_words(translation, locate(inner, bounds), bounds, line[slice(*inner)])
         if crossed := overlapping(taken, *here):
-            here = _beside(here, crossed, translation)
+            here = _free_part(here, crossed, translation)
         is_whole = not _PART_OF_WORD.match(line, inner.start)
         if is_whole and _WORD.search(line, *inner) and not _WORD.search(translation, *here):
             # Its words were lost. A neighbour is better than a link that nobody can see.
             near = _WORD.finditer(
-                translation, max(room.start, here.start - 80), min(room.end, here.end + 80)
+                translation, max(bounds.start, here.start - 80), min(bounds.end, here.end + 80)
             )
             free = (Range(*one.span()) for one in near if not overlapping(taken, *one.span()))
             here = min(free, key=lambda one: abs(one.start - here.start), default=here)
         return here.start, here
 
-    def mark_at(tag: Tag, room: Range, taken: list[Range]) -> tuple[int, Range]:
+    def mark_at(tag: TagRange, bounds: Range, taken: list[Range]) -> tuple[int, Range]:
         start, end = tag.opening
         if _FOOTNOTE.fullmatch(line, start, end):  # it follows its word
-            at = min(_word(translation, locate(Range(start - 1, start), room).end).end, room.end)
+            word = _word(translation, locate(Range(start - 1, start), bounds).end)
+            at = min(word.end, bounds.end)
         else:
-            at = locate(Range(end, end), room).start
+            at = locate(Range(end, end), bounds).start
         at = max([at, *(one.end for one in overlapping(taken, at, at))])
-        is_space = at > room.start and translation[at - 1] == " "
+        is_space = at > bounds.start and translation[at - 1] == " "
         takes_space = is_space and _gap(line, tag.opening) and not overlapping(taken, at - 1, at)
         return at - 1 if takes_space else at, Range(at, at)
 
     return Rewrite(translation, placed(tags, Range(0, len(translation))))
 
 
-def _with_footnotes(line: str, tags: list[Tag]) -> list[Tag]:
+def _with_footnotes(line: str, tags: list[TagRange]) -> list[TagRange]:
     """A pair without words that clings to a word, as in bridge<sup>3</sup>, is one mark."""
     return [
-        Tag(Range(tag.opening.start, tag.closing.end), Range(tag.closing.end, tag.closing.end))
+        TagRange(Range(tag.opening.start, tag.closing.end), Range(tag.closing.end, tag.closing.end))
         if _FOOTNOTE.fullmatch(line, tag.opening.start, tag.closing.end)
         and not line[tag.closing.end : tag.closing.end + 1].isalnum()
-        else Tag(tag.opening, tag.closing, _with_footnotes(line, tag.children))
+        else TagRange(tag.opening, tag.closing, _with_footnotes(line, tag.children))
         for tag in tags
     ]
 
 
-def _edges(tags: list[Tag]) -> Iterator[Range]:
-    for tag in every(tags):
+def _edges(tags: list[TagRange]) -> Iterator[Range]:
+    for tag in walk_tags(tags):
         yield from [tag.opening] if _is_mark(tag) else [tag.opening, tag.closing]
 
 
@@ -180,7 +182,7 @@ def _word(text: str, at: int) -> Range:
     return Range(at, at)
 
 
-def _whole_words(text: str, here: Range, room: Range, typed: str) -> Range:
+def _snap_to_words(text: str, here: Range, bounds: Range, typed: str) -> Range:
     """Without punctuation at its ends, unless the source has some there."""
     start, end = here
     if words := regex.search(r"\w(?:.*\w)?", text[start:end], regex.DOTALL):
@@ -188,10 +190,10 @@ def _whole_words(text: str, here: Range, room: Range, typed: str) -> Range:
         end = here.start + words.end() if typed[-1:].isalnum() else end
     if "-" not in text[start - 1 : start] + text[end : end + 1]:  # a compound may be marked in part
         start, end = _word(text, start).start, _word(text, end).end
-    return Range(max(start, room.start), min(end, room.end))
+    return Range(max(start, bounds.start), min(end, bounds.end))
 
 
-def _beside(wanted: Range, crossed: list[Range], text: str) -> Range:
+def _free_part(wanted: Range, crossed: list[Range], text: str) -> Range:
     """The larger free end of `wanted`. If it has none, an empty range, so that tags still nest."""
     before = Range(wanted.start, max(wanted.start, crossed[0].start))
     after = Range(crossed[-1].end, max(wanted.end, crossed[-1].end))
@@ -201,5 +203,5 @@ def _beside(wanted: Range, crossed: list[Range], text: str) -> Range:
     return Range(after.start, after.start)
 
 
-def _is_mark(tag: Tag) -> bool:
+def _is_mark(tag: TagRange) -> bool:
     return tag.closing.start == tag.closing.end

@@ -17,11 +17,15 @@ from glassformer.text.spans import WORD
 from glassformer.text.tokenizer import Tokenizer
 
 
-class Link(NamedTuple):
+class WordLink(NamedTuple):
     """A word of the output, and its shares of the source's words, which add up to 1."""
 
     target: Range
     shares: list[tuple[Range, float]]
+
+    @classmethod
+    def exact(cls, target: Range, source: Range) -> "WordLink":
+        return cls(target, [(source, 1.0)])
 
     @property
     def source(self) -> Range:
@@ -31,7 +35,7 @@ class Link(NamedTuple):
 @torch.inference_mode()
 def align(
     checkpoint: Checkpoint, source: str, source_ids: list[int], output: str, output_ids: list[int]
-) -> list[Link]:
+) -> list[WordLink]:
     """`source` is the end of what `source_ids` spell: they may have a prefix too."""
     sources, columns = _words(checkpoint.source_tokenizer, source_ids, source)
     targets, rows = _words(checkpoint.target_tokenizer, output_ids, output)
@@ -59,7 +63,7 @@ def align(
     for axis in (1, 0, 1, 0, 1):  # a source word that all look at says little about any
         weights /= weights.sum(axis=axis, keepdims=True)
     return [
-        Link(target, list(zip(sources, shares, strict=True)))
+        WordLink(target, list(zip(sources, shares, strict=True)))
         for target, shares in zip(targets, weights.tolist(), strict=True)
     ]
 
@@ -83,14 +87,14 @@ def _words(
     return words, spelled
 
 
-def locate(links: Sequence[Link], part: Range, room: Range) -> Range:
-    """The run of words within `room` that comes most from `part` of the source.
+def locate(links: Sequence[WordLink], part: Range, bounds: Range) -> Range:
+    """The run of words within `bounds` that comes most from `part` of the source.
 
     A part with no words gives an empty range, at the place that best parts the same words.
     """
-    inside = [link for link in links if room.holds(link.target)]
+    inside = [link for link in links if bounds.contains(link.target)]
     if not inside:
-        return Range(room.end, room.end)
+        return Range(bounds.end, bounds.end)
     if not any(_share(link, part) for link in inside) or part.start == part.end:
         gains = [0.5 - _share(link, Range(0, part.start)) for link in inside]
         at = int(np.argmin(np.cumsum([0.0, *gains])))
@@ -105,5 +109,5 @@ def locate(links: Sequence[Link], part: Range, room: Range) -> Range:
     return Range(inside[best[1]].target.start, inside[best[2]].target.end)
 
 
-def _share(link: Link, part: Range) -> float:
+def _share(link: WordLink, part: Range) -> float:
     return sum(share for one, share in link.shares if one.start < part.end and part.start < one.end)

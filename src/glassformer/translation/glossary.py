@@ -104,8 +104,9 @@ def _is_boundary(pieces: _Pieces, at: int) -> bool:
     return not (0 < at < len(pieces) and pieces[at - 1][1]["word"] and pieces[at][1]["word"])
 
 
-def occurrences(text: str, part: str, flags: int = 0) -> list[regex.Match[str]]:
+def occurrences(text: str, part: str) -> list[regex.Match[str]]:
     """As whole words, in scripts that have them."""
     letter = rf"[\w--[{UNSPACED}]]"
-    before, after = (f"(?<!{letter})" * part[0].isalnum(), f"(?!{letter})" * part[-1].isalnum())
-    return list(regex.finditer(before + regex.escape(part) + after, text, flags | regex.V1))
+    before = f"(?<!{letter})" if part[0].isalnum() else ""
+    after = f"(?!{letter})" if part[-1].isalnum() else ""
+    return list(regex.finditer(before + regex.escape(part) + after, text, regex.V1))

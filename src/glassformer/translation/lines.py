@@ -8,13 +8,13 @@ from typing import NamedTuple
 
 import regex
 
-from glassformer.text.menus import menu_mark, with_menu_mark
-from glassformer.text.normalising import plain_characters
+from glassformer.text.menus import find_mnemonic, insert_mnemonic
+from glassformer.text.normalising import normalising_changes
 from glassformer.text.numbers import Languages
 from glassformer.text.rewrite import Range, Rewrite
 from glassformer.text.spans import UNSPACED, WORD
-from glassformer.text.tags import every, take_out_tags, with_tags
-from glassformer.translation.alignment import Link, locate
+from glassformer.text.tags import reinsert_tags, strip_tags, walk_tags
+from glassformer.translation.alignment import WordLink, locate
 from glassformer.translation.comparison import differences
 from glassformer.translation.problems import Problem
 from glassformer.translation.sentences import Output
@@ -28,9 +28,9 @@ class Part(NamedTuple):
     translated: bool
 
 
-class Joined(NamedTuple):
+class TranslatedLine(NamedTuple):
     text: str
-    links: list[Link]  # to the line as typed
+    links: list[WordLink]  # to the line as typed
     places: list[Range]  # of the parts
     problems: list[Problem]  # of the last check
 
@@ -43,16 +43,14 @@ class Line:
 
     def __init__(self, typed: str, is_word: Callable[[str], bool] | None = None) -> None:
         self._typed, self._prose = typed, is_word is not None
-        self._tags, self._untagged = (
-            take_out_tags(typed, is_word) if is_word else ([], Rewrite(typed))
-        )
+        self._tags, self._untagged = strip_tags(typed, is_word) if is_word else ([], Rewrite(typed))
         untagged = self._untagged.text
-        changes = plain_characters(untagged) if is_word else []
-        at = menu_mark(untagged, is_word) if is_word else None
+        changes = normalising_changes(untagged) if is_word else []
+        at = find_mnemonic(untagged, is_word) if is_word else None
         self._menu = "" if at is None else untagged[at : at + 2]
         self._plain = Rewrite(untagged, changes if at is None else [*changes, (at, at + 1, "")])
         self._edges = sorted(
-            x.start for tag in every(self._tags) for x in (tag.opening, tag.closing)
+            x.start for tag in walk_tags(self._tags) for x in (tag.opening, tag.closing)
         )
         self.text = self._plain.text
 
@@ -63,9 +61,9 @@ class Line:
     def _as_typed(self, plain: Range) -> Range:
         return self._untagged.back(self._plain.back(plain))
 
-    def joined(self, parts: Sequence[Part], aligned: bool, languages: Languages) -> Joined:
+    def joined(self, parts: Sequence[Part], aligned: bool, languages: Languages) -> TranslatedLine:
         """Its links are complete only if `aligned`."""
-        text, links, places = "", list[list[Link]](), list[Range]()
+        text, links, places = "", list[list[WordLink]](), list[Range]()
         as_typed = cache(self._as_typed)
         for part, written in zip(parts, _spaced(parts), strict=True):
             at = len(text) + len(written) - len(part.output.text)
@@ -74,41 +72,42 @@ class Line:
             links.append([])
             for target, shares in _links(part) if aligned or self._tags else ():
                 typed = [(as_typed(one.moved(part.place.start)), x) for one, x in shares]
-                links[-1].append(Link(target.moved(at), typed))
+                links[-1].append(WordLink(target.moved(at), typed))
         starts = [as_typed(part.place).start for part in parts] if self._tags else []
 
-        def nearby(wanted: Range, room: Range) -> Range:
+        def nearby(wanted: Range, bounds: Range) -> Range:
             """Only the sentences around a tag are searched, or time would grow with the square."""
             first, last = bisect_right(starts, wanted.start), bisect_right(starts, wanted.end)
             near = links[max(0, first - 3) : last + 2]
-            return locate([link for of_part in near for link in of_part], wanted, room)
+            return locate([link for of_part in near for link in of_part], wanted, bounds)
 
-        tagged = with_tags(self._typed, self._tags, text, nearby)
+        tagged = reinsert_tags(self._typed, self._tags, text, nearby)
         problems = self._check(parts, tagged.text, languages) if self._prose else []
-        marked = with_menu_mark(tagged.text, self._menu)
+        marked = insert_mnemonic(tagged.text, self._menu)
 
         def moved(place: Range) -> Range:
             return marked.forward(tagged.forward(place))
 
-        every_link = [Link(moved(x), shares) for one in links if aligned for x, shares in one]
-        return Joined(marked.text, every_link, list(map(moved, places)), problems)
+        every_link = [WordLink(moved(x), shares) for one in links if aligned for x, shares in one]
+        return TranslatedLine(marked.text, every_link, list(map(moved, places)), problems)
 
     def _check(self, parts: Sequence[Part], output: str, languages: Languages) -> list[Problem]:
         """What comes from the user's glossary or memory is not compared."""
         source = self._typed.replace(self._menu, self._menu[1:], 1)
-        given = Rewrite(source, plain_characters(source)).text
-        for ours, theirs in (pair for part in parts for pair in part.output.given):
-            given, output = given.replace(ours, " ", 1), output.replace(theirs, " ", 1)
-        return [] if given == output else list(differences(given, output, languages))
+        source = Rewrite(source, normalising_changes(source)).text
+        for typed, stored in (pair for part in parts for pair in part.output.overrides):
+            source, output = source.replace(typed, " ", 1), output.replace(stored, " ", 1)
+        return [] if source == output else list(differences(source, output, languages))
 
 
-def _links(part: Part) -> list[Link]:
+def _links(part: Part) -> list[WordLink]:
     text = part.output.text
     if not part.translated and len(text) == part.place.end - part.place.start:
         words = (Range(*word.span()) for word in WORD.finditer(text))
-        return [Link(word, [(word, 1.0)]) for word in words]
-    whole = Range(0, part.place.end - part.place.start)
-    return part.output.links or [Link(Range(0, len(text)), [(whole, 1.0)])] * bool(text)
+        return [WordLink.exact(word, word) for word in words]
+    if part.output.links or not text:
+        return part.output.links
+    return [WordLink.exact(Range(0, len(text)), Range(0, part.place.end - part.place.start))]
 
 
 def _spaced(parts: Sequence[Part]) -> list[str]:

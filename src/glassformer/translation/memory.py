@@ -13,11 +13,11 @@ from glassformer.corpus.filtering import LeftOut
 from glassformer.corpus.formats.pairs import Pair, Places
 from glassformer.corpus.lookup import Lookup, on_one_line
 from glassformer.errors import warn
-from glassformer.translation.retagging import readings, retagged, words_of
+from glassformer.translation.retagging import markup_variants, retagged, without_markup
 
 MIN_SIMILARITY = 0.7  # where translators' tools commonly stop offering a match
 
-_MOST_TRIED = 20  # of entries that differ only in their markup
+_MAX_CANDIDATES = 20  # of entries that differ only in their markup
 
 
 class Memory(Lookup):
@@ -51,7 +51,7 @@ class Memory(Lookup):
         if entry := self._entries.get(key):
             target: str | None = on_one_line(entry.target)
         else:
-            alike = self._marked_up.get(words_of(key), [])[-_MOST_TRIED:]
+            alike = self._marked_up.get(without_markup(key), [])[-_MAX_CANDIDATES:]
             target = next(filter(None, (retagged(key, *one) for one in reversed(alike))), None)
         self._record(text, target is not None)
         return target
@@ -60,8 +60,8 @@ class Memory(Lookup):
     def _marked_up(self) -> dict[str, list[tuple[str, str]]]:
         by_words = defaultdict(list)
         for entry in self._entries.values():
-            for source, target in readings(entry.source, entry.target):
-                by_words[words_of(_key(source))].append((_key(source), on_one_line(target)))
+            for source, target in markup_variants(entry.source, entry.target):
+                by_words[without_markup(_key(source))].append((_key(source), on_one_line(target)))
         return by_words
 
     def _would_match(self, pairs: Iterable[Pair], texts: list[str]) -> bool:

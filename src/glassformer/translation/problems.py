@@ -1,7 +1,7 @@
 """What can be seen to be wrong with a translation, without knowing either language."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Literal, NamedTuple
 
 import regex
@@ -10,13 +10,13 @@ from rapidfuzz.distance.Levenshtein import distance
 from glassformer.checkpoints.outputs import UNKNOWN_MARK
 from glassformer.text.spans import STAND_INS, UNSPACED
 
-Kind = Literal[
+ProblemKind = Literal[
     "lost", "repeated", "loop", "omission", "addition", "untranslated", "unknown", "script", "cut",
     "split", "respelt", "invented", "negation", "order", "number", "broken",
 ]  # fmt: skip
 
-_SHORTEST, _LONGEST = 0.58, 2.2  # an output's length, as a share of its source's
-_STUTTER = regex.compile(r"(\p{L}{2,8}?)\1{2,}")
+_MIN_RATIO, _MAX_RATIO = 0.58, 2.2  # an output's length, as a share of its source's
+_REPEATED_SYLLABLE = regex.compile(r"(\p{L}{2,8}?)\1{2,}")
 _WORDS = regex.compile(rf"[{UNSPACED}]|\w+")
 _STAND_IN = regex.compile(rf"{STAND_INS[0][0]}\d+")  # or what a model has made of one
 _LONG_WORD = regex.compile(r"\p{L}{3,}")
@@ -30,8 +30,12 @@ _WIDE = regex.compile(r"[\p{Han}\p{Hangul}]")
 
 
 class Problem(NamedTuple):
-    kind: Kind
+    kind: ProblemKind
     message: str
+
+
+def has_problem(problems: Iterable[Problem], *kinds: ProblemKind) -> bool:
+    return any(one.kind in kinds for one in problems)
 
 
 def problems_of(source: str, output: str, is_word: Callable[[str], bool]) -> list[Problem]:
@@ -39,16 +43,16 @@ def problems_of(source: str, output: str, is_word: Callable[[str], bool]) -> lis
     given, written = _length(source), _length(output)
     (asked, _), (repeats, part) = _most_repeated(ours), _most_repeated(theirs)
     is_label = len(ours) == 1 and source[-1].isalpha()
-    stutter = _STUTTER.search(output)
+    syllable = _REPEATED_SYLLABLE.search(output)
     if repeats > max(2, asked):
         found.append(Problem("loop", f'it repeats "{part}" {repeats} times'))
-    elif stutter and not _STUTTER.search(source) and len(stutter[0]) > 6:
-        found.append(Problem("loop", f'it repeats "{stutter[1]}" within a word'))
+    elif syllable and not _REPEATED_SYLLABLE.search(source) and len(syllable[0]) > 6:
+        found.append(Problem("loop", f'it repeats "{syllable[1]}" within a word'))
     elif asked > max(2, repeats) and len(set(ours)) <= 2:
         found.append(Problem("omission", f"it repeats {repeats} times what the source has {asked}"))
-    elif not theirs or written + 5 < _SHORTEST * given:
+    elif not theirs or written + 5 < _MIN_RATIO * given:
         found.append(Problem("omission", "it is much shorter than its source, so part may be lost"))
-    elif written - 12 > _LONGEST * given or (is_label and len(output.split()) > len(ours) + 1):
+    elif written - 12 > _MAX_RATIO * given or (is_label and len(output.split()) > len(ours) + 1):
         found.append(
             Problem("addition", "it is much longer than its source, so part may be made up")
         )

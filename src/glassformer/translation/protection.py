@@ -1,6 +1,5 @@
 """Hiding all that is not words from the model, behind stand-ins."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import cycle
 from typing import NamedTuple
@@ -8,8 +7,8 @@ from typing import NamedTuple
 import regex
 
 from glassformer.checkpoints.checkpoint import Checkpoint
-from glassformer.text.normalising import in_sentence_case, is_shouted
-from glassformer.text.numbers import Languages, numbers_for
+from glassformer.text.normalising import in_sentence_case, is_all_caps
+from glassformer.text.numbers import Languages, number_format
 from glassformer.text.rewrite import Change, Range, Rewrite, overlapping
 from glassformer.text.spans import (
     QUOTES,
@@ -18,6 +17,7 @@ from glassformer.text.spans import (
     Span,
     find_spans,
     not_among,
+    replace_spans,
     stand_in_for,
 )
 from glassformer.translation.glossary import Glossary, occurrences
@@ -32,21 +32,21 @@ _LONE_LETTER = regex.compile(r"(?<![\w'’.-])[b-z](?![\w'’.-])")  # in Englis
 _PROSE = regex.compile(r"(?:\b\p{L}\p{Ll}*,? ){3}\p{Ll}{2}")
 
 
-class Hidden(NamedTuple):
+class HiddenSpan(NamedTuple):
     span: Span
     stand_in: str
 
 
 @dataclass(frozen=True)
-class Source:
+class ProtectedSentence:
     """A sentence, as the model is to read it."""
 
     sentence: str
     rewrite: Rewrite
-    hidden: list[Hidden]
+    hidden: list[HiddenSpan]
     shown: list[Span]  # left for the model to write by itself, and checked
-    shouted: bool = False
-    shouted_words: tuple[Range, ...] = ()  # in a sentence that is not
+    all_caps: bool = False
+    all_caps_words: tuple[Range, ...] = ()  # in a sentence that is not
 
     @property
     def text(self) -> str:
@@ -59,19 +59,23 @@ class Source:
     @property
     def words(self) -> str:
         """The sentence without its numbers, codes, terms and the like."""
-        shaped = (one for one in self.spans if one.kind != "word")
-        return Rewrite(self.sentence, ((*one[:2], " ") for one in shaped)).text
+        return replace_spans(self.sentence, (x for x in self.spans if x.kind != "word"), " ")
 
     @property
     def has_words(self) -> bool:
         """Whether the spans leave anything to translate. The a of "h:mm a" is nothing."""
-        rest = Rewrite(self.sentence, ((*one[:2], " ") for one in self.spans)).text
+        rest = replace_spans(self.sentence, self.spans, " ")
         return not self.spans or bool(regex.search(r"\p{L}[\p{L}\p{M}'’]|\p{Lo}", rest))
 
     @property
-    def unread(self) -> str:
-        """Its translation, if they do not."""
-        return Rewrite(self.sentence, ((*one[:2], one.kept) for one in self.spans)).text
+    def localised(self) -> str:
+        """With only its numbers and terms translated, which needs no model."""
+        return replace_spans(self.sentence, self.spans)
+
+    @property
+    def terms(self) -> list[tuple[str, str]]:
+        """The glossary's, each as typed and as translated."""
+        return [(self.sentence[x.start : x.end], x.kept) for x in self.spans if x.kind == "term"]
 
     @property
     def carried_prose(self) -> list[str]:
@@ -91,23 +95,24 @@ class Protector:
         self._reads_stand_ins = tokenizer.unknown_id not in tokenizer.encode(STAND_INS[0])
         self._reads_numerals = all(map(self.vocabulary.can_spell, "0123456789:"))
 
-    def protect(self, sentence: str, languages: Languages, insist: bool = False) -> Source:
-        """A model reads better with the real words. So unless we `insist`, it is shown the
-        glossary's terms and small whole numbers."""
+    def protect(
+        self, sentence: str, languages: Languages, hide_all: bool = False
+    ) -> ProtectedSentence:
+        """Only `hide_all` hides terms and small numbers: a model reads the real ones better."""
         shaped = find_spans(sentence, languages)
         if languages[0] == "en":
             letters = [Span(*one.span(), "code", one[0]) for one in _LONE_LETTER.finditer(sentence)]
             shaped = not_among(shaped, letters)
-        in_words = numbers_for(languages).in_words(sentence)
+        in_words = number_format(languages).in_words(sentence)
         spans = self._with_terms(sentence, shaped)
         spans = not_among(spans, [Span(*one[:2], "number", one[2]) for one in in_words])
-        shouted = is_shouted(Rewrite(sentence, ((*one[:2], "") for one in shaped)).text)
-        unreadable, changes, shouted_words = self._words(sentence, spans, shouted)
-        spans = list(_joined(sorted(spans + unreadable), sentence))
+        all_caps = is_all_caps(replace_spans(sentence, shaped, ""))
+        unreadable, changes, all_caps_words = self._words(sentence, spans, all_caps)
+        spans = _merge_neighbours(sorted(spans + unreadable), sentence)
         gaps = (gap.span() for gap in regex.finditer("  +", sentence))
         changes += [(*gap, " ") for gap in gaps if not overlapping(spans, *gap)]
 
-        hidden, shown = list[Hidden](), list[Span]()
+        hidden, shown = list[HiddenSpan](), list[Span]()
         taken = " ".join([sentence, *(one.kept for one in spans)])
         names, numerals, times = (
             cycle([one for one in pool if one not in taken] or pool)
@@ -121,27 +126,29 @@ class Protector:
                 and typed.isalpha()
                 and all(map(self.vocabulary.can_spell, typed))
             )
-            if not self._reads_stand_ins or (is_readable_term and not insist):
+            if not self._reads_stand_ins or (is_readable_term and not hide_all):
                 shown.append(span)
-                changes += [] if span.kind == "term" else [(*span[:2], span.kept)]
+                changes += [] if span.kind == "term" else [(*span.range, span.kept)]
                 continue
             if not self._reads_numerals:
                 stand_in = next(names)
             elif is_small:
-                stand_in = next(numerals) if insist else span.kept
-            elif span.kind in ("number", "count", "time") and not insist:
+                stand_in = next(numerals) if hide_all else span.kept
+            elif span.kind in ("number", "count", "time") and not hide_all:
                 stand_in = next(times if span.kind == "time" else numerals)
             else:
                 stand_in = next(names)
-            hidden.append(Hidden(span, stand_in))
+            hidden.append(HiddenSpan(span, stand_in))
             changes.append(stand_in_for(span, stand_in, sentence))
-        return Source(sentence, Rewrite(sentence, changes), hidden, shown, shouted, shouted_words)
+        return ProtectedSentence(
+            sentence, Rewrite(sentence, changes), hidden, shown, all_caps, all_caps_words
+        )
 
     def _with_terms(self, sentence: str, spans: list[Span]) -> list[Span]:
         """A term takes the place of the spans inside it, but is no term inside an address."""
         terms, spans = list[Span](), spans.copy()
         for term in self._glossary.spans(sentence) if self._glossary else ():
-            others, unit = overlapping(spans, *term[:2]), " " + sentence[term.start : term.end]
+            others, unit = overlapping(spans, *term.range), " " + sentence[term.start : term.end]
             if (
                 others
                 and others[0].end == term.end
@@ -151,15 +158,15 @@ class Protector:
                 spans[spans.index(number)] = Span(
                     number.start, term.start - 1, "number", number.kept.removesuffix(unit)
                 )
-            if all(Range(*term[:2]).holds(Range(*one[:2])) for one in others):
+            if all(term.range.contains(one.range) for one in others):
                 terms.append(term)
         return not_among(terms, spans)
 
     def _words(
-        self, sentence: str, spans: list[Span], shouted: bool
+        self, sentence: str, spans: list[Span], all_caps: bool
     ) -> tuple[list[Span], list[Change], tuple[Range, ...]]:
-        """Outside the spans: what the model cannot read, what to respell, and what is shouted."""
-        vocabulary, unreadable, changes, shouted_words = self.vocabulary, [], [], []
+        """Outside the spans: what the model cannot read, what to respell, and all-caps words."""
+        vocabulary, unreadable, changes, all_caps_words = self.vocabulary, [], [], []
         first = True
         for match in WORD.finditer(sentence):
             (start, end), word = match.span(), match[0]
@@ -167,7 +174,7 @@ class Protector:
             if spans and overlapping(spans, start, end):
                 continue
             new = word
-            if word.isupper() and (shouted or (len(word) > 2 and vocabulary.is_ordinary(word))):
+            if word.isupper() and (all_caps or (len(word) > 2 and vocabulary.is_common_word(word))):
                 new = in_sentence_case(word, opens)
             if not all(map(vocabulary.can_spell, new)):
                 new = new.translate(_LOOK_ALIKES).replace("…", "...")
@@ -175,33 +182,33 @@ class Protector:
                 unreadable.append(Span(start, end, "word" if word[0].isalnum() else "code", word))
             elif new != word:
                 changes.append((start, end, new))
-                if word.isupper() and not shouted:
-                    shouted_words.append(Range(start, end))
-        return unreadable, changes, tuple(shouted_words)
+                if word.isupper() and not all_caps:
+                    all_caps_words.append(Range(start, end))
+        return unreadable, changes, tuple(all_caps_words)
 
 
-def _joined(spans: list[Span], sentence: str) -> Iterator[Span]:
+def _merge_neighbours(spans: list[Span], sentence: str) -> list[Span]:
     """Neighbours are one span, such as a first and a last name. A code takes its quotes along."""
-    last: Span | None = None
+    merged = list[Span]()
     for span in spans:
+        last = merged[-1] if merged else None
         quotes = sentence[span.start - 1 : span.start] + sentence[span.end : span.end + 1]
         is_free = last is None or last.end < span.start
         if span.kind == "code" and quotes in QUOTES and is_free:
             span = Span(span.start - 1, span.end + 1, "code", quotes[0] + span.kept + quotes[1])
         gap = sentence[last.end : span.start] if last else ""
         if last and last.kind == span.kind in ("word", "code") and gap in ("", " ", "-", ": "):
-            last = Span(last.start, span.end, span.kind, last.kept + gap + span.kept)
+            merged[-1] = Span(last.start, span.end, span.kind, last.kept + gap + span.kept)
         else:
-            yield from [last] if last else []
-            last = span
-    yield from [last] if last else []
+            merged.append(span)
+    return merged
 
 
-def hide(source: Source, translation: str) -> str:
+def hide(source: ProtectedSentence, translation: str) -> str:
     """Someone's translation, as the model would have written it."""
     spans = list[Span]()
     for span, stand_in in source.hidden:
         places = (one.span() for one in occurrences(translation, span.kept))
         if free := next((one for one in places if not overlapping(spans, *one)), None):
             spans = sorted([*spans, Span(*free, span.kind, stand_in)])
-    return Rewrite(translation, ((*span[:2], span.kept) for span in spans)).text
+    return replace_spans(translation, spans)

@@ -10,7 +10,7 @@ from glassformer.checkpoints.outputs import UNKNOWN_MARK
 from glassformer.text.rewrite import Change, Range, Rewrite, overlapping
 from glassformer.text.spans import UNSPACED, WORD, Span
 from glassformer.translation.glossary import occurrences
-from glassformer.translation.protection import Source
+from glassformer.translation.protection import ProtectedSentence
 
 _LAST_MARK = regex.compile(r"(?r)(?:\s?[.!?:;,…。！？：])*")
 # A part of a sentence that starts so gets no capital.
@@ -30,13 +30,15 @@ class Restored(NamedTuple):
     repeated: list[Span]
 
 
-def restore(source: Source, output: str, is_prose: bool) -> Restored:
+def restore(source: ProtectedSentence, output: str, is_prose: bool) -> Restored:
     changes, placed = list[Change](), list[tuple[Range, Span]]()
     lost, repeated = list[Span](), list[Span]()
     in_ascii = regex.sub(r"[^\D0-9]", lambda digit: str(unicodedata.digit(digit[0])), output)
     for stand_in in dict.fromkeys(one.stand_in for one in source.hidden):
         spans = [one.span for one in source.hidden if one.stand_in == stand_in]
-        places = [Range(*one.span()) for one in regex.finditer(_as_written(stand_in), in_ascii)]
+        places = [
+            Range(*one.span()) for one in regex.finditer(_stand_in_pattern(stand_in), in_ascii)
+        ]
         placed += zip(places, spans, strict=False)
         lost += spans[len(places) :]
         # N1's digit, alone or said twice
@@ -51,7 +53,7 @@ def restore(source: Source, output: str, is_prose: bool) -> Restored:
                 changes.append((start - output[:start].endswith(" "), end, ""))
     placed.sort()
     for place, span in placed:
-        changes.append(_in_place(output, place, span, source.sentence, changes))
+        changes.append(_substitution(output, place, span, source.sentence, changes))
     if is_prose:
         if (
             _RUNS_ON.match(source.text)
@@ -61,9 +63,9 @@ def restore(source: Source, output: str, is_prose: bool) -> Restored:
             changes.append((0, 1, output[0].lower()))
         if output.startswith("-") and "-" not in source.text[:2] and output[1:2].isalpha():
             changes.append((0, 1, ""))  # the start of a compound whose first part came later
-        changes += _same_ending(source.text, output, max((x[1] for x in changes), default=0))
+        changes += _match_ending(source.text, output, max((x[1] for x in changes), default=0))
     taken = sorted(Range(*change[:2]) for change in changes)
-    for word in WORD.finditer(output) if source.shouted else ():
+    for word in WORD.finditer(output) if source.all_caps else ():
         is_kept = any(word[0] in one.kept for one in source.shown if one.kind != "term")
         if not (is_kept or overlapping(taken, *word.span())):
             changes.append((*word.span(), word[0].upper()))
@@ -79,7 +81,7 @@ def with_umlauts(german: str) -> str:
     return _UMLAUT.sub(lambda gap: "Ö" if gap["o"] else "Ä", german)
 
 
-def _as_written(stand_in: str) -> str:
+def _stand_in_pattern(stand_in: str) -> str:
     """A pattern for it. A model may group the digits of 1500, and write 16:25 as 16.25."""
     if not stand_in[0].isdigit():
         return rf"{stand_in}(?!\d)"
@@ -87,7 +89,9 @@ def _as_written(stand_in: str) -> str:
     return rf"(?<![\dN]|\d[.,:]){digits}(?![.,:]?\d)"
 
 
-def _in_place(output: str, place: Range, span: Span, sentence: str, done: list[Change]) -> Change:
+def _substitution(
+    output: str, place: Range, span: Span, sentence: str, done: list[Change]
+) -> Change:
     """A span touches a word where it did in the source, and nowhere else."""
     start, end = place
     before, after = output[start - 1 : start], output[end : end + 1]
@@ -105,7 +109,7 @@ def _in_place(output: str, place: Range, span: Span, sentence: str, done: list[C
     return start, end, kept
 
 
-def _same_ending(source: str, output: str, done: int) -> list[Change]:
+def _match_ending(source: str, output: str, done: int) -> list[Change]:
     """A label gets no full stop, and keeps its colon or its dots."""
     ours, theirs = _LAST_MARK.match(source), _LAST_MARK.match(output, done)
     if not (ours and theirs and theirs.start()) or regex.match(r"[\p{Thai}\p{Lao}]", source[-1:]):

@@ -6,10 +6,10 @@ from collections.abc import Iterator
 
 import regex
 
+from glassformer.documents.tags import NUMBERED_TAG
 from glassformer.text.rewrite import Rewrite
-from glassformer.text.tags import every, find_tags
+from glassformer.text.tags import find_tags, walk_tags
 
-_NUMBERED = regex.compile(r"</?g\d+>|<(?:x|n|br)\d+/>")
 # A link is known by its address, so that two may change places.
 _MARKUP = regex.compile(
     r"""(?P<ticks>`++).{1,300}?(?P=ticks) | <(?P<code>code|kbd|samp|var|tt)\b.{1,300}?</(?P=code)>
@@ -24,7 +24,7 @@ _ESCAPE = regex.compile(r"&\#?\w{1,32};|\\(?P<sign>[][\\`*_<>#!|~])")
 _BLOCK_MARK = regex.compile(r"(?:\#{1,6}|[-+*>]|\d{1,9}\.) +")
 
 
-def readings(source: str, target: str) -> Iterator[tuple[str, str]]:
+def markup_variants(source: str, target: str) -> Iterator[tuple[str, str]]:
     """The forms in which a document may hand over a pair with markup. The closest comes last."""
     sides = source, target
     marked_up = _MARKUP.search(source) or _ESCAPE.search(source) or _BLOCK_MARK.match(source)
@@ -42,7 +42,7 @@ def readings(source: str, target: str) -> Iterator[tuple[str, str]]:
     yield source, target
 
 
-def words_of(text: str) -> str:
+def without_markup(text: str) -> str:
     """With one sign for any piece of markup, and for the spaces around it."""
     return regex.sub(" ?\0 ?", "\0", _MARKUP.sub("\0", text))
 
@@ -51,7 +51,7 @@ def retagged(text: str, source: str, target: str) -> str | None:
     """`target` with the tags of `text`, which has the words of `source`. None if they differ."""
     tags: dict[tuple[str, str | None], list[str]] = defaultdict(list)
     for own, stored in zip(_MARKUP.finditer(text), _MARKUP.finditer(source), strict=False):
-        if own[0] != stored[0] and not _NUMBERED.fullmatch(own[0]):
+        if own[0] != stored[0] and not regex.fullmatch(NUMBERED_TAG, own[0]):
             return None
         tags[stored[0], stored["address"]].append(own[0])
     changes, opened = [], []
@@ -70,7 +70,7 @@ def retagged(text: str, source: str, target: str) -> str | None:
 
 
 def _untagged(text: str) -> str:
-    pairs = (tag for tag in every(find_tags(text)) if tag.closing.start < tag.closing.end)
+    pairs = (tag for tag in walk_tags(find_tags(text)) if tag.closing.start < tag.closing.end)
     return Rewrite(text, ((*edge, "") for x in pairs for edge in (x.opening, x.closing))).text
 
 

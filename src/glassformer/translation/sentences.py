@@ -15,24 +15,30 @@ from glassformer.checkpoints.outputs import describe_cut, output_text
 from glassformer.core.tap import Tap
 from glassformer.inference.beam import Hypothesis, length_divisor
 from glassformer.inference.search import search
-from glassformer.text.rewrite import Range, Rewrite
+from glassformer.text.rewrite import Change, Range, Rewrite
 from glassformer.text.spans import Span, is_movable
-from glassformer.translation.alignment import Link, align, locate
+from glassformer.translation.alignment import WordLink, align, locate
 from glassformer.translation.negation import lost_negation
-from glassformer.translation.problems import Problem, invented_number, problems_of, respelt_names
-from glassformer.translation.protection import Protector, Source
+from glassformer.translation.problems import (
+    Problem,
+    has_problem,
+    invented_number,
+    problems_of,
+    respelt_names,
+)
+from glassformer.translation.protection import ProtectedSentence, Protector
 from glassformer.translation.restoring import Restored, restore, with_umlauts
 
 _ANY_BREAK = regex.compile(r"[\n\r\v\f\x1c-\x1e\x85\u2028\u2029]+")
 _RETRY_BEAM = 4
 # Another search would only hide these behind a word that is well spelt and wrong.
-_BEYOND_MENDING = "unknown", "respelt", "invented"
-DOUBT = 0.5  # each problem multiplies the confidence by this
+_NOT_RETRIED = "unknown", "respelt", "invented"
+PENALTY = 0.5  # each problem multiplies the confidence by this
 
 
-class Request(NamedTuple):
+class ModelInput(NamedTuple):
     prefix: str
-    source: Source
+    source: ProtectedSentence
     ids: list[int]
     checked: bool  # false where the task is not the translation of prose
 
@@ -43,13 +49,15 @@ class Output:
     score: float = 0.0
     confidence: float = 1.0
     problems: list[Problem] = field(default_factory=list)
-    links: list[Link] = field(default_factory=list)
-    given: Sequence[tuple[str, str]] = ()  # what the user's glossary or memory translated, and how
+    links: list[WordLink] = field(default_factory=list)
+    overrides: Sequence[
+        tuple[str, str]
+    ] = ()  # what the user's glossary or memory translated, and how
 
 
 @dataclass(frozen=True)
 class Attempt:
-    request: Request
+    request: ModelInput
     hypothesis: Hypothesis
     written: str
     restored: Restored
@@ -70,43 +78,43 @@ class SentenceTranslator:
         self.vocabulary = protector.vocabulary
         self.languages = cache(partial(translated_languages, self._checkpoint))  # by prefix
 
-    def request(self, prefix: str, sentence: str, insist: bool = False) -> Request:
+    def request(self, prefix: str, sentence: str, hide_all: bool = False) -> ModelInput:
         checked = self._preprocessor.translates_prose(prefix)
-        source = Source(sentence, Rewrite(sentence), [], [])
+        source = ProtectedSentence(sentence, Rewrite(sentence), [], [])
         if checked:
-            source = self._protector.protect(sentence, self.languages(prefix), insist)
+            source = self._protector.protect(sentence, self.languages(prefix), hide_all)
         ids = self._preprocessor.source_ids(prefix + source.text)
-        return Request(prefix, source, ids, checked)
+        return ModelInput(prefix, source, ids, checked)
 
-    def attempts(self, requests: Sequence[Request]) -> list[list[Attempt]]:
+    def attempts(self, requests: Sequence[ModelInput]) -> list[list[Attempt]]:
         """For each request its best outputs, best first."""
         found = self._search(requests, self._decoding, self._n_best)
-        failed = [at for at, (best, *_) in enumerate(found) if _may_mend(best)]
+        failed = [at for at, (best, *_) in enumerate(found) if _should_retry(best)]
         for loops in (False, True):
             chosen = [at for at in failed if _loops(found[at][0]) == loops]
             failed = [at for at in failed if at not in chosen]
             beam = max(_RETRY_BEAM, self._decoding.beam)
             decoding = replace(self._decoding, beam=beam, stopping="beam_full")
             decoding = decoding.override(no_repeat_ngram=4 if loops else None)
-            again = self._search([self._insisting(found[at][0]) for at in chosen], decoding, beam)
+            again = self._search([self._retry_input(found[at][0]) for at in chosen], decoding, beam)
             for at, others in zip(chosen, again, strict=True):
                 # A beam's outputs go by score, but an unknown token must not hide behind a stump.
-                others = others[:1] if _misspells(others[0]) else others
-                fewest = min(map(_weight, others))
-                if fewest < _weight(found[at][0]):
-                    found[at] = sorted(others, key=_weight)[: self._n_best or 1]
+                others = others[:1] if has_problem(others[0].problems, "unknown") else others
+                fewest = min(map(_problem_count, others))
+                if fewest < _problem_count(found[at][0]):
+                    found[at] = sorted(others, key=_problem_count)[: self._n_best or 1]
         return found
 
-    def _insisting(self, failed: Attempt) -> Request:
+    def _retry_input(self, failed: Attempt) -> ModelInput:
         prefix, source, *_ = failed.request
         if all(span.kind in ("code", "word") for span in failed.restored.lost):
             return failed.request
-        request = self.request(prefix, source.sentence, insist=True)
+        request = self.request(prefix, source.sentence, hide_all=True)
         fits = len(request.ids) <= self._checkpoint.config.max_length
         return request if fits else failed.request
 
     def _search(
-        self, requests: Sequence[Request], decoding: Decoding, n_best: int | None
+        self, requests: Sequence[ModelInput], decoding: Decoding, n_best: int | None
     ) -> list[list[Attempt]]:
         if not requests:
             return []
@@ -117,12 +125,15 @@ class SentenceTranslator:
             for request, hypotheses in zip(requests, found, strict=True)
         ]
 
-    def _checked(self, request: Request, hypothesis: Hypothesis) -> Attempt:
+    def _checked(self, request: ModelInput, hypothesis: Hypothesis) -> Attempt:
         written = _ANY_BREAK.sub(" ", output_text(self._checkpoint, hypothesis.ids))
         if self.languages(request.prefix)[1] == "de":
             written = with_umlauts(written)
         restored = restore(request.source, written, request.checked)
-        problems = [Problem("lost", _lost(span)) for span in restored.lost]
+        problems = [
+            Problem("lost", f'the model lost "{span.kept}", which is put in by a guess')
+            for span in restored.lost
+        ]
         problems += [
             Problem("repeated", f'the model wrote "{span.kept}" again, which was removed')
             for span in restored.repeated
@@ -139,7 +150,7 @@ class SentenceTranslator:
         return Attempt(request, hypothesis, written, restored, problems)
 
     def _problems_of_prose(
-        self, request: Request, written: str, restored: Restored
+        self, request: ModelInput, written: str, restored: Restored
     ) -> Iterator[Problem]:
         source, vocabulary = request.source, self.vocabulary
         yield from respelt_names(source.text, written, vocabulary.is_rare)
@@ -147,7 +158,7 @@ class SentenceTranslator:
             words = ", ".join(f'"{word}"' for word in dict.fromkeys(invented))
             yield Problem("invented", f"the model may have invented {words}")
         languages = self.languages(request.prefix)
-        number = invented_number(source.unread, restored.rewrite.text)
+        number = invented_number(source.localised, restored.rewrite.text)
         if number and languages[0] == "en" and not restored.lost:
             yield Problem("addition", f'the model made up "{number}"')
         if word := lost_negation(source.text, written, languages):
@@ -159,10 +170,10 @@ class SentenceTranslator:
     def output(self, attempt: Attempt, aligned: bool = False) -> Output:
         """Its links go from the finished text to the sentence as it was given."""
         (_, source, ids, _), (written_ids, score) = attempt.request, attempt.hypothesis
-        text, links = attempt.restored.rewrite.text, list[Link]()
-        if aligned or attempt.restored.lost or source.shouted_words:
+        text, links = attempt.restored.rewrite.text, list[WordLink]()
+        if aligned or attempt.restored.lost or source.all_caps_words:
             links = [
-                Link(
+                WordLink(
                     attempt.restored.rewrite.forward(target),
                     [(source.rewrite.back(word), share) for word, share in shares],
                 )
@@ -172,22 +183,17 @@ class SentenceTranslator:
             ]
             for place, span in attempt.restored.placed:  # where these went is known exactly
                 place = attempt.restored.rewrite.forward(place)
-                links = [link for link in links if not place.holds(link.target)]
-                links = sorted([*links, Link(_stripped(text, place), [(Range(*span[:2]), 1.0)])])
-        for word in source.shouted_words:
+                links = [link for link in links if not place.contains(link.target)]
+                links = sorted([*links, WordLink.exact(_stripped(text, place), span.range)])
+        for word in source.all_caps_words:
             start, end = locate(links, word, Range(0, len(text)))
             if not any(one.span.kept in text[start:end] for one in source.hidden):
-                text, links = _changed(text, links, (start, end, text[start:end].upper()))
+                text, links = _apply_change(text, links, (start, end, text[start:end].upper()))
         for span in attempt.restored.lost:
-            text, links = _with_span(text, links, span, source)
+            text, links = _insert_lost_span(text, links, span, source)
         log_p = score * length_divisor(len(written_ids), self._decoding)
-        confidence = math.exp(log_p / len(written_ids)) * DOUBT ** len(attempt.problems)
-        return Output(text, score, confidence, attempt.problems, links, terms_of(source))
-
-
-def terms_of(source: Source) -> list[tuple[str, str]]:
-    terms = (one for one in source.spans if one.kind == "term")
-    return [(source.sentence[one.start : one.end], one.kept) for one in terms]
+        confidence = math.exp(log_p / len(written_ids)) * PENALTY ** len(attempt.problems)
+        return Output(text, score, confidence, attempt.problems, links, source.terms)
 
 
 def _stripped(text: str, place: Range) -> Range:
@@ -195,46 +201,38 @@ def _stripped(text: str, place: Range) -> Range:
     return Range(place.end - len(part.lstrip()), place.start + len(part.rstrip()))
 
 
-def _lost(span: Span) -> str:
-    return f'the model lost "{span.kept}", which is put in by a guess'
-
-
-def _may_mend(attempt: Attempt) -> bool:
-    return attempt.request.checked and any(
-        one.kind not in _BEYOND_MENDING for one in attempt.problems
-    )
-
-
-def _misspells(attempt: Attempt) -> bool:
-    return any(one.kind == "unknown" for one in attempt.problems)
+def _should_retry(attempt: Attempt) -> bool:
+    return attempt.request.checked and any(one.kind not in _NOT_RETRIED for one in attempt.problems)
 
 
 def _loops(attempt: Attempt) -> bool:
-    return any(one.kind in ("loop", "cut") for one in attempt.problems)
+    return has_problem(attempt.problems, "loop", "cut")
 
 
-def _weight(attempt: Attempt) -> int:
+def _problem_count(attempt: Attempt) -> int:
     return sum(one.kind != "invented" for one in attempt.problems)
 
 
-def _with_span(text: str, links: list[Link], span: Span, source: Source) -> tuple[str, list[Link]]:
+def _insert_lost_span(
+    text: str, links: list[WordLink], span: Span, source: ProtectedSentence
+) -> tuple[str, list[WordLink]]:
     """A lost span takes the place of what the model made of it. If that is nothing, it goes
     where the words before it end."""
-    at, end = locate(links, Range(*span[:2]), Range(0, len(text)))
+    at, end = locate(links, span.range, Range(0, len(text)))
     made = text[at:end]
     others = (one.kept for one in source.spans if one != span)
     is_number = span.kind in ("number", "count", "time")
     is_alike = regex.fullmatch(r"[\d.,:]+", made) if is_number else span in source.shown
     if not is_alike or any(one in made for one in others):
         at = end = locate(links, Range(span.start, span.start), Range(0, len(text))).start
-    before = " " * text[:at][-1:].isalnum()
-    new = before + span.kept + " " * text[end:][:1].isalnum()
-    links = [link for link in links if not Range(at, end).holds(link.target)]
-    text, links = _changed(text, links, (at, end, new))
+    before = " " if text[:at][-1:].isalnum() else ""
+    after = " " if text[end:][:1].isalnum() else ""
+    links = [link for link in links if not Range(at, end).contains(link.target)]
+    text, links = _apply_change(text, links, (at, end, before + span.kept + after))
     place = Range(at, at + len(span.kept)).moved(len(before))
-    return text, sorted([*links, Link(place, [(Range(*span[:2]), 1.0)])])
+    return text, sorted([*links, WordLink.exact(place, span.range)])
 
 
-def _changed(text: str, links: list[Link], change: tuple[int, int, str]) -> tuple[str, list[Link]]:
+def _apply_change(text: str, links: list[WordLink], change: Change) -> tuple[str, list[WordLink]]:
     rewrite = Rewrite(text, [change])
-    return rewrite.text, [Link(rewrite.forward(target), shares) for target, shares in links]
+    return rewrite.text, [WordLink(rewrite.forward(target), shares) for target, shares in links]

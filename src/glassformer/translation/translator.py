@@ -12,12 +12,12 @@ from glassformer.text.rewrite import Range
 from glassformer.translation.glossary import Glossary
 from glassformer.translation.lines import Part
 from glassformer.translation.memory import Memory
-from glassformer.translation.planning import Plan, Planner
-from glassformer.translation.problems import Problem
+from glassformer.translation.planning import LinePlan, PlannedPart, Planner
+from glassformer.translation.problems import Problem, has_problem
 from glassformer.translation.protection import Protector
-from glassformer.translation.sentences import DOUBT, Output, Request, SentenceTranslator
+from glassformer.translation.sentences import PENALTY, ModelInput, Output, SentenceTranslator
 
-_SLICE = 500  # tokens, between two chances for a server to do other work
+_TOKENS_PER_YIELD = 500  # a server does other work in between
 _UNKNOWN_SHARE = 0.05  # of an input's words, from which the model is the wrong one for it
 
 
@@ -35,7 +35,7 @@ class Result(NamedTuple):
 
     @property
     def for_document(self) -> Translated:
-        is_broken = any(one.kind == "broken" for one in self.problems)
+        is_broken = has_problem(self.problems, "broken")
         return Translated(self.translations[0].text, [x.message for x in self.problems], is_broken)
 
 
@@ -81,7 +81,7 @@ class Translator:
         protector = Protector(checkpoint, glossary)
         self._sentences = SentenceTranslator(preprocessor, protector, self.decoding, n_best, tap)
         self._planner = Planner(preprocessor, self._sentences, memory, split)
-        self._lines_done, self._has_advised = 0, False
+        self._lines_done, self._has_warned = 0, False
 
     def translate(self, texts: Sequence[str], places: Sequence[str] | None = None) -> list[Result]:
         """Each problem is also a warning. Without `places`, line numbers run on across calls."""
@@ -96,7 +96,8 @@ class Translator:
 
     def translating(self, texts: Sequence[str]) -> Generator[None, None, list[Result]]:
         """Like `translate` without its warnings, and pausing after each few sentences."""
-        return self._work(texts, [f"Line {count}" for count in range(1, len(texts) + 1)], _SLICE)
+        places = [f"Line {count}" for count in range(1, len(texts) + 1)]
+        return self._work(texts, places, _TOKENS_PER_YIELD)
 
     def _results(self, texts: Sequence[str], places: Sequence[str]) -> list[Result]:
         work = self._work(texts, places, None)
@@ -113,46 +114,43 @@ class Translator:
         for text, place in zip(texts, places, strict=True):
             plans.append((yield from self._planner.plans(text, place)))
         lines = [plan for of_text in plans for plan in of_text]
-        if size is None and not self._has_advised and (advice := self._advice(lines)):
-            self._has_advised = True
-            warn(f"{advice[0].upper()}{advice[1:]}.")
-        options: dict[int, list[Output]] = {}  # by each request's id
-        yield from self._search(lines, options, size)
+        if size is None and not self._has_warned and (warning := self._vocabulary_warning(lines)):
+            self._has_warned = True
+            warn(f"{warning[0].upper()}{warning[1:]}.")
+        yield from self._search(lines, size)
         for plan in lines:
-            parts, plan.parts[:] = plan.parts.copy(), []
-            for length, part in parts:
-                if isinstance(part, Request) and _is_misordered(options[id(part)][0]):
-                    del options[id(part)]
-                    plan.parts.extend(self._planner.in_order(part))
-                else:
-                    plan.parts.append((length, part))
-        yield from self._search(lines, options, size)
-        results = [self._result(of_text, options) for of_text in plans]
+            plan.parts[:] = [new for part in plan.parts for new in self._split_if_misordered(part)]
+        yield from self._search(lines, size)
+        results = list(map(self._result, plans))
         for result, of_text in zip(results, plans, strict=True) if size else ():
-            if advice := self._advice(of_text):  # each text may be another client's
-                result.problems.insert(0, Problem("untranslated", advice))
+            if warning := self._vocabulary_warning(of_text):  # each text may be another client's
+                result.problems.insert(0, Problem("untranslated", warning))
         return results
 
-    def _search(
-        self, plans: list[Plan], options: dict[int, list[Output]], size: int | None
-    ) -> Iterator[None]:
-        """Fills in the options of the requests that have none, `size` tokens at a time."""
-        batches, tokens = [list[tuple[Request, bool]]()], 0
+    def _search(self, plans: list[LinePlan], size: int | None) -> Iterator[None]:
+        """Fills in the outputs of the parts that have none, `size` tokens at a time."""
+        batches, tokens = [list[tuple[ModelInput, PlannedPart, bool]]()], 0
         for plan in plans:
             for place, part in plan.placed():
-                if isinstance(part, Request) and id(part) not in options:
+                if part.request and not part.outputs:
                     if size and tokens >= size:
                         batches.append([])
                         tokens = 0
-                    batches[-1].append((part, self._aligned or plan.line.has_tags_within(place)))
-                    tokens += len(part.ids)
+                    aligned = self._aligned or plan.line.has_tags_within(place)
+                    batches[-1].append((part.request, part, aligned))
+                    tokens += len(part.request.ids)
         for batch in filter(None, batches):
-            found = self._sentences.attempts([request for request, _ in batch])
-            for (request, aligned), attempts in zip(batch, found, strict=True):
-                options[id(request)] = [self._sentences.output(x, aligned) for x in attempts]
+            found = self._sentences.attempts([request for request, *_ in batch])
+            for (_, part, aligned), attempts in zip(batch, found, strict=True):
+                part.outputs = [self._sentences.output(x, aligned) for x in attempts]
             yield
 
-    def _advice(self, plans: list[Plan]) -> str | None:
+    def _split_if_misordered(self, part: PlannedPart) -> list[PlannedPart]:
+        if part.request and has_problem(part.outputs[0].problems, "order"):
+            return self._planner.in_order(part.request)
+        return [part]
+
+    def _vocabulary_warning(self, plans: list[LinePlan]) -> str | None:
         """What to say once, and before all else, about words that the model does not know."""
         unknown = [word for plan in plans for word in plan.unknown]
         if not any(map(str.islower, unknown)) and len(set(unknown)) < 3:  # names, perhaps
@@ -162,8 +160,8 @@ class Translator:
         if not (is_beyond or keeps):
             return None
         source, target = self._sentences.languages(next(x.prefix for x in plans if x.unknown))
-        is_t5s = source == "en" and target in ("de", "fr", "ro")
-        model = "google-t5/t5-small" if is_t5s else "facebook/nllb-200-distilled-600M"
+        t5_serves = source == "en" and target in ("de", "fr", "ro")
+        model = "google-t5/t5-small" if t5_serves else "facebook/nllb-200-distilled-600M"
         examples = ", ".join(f'"{word}"' for word in list(dict.fromkeys(unknown))[:5])
         what = "much of this text is" if is_beyond else "some words are"
         fate = "leaves them as they are" if keeps else "has to guess"
@@ -180,11 +178,10 @@ class Translator:
         results = self._results([one.text for one in passages], [one.place for one in passages])
         return [result.for_document for result in results]
 
-    def _result(self, plans: list[Plan], options_of: dict[int, list[Output]]) -> Result:
+    def _result(self, plans: list[LinePlan]) -> Result:
         # Each choice is a score, and an output for every part. The best of each part come first.
         choices: list[tuple[float, list[Output]]] = [(0.0, [])]
-        for _, part in (one for plan in plans for one in plan.parts):
-            options = [part] if isinstance(part, Output) else options_of[id(part)]
+        for options in (part.outputs for plan in plans for part in plan.parts):
             if len(options) == 1:
                 for _, outputs in choices:
                     outputs += options
@@ -196,13 +193,13 @@ class Translator:
         return Result([translation for translation, _ in found], found[0][1])
 
     def _translation(
-        self, plans: list[Plan], outputs: list[Output]
+        self, plans: list[LinePlan], outputs: list[Output]
     ) -> tuple[Translation, list[Problem]]:
         text, alignment, places, left = "", [], list[Range](), iter(outputs)
         problems = [problem for output in outputs for problem in output.problems]
         confidence = min((output.confidence for output in outputs), default=1.0)
         for plan in plans:
-            parts = [Part(at, next(left), isinstance(x, Request)) for at, x in plan.placed()]
+            parts = [Part(at, next(left), x.request is not None) for at, x in plan.placed()]
             line = plan.line.joined(parts, self._aligned, self._sentences.languages(plan.prefix))
             places += [one.moved(len(text)) for one in line.places]
             alignment += [
@@ -211,10 +208,6 @@ class Translator:
             ]
             text += line.text
             problems += line.problems
-            confidence *= DOUBT ** len(line.problems)
+            confidence *= PENALTY ** len(line.problems)
         score, placed = sum(one.score for one in outputs) + 0.0, zip(places, outputs, strict=True)
         return Translation(text, score, confidence, alignment, list(placed)), problems
-
-
-def _is_misordered(output: Output) -> bool:
-    return any(one.kind == "order" for one in output.problems)

@@ -10,8 +10,8 @@ import regex
 from glassformer.checkpoints.checkpoint import Checkpoint
 from glassformer.text.imported import encode_literally
 
-_LEAST_PIECES, _LEAST_SHARE = 100, 0.02  # of a vocabulary, for a script to count as seen
-_SHORTEST_PART = 4
+_MIN_PIECES, _MIN_SHARE = 100, 0.02  # of a vocabulary, for a script to count as seen
+_MIN_PART = 4
 _ENDINGS = "e", "n", "s", "en", "er", "es"
 _SOURCE_WORD = regex.compile(r"(?:\b\p{Ll}|(?<=^\W*)\p{Lu})\p{Ll}{2,}\b")
 _TARGET_WORD = regex.compile(r"\b[\p{Lu}\p{Ll}]\p{Ll}{2,}\b")
@@ -68,13 +68,13 @@ class Vocabulary:
 
     def _may_write(self, word: str) -> bool:
         """A word that it has seen, perhaps with an ending, or a compound such as Hundefutter."""
-        stems = {word.removesuffix(one) for one in _ENDINGS if len(word) > _SHORTEST_PART}
+        stems = {word.removesuffix(one) for one in _ENDINGS if len(word) > _MIN_PART}
         seen = self._target_words
         return word in seen or not seen.isdisjoint(stems) or is_compound(word, seen)
 
-    def is_ordinary(self, shouted: str) -> bool:
+    def is_common_word(self, all_caps: str) -> bool:
         """Whether a word in capitals is a common word, and no abbreviation."""
-        return len(self._pieces(shouted.lower())) == 1 < len(self._pieces(shouted))
+        return len(self._pieces(all_caps.lower())) == 1 < len(self._pieces(all_caps))
 
     def unseen_script(self, text: str) -> str | None:
         """The name of the script of most letters, if the model has next to none of it."""
@@ -87,7 +87,7 @@ class Vocabulary:
     def _has_seen(self, script: str) -> bool:
         if script == "Latin" and self.can_spell("e"):
             return True
-        return self._scripts[script] >= min(_LEAST_PIECES, _LEAST_SHARE * self._scripts.total())
+        return self._scripts[script] >= min(_MIN_PIECES, _MIN_SHARE * self._scripts.total())
 
     @cached_property
     def _scripts(self) -> Counter[str]:
@@ -97,7 +97,7 @@ class Vocabulary:
 
 def is_compound(word: str, words: Container[str]) -> bool:
     """Of two words, with at most a letter between them."""
-    cuts = range(_SHORTEST_PART, len(word) - _SHORTEST_PART + 1)
+    cuts = range(_MIN_PART, len(word) - _MIN_PART + 1)
     return any(
         word[at:] in words and (word[:at] in words or word[: at - 1] in words) for at in cuts
     )

@@ -3,34 +3,29 @@
 from collections.abc import Iterable
 from itertools import count
 
-from glassformer.corpus.formats.pairs import Pair, Reader
+from glassformer.corpus.formats.file import CorpusFile
+from glassformer.corpus.formats.pairs import Pair, PairReader
 from glassformer.corpus.records import refuse_chats
 from glassformer.errors import InputError
-from glassformer.text.charset import decode, find_encoding
-from glassformer.text.lines import decode_lines
-from glassformer.text.streams import InputFile
 
 
-def open_files(
-    source: InputFile, target: InputFile, columns: str | None, named: str | None, choices: list[str]
-) -> Reader:
-    sides = [(file, find_encoding(file, named)) for file in (source, target)]
-    for file, encoding in sides:
-        refuse_chats(file, next(decode(file, encoding), ""))
-        encoding.warn_if_guessed(file)
-    (source_all, source_text), (target_all, target_text) = (_count(decode_lines(*s)) for s in sides)
+def open_files(source: CorpusFile, target: CorpusFile) -> PairReader:
+    """The choices of both are noted on `source`."""
+    for file in (source, target):
+        refuse_chats(file.input, next(file.texts(), ""))
+        file.encoding.warn_if_guessed(file.input)
+    source_all, source_text = _count(source.lines())
+    target_all, target_text = _count(target.lines())
     if source_all != target_all and source_text != target_text:
         raise InputError(
             f"The files do not line up: {source} has {source_text} lines and {target} has "
             f"{target_text}. Each line of one must translate the same line of the other."
         )
-    hint = " (--columns does not apply)" if columns else ""
-    choices.append(f"Format: two aligned text files{hint}")
-    if sides[0][1] == sides[1][1]:
-        choices.append(f"Encoding: {sides[0][1]}")
-    else:
-        choices += (f"Encoding of {file}: {encoding}" for file, encoding in sides)
-    return lambda: map(Pair, decode_lines(*sides[0]), decode_lines(*sides[1]), count(1))
+    hint = " (--columns does not apply)" if source.columns else ""
+    source.report_format(f"two aligned text files{hint}")
+    if source.encoding != target.encoding:
+        source.choices[-1:] = (f"Encoding of {file}: {file.encoding}" for file in (source, target))
+    return lambda: map(Pair, source.lines(), target.lines(), count(1))
 
 
 def _count(lines: Iterable[str]) -> tuple[int, int]:

@@ -5,10 +5,9 @@ from collections.abc import Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
+from glassformer.corpus.formats.file import CorpusFile
 from glassformer.corpus.formats.languages import language_code, script_of, sides_for_model
-from glassformer.corpus.formats.pairs import Wanted
 from glassformer.errors import ConfigError, InputError
-from glassformer.text.streams import InputFile
 
 _ROLES = {
     "source": "source src original quelle quelltext ausgangstext origen",
@@ -20,7 +19,7 @@ _ROLES = {
     "rückseite",
 }
 _ROLE_OF = {word: role for role, words in _ROLES.items() for word in words.split()}
-_FILLERS = {"text", "texts", "sentence", "sentences", "segment", "word", "words", "phrase"}
+_GENERIC_WORDS = {"text", "texts", "sentence", "sentences", "segment", "word", "words", "phrase"}
 _ID_NAMES = {"", "#", "id", "idx", "index", "key", "no", "no.", "nr", "nr.", "row", "line"}
 _REMARK_NAMES = re.compile(r"(notes?|comments?|tags?|score|date|author|url|notiz|kommentar)")
 _EXPLANATIONS = re.compile(r"(?i)definition|meaning|description|context|example|bedeutung")
@@ -28,29 +27,29 @@ _NAME_LENGTH = 40
 _NAMES_SHOWN = 12
 
 
-class Label(NamedTuple):
+class ColumnLabel(NamedTuple):
     """What a column's name says."""
 
     role: str | None
     language: str | None
 
 
-def label_of(name: str) -> Label | None:
+def label_of(name: str) -> ColumnLabel | None:
     """The meaning of a name such as `Source`, `de-AT`, `English (US)` or `target_text`."""
     if len(name) > _NAME_LENGTH:
         return None
     if language := language_code(name):
-        return Label(None, language)
+        return ColumnLabel(None, language)
     name = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower()
     main, _, bracketed = name.partition("(")
     words = re.split(r"[ _.-]+(?=\w)", main.strip())
-    words = [word for word in words if word not in _FILLERS] or words[:1]
+    words = [word for word in words if word not in _GENERIC_WORDS] or words[:1]
     roles = [_ROLE_OF[word] for word in words if word in _ROLE_OF]
     others = [word for word in words if word not in _ROLE_OF]
     language = language_code("-".join(others) or bracketed.rstrip(") "))
     if len(roles) > 1 or (others and not language):
         return None
-    return Label(roles[0] if roles else None, language)
+    return ColumnLabel(roles[0] if roles else None, language)
 
 
 def is_id_column(name: str, cells: Sequence[str]) -> bool:
@@ -68,7 +67,7 @@ def parse_columns(columns: str) -> list[str]:
     return wanted
 
 
-def columns_called(wanted: str, names: Sequence[str]) -> list[int]:
+def columns_named(wanted: str, names: Sequence[str]) -> list[int]:
     """The columns of that name, or failing that in that language and in no other script."""
     exact = [i for i, name in enumerate(names) if name == wanted]
     any_case = [i for i, name in enumerate(names) if name.casefold() == wanted.casefold()]
@@ -83,7 +82,7 @@ def columns_called(wanted: str, names: Sequence[str]) -> list[int]:
 class Columns:
     """A table's column names, empty where it has none, and the cells of its first rows."""
 
-    def __init__(self, file: InputFile, names: list[str], rows: Sequence[Sequence[str]]) -> None:
+    def __init__(self, file: CorpusFile, names: list[str], rows: Sequence[Sequence[str]]) -> None:
         self._file = file
         self._names = names
         self._cells: list[list[str]] = [[] for _ in names]
@@ -93,8 +92,8 @@ class Columns:
                     cells.append(cell.strip())
         self._used = [i for i, name in enumerate(names) if name or self._cells[i]]
 
-    def choose(self, wanted: Wanted, choices: list[str]) -> tuple[int, int]:
-        columns, languages = wanted
+    def choose(self) -> tuple[int, int]:
+        columns, languages = self._file.columns, self._file.languages
         if columns is not None:
             found = [self._find(name) for name in parse_columns(columns)]
         elif languages is not None:
@@ -108,7 +107,7 @@ class Columns:
             )
         source, target = found
         unused = [i for i in self._used if i not in found]
-        choices.append(
+        self._file.choices.append(
             f"Columns: source {self._list([source])}, target {self._list([target])}"
             + (f"; not used: {self._list(unused)}" if unused else "")
             + ("" if columns else " (change with --columns)")
@@ -118,7 +117,7 @@ class Columns:
     def _find(self, wanted: str) -> int:
         if re.fullmatch(r"[0-9]{1,9}", wanted) and 1 <= int(wanted) <= len(self._names):
             return int(wanted) - 1
-        found = columns_called(wanted, self._names)
+        found = columns_named(wanted, self._names)
         if len(found) != 1:
             raise InputError(
                 f"{self._file} has {'more than one' if found else 'no'} column '{wanted}'. "
@@ -135,7 +134,7 @@ class Columns:
         texts = [i for i in self._texts() if not _EXPLANATIONS.search(self._names[i])]
         texts = [i for i in texts if not _REMARK_NAMES.fullmatch(self._names[i].lower())]
         names = [self._names[i] for i in texts]
-        labels = [label_of(name) or Label(None, None) for name in names]
+        labels = [label_of(name) or ColumnLabel(None, None) for name in names]
         codes = [label.language for label in labels]
         if not (any(codes) and any(languages)) or len(texts) < 2 or len(set(languages)) < 2:
             return self._by_name(texts)

@@ -6,50 +6,45 @@
 import csv
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
-from functools import partial
+from collections.abc import Iterable, Iterator
 
-from glassformer.corpus.formats.pairs import Reader, Wanted
+from glassformer.corpus.formats.file import CorpusFile
+from glassformer.corpus.formats.pairs import PairReader
 from glassformer.corpus.formats.table import Row, names_two_columns, open_table, sample_of
 from glassformer.errors import InputError
-from glassformer.text.charset import Encoding, decode
-from glassformer.text.lines import MAX_LINE_CHARACTERS, decode_lines
-from glassformer.text.streams import InputFile
+from glassformer.text.lines import MAX_LINE_CHARACTERS
 
 _SEPARATORS = {"\t": "tab", ";": "semicolon", ",": "comma"}  # the rarest in text comes first
 _QUOTED_CELL = re.compile(r'(?<![^\t;,\n]) ?"(?:[^"]|"")*+"(?![^\t;,\n])')
 _LONE_CR = "\0"  # stands in while `csv` reads, which would end the row there; text has no NUL
-
-_Lines = Callable[[], Iterator[str]]
 
 
 class _BadQuoteError(InputError):
     """The file does not follow CSV's rules for quotes."""
 
 
-def open_file(file: InputFile, encoding: Encoding, wanted: Wanted, choices: list[str]) -> Reader:
-    lines = partial(decode_lines, file, encoding)
-    separator = _find_separator(file, sample_of(lines(), lambda line: len(line.strip())))
+def open_file(file: CorpusFile) -> PairReader:
+    separator = _find_separator(file, sample_of(file.lines(), lambda line: len(line.strip())))
     name = _SEPARATORS[separator]
     quoted, quotes = False, ""
-    if any('"' in text for text in decode(file, encoding)):
-        quoted = _are_cells_quoted(file, lines, separator)
+    if any('"' in text for text in file.texts()):
+        quoted = _are_cells_quoted(file, separator)
         quotes = ", cells in quotes" if quoted else ", quotes are text"
-    choices += [f"Format: {name}-separated{quotes}", f"Encoding: {encoding}"]
+    file.report_format(f"{name}-separated{quotes}")
 
     def rows() -> Iterator[Row]:
         if quoted:
-            return (row for row, _ in _quoted_rows(file, lines(), separator))
-        return (Row(number, line.split(separator)) for number, line in enumerate(lines(), 1))
+            return (row for row, _ in _quoted_rows(file, separator))
+        return (Row(number, line.split(separator)) for number, line in enumerate(file.lines(), 1))
 
     advice = (
         f"Put quotes around a text that holds a {name}, or ignore extra cells with --columns. "
         "If this is one side of a corpus, name the target file too."
     )
-    return open_table(file, rows, wanted, choices, None if separator == "\t" else advice)
+    return open_table(file, rows, None if separator == "\t" else advice)
 
 
-def _find_separator(file: InputFile, sample: list[str]) -> str:
+def _find_separator(file: CorpusFile, sample: list[str]) -> str:
     if sample and (declared := re.fullmatch(r"sep=([\t;,])", sample[0])):  # Excel's own hint
         return declared[1]
     for separator in _SEPARATORS if sample else ():
@@ -57,18 +52,18 @@ def _find_separator(file: InputFile, sample: list[str]) -> str:
             return separator
     # Separators inside quotes do not count; but in a TSV, quotes may be text.
     bare = _QUOTED_CELL.sub("x", "\n".join(sample)).split("\n")
-    if _share_of_rows(bare if file.suffix == ".csv" else sample, "\t", even=False) > 0.5:
+    if _share_of_rows(bare if file.input.suffix == ".csv" else sample, "\t", even=False) > 0.5:
         return "\t"
     shares = {separator: _share_of_rows(bare, separator, even=True) for separator in ";,"}
     best = max(shares, key=shares.__getitem__)
     # In a lone column of sentences, only some rows have a comma, and a space follows each.
     unspaced = any(re.search(f"{best}[^ ]", line) for line in bare)
-    if file.suffix == ".csv":
+    if file.input.suffix == ".csv":
         if _share_of_rows(bare, best, even=False) > (0.5 if unspaced else 0.8):
             return best
     elif unspaced and shares[best] > 0.8:
         return best
-    if file.suffix == ".tsv" and any("\t" in line for line in sample):
+    if file.input.suffix == ".tsv" and any("\t" in line for line in sample):
         return "\t"
     raise InputError(
         f"{file} has only one column: no tab, semicolon or comma divides its rows. Save the source "
@@ -87,13 +82,16 @@ def _share_of_rows(lines: list[str], separator: str, even: bool) -> float:
     return most / (len(counts) - min(title, most - 1, 10) * 0.9)
 
 
-def _are_cells_quoted(file: InputFile, lines: _Lines, separator: str) -> bool:
+def _are_cells_quoted(file: CorpusFile, separator: str) -> bool:
     try:
-        rows = _quoted_rows(file, lines(), separator)
+        rows = _quoted_rows(file, separator)
         return _written_with_quoting(rows) if separator == "\t" else sum(1 for _ in rows) > 0
     except _BadQuoteError:
         # Typed by hand, perhaps: that is safe to assume only if all rows then have one width.
-        if separator == "\t" or len({n for line in lines() if (n := line.count(separator))}) == 1:
+        if (
+            separator == "\t"
+            or len({n for line in file.lines() if (n := line.count(separator))}) == 1
+        ):
             return False
         raise
 
@@ -125,9 +123,7 @@ def _written_with_quoting(rows: Iterable[tuple[Row, str]]) -> bool:
     return not bare_text or not (bare_comma or needless)
 
 
-def _quoted_rows(
-    file: InputFile, lines: Iterable[str], separator: str
-) -> Iterator[tuple[Row, str]]:
+def _quoted_rows(file: CorpusFile, separator: str) -> Iterator[tuple[Row, str]]:
     """Each row by CSV's rules, with the text from which it was read."""
     csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE_CHARACTERS))
     raw: list[str] = []
@@ -135,7 +131,7 @@ def _quoted_rows(
 
     def recorded() -> Iterator[str]:
         size = 0
-        for line in lines:
+        for line in file.lines():
             size = (size if raw else 0) + len(line) + 1
             if size > MAX_LINE_CHARACTERS + 1:
                 raise csv.Error

@@ -31,13 +31,13 @@ def read_segment(element: Element | None, data: Mapping[str, str] | None = None)
     """`data` is XLIFF 2's `originalData`, by id."""
     if element is None or not len(element):
         return Segment.plain("" if element is None else element.text or "")
-    parts = list(_Codes(data or {}).parts(element))
+    parts = list(_InlineCodes(data or {}).parts(element))
     return Segment(
         "".join(text for text, _ in parts), "".join(text for text, paired in parts if not paired)
     )
 
 
-class _Codes:
+class _InlineCodes:
     """A code is written as in the original document, or by its id where that is not stored."""
 
     def __init__(self, data: Mapping[str, str]) -> None:

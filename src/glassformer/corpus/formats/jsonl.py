@@ -7,12 +7,10 @@ from collections.abc import Iterator
 from itertools import accumulate
 
 from glassformer.corpus.formats.columns import Columns
-from glassformer.corpus.formats.pairs import Pair, Reader, Wanted
+from glassformer.corpus.formats.file import CorpusFile
+from glassformer.corpus.formats.pairs import Pair, PairReader
 from glassformer.corpus.formats.table import MAX_COLUMNS, sample_of
 from glassformer.errors import InputError
-from glassformer.text.charset import Encoding, decode
-from glassformer.text.lines import decode_lines
-from glassformer.text.streams import InputFile
 from glassformer.text.xml import MAX_NESTING
 
 _DECODER = json.JSONDecoder(parse_int=str, parse_float=str, parse_constant=str, strict=False)
@@ -20,19 +18,19 @@ _STRING = re.compile(r'"(?:[^"\\]|\\.)*+"?')
 _ARRAY = re.compile(r"\ufeff?\s*\[\s*[\[{]")
 _TOKEN = re.compile(rf"{_STRING.pattern}|\S")
 _SURROGATE = re.compile("[\ud800-\udfff]")
-_SHAPE = 'JSON Lines has one object on each line, such as {"source": "Hi.", "target": "Hallo."}.'
+_HINT = 'JSON Lines has one object on each line, such as {"source": "Hi.", "target": "Hallo."}.'
 
 _Record = dict[str, object]
 
 
-def open_file(file: InputFile, encoding: Encoding, wanted: Wanted, choices: list[str]) -> Reader:
-    is_array = bool(_ARRAY.match(next(filter(None, decode(file, encoding)), "")))
+def open_file(file: CorpusFile) -> PairReader:
+    is_array = bool(_ARRAY.match(next(filter(None, file.texts()), "")))
 
     def records() -> Iterator[tuple[int, _Record]]:
         for number, text in (
-            _items(file, "".join(decode(file, encoding)).removeprefix("\ufeff"))
+            _items(file, "".join(file.texts()).removeprefix("\ufeff"))
             if is_array
-            else enumerate(decode_lines(file, encoding), 1)
+            else enumerate(file.lines(), 1)
         ):
             if text.strip():
                 yield number, _parse(text, f"Line {number} of {file}")
@@ -43,10 +41,10 @@ def open_file(file: InputFile, encoding: Encoding, wanted: Wanted, choices: list
     sample.sort(key=lambda record: len(record) != usual)
     keys = list({key: None for record in sample for key, v in record.items() if _is_text(v)})
     if len(keys) > MAX_COLUMNS:
-        raise InputError(f"{file} has more than {MAX_COLUMNS:,} different keys. {_SHAPE}")
-    choices += [f"Format: {'a JSON array' if is_array else 'JSON Lines'}", f"Encoding: {encoding}"]
+        raise InputError(f"{file} has more than {MAX_COLUMNS:,} different keys. {_HINT}")
+    file.report_format("a JSON array" if is_array else "JSON Lines")
     rows = [[_text(record.get(key)) for key in keys] for record in sample]
-    chosen = [keys[index] for index in Columns(file, keys, rows).choose(wanted, choices)]
+    chosen = [keys[index] for index in Columns(file, keys, rows).choose()]
 
     def side(record: _Record, key: str, number: int) -> str:
         value = record.get(key)
@@ -66,7 +64,7 @@ def open_file(file: InputFile, encoding: Encoding, wanted: Wanted, choices: list
     return read
 
 
-def _items(file: InputFile, text: str) -> Iterator[tuple[int, str]]:
+def _items(file: CorpusFile, text: str) -> Iterator[tuple[int, str]]:
     """The line and the text of each item of an array."""
     depth, line, start = 0, 1, 0
     for token in _TOKEN.finditer(text):
@@ -88,20 +86,20 @@ def _parse(line: str, place: str) -> _Record:
     if line.count("{") + line.count("[") > MAX_NESTING:
         brackets = re.sub(r"[^][{}]+", "", _STRING.sub("", line))
         if any(d > MAX_NESTING for d in accumulate(1 if b in "[{" else -1 for b in brackets)):
-            raise InputError(f"{place} nests more than {MAX_NESTING} levels deep. {_SHAPE}")
+            raise InputError(f"{place} nests more than {MAX_NESTING} levels deep. {_HINT}")
     try:
         value = _DECODER.decode(line)
     except json.JSONDecodeError as error:
         if line.lstrip().startswith("["):
-            raise InputError(f"{place} starts an array, not an object. {_SHAPE}") from error
+            raise InputError(f"{place} starts an array, not an object. {_HINT}") from error
         raise InputError(
-            f"{place} is not a whole JSON object ({error.msg}: column {error.colno}). {_SHAPE}"
+            f"{place} is not a whole JSON object ({error.msg}: column {error.colno}). {_HINT}"
         ) from error
     if isinstance(value, list) and all(map(_is_text, value)):
         return {str(number): item for number, item in enumerate(value, 1)}
     if not isinstance(value, dict):
         kind = "an array" if isinstance(value, list) else "a single value"
-        raise InputError(f"{place} is {kind}, not an object. {_SHAPE}")
+        raise InputError(f"{place} is {kind}, not an object. {_HINT}")
     for key, inner in value.items():
         if isinstance(inner, dict) and key.lower() == "translation":
             return inner

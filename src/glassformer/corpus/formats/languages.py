@@ -7,8 +7,8 @@ from functools import cache
 from babel import Locale
 from babel.core import get_global
 
+from glassformer.corpus.formats.file import CorpusFile
 from glassformer.errors import InputError
-from glassformer.text.streams import InputFile
 
 # The languages that may head a column: each one's code, and its names that `_codes` does not get
 # from Babel. Babel has the native names too, but loading every locale takes 0.6 s and 80 MB.
@@ -68,7 +68,7 @@ def script_of(name: str) -> str | None:
 
 
 def sides_for_model(
-    file: InputFile,
+    file: CorpusFile,
     names: Sequence[str],
     codes: Sequence[str | None],
     languages: Sequence[str | None],

@@ -1,7 +1,7 @@
 """What every format gives: pairs, and the lines on which things were found."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
 _LINES_SHOWN = 5
@@ -17,23 +17,17 @@ class Pair(NamedTuple):
         return not (self.source.strip() and self.target.strip())
 
 
-Reader = Callable[[], Iterator[Pair]]
-
-
-class Wanted(NamedTuple):
-    """What decides the two sides, beside the file itself."""
-
-    columns: str | None = None  # the user's choice, which outranks all else
-    # For a glossary or a memory: the model's source and target language, each where known.
-    languages: tuple[str | None, str | None] | None = None
+PairReader = Callable[[], Iterator[Pair]]
 
 
 class Places:
     """How often something was found, and on which lines at first."""
 
-    def __init__(self) -> None:
+    def __init__(self, lines: Iterable[int] = ()) -> None:
         self.count = 0
         self._first: list[int] = []
+        for line in lines:
+            self.add(line)
 
     def add(self, line: int) -> None:
         self.count += 1

@@ -7,14 +7,12 @@ from collections.abc import Iterator
 from functools import partial
 from heapq import merge
 
+from glassformer.corpus.formats.file import CorpusFile
 from glassformer.corpus.formats.inline import Segment
-from glassformer.corpus.formats.units import Unit, bilingual_tags
+from glassformer.corpus.formats.units import TranslationUnit, bilingual_tags
 from glassformer.errors import InputError
-from glassformer.text.charset import Encoding
-from glassformer.text.lines import decode_lines
 from glassformer.text.po import Entry, read_entries, unquote
 from glassformer.text.rewrite import EditableText
-from glassformer.text.streams import InputFile
 
 MAX_CATALOGUE_CHARACTERS = 100_000_000  # it is held in memory
 
@@ -24,13 +22,13 @@ _COMMENTS = re.compile(
 )
 
 
-def read_units(file: InputFile, encoding: Encoding) -> Iterator[Unit]:
+def read_units(file: CorpusFile) -> Iterator[TranslationUnit]:
     def malformed(line: int, cause: str) -> InputError:
         return InputError(f"Line {line} of {file} is not valid PO: {cause}.")
 
-    source = EditableText(_read_whole(file, encoding))
+    source = EditableText(_read_whole(file))
     # Escaped bytes are in the file's encoding, unless that is UTF-16 or UTF-32.
-    read = partial(unquote, encoding=re.sub("^utf.*", "utf-8", encoding.name), strict=False)
+    read = partial(unquote, encoding=re.sub("^utf.*", "utf-8", file.encoding.name), strict=False)
     headers = (one for one in read_entries(source, malformed) if not read(one.match["singular"]))
     header = next(headers, None)
     metadata = read(header.forms.get(0, "")) if header else ""
@@ -38,11 +36,11 @@ def read_units(file: InputFile, encoding: Encoding) -> Iterator[Unit]:
     tags = bilingual_tags(fields.get("X-Source-Language", ""), fields.get("Language", ""))
     singular = _singular_form(fields.get("Plural-Forms", ""))
 
-    def unit(start: int, pairs: list[tuple[str, str]], reason: str) -> Unit:
+    def unit(start: int, pairs: list[tuple[str, str]], reason: str) -> TranslationUnit:
         texts = {tag: [Segment.plain(p[side]) for p in pairs] for side, tag in enumerate(tags)}
-        return Unit(source.line_at(start), texts, tags[0], reason)
+        return TranslationUnit(source.line_at(start), texts, tags[0], reason)
 
-    def current(entry: Entry) -> Unit:
+    def current(entry: Entry) -> TranslationUnit:
         pairs = [(read(msgid), read(msgstr)) for msgid, msgstr in _pairs(entry, singular)]
         if not any(target.strip() for _, target in pairs):
             return unit(entry.start, pairs, "untranslated")
@@ -55,9 +53,9 @@ def read_units(file: InputFile, encoding: Encoding) -> Iterator[Unit]:
     )
 
 
-def _read_whole(file: InputFile, encoding: Encoding) -> str:
+def _read_whole(file: CorpusFile) -> str:
     text = io.StringIO()
-    for line in decode_lines(file, encoding):
+    for line in file.lines():
         text.write(line + "\n")
         if text.tell() > MAX_CATALOGUE_CHARACTERS:
             raise InputError(

@@ -7,14 +7,14 @@ from typing import NamedTuple, TypeVar
 
 from glassformer.corpus.formats.columns import (
     Columns,
-    columns_called,
+    columns_named,
     is_id_column,
     label_of,
     parse_columns,
 )
-from glassformer.corpus.formats.pairs import Pair, Places, Reader, Wanted
+from glassformer.corpus.formats.file import CorpusFile
+from glassformer.corpus.formats.pairs import Pair, PairReader, Places
 from glassformer.errors import InputError
-from glassformer.text.streams import InputFile
 
 MAX_COLUMNS = 16_384  # as in Excel
 
@@ -22,7 +22,7 @@ _SAMPLE_ROWS = 1000
 _SAMPLE_CHARACTERS = 1 << 20
 _HEADER_SEARCH_ROWS = 20
 # Language codes that are also everyday words, with which a word list may well begin.
-_CODE_WORD = re.compile(
+_AMBIGUOUS_CODE = re.compile(
     r"(?i:am|be|da|de|el|es|et|ha|he|hi|is|it|ja|la|ne|no|si|ta|te"
     r"|bel|ben|cat|chi|dan|est|fin|kan|kat|mal|mar|mon|nor|pan|por|sin|tel)(?<![A-Z])"
 )
@@ -52,17 +52,13 @@ def sample_of(items: Iterable[_Item], size: Callable[[_Item], int]) -> list[_Ite
 
 
 def open_table(
-    file: InputFile,
-    rows: Callable[[], Iterator[Row]],
-    wanted: Wanted,
-    choices: list[str],
-    refuse_long_rows: str | None = None,
-) -> Reader:
+    file: CorpusFile, rows: Callable[[], Iterator[Row]], refuse_long_rows: str | None = None
+) -> PairReader:
     """`refuse_long_rows` is the advice to refuse with, where extra cells suggest a split text."""
-    columns = wanted.columns
+    columns, choices = file.columns, file.choices
     sample = sample_of(rows(), lambda row: _size(file, row))
-    header = _find_header(file, sample, columns)
-    if header is None and wanted.languages is not None:
+    header = _find_header(file, sample)
+    if header is None and file.languages is not None:
         header = _header_with_one_name(sample)
     widths = [len(row.cells) for row in sample if len(row.filled) > 1]
     if header:
@@ -73,15 +69,12 @@ def open_table(
         top = first = _first_line_of_data(sample)
     if columns:  # a number may name a column that only some rows have
         names += [""] * (max(widths, default=0) - len(names))
-    title = Places()
-    for row in sample:
-        if row.line < top:
-            title.add(row.line)
+    title = Places(row.line for row in sample if row.line < top)
     if title.count:
         choices.append(f"Title: skipped {title.describe('row')}")
     choices.append(f"Header: line {top}" if header else f"Header: none, pairs start on line {top}")
     data = [row.cells for row in sample if row.line >= first]
-    source, target = Columns(file, names, data).choose(wanted, choices)
+    source, target = Columns(file, names, data).choose()
 
     long_rows = Places()
     for line, cells in rows():
@@ -112,7 +105,7 @@ def names_two_columns(cells: Sequence[str]) -> bool:
     return len({cell for cell, label in known if label.language and not cell.isalpha()}) > 1
 
 
-def _size(file: InputFile, row: Row) -> int:
+def _size(file: CorpusFile, row: Row) -> int:
     if len(row.cells) > MAX_COLUMNS:
         raise InputError(
             f"Line {row.line} of {file} has more than {MAX_COLUMNS:,} cells. "
@@ -138,11 +131,11 @@ def _first_line_of_data(sample: list[Row]) -> int:
     return sample[-1].line if sample else 1
 
 
-def _find_header(file: InputFile, sample: list[Row], columns: str | None) -> Row | None:
-    candidates = sample[:_HEADER_SEARCH_ROWS]
+def _find_header(file: CorpusFile, sample: list[Row]) -> Row | None:
+    columns, candidates = file.columns, sample[:_HEADER_SEARCH_ROWS]
     wanted = [name for name in parse_columns(columns) if not name.isdecimal()] if columns else []
     for row in candidates if wanted else ():
-        if len(row.filled) > 1 and all(columns_called(name, row.filled) for name in wanted):
+        if len(row.filled) > 1 and all(columns_named(name, row.filled) for name in wanted):
             return row
     for index, row in enumerate(candidates):
         above, below = sample[:index], sample[index + 1 :]
@@ -151,7 +144,7 @@ def _find_header(file: InputFile, sample: list[Row], columns: str | None) -> Row
         likely = _heads_ids(row, below) or (not word_list and _names_a_rare_language(row))
         if not (names_two_columns(row.cells) or (likely and on_top)):
             continue
-        if on_top and not (word_list and all(map(_CODE_WORD.fullmatch, row.filled))):
+        if on_top and not (word_list and all(map(_AMBIGUOUS_CODE.fullmatch, row.filled))):
             return row
         if columns is None and (on_top or not word_list):
             raise InputError(

@@ -2,17 +2,16 @@
 
 from collections.abc import Iterator
 
+from glassformer.corpus.formats.file import CorpusFile
 from glassformer.corpus.formats.inline import Segment, read_segment
-from glassformer.corpus.formats.units import Unit, language_tag, xml_elements
+from glassformer.corpus.formats.units import TranslationUnit, language_tag
 from glassformer.errors import InputError
-from glassformer.text.charset import Encoding
-from glassformer.text.streams import InputFile
 from glassformer.text.xml import XML_LANG
 
 
-def read_units(file: InputFile, encoding: Encoding) -> Iterator[Unit]:
+def read_units(file: CorpusFile) -> Iterator[TranslationUnit]:
     default_source = ""
-    for line, element in xml_elements(file, encoding, "tmx", {"header", "tu"}):
+    for line, element in file.elements("tmx", {"header", "tu"}):
         source = language_tag(element.get("srclang", default_source))
         if element.tag == "header":
             default_source = source
@@ -27,4 +26,4 @@ def read_units(file: InputFile, encoding: Encoding) -> Iterator[Unit]:
                         "Give its <tuv> an xml:lang."
                     )
                 texts.setdefault(language, []).append(read_segment(segment))
-        yield Unit(line, texts, source)
+        yield TranslationUnit(line, texts, source)

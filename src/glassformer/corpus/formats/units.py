@@ -3,39 +3,29 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
-from itertools import chain
+from functools import lru_cache
 from typing import NamedTuple
 
 from glassformer.corpus.formats.columns import parse_columns
+from glassformer.corpus.formats.file import CorpusFile
 from glassformer.corpus.formats.inline import Segment
 from glassformer.corpus.formats.languages import language_code, script_of, sides_for_model
-from glassformer.corpus.formats.pairs import LeftOut, Pair, Places, Reader, Wanted
+from glassformer.corpus.formats.pairs import LeftOut, Pair, PairReader, Places
 from glassformer.errors import InputError
-from glassformer.text.charset import Encoding, decode
-from glassformer.text.lines import with_lf_endings
-from glassformer.text.streams import InputFile
-from glassformer.text.xml import Element, stream_xml
 
 _MAX_LANGUAGES = 1000
 _UNNAMED = ("source", "target")  # in place of languages that a file does not state
 _ROLES = {"source": 0, "msgid": 0, "target": 1, "msgstr": 1}
 
 
-class Unit(NamedTuple):
+class TranslationUnit(NamedTuple):
     line: int
     texts: dict[str, list[Segment]]  # by `language_tag`; a language may have several
     source_language: str
     left_out: str = ""  # the reason, if it is no finished translation
 
 
-def xml_elements(
-    file: InputFile, encoding: Encoding, root: str, wanted: set[str]
-) -> Iterator[tuple[int, Element]]:
-    texts = with_lf_endings(decode(file, encoding))
-    first = next(texts).lstrip()  # XML allows no space before its declaration, but editors do
-    return stream_xml(file, chain([first], texts), wanted, root)
-
-
+@lru_cache
 def language_tag(text: str) -> str:
     return re.sub(r"[^a-z0-9]+", "-", text.strip().lower())
 
@@ -45,10 +35,8 @@ def bilingual_tags(source: str, target: str) -> tuple[str, str]:
     return _UNNAMED if source == target else (source or _UNNAMED[0], target or _UNNAMED[1])
 
 
-def open_units(
-    file: InputFile, units: Callable[[], Iterator[Unit]], wanted: Wanted, choices: list[str]
-) -> Reader:
-    columns = wanted.columns
+def open_units(file: CorpusFile, units: Callable[[], Iterator[TranslationUnit]]) -> PairReader:
+    columns, choices = file.columns, file.choices
     languages, left_out = _Languages(file), LeftOut()
     formatted = False
     for unit in units():
@@ -56,12 +44,14 @@ def open_units(
         formatted |= any(one.is_formatted for texts in unit.texts.values() for one in texts)
         if unit.left_out:
             left_out.add(unit.left_out, unit.line)
-    sides = languages.called(columns) if columns else languages.for_model(wanted.languages)
+    sides = languages.named(columns) if columns else languages.for_model(file.languages)
     source, target = ("not stated" if side[0] in _UNNAMED else ", ".join(side) for side in sides)
     hint = "" if columns else " (change with --columns)"
     choices.append(f"Languages: source {source}; target {target}{hint}")
-    if not columns and (turned := sum(languages.sources[tag] for tag in sides[1])):
-        choices.append(f"Turned round, as their own source is {target}: {turned:,} of the units")
+    if not columns and (reversed_units := sum(languages.sources[tag] for tag in sides[1])):
+        choices.append(
+            f"Turned round, as their own source is {target}: {reversed_units:,} of the units"
+        )
     choices += left_out.summary("unit")
 
     def segments() -> Iterator[tuple[Segment, Segment, int]]:
@@ -72,10 +62,8 @@ def open_units(
                 first, second = (found[min(index, len(found) - 1)] for found in both)
                 yield first, second, line
 
-    one_sided = Places()
-    for first, second, line in segments() if formatted else ():
-        if first.is_formatted != second.is_formatted:
-            one_sided.add(line)
+    pairs = segments() if formatted else ()
+    one_sided = Places(line for a, b, line in pairs if a.is_formatted != b.is_formatted)
     if one_sided.count:
         choices.append(f"Formatting on one side only: dropped from {one_sided.describe('pair')}")
 
@@ -92,26 +80,26 @@ def open_units(
 class _Languages:
     """A file's language tags. A side of the pairs is a list of the tags of one language."""
 
-    def __init__(self, file: InputFile) -> None:
+    def __init__(self, file: CorpusFile) -> None:
         self._file = file
         self._tags: dict[str, None] = {}
-        self._side_by_side: set[str] = set()  # languages of which one unit has several variants
+        self._with_variants: set[str] = set()  # languages of which one unit has several variants
         self.sources: Counter[str] = Counter()
 
-    def add(self, unit: Unit) -> None:
+    def add(self, unit: TranslationUnit) -> None:
         self._tags.update(dict.fromkeys(unit.texts))
         if len(self._tags) > _MAX_LANGUAGES:
             raise InputError(
                 f"{self._file} has more than {_MAX_LANGUAGES:,} languages. Export two."
             )
         names = [_primary(tag) for tag in unit.texts]
-        self._side_by_side.update(name for name in names if names.count(name) > 1)
+        self._with_variants.update(name for name in names if names.count(name) > 1)
         if unit.source_language in unit.texts:
             self.sources[unit.source_language] += 1
         elif (name := _primary(unit.source_language)) in names:
             self.sources[list(unit.texts)[names.index(name)]] += 1
 
-    def both(self) -> list[list[str]]:
+    def default_sides(self) -> list[list[str]]:
         """One direction for all, that of most units: a model learns only one."""
         groups = self._groups()
         if len(groups) < 2:
@@ -126,15 +114,15 @@ class _Languages:
     def for_model(self, languages: tuple[str | None, str | None] | None) -> list[list[str]]:
         groups = list(self._groups().values())
         if languages is None or len(set(languages)) < 2 or len(groups) < 2:
-            return self.both()
+            return self.default_sides()
         names = [tags[0] for tags in groups]
         codes = [None if x in _UNNAMED else language_code(x) or _primary(x) for x in names]
         sides = sides_for_model(self._file, names, codes, languages)
         if len(sides[0]) == len(sides[1]) == 1:
             return [groups[side[0]] for side in sides]
-        return self.both()
+        return self.default_sides()
 
-    def called(self, columns: str) -> list[list[str]]:
+    def named(self, columns: str) -> list[list[str]]:
         names = parse_columns(columns)
         sides = [self._matches(wanted) for wanted in names]
         unnamed = [[tag] for tag in _UNNAMED if tag in self._tags and [[tag]] not in sides]
@@ -151,7 +139,7 @@ class _Languages:
     def _matches(self, wanted: str) -> list[list[str]]:
         name, groups = language_tag(wanted), self._groups()
         if name in _ROLES:
-            return [self.both()[_ROLES[name]]]
+            return [self.default_sides()[_ROLES[name]]]
         if name in groups:
             return [groups[name]]
         if name in self._tags:
@@ -172,7 +160,7 @@ class _Languages:
         groups = defaultdict(list)
         for tag in self._tags:
             name = _primary(tag)
-            if name in self._side_by_side:
+            if name in self._with_variants:
                 name = tag
             elif scripts[name] > 1:
                 name = _with_script(tag)

@@ -13,7 +13,8 @@ from importlib.util import find_spec
 from itertools import filterfalse, islice
 from typing import IO, Any
 
-from glassformer.corpus.formats.pairs import LeftOut, Pair, Places, Reader, Wanted
+from glassformer.corpus.formats.file import CorpusFile
+from glassformer.corpus.formats.pairs import LeftOut, Pair, PairReader, Places
 from glassformer.corpus.formats.table import Row, open_table
 from glassformer.errors import GlassformerError, InputError
 from glassformer.text.streams import CHUNK_BYTES, MAX_EXPANSION, InputFile
@@ -38,7 +39,7 @@ def recognises(file: InputFile) -> bool:
     return head.startswith(b"PK\x03\x04")
 
 
-def open_file(file: InputFile, wanted: Wanted, choices: list[str]) -> Reader:
+def open_file(file: CorpusFile) -> PairReader:
     with _archive(file) as stream:
         _check_archive(file, stream)
     if find_spec("openpyxl") is None:
@@ -52,7 +53,7 @@ def open_file(file: InputFile, wanted: Wanted, choices: list[str]) -> Reader:
     if not titles:
         raise InputError(f"{file} has no sheet with two columns. Put the texts side by side.")
     others = f"; not read: {', '.join(map(repr, titles[1:]))}" if titles[1:] else ""
-    choices.append(f"Format: Excel workbook, sheet {titles[0]!r}{others}")
+    file.choices.append(f"Format: Excel workbook, sheet {titles[0]!r}{others}")
     dates, has_errors = Places(), False
 
     def rows() -> Iterator[Row]:
@@ -67,16 +68,16 @@ def open_file(file: InputFile, wanted: Wanted, choices: list[str]) -> Reader:
                 has_errors |= any(cell.data_type == "e" for cell in cells)
                 yield Row(number, list(map(_text, cells)))
 
-    read = open_table(file, rows, wanted, choices)
+    read = open_table(file, rows)
     if dates.count:
-        choices.append(
+        file.choices.append(
             f"Dates: stored as dates in {dates.describe('row')}, and read like 1999-05-03. "
             "To keep them as shown, save the sheet as CSV"
         )
-    return _without_errors(read, choices) if has_errors else read
+    return _without_errors(read, file.choices) if has_errors else read
 
 
-def _without_errors(read: Reader, choices: list[str]) -> Reader:
+def _without_errors(read: PairReader, choices: list[str]) -> PairReader:
     def has_error(pair: Pair) -> bool:
         return isinstance(pair.source, _ErrorCell) or isinstance(pair.target, _ErrorCell)
 
@@ -88,11 +89,11 @@ def _without_errors(read: Reader, choices: list[str]) -> Reader:
 
 
 @contextmanager
-def _archive(file: InputFile) -> Iterator[IO[bytes]]:
+def _archive(file: CorpusFile) -> Iterator[IO[bytes]]:
     """A copy that can seek, even of a compressed file. What fails on it is a damaged workbook."""
     try:
         with tempfile.TemporaryFile() as stream:
-            stream.writelines(file.chunks())
+            stream.writelines(file.input.chunks())
             yield stream
     except (GlassformerError, MemoryError):
         raise
@@ -102,7 +103,7 @@ def _archive(file: InputFile) -> Iterator[IO[bytes]]:
         ) from error
 
 
-def _check_archive(file: InputFile, stream: IO[bytes]) -> None:
+def _check_archive(file: CorpusFile, stream: IO[bytes]) -> None:
     packed = stream.tell()
     with zipfile.ZipFile(stream) as archive:
         parts = archive.infolist()
@@ -120,11 +121,11 @@ def _check_archive(file: InputFile, stream: IO[bytes]) -> None:
         for part in parts:
             if part.filename.lower().endswith((".xml", ".rels")):
                 with archive.open(part) as content:  # openpyxl has no limits of its own
-                    list(stream_xml(file, iter(partial(content.read, CHUNK_BYTES), b"")))
+                    list(stream_xml(file.input, iter(partial(content.read, CHUNK_BYTES), b"")))
 
 
 @contextmanager
-def _workbook(file: InputFile) -> Iterator[Any]:
+def _workbook(file: CorpusFile) -> Iterator[Any]:
     import openpyxl
 
     # openpyxl warns of styles and extensions that it would drop on saving, which we never do.

@@ -3,10 +3,9 @@
 import re
 from collections.abc import Iterator
 
+from glassformer.corpus.formats.file import CorpusFile
 from glassformer.corpus.formats.inline import Segment, read_segment
-from glassformer.corpus.formats.units import Unit, bilingual_tags, xml_elements
-from glassformer.text.charset import Encoding
-from glassformer.text.streams import InputFile
+from glassformer.corpus.formats.units import TranslationUnit, bilingual_tags
 from glassformer.text.xml import Element, inherited_attributes
 
 _UNTRANSLATED = ("new", "needs-translation")
@@ -15,8 +14,8 @@ _UNREVIEWED = re.compile(r"needs-|fuzzy|^initial")
 _Segments = Iterator[tuple[Segment, Segment, str]]  # source, target and state
 
 
-def read_units(file: InputFile, encoding: Encoding) -> Iterator[Unit]:
-    for line, unit in xml_elements(file, encoding, "xliff", {"trans-unit", "unit"}):
+def read_units(file: CorpusFile) -> Iterator[TranslationUnit]:
+    for line, unit in file.elements("xliff", {"trans-unit", "unit"}):
         attributes = inherited_attributes(unit)
         tags = bilingual_tags(
             attributes.get("source-language") or attributes.get("srcLang", ""),
@@ -24,7 +23,7 @@ def read_units(file: InputFile, encoding: Encoding) -> Iterator[Unit]:
         )
         for source, target, state in _version_2(unit) if unit.tag == "unit" else _version_1(unit):
             reason = _reason_to_leave_out(attributes, target, state)
-            yield Unit(line, {tags[0]: [source], tags[1]: [target]}, tags[0], reason)
+            yield TranslationUnit(line, {tags[0]: [source], tags[1]: [target]}, tags[0], reason)
 
 
 def _reason_to_leave_out(attributes: dict[str, str], target: Segment, state: str) -> str:

@@ -22,7 +22,7 @@ _TYPES = "[Content_Types].xml"
 _BODY = (".document.main+xml", ".template.main+xml", "macroEnabled.main+xml")
 _SIDE_TEXTS = (".header+xml", ".footer+xml", ".footnotes+xml", ".endnotes+xml", ".comments+xml")
 _NOT_TRANSLATED = {".chart+xml": "A chart", ".diagramData+xml": "A SmartArt diagram"}
-_LEFT = "it is left as it is, with any text in it"
+_LEFT_AS_IS = "it is left as it is, with any text in it"
 
 
 def rewrite(content: bytes, passages: Passages) -> bytes:
@@ -38,7 +38,7 @@ def rewrite(content: bytes, passages: Passages) -> bytes:
         parts[name] = etree.tostring(tree, encoding="UTF-8", xml_declaration=True, standalone=True)
     for ending, what in _NOT_TRANSLATED.items():
         if any(type.endswith(ending) for type in types.values()):
-            passages.flag(what, _LEFT)
+            passages.flag(what, _LEFT_AS_IS)
     result = io.BytesIO()
     with zipfile.ZipFile(result, "w") as archive:
         for name, part in parts.items():
@@ -93,6 +93,6 @@ def _translate_part(root: Element, passages: Passages, where: str) -> None:
             if text := picture.get(attribute):
                 picture.set(attribute, passages.translate_plain(text, f"Picture {number}{where}"))
     if root.find(f".//{w}altChunk") is not None:
-        passages.flag(f"An embedded file{where}", _LEFT)
+        passages.flag(f"An embedded file{where}", _LEFT_AS_IS)
     if root.find(f".//{w}dataBinding") is not None:
         passages.leave(f"A content control{where}", "it takes its text from stored data")

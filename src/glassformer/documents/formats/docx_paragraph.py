@@ -69,26 +69,26 @@ def _take_apart(parent: Element) -> tuple[_Scope, list[Piece]]:
     lengths: Counter[str] = Counter()
     for atom in atoms:
         if isinstance(atom.content, str):
-            lengths[_look(atom.run)] += len(atom.content)
-    plain = max(lengths, key=lambda look: (lengths[look], not look), default="")
+            lengths[_formatting(atom.run)] += len(atom.content)
+    plain = max(lengths, key=lambda formatting: (lengths[formatting], not formatting), default="")
     texts = (atom for atom in atoms if isinstance(atom.content, str))
-    plain_run = next((atom.run for atom in texts if _look(atom.run) == plain), None)
+    plain_run = next((atom.run for atom in texts if _formatting(atom.run) == plain), None)
 
-    def look_of(item: _Atom | Tag) -> str | None:
-        return (
-            _look(item.run) if isinstance(item, _Atom) and isinstance(item.content, str) else None
-        )
+    def formatting_of(item: _Atom | Tag) -> str | None:
+        if isinstance(item, _Atom) and isinstance(item.content, str):
+            return _formatting(item.run)
+        return None
 
     pieces: list[Piece] = []
-    for look, group in groupby(_with_fields(atoms), look_of):
+    for formatting, group in groupby(_with_fields(atoms), formatting_of):
         items = list(group)
-        if look is None:
+        if formatting is None:
             pieces += [piece for item in items for piece in _element_pieces(item)]
             continue
         runs = [item for item in items if isinstance(item, _Atom)]
         words = "".join(str(atom.content) for atom in runs)
         scope = _Scope(parent, runs[0].run)
-        pieces += [words] if look == plain else _wrapped([], scope, [words])
+        pieces += [words] if formatting == plain else _wrapped([], scope, [words])
     return _Scope(parent, plain_run), pieces
 
 
@@ -113,7 +113,7 @@ def _atoms(parent: Element) -> Iterator[_Atom]:
                 yield _Atom(_HYPHENS.get(name, part), child)
 
 
-def _look(run: Element | None) -> str:
+def _formatting(run: Element | None) -> str:
     """The same for runs that are formatted alike."""
     properties = None if run is None else run.find(f"{namespace_of(run)}rPr")
     return "".join(

@@ -6,11 +6,12 @@ from collections.abc import Iterator
 from itertools import groupby, pairwise
 
 from glassformer.documents.formats.html_text import translate_text
-from glassformer.documents.formats.html_tree import BLOCK, INLINE, OTHER, TEXT, Node, Tree
+from glassformer.documents.formats.html_tree import BLOCK, INLINE, OTHER, TEXT, HtmlTree, Node
 from glassformer.documents.formats.templates import find_templates, masked, outermost
 from glassformer.documents.passages import WORTH_TRANSLATING, Passages
 from glassformer.documents.tags import Kind, Piece, Tag
 from glassformer.text.charset import declare_utf8
+from glassformer.text.rewrite import Rewrite
 
 ENCODING_DECLARATION = re.compile(
     r"""<(?:meta\s[^<>]*?charset|\?xml\s[^<>]*?encoding)\s*=\s*["']?(?P<name>[\w-]+)""", re.I
@@ -19,10 +20,10 @@ ENCODING_DECLARATION = re.compile(
 _CODE = re.compile(
     r"(.*[:-]|cf)?(script(let)?|style|code|math)|(code|math)-.*|pre|kbd|samp|var|tt|xmp|rp|rtc?"
 )
-_ISLANDS = {"svg", "select", "img", "input"}  # one word in their sentence, with passages inside
+_EMBEDDED = {"svg", "select", "img", "input"}  # one word in their sentence, with passages inside
 _HANDLE = re.compile(r"\s*(?:[#@]|\w+://|www\.)\S+\s*")  # a hashtag, a mention or an address
 _FRONT_MATTER = re.compile(r"(?s)---\n\w+:.*?\n---\n")
-_GUIDES, _STRUCK = {"rp", "rt", "rtc"}, {"del", "s", "strike"}
+_RUBY, _STRUCK = {"rp", "rt", "rtc"}, {"del", "s", "strike"}
 _CONTROLS = {"a", "button", "label"}
 _TEXT_ATTRIBUTES = {"alt", "title", "placeholder", "aria-label", "label"}
 _TEXT_METAS = re.compile(r"(?i)((og|twitter):)?(description|title)")
@@ -32,9 +33,9 @@ _ATTRIBUTE = re.compile(r"""(?<=[\s"'/])([^\s"'/=<>]+)(\s*=\s*)("[^"]*"|'[^']*'|
 def rewrite(text: str, passages: Passages) -> str:
     front_matter = match[0] if (match := _FRONT_MATTER.match(text)) else ""
     blank = "\n" * front_matter.count("\n")
-    tree = Tree(blank + text.removeprefix(front_matter))
-    if tree.fault:
-        raise passages.malformed("HTML", *tree.fault)
+    tree = HtmlTree(blank + text.removeprefix(front_matter))
+    if tree.error:
+        raise passages.malformed("HTML", *tree.error)
     result = HtmlTranslator(text, passages).content(tree.root)
     if front_matter:
         front_matter = passages.leave("Line 1", "it is front matter") + front_matter
@@ -54,7 +55,7 @@ def kind_of_whole(node: Node, text: str) -> Kind | None:
         return Kind.SCRIPT
     if translates(node) and not _HANDLE.fullmatch(text):
         return None
-    return Kind.MARK if node.name in _GUIDES else Kind.WORD
+    return Kind.MARK if node.name in _RUBY else Kind.WORD
 
 
 class HtmlTranslator:
@@ -94,13 +95,10 @@ class HtmlTranslator:
             new = self._translate(list(self._text(old, line)), line, quote=around)
             return name + equals + (value if new == old else f"{around}{new}{around}")
 
-        parts, done = [], 0
-        has_texts = names & node.attributes.keys()
-        tag = masked(node.start, find_templates(node.start)) if has_texts else ""
-        for attribute in _ATTRIBUTE.finditer(tag):
-            parts += [node.start[done : attribute.start()], translated(attribute)]
-            done = attribute.end()
-        return "".join(parts) + node.start[done:]
+        if not names & node.attributes.keys():
+            return node.start
+        attributes = _ATTRIBUTE.finditer(masked(node.start, find_templates(node.start)))
+        return Rewrite(node.start, ((*one.span(), translated(one)) for one in attributes)).text
 
     def _element(self, node: Node, inherited: bool) -> str:
         translating = translates(node, inherited)
@@ -125,7 +123,7 @@ class HtmlTranslator:
                 markup = deleted + self._element(node, inherited=not translates(node))
                 yield Tag(Kind.END if is_open else kind, markup)
                 deleted = ""
-            elif node.name in _ISLANDS:
+            elif node.name in _EMBEDDED:
                 yield Tag(Kind.WORD, self._element(node, inherited=True))
             elif not node.children:
                 kind = Kind.BREAK if node.name == "br" else Kind.MARK
@@ -141,8 +139,8 @@ class HtmlTranslator:
     def _pair(self, node: Node, before: str) -> Iterator[Piece]:
         yield Tag(Kind.OPEN, before + self.start_tag(node), id(node), is_link=node.name == "a")
         # A phonetic guide stays behind its word, however that is now spelled.
-        yield from self._pieces([each for each in node.children if each.name not in _GUIDES])
-        guides = (self._element(each, False) for each in node.children if each.name in _GUIDES)
+        yield from self._pieces([each for each in node.children if each.name not in _RUBY])
+        guides = (self._element(each, False) for each in node.children if each.name in _RUBY)
         if end := "".join(guides) + node.end:
             yield Tag(Kind.CLOSE if node.end else Kind.END, end, id(node))
 
@@ -177,7 +175,7 @@ def _text_of(node: Node) -> str:
 
 def _is_inline(node: Node) -> bool:
     """As in a browser, an unknown element is."""
-    if node.name in (TEXT, OTHER) or node.name in _ISLANDS or node.name == "math":
+    if node.name in (TEXT, OTHER) or node.name in _EMBEDDED or node.name == "math":
         return True
     is_stray_end = node.name.startswith("/")
     return not (node.name in BLOCK or is_stray_end) and all(map(_is_inline, node.children))

@@ -2,10 +2,9 @@
 
 import html
 import re
-from collections.abc import Iterator
 
 from glassformer.documents.passages import Passages
-from glassformer.documents.tags import Kind, Piece, Tag, are_same, joined, words_of
+from glassformer.documents.tags import Kind, Piece, Tag, are_same, joined, split_texts, words_of
 
 _REFERENCE = re.compile(r"(&#?\w++;?)")
 _SYNTAX = {"&": "&amp;", "<": "&lt;", ">": "&gt;", "{": "&#123;"}
@@ -22,20 +21,15 @@ def translate_text(
     bare = set(_REFERENCE.sub(lambda x: "" if _is_reference(x[0]) else x[0], words_of(typed)))
     spellings = {ord(mark): name for mark, name in _SYNTAX.items() if mark not in bare}
 
-    def read(piece: Piece) -> Iterator[Piece]:
-        if isinstance(piece, Tag):
-            yield piece
-            return
-        for index, part in enumerate(_REFERENCE.split(piece)):
-            character = html.unescape(part) if index % 2 else part
-            if not (index % 2 and _is_reference(part)):
-                yield part
-            elif len(character) != 1 or (character in bare and re.match(r"[!#-&(-~]", character)):
-                yield Tag(Kind.WORD, part)  # unknown, or it differs in meaning from the bare one
-            else:
-                if character not in bare:
-                    spellings[ord(character)] = part.removesuffix(";") + ";"
-                yield character
+    def read(reference: re.Match[str]) -> Piece:
+        spelling, character = reference[0], html.unescape(reference[0])
+        if not _is_reference(spelling):
+            return spelling
+        if len(character) != 1 or (character in bare and re.match(r"[!#-&(-~]", character)):
+            return Tag(Kind.WORD, spelling)  # unknown, or it differs in meaning from the bare one
+        if character not in bare:
+            spellings[ord(character)] = spelling.removesuffix(";") + ";"
+        return character
 
     def written(words: str) -> str:
         words = _REFERENCE.sub(lambda x: "\0" + x[0][1:] if _is_reference(x[0]) else x[0], words)
@@ -44,7 +38,7 @@ def translate_text(
             return words.replace(quote, html.escape(quote))
         return re.sub("<(?=[A-Za-z/!?%])", "&lt;", words)
 
-    old = joined(new for piece in typed for new in read(piece))
+    old = joined(split_texts(typed, _REFERENCE, read))
     new = passages.translate(old, place, reflow)
     if are_same(old, new):
         return typed

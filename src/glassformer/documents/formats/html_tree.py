@@ -53,11 +53,11 @@ class Node:
     children: list["Node"] = field(default_factory=list)
 
 
-class Tree(HTMLParser):
+class HtmlTree(HTMLParser):
     def __init__(self, text: str) -> None:
         super().__init__()
         self.root = Node("#root", 1)
-        self.fault: tuple[int, str] | None = None  # a line, and what swallows the rest from there
+        self.error: tuple[int, str] | None = None  # a line, and what swallows the rest from there
         self._source = EditableText(text)
         self._open = [self.root]
         self._last = (self.root, "start", 0)  # a part ends only where the next one starts
@@ -65,13 +65,13 @@ class Tree(HTMLParser):
             self.feed(parsed := masked(text, find_templates(text)))
             rest = parsed[self._offset() :]
             if self.cdata_elem:
-                self.fault = (self._open[-1].line, f"its <{self.cdata_elem}> is never closed")
+                self.error = (self._open[-1].line, f"its <{self.cdata_elem}> is never closed")
             elif rest.startswith("<") and rest not in ("<", "</") and not rest[1].isspace():
                 what = "comment" if rest.startswith("<!--") else "tag or a quote in it"
-                self.fault = (self.getpos()[0], f"a {what} is never closed")
+                self.error = (self.getpos()[0], f"a {what} is never closed")
         except AssertionError:  # how some versions of Python refuse a strange <![
-            self.fault = (self.getpos()[0], "it has an unknown declaration")
-        if self.fault:
+            self.error = (self.getpos()[0], "it has an unknown declaration")
+        if self.error:
             self._add(OTHER)
         else:
             self.handle_data("")
@@ -104,13 +104,9 @@ class Tree(HTMLParser):
     def handle_comment(self, data: str) -> None:
         self._add(OTHER)
 
+    handle_pi = unknown_decl = handle_comment
+
     def handle_decl(self, decl: str) -> None:
-        self._add(OTHER)
-
-    def handle_pi(self, data: str) -> None:
-        self._add(OTHER)
-
-    def unknown_decl(self, data: str) -> None:
         self._add(OTHER)
 
     def _add(self, name: str) -> Node:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from glassformer.documents.passages import Passages
-from glassformer.documents.tags import Kind, Piece, Tag, joined, words_of
+from glassformer.documents.tags import Kind, Piece, Tag, joined, split_texts, words_of
 
 MAX_DEPTH = 20  # of choices within choices
 
@@ -41,7 +41,7 @@ def translate_message(
     # Java takes any apostrophe for syntax, ICU one that stands before syntax, and Angular none.
     doubles_all = is_java or ("{" in text and bool(re.search(r"\w''\w", text)))
     if not (doubles_all or _IS_ICU.search(text)):
-        new = passages.translate(_without_links(pieces), place, reflow)
+        new = passages.translate(split_texts(pieces, _NO_TEXT, _link_tag), place, reflow)
         # The message may yet be read as ICU, where l'{name} would quote its argument.
         return [
             re.sub(r"(?<=\w)'(?=\{)", "’", each)
@@ -49,7 +49,7 @@ def translate_message(
             else each
             for each in new
         ]
-    message = _Message(pieces, passages, place, reflow, doubles_all)
+    message = _IcuMessage(pieces, passages, place, reflow, doubles_all)
     try:
         parsed = message.parse()
     except ValueError as error:
@@ -57,13 +57,11 @@ def translate_message(
     return joined(message.translate(parsed))
 
 
-def _without_links(pieces: list[Piece]) -> Iterator[Piece]:
-    for piece in pieces:
-        for n, part in enumerate(_NO_TEXT.split(piece)) if isinstance(piece, str) else [(0, piece)]:
-            yield Tag(Kind.END if part == "|" else Kind.WORD, part, is_text=True) if n % 2 else part
+def _link_tag(link: re.Match[str]) -> Tag:
+    return Tag(Kind.END if link[0] == "|" else Kind.WORD, link[0], is_text=True)
 
 
-class _Message:
+class _IcuMessage:
     """Read once, from left to right. A NUL in its text stands for the next of its tags."""
 
     def __init__(

@@ -5,7 +5,7 @@ import re
 from markdown_it.token import Token
 
 from glassformer.documents.formats.html import HtmlTranslator
-from glassformer.documents.formats.html_tree import Tree
+from glassformer.documents.formats.html_tree import HtmlTree
 from glassformer.documents.formats.markdown_inline import InlineTranslator
 from glassformer.documents.formats.markdown_parser import MAX_NESTING, PARSER
 from glassformer.documents.formats.templates import find_templates
@@ -45,7 +45,7 @@ def rewrite(text: str, passages: Passages) -> str:
         line, before = token.map[0] + 1, tokens[index - 1]
         start = source.start_of(line)
         inline = InlineTranslator(passages, environment, line)
-        if reason := _why_left(token):
+        if reason := _reason_to_skip(token):
             source.replace(start, start, passages.leave(f"Line {line}", reason))
         elif token.type == "definition" and token.meta["title"]:
             end = source.start_of(token.map[1] + 1)
@@ -66,7 +66,7 @@ def rewrite(text: str, passages: Passages) -> str:
                 if before.markup.startswith("#"):  # these would close the heading
                     new = re.sub(r"(?<= )#+$", r"\\\g<0>", new)
             else:
-                new = HtmlTranslator(old, passages, line).content(Tree(old).root)
+                new = HtmlTranslator(old, passages, line).content(HtmlTree(old).root)
             if new != old:
                 new = new.replace("|", bar).replace("\n", "\n" + _margin(source, token))
                 source.replace(*span, new)
@@ -74,7 +74,7 @@ def rewrite(text: str, passages: Passages) -> str:
     return source.edited()
 
 
-def _why_left(token: Token) -> str:
+def _reason_to_skip(token: Token) -> str:
     """For a block that is not translated, though it may have prose."""
     if token.level >= MAX_NESTING - 1:
         return "it is nested too deeply"

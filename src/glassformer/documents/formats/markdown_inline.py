@@ -8,11 +8,11 @@ from markdown_it.common.utils import unescapeAll
 from markdown_it.token import Token
 
 from glassformer.documents.formats.html import HtmlTranslator, kind_of_whole
-from glassformer.documents.formats.html_tree import INLINE, VOID, Tree
+from glassformer.documents.formats.html_tree import INLINE, VOID, HtmlTree
 from glassformer.documents.formats.markdown_parser import PARSER
 from glassformer.documents.formats.templates import find_templates, masked
 from glassformer.documents.passages import Passages
-from glassformer.documents.tags import Kind, Piece, Tag, are_same, joined
+from glassformer.documents.tags import Kind, Piece, Tag, are_same, joined, split_texts
 
 _ADDRESS = re.compile(r"((?:https?://|www\.)[^\s<]*[^\s<.,:;!?)\"'])")
 _TITLE = re.compile(r"""(?<=\s)("(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'|\((?:[^()\\]|\\.)*\))\s*\Z""")
@@ -48,7 +48,7 @@ class InlineTranslator:
 
     def translate(self, text: str, starts_line: bool = False) -> str:
         tokens = self._parse(text)
-        old = joined(_hide_addresses(joined(self._pieces(text, tokens))))
+        old = joined(split_texts(joined(self._pieces(text, tokens)), _ADDRESS, _address_tag))
         before = len(self._passages.flags)
         new = self._passages.translate(old, self._place, reflow=True)
         if self._passages.left_any(since=before) and are_same(old, new):
@@ -58,7 +58,7 @@ class InlineTranslator:
             for token in tokens
             if token.type == "text_special" and re.fullmatch(r"[^\w\n .)!#+-]|_", token.content)
         }
-        new = _tighten(new)
+        new = _move_spaces_out(new)
         safest = _write(new, spellings, escaped=True, as_html=True, starts_line=starts_line)
         # Escape no more than it takes to be read back as meant.
         for escaped in (False, True):
@@ -79,8 +79,10 @@ class InlineTranslator:
         """What a reader makes of a text, whichever way it is spelled."""
         parts = []
         for token in self._parse(text):
-            if token.type in ("text", "text_special", "html_inline"):
-                parts.append("\0" * (token.type == "html_inline") + token.content)
+            if token.type in ("text", "text_special"):
+                parts.append(token.content)
+            elif token.type == "html_inline":
+                parts.append("\0" + token.content)
             else:
                 parts.append("\0" + (_html_of(token) if token.nesting else token.type))
         return "".join(parts)
@@ -144,7 +146,7 @@ class InlineTranslator:
         """The tag for a piece of HTML that ends at `last`, and the last token that it takes."""
         start, end = tokens[index].meta["span"]
         source = text[start:end]
-        node = Tree(source).root.children[0]
+        node = HtmlTree(source).root.children[0]
         name = node.name.removeprefix("/")
         if node.name != name:
             return Tag(Kind.CLOSE if name in INLINE else Kind.END, source, f"<{name}"), index
@@ -178,21 +180,15 @@ def _is_paragraph(text: str) -> bool:
 
 
 def _html_of(token: Token) -> str:
-    return f"<{'/' * (token.nesting < 0)}{token.tag}>"
+    return f"</{token.tag}>" if token.nesting < 0 else f"<{token.tag}>"
 
 
-def _hide_addresses(pieces: list[Piece]) -> Iterator[Piece]:
+def _address_tag(address: re.Match[str]) -> Piece:
     """A bare address is a link too, and an escape in it would break it."""
-    for piece in pieces:
-        if isinstance(piece, Tag):
-            yield piece
-        else:
-            for index, part in enumerate(_ADDRESS.split(piece)):
-                is_link = index % 2 and not re.search(r"[\\`*\[]", part)
-                yield Tag(Kind.WORD, part) if is_link else part
+    return address[0] if re.search(r"[\\`*\[]", address[0]) else Tag(Kind.WORD, address[0])
 
 
-def _tighten(pieces: list[Piece]) -> list[Piece]:
+def _move_spaces_out(pieces: list[Piece]) -> list[Piece]:
     """Move spaces out of emphasis, which does not count with a space inside its delimiter."""
     result: list[Piece] = []
     for piece in pieces:

@@ -11,8 +11,8 @@ import regex
 import srt
 
 from glassformer.documents.passages import MARK, Passages
-from glassformer.documents.tags import Kind, Piece, Tag
-from glassformer.documents.wrapping import UNSPACED
+from glassformer.documents.tags import Kind, Piece, Tag, split_texts
+from glassformer.documents.wrapping import CJK
 from glassformer.text.rewrite import EditableText
 
 MAX_JOINED_CUES = 4
@@ -23,7 +23,7 @@ _LEAD = rf"(?:{_MARKUP.pattern})*"
 _SPEAKER = re.compile(rf"{_LEAD}[-–—♪]")
 _DASH = re.compile(r"[-–—♪](?!\d) *")
 _BROKEN_TIMES = re.compile(r"^[ \t]*\d+:\d+\S* *-+ *>|^.*--> *\d+:\d|(?<=\n\n)\d+\n\d+:\d", re.M)
-_CUT = regex.compile(rf" |(?<={UNSPACED})(?={UNSPACED})(?!\p{{P}})")
+_CUT = regex.compile(rf" |(?<={CJK})(?={CJK})(?!\p{{P}})")
 
 
 class _Cue(NamedTuple):
@@ -107,22 +107,22 @@ def _turns(text: str) -> list[str]:
 
 def _translate(text: str, passages: Passages, place: str) -> str:
     text = re.sub(r"</([biu])>\n<\1>", "\n", text)  # italics that go on over a line
-    pieces: list[Piece] = []
-    done = 0
-    for match in _MARKUP.finditer(text):
-        kind = Kind.MARK if not match["name"] else Kind.CLOSE if match["slash"] else Kind.OPEN
-        pieces += [text[done : match.start()], Tag(kind, match[0], (match["name"] or "").lower())]
-        done = match.end()
-    pieces.append(text[done:])
+    pieces = list(split_texts([text], _MARKUP, _tag))
     first = next((n for n, piece in enumerate(pieces) if piece and isinstance(piece, str)), 0)
     lead: list[Piece] = []
     if dash := _DASH.match(str(pieces[first])):
         lead, pieces = [*pieces[:first], dash[0]], [dash.string[dash.end() :], *pieces[first + 1 :]]
     pieces = lead + passages.translate(pieces, place, reflow=True)
-    return "".join(_defuse(piece) if isinstance(piece, str) else piece.markup for piece in pieces)
+    return "".join(_escape(piece) if isinstance(piece, str) else piece.markup for piece in pieces)
 
 
-def _defuse(words: str) -> str:
+def _tag(markup: re.Match[str]) -> Tag:
+    if not markup["name"]:
+        return Tag(Kind.MARK, markup[0])
+    return Tag(Kind.CLOSE if markup["slash"] else Kind.OPEN, markup[0], markup["name"].lower())
+
+
+def _escape(words: str) -> str:
     """SRT has no escapes, so what would be read as markup gets look-alikes."""
     look_alikes = str.maketrans("<>{}", "‹›()")
     return _MARKUP.sub(lambda match: match[0].translate(look_alikes), words).replace("-->", "→")

@@ -7,6 +7,7 @@ import regex
 
 from glassformer.documents.passages import Passages
 from glassformer.documents.tags import Kind, Tag
+from glassformer.text.rewrite import Rewrite
 
 # None runs past the next of its kind, so that openings with no end are quick to turn down.
 _TEMPLATE = regex.compile(
@@ -89,9 +90,8 @@ def masked(text: str, templates: dict[int, Template], inline: bool = False) -> s
 
     Markdown's `inline` parser counts no lines, and needs a brace to stop at.
     """
-    parts, done = [], 0
+    masks = []
     for start, end, *_ in outermost(templates):
         mask = "{".ljust(end - start, "x") if inline else regex.sub(".", "x", text[start:end])
-        parts += [text[done:start], mask]
-        done = end
-    return "".join(parts) + text[done:]
+        masks.append((start, end, mask))
+    return Rewrite(text, masks).text
