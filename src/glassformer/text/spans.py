@@ -13,8 +13,10 @@ from glassformer.text.rewrite import Change, Range, Rewrite, overlapping
 
 UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}ー\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}"
 _LETTER = rf"[\w--[{UNSPACED}]]"
+# Flags first: at each flag, \X alone would count all the flags before it again.
+GRAPHEME = r"(?:\p{Regional_Indicator}{2}[\p{Grapheme_Extend}\u200d]*+|\X)"
 # In scripts without spaces each character counts as a word.
-WORD = regex.compile(rf"{_LETTER}+|(?=\S)\X", regex.V1)
+WORD = regex.compile(rf"{_LETTER}+|(?=\S){GRAPHEME}", regex.V1)
 # What a model reads in the place of a span. Plain text, so that any tokenizer can spell it.
 STAND_INS = tuple(f"N{number}" for number in range(1, 10))
 QUOTES = ("''", '""', "“”", "‘’", "()")  # which a span takes along
@@ -51,7 +53,7 @@ _PLAIN = _compile(
       | [-–]? | --"""
 )
 _TRIMMED = _compile(rf"[{_OPENING}]*+(?:(?:\.\.\.|…)(?=\p{{L}}))?(?P<core>.*[^{_CLOSING}])?")
-_EMOJI = r"(?=[\p{Emoji_Presentation}™®©❤☺]|[^\s\ufe0f][\ufe0f\u20e3])\X"
+_EMOJI = r"(?=[\p{Emoji_Presentation}™®©❤☺]|[^\s\ufe0f][\ufe0f\u20e3])" + GRAPHEME
 # What shows its own end. It may hold spaces, and a word may touch it.
 _ENCLOSED = rf"""
     [$%\#]?\{{(?:[^{{}}] | \{{(?:[^{{}}] | \{{[^{{}}]{{0,200}}+\}}){{0,300}}+\}}){{0,600}}+\}}
@@ -219,6 +221,6 @@ def stand_in_for(span: Span, stand_in: str, text: str) -> Change:
     return start, end, before + stand_in + after
 
 
-def not_among(taken: list[Span], others: list[Span]) -> list[Span]:
+def merge_spans(taken: list[Span], others: list[Span]) -> list[Span]:
     """Both lists in order, without those of the second that overlap the first."""
     return sorted([*taken, *(one for one in others if not overlapping(taken, *one.range))])

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from functools import cache
 
-from glassformer.corpus.formats.pairs import Pair, Places
+from glassformer.corpus.formats.pairs import LineTally, Pair
 from glassformer.text.tokenizer import Tokenizer
 from glassformer.training.validation import Entry, best_entry
 
@@ -22,7 +22,7 @@ def missing_characters(tokenizer: Tokenizer, pairs: Iterable[Pair]) -> Iterator[
     def is_missing(character: str) -> bool:
         return tokenizer.unknown_id in tokenizer.encode(character)
 
-    counts, places = Counter[str](), Places()
+    counts, places = Counter[str](), LineTally()
     for pair in pairs:
         characters = dict.fromkeys(unicodedata.normalize("NFC", pair.target))
         if missing := list(filter(is_missing, characters)):

@@ -12,7 +12,7 @@ from glassformer.text.spans import (
     WORD,
     Span,
     find_spans,
-    not_among,
+    merge_spans,
     stand_in_for,
 )
 
@@ -66,11 +66,11 @@ def with_stand_ins(source: str, target: str, known: frozenset[str], practice: bo
     rng = random.Random(source)
     everything = practice and rng.random() < _SHARE
     names = _names(source, frozenset() if everything else known) if known else []
-    ours = not_among(find_spans(source), names)
+    ours = merge_spans(find_spans(source), names)
     ours = [span for span in ours if everything or span.kind not in ("number", "time")]
     if not ours or any(one in source or one in target for one in STAND_INS):
         return [source, target]
-    theirs = not_among(find_spans(target), _names(target, frozenset()))
+    theirs = merge_spans(find_spans(target), _names(target, frozenset()))
     keys = [[_key(span) for span in side] for side in (ours, theirs)]
     shared = [key for key in keys[0] if keys[0].count(key) == keys[1].count(key) == 1]
     numbered = rng.sample(STAND_INS, len(STAND_INS)) if everything else STAND_INS

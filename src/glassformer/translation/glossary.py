@@ -6,15 +6,16 @@ from dataclasses import dataclass, field
 
 import regex
 
-from glassformer.corpus.formats.pairs import Pair, Places
+from glassformer.corpus.formats.pairs import LineTally, Pair
 from glassformer.corpus.lookup import Lookup, on_one_line
 from glassformer.errors import InputError, warn
-from glassformer.text.spans import UNSPACED, Span
+from glassformer.text.spans import GRAPHEME, UNSPACED, Span
 
 _LETTER = rf"[\w--[\dʼ\p{{Cf}}{UNSPACED}]]"
 # Letters apart from digits, so that CO₂ is CO2. A number is whole, so that 11 is not in 11.5.
 _PIECE = regex.compile(
-    rf"(?P<word>{_LETTER}+(?:\p{{Cf}}+{_LETTER}+)*|\d+(?:[.,]\d+)*)|(?P<gap>[\s\p{{Cf}}]+)|\X",
+    rf"(?P<word>{_LETTER}+(?:\p{{Cf}}+{_LETTER}+)*|\d+(?:[.,]\d+)*)|(?P<gap>[\s\p{{Cf}}]+)|"
+    + GRAPHEME,
     regex.V1,
 )
 _LOOK_ALIKES = str.maketrans("’‘ʼ´′“”„‐‑‒–—−", "'''''" + '"""' + "------", "\ufe0f")
@@ -35,7 +36,7 @@ class Glossary(Lookup):
 
     def __init__(self, pairs: Iterable[Pair], name: str = "the glossary") -> None:
         super().__init__(pairs, name)
-        self._root, halves = _Node(), Places()
+        self._root, halves = _Node(), LineTally()
         for pair in pairs:
             if pair.has_empty_side:
                 if pair.source or pair.target:

@@ -10,7 +10,7 @@ import regex
 from rapidfuzz import fuzz, process
 
 from glassformer.corpus.filtering import LeftOut
-from glassformer.corpus.formats.pairs import Pair, Places
+from glassformer.corpus.formats.pairs import LineTally, Pair
 from glassformer.corpus.lookup import Lookup, on_one_line
 from glassformer.errors import warn
 from glassformer.translation.retagging import markup_variants, retagged, without_markup
@@ -26,7 +26,7 @@ class Memory(Lookup):
     def __init__(self, pairs: Iterable[Pair], name: str = "the memory") -> None:
         super().__init__(pairs, name)
         self._entries: dict[str, Pair] = {}
-        left_out, conflicts = LeftOut(), Places()
+        left_out, conflicts = LeftOut(), LineTally()
         for pair in pairs:
             if pair.has_empty_side:
                 left_out.add("empty", pair.line)

@@ -16,7 +16,7 @@ from glassformer.text.spans import (
     WORD,
     Span,
     find_spans,
-    not_among,
+    merge_spans,
     replace_spans,
     stand_in_for,
 )
@@ -102,10 +102,10 @@ class Protector:
         shaped = find_spans(sentence, languages)
         if languages[0] == "en":
             letters = [Span(*one.span(), "code", one[0]) for one in _LONE_LETTER.finditer(sentence)]
-            shaped = not_among(shaped, letters)
+            shaped = merge_spans(shaped, letters)
         in_words = number_format(languages).in_words(sentence)
         spans = self._with_terms(sentence, shaped)
-        spans = not_among(spans, [Span(*one[:2], "number", one[2]) for one in in_words])
+        spans = merge_spans(spans, [Span(*one[:2], "number", one[2]) for one in in_words])
         all_caps = is_all_caps(replace_spans(sentence, shaped, ""))
         unreadable, changes, all_caps_words = self._words(sentence, spans, all_caps)
         spans = _merge_neighbours(sorted(spans + unreadable), sentence)
@@ -160,7 +160,7 @@ class Protector:
                 )
             if all(term.range.contains(one.range) for one in others):
                 terms.append(term)
-        return not_among(terms, spans)
+        return merge_spans(terms, spans)
 
     def _words(
         self, sentence: str, spans: list[Span], all_caps: bool

@@ -20,7 +20,7 @@ class Pair(NamedTuple):
 PairReader = Callable[[], Iterator[Pair]]
 
 
-class Places:
+class LineTally:
     """How often something was found, and on which lines at first."""
 
     def __init__(self, lines: Iterable[int] = ()) -> None:
@@ -45,7 +45,7 @@ class LeftOut:
     """How many pairs were left out for each reason, and where the first few are."""
 
     def __init__(self) -> None:
-        self._places: defaultdict[str, Places] = defaultdict(Places)
+        self._places: defaultdict[str, LineTally] = defaultdict(LineTally)
 
     def add(self, reason: str, line: int) -> None:
         self._places[reason].add(line)

@@ -13,7 +13,7 @@ from glassformer.corpus.formats.columns import (
     parse_columns,
 )
 from glassformer.corpus.formats.file import CorpusFile
-from glassformer.corpus.formats.pairs import Pair, PairReader, Places
+from glassformer.corpus.formats.pairs import LineTally, Pair, PairReader
 from glassformer.errors import InputError
 
 MAX_COLUMNS = 16_384  # as in Excel
@@ -69,14 +69,14 @@ def open_table(
         top = first = _first_line_of_data(sample)
     if columns:  # a number may name a column that only some rows have
         names += [""] * (max(widths, default=0) - len(names))
-    title = Places(row.line for row in sample if row.line < top)
+    title = LineTally(row.line for row in sample if row.line < top)
     if title.count:
         choices.append(f"Title: skipped {title.describe('row')}")
     choices.append(f"Header: line {top}" if header else f"Header: none, pairs start on line {top}")
     data = [row.cells for row in sample if row.line >= first]
     source, target = Columns(file, names, data).choose()
 
-    long_rows = Places()
+    long_rows = LineTally()
     for line, cells in rows():
         if len(cells) > len(names) and line >= first and "".join(cells[len(names) :]).strip():
             long_rows.add(line)

@@ -10,7 +10,7 @@ from glassformer.corpus.formats.columns import parse_columns
 from glassformer.corpus.formats.file import CorpusFile
 from glassformer.corpus.formats.inline import Segment
 from glassformer.corpus.formats.languages import language_code, script_of, sides_for_model
-from glassformer.corpus.formats.pairs import LeftOut, Pair, PairReader, Places
+from glassformer.corpus.formats.pairs import LeftOut, LineTally, Pair, PairReader
 from glassformer.errors import InputError
 
 _MAX_LANGUAGES = 1000
@@ -63,7 +63,7 @@ def open_units(file: CorpusFile, units: Callable[[], Iterator[TranslationUnit]])
                 yield first, second, line
 
     pairs = segments() if formatted else ()
-    one_sided = Places(line for a, b, line in pairs if a.is_formatted != b.is_formatted)
+    one_sided = LineTally(line for a, b, line in pairs if a.is_formatted != b.is_formatted)
     if one_sided.count:
         choices.append(f"Formatting on one side only: dropped from {one_sided.describe('pair')}")
 

@@ -14,7 +14,7 @@ from itertools import filterfalse, islice
 from typing import IO, Any
 
 from glassformer.corpus.formats.file import CorpusFile
-from glassformer.corpus.formats.pairs import LeftOut, Pair, PairReader, Places
+from glassformer.corpus.formats.pairs import LeftOut, LineTally, Pair, PairReader
 from glassformer.corpus.formats.table import Row, open_table
 from glassformer.errors import GlassformerError, InputError
 from glassformer.text.streams import CHUNK_BYTES, MAX_EXPANSION, InputFile
@@ -54,11 +54,11 @@ def open_file(file: CorpusFile) -> PairReader:
         raise InputError(f"{file} has no sheet with two columns. Put the texts side by side.")
     others = f"; not read: {', '.join(map(repr, titles[1:]))}" if titles[1:] else ""
     file.choices.append(f"Format: Excel workbook, sheet {titles[0]!r}{others}")
-    dates, has_errors = Places(), False
+    dates, has_errors = LineTally(), False
 
     def rows() -> Iterator[Row]:
         nonlocal dates, has_errors
-        dates = Places()
+        dates = LineTally()
         with _workbook(file) as book:
             for number, cells in enumerate(_cells(book[titles[0]]), 1):
                 if number > MAX_ROWS:
