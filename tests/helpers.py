@@ -57,7 +57,8 @@ def random_config(seed, kind=None, **fixed):
     if random.Random(f"rotary {seed}").random() < 0.4 and (drawn | fixed)["d_head"] > 1:
         drawn["positions"] = "rotary"
     drawn |= fixed
-    return Config(**drawn | _later_mechanisms(random.Random(f"later {seed}"), drawn) | fixed)
+    drawn |= _later_mechanisms(random.Random(f"later {seed}"), drawn) | fixed
+    return Config(**drawn | _newest_mechanisms(random.Random(f"newest {seed}"), drawn) | fixed)
 
 
 def _later_mechanisms(rng, drawn):
@@ -84,6 +85,55 @@ def _later_mechanisms(rng, drawn):
             later |= {"rotary_original_length": 40, "rotary_gain": 1.2}
             later |= {"rotary_slow_turns": 0.5, "rotary_fast_turns": 3}
     return later
+
+
+def _newest_mechanisms(rng, drawn):
+    """Those of Gemma, of mixtures of experts, of DINOv2 and of Whisper's layers."""
+    depth = max(drawn["encoder_layers"], drawn["decoder_layers"])
+    newest = {
+        "score_cap": rng.choice([None, None, None, 2.0]),
+        "logit_cap": None if drawn.get("headless") else rng.choice([None, None, None, 3.0]),
+        "layer_scale": rng.random() < 0.2,
+        "d_scale": rng.choice([None, None, 7.0]) if drawn["scale_scores"] else None,
+        "key_bias": not drawn["attention_bias"] or rng.random() < 0.7,
+    }
+    if drawn["positions"] == "rotary" and drawn.get("window_layers"):
+        newest["rotary_window_base"] = rng.choice([None, 20, 20])
+    if drawn.get("experts", rng.random() < 0.3):
+        experts = drawn.get("experts") or rng.choice([2, 3, 5])
+        newest |= {"experts": experts, "experts_per_token": rng.randint(1, min(3, experts))}
+        newest |= {"d_expert": rng.choice([None, 8]), "expert_renormalize": rng.random() < 0.6}
+        newest |= {"expert_layers": rng.choice([(), (), (rng.randrange(depth),)])}
+    return newest
+
+
+def random_media_config(seed, encoder_input, **fixed):
+    """A picture's classifier or bare encoder, or a sound's encoder–decoder."""
+    rng = random.Random(f"media {seed}")
+    fixed = {"encoder_input": encoder_input, "positions": "learned", "segments": 0} | fixed
+    if encoder_input == "audio":
+        sound = {"channels": rng.choice([4, 5]), "audio_frames": rng.choice([6, 10])}
+        return random_config(seed, "encoder-decoder", source_vocab_size=None, **sound | fixed)
+    picture = {"channels": rng.choice([1, 3]), "image_size": 6, "patch_size": rng.choice([2, 3])}
+    picture |= {"vocab_size": 0, "zero_start_id": None}
+    picture["pooling"] = rng.choice(["first", "first_and_mean"])
+    draw = random_bare_encoder if rng.random() < 0.3 else random_classifier
+    return draw(seed, **picture | fixed)
+
+
+def random_bare_encoder(seed, **fixed):
+    rng = random.Random(f"bare {seed}")
+    head = {"headless": True, "tie_output": False, "output_transform": False}
+    head |= {"pooling": rng.choice(["none", "first", "mean", "max"])}
+    return random_config(seed, "encoder", unit_length=rng.random() < 0.6, **head | fixed)
+
+
+def random_inputs(config, rows=1, length=5):
+    """What a model of any kind is called with."""
+    first = torch.randint(6, (rows, length))
+    if config.encoder_input != "tokens":
+        first = torch.randn(rows, *config.media_shape)
+    return [first, torch.randint(6, (rows, length))] if config.is_encoder_decoder else [first]
 
 
 def random_classifier(seed, kind="encoder", **fixed):

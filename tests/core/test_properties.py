@@ -92,7 +92,9 @@ def test_the_future_does_not_leak(seed):
     changed = inputs[-1].clone()
     changed[:, 9:] = (changed[:, 9:] + 1) % 6
     before, after = model.states(*inputs), model.states(*inputs[:-1], changed)
-    assert torch.equal(before[:, :9], after[:, :9])
+    # How many rows an expert gets changes the order of its sums, and so their last bits.
+    slack = 1e-4 if model.config.experts else 0
+    torch.testing.assert_close(before[:, :9], after[:, :9], atol=slack, rtol=0)
     assert not torch.equal(before[:, 9], after[:, 9])
 
 

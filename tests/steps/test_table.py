@@ -4,17 +4,41 @@ import pytest
 import torch
 from torch.nn import functional
 
-from glassformer.core.layers import ACTIVATIONS, FeedForward
+from glassformer.checkpoints.weights import count_parameters
+from glassformer.core.functions import ACTIVATIONS
+from glassformer.core.layers import FeedForward
 from glassformer.core.rotary import frequencies
 from glassformer.core.tap import Probe
 from glassformer.errors import StepError
 from glassformer.steps.table import shape_of, step_table
+from glassformer.tracing.parameters import equation_parameters
 from glassformer.tracing.recorder import record
-from tests.helpers import KINDS, random_classifier, random_config, random_transformer
+from tests.helpers import (
+    KINDS,
+    random_bare_encoder,
+    random_classifier,
+    random_config,
+    random_inputs,
+    random_media_config,
+    random_transformer,
+)
 
 
 def any_config(seed):
+    if seed >= 72:
+        return random_bare_encoder(seed)
+    if seed >= 60:
+        return random_media_config(seed, "image" if seed % 3 else "audio")
     return random_config(seed) if seed < 40 else random_classifier(seed, KINDS[seed % 3])
+
+
+def run(config, visit):
+    """Returns the model and each stack's number of rows."""
+    model, inputs = random_transformer(config), random_inputs(config)
+    with torch.no_grad():
+        model(*inputs, tap=Probe(Everything(), visit))
+    media = config.encoder_input != "tokens"
+    return model, {"encoder": config.encoder_length if media else 5, "decoder": 5}
 
 
 def ids_for(config):
@@ -27,19 +51,17 @@ class Everything:
         return True
 
 
-@pytest.mark.parametrize("seed", range(60))
+@pytest.mark.parametrize("seed", range(78))
 def test_the_table_lists_every_tapped_step_with_its_shape(seed):
     config = any_config(seed)
-    ids, seen = ids_for(config), {}
+    seen = {}
 
     def visit(name, tensor):
         assert name not in seen
         seen[name] = tuple(tensor.shape[1:])
         return tensor
 
-    inputs = [torch.tensor([row]) for row in ids.values()]
-    random_transformer(config)(*inputs, tap=Probe(Everything(), visit))
-    lengths = {stack: len(row) for stack, row in ids.items()}
+    _, lengths = run(config, visit)
     assert seen == {name: shape_of(s, config, lengths) for name, s in step_table(config).items()}
 
 
@@ -61,12 +83,38 @@ def recompute(step, operands, config):
         case "dot":
             return torch.einsum("hqd,hkd->hqk", x, rest[0][shared])
         case "pool":
-            return x[[0 if config.pooling == "first" else -1]]
+            beside = torch.cat([x[0], x[1:].mean(0)])
+            pools = {"first": x[0], "last": x[-1], "mean": x.mean(0), "max": x.amax(0)}
+            return (pools | {"first_and_mean": beside})[step.function][None]
+        case "cap":
+            return step.factor * (x / step.factor).tanh()
+        case "normalize":
+            return x / (x.sum(-1) if step.function == "sum" else x.norm(dim=-1))[:, None]
+        case "patches":
+            size, starts = config.patch_size, range(0, config.image_size, config.patch_size)
+            squares = [x[:, i : i + size, j : j + size] for i in starts for j in starts]
+            return torch.stack(squares).flatten(1)
+        case "prepend":
+            return torch.cat(operands)
+        case "windows":  # as torch's convolution sees them
+            picks = torch.eye(3 * x.size(1)).view(-1, x.size(1), 3)
+            return functional.conv1d(x.T, picks, stride=int(step.factor), padding=1).T
+        case "top":
+            return (-x).argsort(stable=True)[:, : config.experts_per_token]
+        case "gather":
+            return x.take_along_dim(rest[0], dim=1)
+        case "expert_linear":
+            chosen, weight, *bias = rest
+            rows = x.expand(chosen.size(1), -1, -1)
+            y = torch.einsum("cti,ctio->cto", rows, weight[chosen.T])
+            return y + bias[0][chosen.T] if bias else y
+        case "blend":
+            return torch.einsum("tc,ctd->td", x, rest[0])
         case "rotate":
-            angles = torch.arange(x.size(1))[:, None] * frequencies(config)
+            angles = torch.arange(x.size(1))[:, None] * frequencies(config.of_layer(step.layer))
             pairs = angles.size(1)
             turned = torch.complex(x[..., :pairs], x[..., pairs : 2 * pairs]) * (1j * angles).exp()
-            turned *= config.turn_gain
+            turned *= config.of_layer(step.layer).turn_gain
             return torch.cat([turned.real, turned.imag, x[..., 2 * pairs :]], dim=-1)
         case "softmax":
             return x.softmax(-1)
@@ -82,23 +130,24 @@ def recompute(step, operands, config):
     raise AssertionError(step.operation)
 
 
-@pytest.mark.parametrize("seed", range(60))
+@pytest.mark.parametrize("seed", range(78))
 def test_each_step_follows_from_its_operands(seed):
     config = any_config(seed)
-    recording = record(random_transformer(config), ids_for(config))
-    used = set()
-    for step in recording.steps:
+    values, used, table = {}, set(), step_table(config)
+    model, _ = run(config, lambda name, x: values.setdefault(name, x[0])[None])
+    parameters = {name: one.detach() for name, one in equation_parameters(model).items()}
+    for step in table.values():
         used |= set(step.operands)
-        operands = [recording.operand(name) for name in step.operands]
-        assert all(operand is not None for operand in operands), step.name
+        operands = [(values | parameters)[name] for name in step.operands]
         assert "<" not in step.formula + step.latex + step.sentence + step.title
         if step.operation not in ("given", "lookup", "bucket"):
             expected = recompute(step, operands, config)
-            torch.testing.assert_close(recording.values[step.name], expected, atol=1e-4, rtol=1e-4)
-    assert recording.parameters.keys() <= used
-    described = recording.table.parameters
+            torch.testing.assert_close(values[step.name], expected, atol=1e-4, rtol=1e-4)
+    assert parameters.keys() <= used
+    assert count_parameters(config) == sum(one.numel() for one in model.parameters())
+    described = table.parameters
     assert {name: len(one.axes) for name, one in described.items()} == {
-        name: tensor.dim() for name, tensor in recording.parameters.items()
+        name: tensor.dim() for name, tensor in parameters.items()
     }
 
 

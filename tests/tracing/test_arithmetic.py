@@ -7,7 +7,7 @@ from typing import get_args
 import pytest
 import torch
 
-from glassformer.core.layers import ACTIVATIONS
+from glassformer.core.functions import ACTIVATIONS
 from glassformer.steps.step import Operation
 from glassformer.tracing import arithmetic
 from glassformer.tracing.arithmetic import with_operands, work_out

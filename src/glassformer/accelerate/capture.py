@@ -7,6 +7,7 @@ import threading
 from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import dataclass
+from functools import cache
 from itertools import count
 from typing import Any
 
@@ -15,13 +16,23 @@ from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
 from glassformer import kernels
-from glassformer.accelerate.precision import Int8Linear
-from glassformer.accelerate.rules import check_rotary, reach_of, require
-from glassformer.core.attention import Context, MultiHeadAttention
+from glassformer.accelerate.precision import Int8Weights, matrices_of
+from glassformer.accelerate.rules import (
+    arbitrary,
+    check_capped,
+    check_rotary,
+    reach_of,
+    require,
+    rotary_kinds,
+    table_of,
+)
+from glassformer.core.attention import Attention, Context, MultiHeadAttention
+from glassformer.core.experts import ExpertLinear, Experts
 from glassformer.core.rotary import Rotary
 from glassformer.core.stack import Stack
-from glassformer.kernels.linear import float_matrix
-from glassformer.kernels.replay import UNLIMITED, Instruction, Operation, Program
+from glassformer.core.tap import NO_TAP
+from glassformer.kernels.linear import Int8Matrix, float_matrix
+from glassformer.kernels.replay import UNLIMITED, Instruction, Operation, Program, Tokens
 
 _TOKENS = 3
 _ELEMENTWISE = {
@@ -43,6 +54,7 @@ class CapturedPass:
     memory: Program  # what depends on the encoder's output alone, and so runs once
     token_floats: int  # of keys and values, in the record of a token
     source_floats: int
+    rotaries: list[Rotary]  # one for each table of angles
     weights: list[object]  # kept alive, since the programs hold only their addresses
 
 
@@ -51,12 +63,30 @@ def capture(stack: Stack) -> CapturedPass:
     require(all(map(kernels.supports, stack.parameters())), "its weights are not float32 on a CPU")
     with torch.inference_mode(False), torch.no_grad(), ExitStack() as hooks:
         check_rotary(stack)
+        for module in stack.modules():
+            if isinstance(module, Attention) and module.cap:
+                check_capped(module, stack.config.max_length)
+            elif isinstance(module, Experts):
+                _check_experts(stack, module)
         x, memory = (_stand_in(stack.config.d_model) for _ in range(2))
-        watcher = _Watcher(stack, x, memory)
+        int8 = (one for one in stack.modules() if isinstance(one, Int8Weights))
+        watcher = _Watcher(stack, x, memory, {id(one.weight): one.quantised() for one in int8})
         watcher.attach(hooks)
         with watcher:
             output = stack(x, memory=memory)
         return watcher.finish(output)
+
+
+def _check_experts(stack: Stack, experts: Experts) -> None:
+    """Which operations experts perform depends on the numbers, so their results are compared."""
+    x = arbitrary(1, _TOKENS, stack.config.d_model)
+    watcher = _Watcher(stack, x, _stand_in(x.size(-1)), {})
+    with watcher:
+        output = watcher.mix_experts(experts, x)
+    found = watcher.finish(output).tokens.run(x[0], Tokens.each(1, _TOKENS, 0))
+    expected = experts.forward(x, NO_TAP)[0]
+    agrees = (found - expected).abs().max() <= 1e-4 * expected.abs().max()
+    require(agrees, "it mixes its experts in a way that the kernels lack")
 
 
 def _stand_in(width: int) -> Tensor:
@@ -67,11 +97,12 @@ def _stand_in(width: int) -> Tensor:
 class _Watcher(TorchFunctionMode):
     """Notes each operation on the tokens' vectors as an instruction, and computes nothing."""
 
-    def __init__(self, stack: Stack, x: Tensor, memory: Tensor) -> None:
+    def __init__(
+        self, stack: Stack, x: Tensor, memory: Tensor, int8: dict[int, list[Int8Matrix]]
+    ) -> None:
         super().__init__()
-        self._stack, self._paused = stack, False
-        int8 = (one for one in stack.modules() if isinstance(one, Int8Linear))
-        self._int8 = {id(one.weight): one.quantised() for one in int8}
+        self._stack, self._paused, self._int8 = stack, False, int8
+        self._rotaries = rotary_kinds(stack)
         # A tensor and its views share an address. Each leads to (whether of the memory, value).
         self._values = {x.data_ptr(): (False, 0), memory.data_ptr(): (True, 0)}
         self._in_bytes: dict[tuple[_Operands, bytes], _Operands] = {}
@@ -88,23 +119,31 @@ class _Watcher(TorchFunctionMode):
         thread = threading.get_ident()
 
         def ours(hook: Callable[..., Any]) -> Callable[..., Any]:
-            return lambda _, *given: hook(*given) if threading.get_ident() == thread else None
+            return lambda *given: hook(*given) if threading.get_ident() == thread else None
 
         for module in self._stack.modules():
             if isinstance(module, MultiHeadAttention):
                 hooks.enter_context(module.register_forward_pre_hook(ours(self._note_context)))
-            elif isinstance(module, Rotary):
+            elif note := self._note_for(module):
                 hooks.enter_context(module.register_forward_pre_hook(ours(self._pause)))
-                hooks.enter_context(module.register_forward_hook(ours(self._rotate)))
+                hooks.enter_context(module.register_forward_hook(ours(note)))
             elif module is self._stack.position_bias:
                 hooks.enter_context(module.register_forward_hook(ours(self._note_position_bias)))
+
+    def _note_for(self, module: nn.Module) -> Callable[..., Tensor] | None:
+        if isinstance(module, Rotary):
+            return self._rotate
+        if isinstance(module, Experts):
+            return lambda experts, given, _: self.mix_experts(experts, given[0])
+        return self._capped_attention if isinstance(module, Attention) and module.cap else None
 
     def finish(self, output: Tensor) -> CapturedPass:
         (of_memory, (result,)), d_model = self._read(output), self._stack.config.d_model
         require(not of_memory and output.size(-1) == d_model, "its output is not the tokens'")
         tokens = Program(self._instructions[False], d_model, result)
         memory = Program(self._instructions[True], d_model, None)
-        return CapturedPass(tokens, memory, self._stored[False], self._stored[True], self._weights)
+        stored = self._stored[False], self._stored[True]
+        return CapturedPass(tokens, memory, *stored, self._rotaries, self._weights)
 
     def __torch_function__(
         self, func: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None
@@ -117,6 +156,8 @@ class _Watcher(TorchFunctionMode):
             if name == "add" and not named and args[1] is self._position_bias:
                 self._biased_M = result if self._is_M(args[0]) else None
             return result
+        if name == "mul" and isinstance(args[1], nn.Parameter):
+            return self._scale(*args)
         if name in _ELEMENTWISE:
             return self._elementwise(_ELEMENTWISE[name], *args, **named)
         if name == "dropout" and not named["training"]:
@@ -172,7 +213,13 @@ class _Watcher(TorchFunctionMode):
 
     def _linear(self, x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
         self._keep(weight, bias)
-        int8, read = self._int8.get(id(weight)), self._read(x)
+        int8 = self._int8.get(id(weight))
+        return self._product(x, weight, bias, int8[0] if int8 else None)
+
+    def _product(
+        self, x: Tensor, weight: Tensor, bias: Tensor | None, int8: Int8Matrix | None
+    ) -> Tensor:
+        read = self._read(x)
         matrix = int8.matrix if int8 else float_matrix(weight, bias)
         require(matrix and x.size(-1) == weight.size(1), "a linear map has an unusual shape")
         if int8:
@@ -183,6 +230,48 @@ class _Watcher(TorchFunctionMode):
                 self._in_bytes[key] = self._read(rounded)
             read = self._in_bytes[key]
         return self._write(Operation.LINEAR, read, len(weight), matrix=matrix)
+
+    def _scale(self, x: Tensor, weight: Tensor) -> Tensor:
+        self._keep(weight, None)
+        require(weight.is_contiguous() and weight.shape == x.shape[-1:], "a gain is no vector")
+        matrix = weight.data_ptr(), *(0,) * 7
+        return self._write(Operation.SCALE, self._read(x), x.size(-1), matrix=matrix)
+
+    def mix_experts(self, experts: Experts, x: Tensor) -> Tensor:
+        """Each expert in turn takes the rows that chose it."""
+        self._paused, router, d_model = True, experts.w_router, x.size(-1)
+        plain = router.bias is None and router.weight.is_contiguous()
+        require(plain and router.weight.size(1) == d_model, "its router is unusual")
+        self._keep(router.weight, None)
+        count, (of_memory, (rows,)) = len(router.weight), self._read(x)
+        shares, matrix = next(self._names), (router.weight.data_ptr(), *(0,) * 5, d_model, count)
+        choice = {"groups": experts.choices, "number": float(experts.renormalize)}
+        route = Instruction(Operation.ROUTE, shares, (rows,), count, matrix)
+        self._instructions[of_memory].append(route._replace(**choice))  # type: ignore[arg-type]
+        total = self._write(Operation.ZERO, (of_memory, ()), d_model)
+
+        @cache
+        def stacked(maps: ExpertLinear) -> list[tuple[Tensor, Tensor | None]]:
+            require(type(maps).__module__.startswith("glassformer."), "its experts are unusual")
+            self._keep(maps.weight, maps.bias)
+            return matrices_of(maps)
+
+        def linear(maps: ExpertLinear, expert: int, x: Tensor) -> Tensor:
+            int8 = self._int8.get(id(maps.weight))
+            return self._product(x, *stacked(maps)[expert], int8[expert] if int8 else None)
+
+        for expert in range(count):
+            which = {"groups": count, "offset": expert}
+            own = self._write(Operation.GATHER, (of_memory, (rows, shares)), d_model, **which)
+            hidden, self._paused = linear(experts.w_1, expert, own), False
+            hidden, self._paused = experts.activation(hidden), True
+            if experts.w_gate:
+                gate = linear(experts.w_gate, expert, own)
+                hidden = self._elementwise(Operation.MULTIPLY, hidden, gate)
+            _, (output, into) = self._read(linear(experts.w_2, expert, hidden), total)
+            self._write(Operation.SCATTER, (of_memory, (output, shares, into)), d_model, **which)
+        self._paused = False
+        return total
 
     def _layer_norm(self, x: Tensor, _: object, **named: Any) -> Tensor:
         return self._norm(Operation.LAYER_NORM, x, **named)
@@ -208,21 +297,22 @@ class _Watcher(TorchFunctionMode):
         self._weights += [x.data for x in tensors]
         return tensors
 
-    def _pause(self, _: object) -> None:
+    def _pause(self, *_: object) -> None:
         self._paused = True
 
-    def _rotate(self, given: tuple[Tensor, Tensor], _: Tensor) -> Tensor:
+    def _rotate(self, rotary: Rotary, given: tuple[Tensor, Tensor], _: Tensor) -> Tensor:
         x, positions = given
         require(positions.tolist() == [list(range(_TOKENS))], "it turns by unknown positions")
-        pairs = self._stack.config.rotary_pairs
-        turned = self._write_heads(Operation.ROTATE, self._read(_joined(x)), x, pairs=pairs)
+        table = {"groups": len(self._rotaries), "offset": table_of(rotary, self._rotaries)}
+        table["pairs"] = self._stack.config.rotary_pairs
+        turned = self._write_heads(Operation.ROTATE, self._read(_joined(x)), x, **table)
         self._paused = False
         return turned
 
-    def _note_context(self, given: tuple[Any, ...]) -> None:
+    def _note_context(self, _: object, given: tuple[Any, ...]) -> None:
         self._context = given[2]
 
-    def _note_position_bias(self, _: object, bias: Tensor) -> None:
+    def _note_position_bias(self, _: object, __: object, bias: Tensor) -> None:
         self._position_bias = bias
 
     def _is_M(self, tensor: Tensor | None) -> bool:
@@ -231,12 +321,20 @@ class _Watcher(TorchFunctionMode):
         same = tensor is not None and tensor.data_ptr() == M.data_ptr()
         return same and tensor is not None and tensor.stride()[-2:] == M.stride()[-2:]
 
+    def _capped_attention(self, attention: Attention, given: tuple[Any, ...], _: Tensor) -> Tensor:
+        q, k, v, M, bias, _ = given
+        if bias is not None:
+            known = bias is self._position_bias and self._is_M(M)
+            require(known, "its M does not come from its Visibility")
+            M = self._biased_M = M + bias
+        return self._attention(q, k, v, M, attention.factor(q), cap=attention.cap)
+
     def _attention(
         self, q: Tensor, k: Tensor, v: Tensor, M: Tensor | None, scale: float | None, **more: Any
     ) -> Tensor:
         self._paused = True
         visibility, biased = self._context.visibility, M is not None and M is self._biased_M
-        require(more.keys() <= {"enable_gqa"}, f"it gives attention {', '.join(more)}")
+        require(more.keys() <= {"enable_gqa", "cap"}, f"it gives attention {', '.join(more)}")
         untouched = not any(
             x is not None and x._version for x in (M, visibility.M, self._position_bias)
         )
@@ -259,7 +357,7 @@ class _Watcher(TorchFunctionMode):
             operation = Operation.ATTEND_SOURCE if cross else Operation.ATTEND_STORED
         else:
             operation, operands = Operation.ATTEND, operands + pair[1]
-        details |= {"behind": behind, "ahead": ahead, "biased": biased}
+        details |= {"behind": behind, "ahead": ahead, "biased": biased, "cap": more.get("cap", 0)}
         heads = self._write_heads(operation, (False, operands), q, **details)
         self._paused = False
         return heads

@@ -5,6 +5,7 @@ They act only in inference mode, so tracing and training still take torch's own 
 
 import weakref
 from contextlib import ExitStack
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -14,6 +15,8 @@ from glassformer.accelerate.snapshots import hand_out
 from glassformer.accelerate.spill import is_spilled, release
 from glassformer.accelerate.swap import modules_of, swap
 from glassformer.core.attention import Attention
+from glassformer.core.experts import ExpertLinear, Experts
+from glassformer.core.tap import Tap
 from glassformer.core.transformer import Transformer
 from glassformer.devices import one_thread
 from glassformer.errors import ConfigError, warn
@@ -36,35 +39,58 @@ class _FloatLinear(nn.Linear):
         return linear(input, self.weight, self.bias)
 
 
-class Int8Linear(nn.Linear):
-    """Keeps a copy of its weights in 8 bits, and makes it again once they have changed."""
+class Int8Weights(nn.Module):
+    """Keeps a copy of its matrices in 8 bits, and makes it again once they have changed."""
 
+    weight: Any
+    bias: Any
     exposed = False  # whether a user may hold the weights
     direction: Tensor | None = None  # in which its inputs mostly point
-    _int8: Int8Matrix
+    _int8: list[Int8Matrix]
     _versions: list[tuple[int, int]] | None = None
     _digest: Tensor | None = None
 
-    def forward(self, input: Tensor) -> Tensor:
-        if not (torch.is_inference_mode_enabled() and input.is_cpu):
-            return super().forward(input)
-        return self.quantised()(input)
-
-    def quantised(self) -> Int8Matrix:
+    def quantised(self) -> list[Int8Matrix]:
         tensors = (x for x in self._parameters.values() if x is not None)
         versions = [(x.data_ptr(), 0 if x.is_inference() else x._version) for x in tensors]
         if versions != self._versions:
-            self._int8 = Int8Matrix(self.weight, self.bias, self.direction)
+            self._int8 = [Int8Matrix(*one, self.direction) for one in matrices_of(self)]
             self._versions = versions
         return self._int8
 
     def compare_values(self) -> None:
         """torch counts no edit through `.data` or NumPy. Only reading the weights shows those."""
-        probe = torch.arange(self.in_features).to(self.weight).cos()
-        digest = nn.functional.linear(probe, self.weight, self.bias).detach()
+        probe = torch.arange(self.weight.size(-1)).to(self.weight).cos()
+        digest = (self.weight @ probe + (0 if self.bias is None else self.bias)).detach()
         if self._digest is not None and not torch.equal(digest, self._digest):
             self._versions = None
         self._digest = digest
+
+
+def matrices_of(module: Any) -> list[tuple[Tensor, Tensor | None]]:
+    """A linear map's weight and bias, or each expert's."""
+    weight, bias = module.weight, module.bias
+    if weight.dim() == 2:
+        return [(weight, bias)]
+    return [(one, None if bias is None else bias[expert]) for expert, one in enumerate(weight)]
+
+
+class _Int8Linear(Int8Weights, nn.Linear):
+    def forward(self, input: Tensor) -> Tensor:
+        if not (torch.is_inference_mode_enabled() and input.is_cpu):
+            return super().forward(input)
+        return self.quantised()[0](input)
+
+
+class _Int8Experts(Int8Weights, ExpertLinear):
+    def forward(self, x: Tensor, chosen: Tensor) -> Tensor:
+        if not (torch.is_inference_mode_enabled() and x.is_cpu):
+            return super().forward(x, chosen)
+        y, matrices = x.new_zeros(*chosen.shape, self.out_features), self.quantised()
+        for expert in chosen.unique().tolist():
+            rows = chosen == expert
+            y[rows] = matrices[expert](x[rows])
+        return y
 
 
 class _SpilledEmbedding(nn.Embedding):
@@ -82,11 +108,14 @@ class _SpilledEmbedding(nn.Embedding):
 class BeamAttention(Attention):
     """Takes keys for each source, not for each row: its beams are so many more queries of them."""
 
-    def fused(self, q: Tensor, k: Tensor, v: Tensor, M: Tensor) -> Tensor:
+    def forward(
+        self, q: Tensor, k: Tensor, v: Tensor, M: Tensor, position_bias: Tensor | None, tap: Tap
+    ) -> Tensor:
         if q.size(0) == k.size(0) or q.size(2) > 1:
-            return super().fused(q, k, v, M)
+            return super().forward(q, k, v, M, position_bias, tap)
         by_source = q.reshape(k.size(0), -1, q.size(1), q.size(3)).transpose(1, 2)
-        return super().fused(by_source, k, v, M).transpose(1, 2).reshape(q.shape)
+        heads = super().forward(by_source, k, v, M, position_bias, tap)
+        return heads.transpose(1, 2).reshape(q.shape)
 
 
 def check_precision(precision: str, device: torch.device) -> None:
@@ -107,11 +136,17 @@ def prepare(model: Transformer, device: torch.device, precision: str = "fp32") -
             "int8 is emulated here, and slower than fp32. Its kernels need Linux or macOS, AVX2 or "
             "Arm's dot products, and a wheel that has them or a C compiler at install time."
         )
-    swap(model, {nn.Linear: Int8Linear if precision == "int8" else _FloatLinear})
+    swap(model, {nn.Linear: _FloatLinear})
     if precision == "int8":
+        swap(model, {nn.Linear: _Int8Linear, ExpertLinear: _Int8Experts})
+        for module in modules_of(model):
+            if isinstance(module, Experts):  # a rounded router would choose other experts
+                swap(module.w_router, {nn.Linear: _FloatLinear})
         _calibrate(model)
     for module in modules_of(model):
-        if isinstance(module, nn.Linear | nn.Embedding) and is_spilled(module.weight):
+        if isinstance(module, nn.Linear | ExpertLinear | nn.Embedding) and is_spilled(
+            module.weight
+        ):
             release(module.weight)
             if isinstance(module, nn.Embedding) and module.weight.nbytes > _LARGE_TABLE_BYTES:
                 swap(module, {nn.Embedding: _SpilledEmbedding})
@@ -124,7 +159,7 @@ def _calibrate(model: Transformer) -> None:
     Their common direction comes from the weights, so real text has much the same.
     """
 
-    def quantise(module: Int8Linear, inputs: tuple[Tensor]) -> None:
+    def quantise(module: Int8Weights, inputs: tuple[Tensor, ...]) -> None:
         rows = nn.functional.normalize(inputs[0].flatten(0, -2))  # or one huge row would decide
         module.direction = nn.functional.normalize(rows.nansum(dim=0), dim=0)
         module.quantised()
@@ -132,21 +167,26 @@ def _calibrate(model: Transformer) -> None:
             release(module.weight)
 
     config, seeded = model.config, torch.Generator().manual_seed(0)
-    sizes = [config.source_vocab_size or config.vocab_size] if config.encoder_layers else []
-    sizes += [config.vocab_size] if config.decoder_layers else []
-    shape = 1, min(_CALIBRATION_TOKENS, config.max_length)
+    shape, inputs = (1, min(_CALIBRATION_TOKENS, config.max_length)), []
+    if config.encoder_input != "tokens":
+        inputs.append(torch.randn(1, *config.media_shape, generator=seeded) / 2)
+    elif config.encoder_layers:
+        size = config.source_vocab_size or config.vocab_size
+        inputs.append(torch.randint(size, shape, generator=seeded))
+    if config.decoder_layers:
+        inputs.append(torch.randint(config.vocab_size, shape, generator=seeded))
     # With one thread, the last bits are the same however many the model is given later.
     with ExitStack() as hooks, one_thread(), torch.inference_mode():
         for module in modules_of(model):
-            if type(module) is Int8Linear:
+            if isinstance(module, Int8Weights):
                 hooks.enter_context(module.register_forward_pre_hook(quantise))
-        model(*(torch.randint(size, shape, generator=seeded) for size in sizes))
+        model(*inputs)
 
 
 def requantise(model: nn.Module, *_: object) -> None:
     """Bring the 8-bit copies up to date."""
     for module in modules_of(model):
-        if type(module) is Int8Linear:
+        if isinstance(module, Int8Weights):
             if module.exposed:
                 module.compare_values()
             module.quantised()
@@ -158,7 +198,7 @@ def expose(model: nn.Module) -> None:
     for table in model.modules():
         if isinstance(table, _SpilledEmbedding):
             table.untouched = None
-    hidden = [one for one in model.modules() if isinstance(one, Int8Linear) and not one.exposed]
+    hidden = [one for one in model.modules() if isinstance(one, Int8Weights) and not one.exposed]
     for module in hidden:
         module.exposed = True
         module.compare_values()

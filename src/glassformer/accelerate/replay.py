@@ -17,13 +17,15 @@ from glassformer import kernels
 from glassformer.accelerate.capture import CapturedPass, capture
 from glassformer.accelerate.rules import CaptureError, bias_by_distance, rotary_table
 from glassformer.accelerate.swap import modules_of
+from glassformer.core.config import Config
 from glassformer.core.stack import Stack
-from glassformer.core.tap import NO_TAP
+from glassformer.core.tap import NO_TAP, Tap
 from glassformer.core.transformer import Transformer
 from glassformer.errors import warn
 from glassformer.kernels.replay import Numbers, Tokens
 
-Sources = Sequence[Sequence[int]]
+Source = Sequence[int] | Tensor  # ids, or the pixels or spectrogram that an encoder takes
+Sources = Sequence[Source]
 
 _CHUNK_BYTES = 8 << 20
 _WORTH_A_WARNING = 1_000_000  # parameters; a smaller model is quick on any path
@@ -45,7 +47,8 @@ def captured_passes(transformer: Transformer) -> list[CapturedPass]:
     They are captured once, and again only after a part of the model has been replaced.
     """
     stacks = [transformer.decoder]
-    stacks += [transformer.encoder] if transformer.config.is_encoder_decoder else []
+    if transformer.config.is_encoder_decoder and transformer.config.encoder_input == "tokens":
+        stacks.append(transformer.encoder)
     with _lock:
         modules = [module for stack in stacks for module in modules_of(stack)]
         hooked = torch_modules._global_forward_hooks or torch_modules._global_forward_pre_hooks
@@ -84,16 +87,21 @@ class ReplayedDecoder:
     ) -> None:
         decoder = passes[0]
         self._embedder, self._program = transformer.decoder_embedder, decoder.tokens
-        self._tables, self._capacity = _tables(transformer.decoder, capacity), capacity
+        self._tables, self._capacity = _tables(transformer.decoder, decoder, capacity), capacity
         self._records, self.length = _Records(decoder.token_floats), 0
         self._own: Numbers | None = None
         self._source: Numbers | None = None
         self._lengths: Numbers | None = None
         if sources:
-            self._lengths = np.array([len(source) for source in sources])
-            tokens, x = Tokens.of(self._lengths), _embed_without_padding(transformer, sources)
-            bias, turns = _tables(transformer.encoder, tokens.longest)
-            memory = passes[1].tokens.run(x, tokens, lengths=self._lengths, bias=bias, turns=turns)
+            self._lengths = np.array([source_length(transformer.config, one) for one in sources])
+            tokens = Tokens.of(self._lengths)
+            if len(passes) == 1:  # on a sound's many rows, torch's attention is the quicker
+                memory = torch.cat([encode_media(transformer, one) for one in sources])
+            else:
+                x = _embed_without_padding(transformer, sources)
+                bias, turns = _tables(transformer.encoder, passes[1], tokens.longest)
+                encoder = passes[1].tokens
+                memory = encoder.run(x, tokens, lengths=self._lengths, bias=bias, turns=turns)
             self._source_records = _Records(decoder.source_floats)
             self._source = np.zeros((len(sources), tokens.longest), np.int64)
             self._source[tokens.sequence, tokens.position] = self._source_records.new(len(memory))
@@ -189,8 +197,19 @@ def _stacked(rows: Sequence[Numbers | None]) -> Numbers | None:
     return table
 
 
-def _tables(stack: Stack, length: int) -> tuple[Tensor | None, Tensor | None]:
-    return bias_by_distance(stack, length), rotary_table(stack, torch.arange(length))
+def _tables(stack: Stack, its: CapturedPass, length: int) -> tuple[Tensor | None, Tensor | None]:
+    return bias_by_distance(stack, length), rotary_table(its.rotaries, torch.arange(length))
+
+
+def source_length(config: Config, source: Source) -> int:
+    """The rows that the encoder makes of it."""
+    return len(source) if config.encoder_input == "tokens" else config.encoder_length
+
+
+def encode_media(transformer: Transformer, source: Source, tap: Tap = NO_TAP) -> Tensor:
+    """(S, D), from one picture or sound."""
+    like = transformer.media_embedder.positions.weight
+    return transformer.encode(torch.as_tensor(source).to(like)[None], tap=tap)[0]
 
 
 def _embed_without_padding(transformer: Transformer, sources: Sources) -> Tensor:

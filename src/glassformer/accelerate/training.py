@@ -39,7 +39,7 @@ class _Attention(Attention):
     def fused(self, q: Tensor, k: Tensor, v: Tensor, M: Tensor) -> Tensor:
         if not (q.requires_grad and gradients.supports_attention(q, k, v, M)):
             return super().fused(q, k, v, M)
-        return gradients.attention(q, k, v, M, q.size(-1) ** -0.5 if self.scale else 1.0)
+        return gradients.attention(q, k, v, M, self.factor(q))
 
 
 def prepare_for_training(model: nn.Module) -> None:

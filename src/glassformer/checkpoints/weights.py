@@ -12,11 +12,13 @@ from glassformer.core.transformer import Transformer
 from glassformer.devices import total_memory
 from glassformer.errors import ModelError
 
+_DEPTHS = "encoder_layers", "decoder_layers"
 # Far beyond any trained model
 _LARGEST = {
-    **dict.fromkeys(("encoder_layers", "decoder_layers"), 1000),
+    **dict.fromkeys(_DEPTHS, 1000),
+    **dict.fromkeys(("experts", "channels", "image_size", "audio_frames"), 2**14),
     **dict.fromkeys(("heads", "d_head", "segments", "relative_buckets", "sinusoid_offset"), 2**16),
-    **dict.fromkeys(("d_model", "d_ff"), 2**20),
+    **dict.fromkeys(("d_model", "d_ff", "d_expert"), 2**20),
     "max_length": 2**24,
     **dict.fromkeys(("vocab_size", "source_vocab_size", "num_labels"), 2**26),
 }
@@ -40,19 +42,26 @@ def skeleton(config: Config) -> Transformer:
 
 
 def count_parameters(config: Config) -> int:
-    """Counted on one layer a stack, since even placeholders for a million layers take long."""
-    depths = {"encoder": config.encoder_layers, "decoder": config.decoder_layers}
-    shallow = replace(
-        config,
-        encoder_layers=min(config.encoder_layers, 1),
-        decoder_layers=min(config.decoder_layers, 1),
-        window_layers=(),
-        max_length=config.max_length if config.positions == "learned" else 1,
-    )
-    return sum(
-        parameter.numel() * (depths[name.split(".")[0]] if ".layers." in name else 1)
-        for name, parameter in skeleton(shallow).named_parameters()
-    )
+    """Counted on one layer of each kind, since even placeholders for a million take long."""
+
+    def shallow(config: Config) -> Transformer:
+        depths = {name: min(getattr(config, name), 1) for name in _DEPTHS}
+        length = config.max_length if config.positions == "learned" else 1
+        alike = {"window_layers": (), "rotary_window_base": None, "expert_layers": ()}
+        return skeleton(replace(config, **depths | alike, max_length=length))  # type: ignore[arg-type]
+
+    def size(module: nn.Module) -> int:
+        return sum(map(Tensor.numel, module.parameters()))
+
+    usual = shallow(config)
+    dense = shallow(config.of_layer(-1)) if config.expert_layers else usual
+    total = size(usual)
+    for stack in ("encoder", "decoder"):
+        if depth := getattr(config, f"{stack}_layers"):
+            full, plain = (size(one.get_submodule(f"{stack}.layers")) for one in (usual, dense))
+            with_experts = len({index for index in config.expert_layers if index < depth})
+            total += with_experts * full + (depth - with_experts) * plain - full
+    return total
 
 
 def require_room(config: Config, origin: str) -> None:

@@ -9,12 +9,12 @@ from torch.nn import functional
 
 from glassformer.core.cache import KVCache
 from glassformer.core.config import Config
-from glassformer.core.norm import make_norm
+from glassformer.core.functions import make_norm, soft_cap
 from glassformer.core.rotary import Rotary
 from glassformer.core.tap import Tap
 from glassformer.core.visibility import Visibility
 
-_INNER_STEPS = ("scores", "scaled", "position_bias", "biased", "masked", "weights")
+_INNER_STEPS = ("scores", "scaled", "capped", "position_bias", "biased", "masked", "weights")
 
 
 class Context(NamedTuple):
@@ -30,9 +30,9 @@ class Context(NamedTuple):
 class Attention(nn.Module):
     """Attention(Q, K, V) = softmax(Q Kᵀ / √d_k + M) V"""
 
-    def __init__(self, scale: bool = True) -> None:
+    def __init__(self, scale: bool = True, d_scale: float | None = None, cap: float | None = None):
         super().__init__()
-        self.scale = scale
+        self.scale, self.d_scale, self.cap = scale, d_scale, cap
 
     def forward(
         self,
@@ -44,14 +44,17 @@ class Attention(nn.Module):
         tap: Tap,
     ) -> Tensor:
         M = M[:, None].to(q.dtype)  # the same for every head
-        if not tap.wants(*_INNER_STEPS):  # nobody is looking: the same equation as one kernel
+        # If nobody is looking, one kernel computes the same equation. It has no cap, though.
+        if not (tap.wants(*_INNER_STEPS) or self.cap):
             return self.fused(q, k, v, M if position_bias is None else M + position_bias)
 
         # Neighbouring heads share a key-value head. In the paper G is H, and each has its own.
         k, v = (x.repeat_interleave(q.size(1) // x.size(1), dim=1) for x in (k, v))
         scores = tap("scores", q @ k.mT)  # (B, H, T, S)
         if self.scale:
-            scores = tap("scaled", scores / math.sqrt(q.size(-1)))
+            scores = tap("scaled", scores / math.sqrt(self.d_scale or q.size(-1)))
+        if self.cap:
+            scores = tap("capped", soft_cap(scores, self.cap))
         if position_bias is not None:
             scores = tap("biased", scores + tap("position_bias", position_bias.expand_as(scores)))
         scores = tap("masked", scores + M)
@@ -59,8 +62,11 @@ class Attention(nn.Module):
         return weights @ v  # (B, H, T, K)
 
     def fused(self, q: Tensor, k: Tensor, v: Tensor, M: Tensor) -> Tensor:
-        scale, grouped = None if self.scale else 1.0, k.size(1) < q.size(1)
+        scale, grouped = self.factor(q), k.size(1) < q.size(1)
         return functional.scaled_dot_product_attention(q, k, v, M, scale=scale, enable_gqa=grouped)
+
+    def factor(self, q: Tensor) -> float:
+        return 1 / math.sqrt(self.d_scale or q.size(-1)) if self.scale else 1.0
 
 
 def _softmax(scores: Tensor) -> Tensor:
@@ -79,13 +85,13 @@ class MultiHeadAttention(nn.Module):
         super().__init__()
         d_model, self.d_k, bias = config.d_model, config.d_k, config.attention_bias
         self.w_q = nn.Linear(d_model, config.heads * self.d_k, bias)  # all heads side by side
-        self.w_k = nn.Linear(d_model, config.groups * self.d_k, bias)
+        self.w_k = nn.Linear(d_model, config.groups * self.d_k, bias and config.key_bias)
         self.w_v = nn.Linear(d_model, config.groups * self.d_k, bias)
         self.w_o = nn.Linear(config.heads * self.d_k, d_model, config.has_attention_output_bias)
         self.q_norm = make_norm(config, self.d_k) if config.qk_norm else None
         self.k_norm = make_norm(config, self.d_k) if config.qk_norm else None
         self.rotary = Rotary(config) if config.positions == "rotary" and not cross else None
-        self.attention = Attention(config.scale_scores)
+        self.attention = Attention(config.scale_scores, config.d_scale, config.score_cap)
 
     def forward(self, x: Tensor, tap: Tap, context: Context) -> Tensor:  # (B, T, D)
         m = x if context.memory is None else context.memory

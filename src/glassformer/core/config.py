@@ -1,7 +1,7 @@
 """A Transformer's sizes and mechanisms. The defaults are the paper's mechanisms, at a tiny size."""
 
 import math
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from typing import Any, Literal
 
 from glassformer.core.config_rules import check_config
@@ -31,6 +31,13 @@ class Config:
     max_length: int = 512  # tokens that a stack reads at once
     dropout: float = 0.1
 
+    # From a picture or a sound to vectors: see media.py
+    encoder_input: Literal["tokens", "image", "audio"] = "tokens"
+    channels: int = 3  # the colours of a pixel, or the frequency bands of a frame of sound
+    image_size: int = 224  # pixels along each side
+    patch_size: int = 16
+    audio_frames: int = 3000
+
     # From ids to vectors
     scale_embeddings: bool = True  # by √d_model
     segments: int = 0  # rows of a table that says which text of a pair a token is in
@@ -46,6 +53,7 @@ class Config:
     relative_buckets: int = 32
     relative_max_distance: int = 128
     rotary_base: float = 10000.0
+    rotary_window_base: float | None = None  # if window_layers have their own, and no scaling
     rotary_fraction: float = 1.0  # of a head's columns that turn
     rotary_scaling: Literal["none", "linear", "llama3", "yarn"] = "none"  # to read longer texts
     rotary_factor: float = 1.0  # so many times longer
@@ -60,7 +68,10 @@ class Config:
     window: int | None = None  # self-attention sees this many tokens, the query's own included
     window_layers: tuple[int, ...] = ()  # if only these have the window
     scale_scores: bool = True  # by 1 / √d_head
+    d_scale: float | None = None  # stands for d_head in that
+    score_cap: float | None = None  # a soft limit to the scaled scores
     attention_bias: bool = False
+    key_bias: bool = True  # false leaves out that of W_K alone
     attention_output_bias: bool | None = None  # if W_O differs from the other three
 
     # The rest of a layer
@@ -69,25 +80,63 @@ class Config:
     norm_eps: float = 1e-5
     final_norm: bool | None = None  # after each stack; if not given, only with pre-norm
     parallel_residual: bool = False  # the feed-forward reads the layer's input, as attention does
+    layer_scale: bool = False  # each column of an update is multiplied by a learned number
     activation: Literal["relu", "gelu", "gelu_tanh", "swish"] = "relu"
     gated: bool = False
     feed_forward_bias: bool = True
 
+    # Several feed-forward networks, of which each token uses a few: see experts.py
+    experts: int = 0
+    experts_per_token: int = 2
+    d_expert: int | None = None  # d_ff if not given
+    expert_layers: tuple[int, ...] = ()  # if only these have experts
+    expert_renormalize: bool = True  # the chosen experts' shares add up to 1
+
     # From vectors to logits
     num_labels: int = 0  # a classifier's logits range over these, not over the vocabulary
-    pooling: Literal["none", "first", "last"] = "none"  # the token that stands for the whole text
+    pooling: Literal["none", "first", "last", "mean", "max", "first_and_mean"] = "none"
     output_transform: bool = False  # first a dense layer, an activation and, for words, a norm
     output_activation: Literal["relu", "gelu", "tanh"] | None = None  # if not the layers' own
     scale_output: bool = False  # by 1 / √d_model
     tie_output: bool = True
     output_bias: bool = True
-    output_function: Literal["softmax", "sigmoid", "none"] = "softmax"
+    logit_cap: float | None = None  # a soft limit to the logits
+    output_function: Literal["softmax", "sigmoid", "none", "span"] = "softmax"
+    headless: bool = False  # there are no logits: the model gives vectors
+    unit_length: bool = False  # and those are divided by their length
 
     def __post_init__(self) -> None:
         for field in fields(self):
             value = checked(field.name, getattr(self, field.name), field.type)
             object.__setattr__(self, field.name, value)
-        check_config(self, {field.name: field.default for field in fields(self)})
+        check_config(self, _defaults())
+
+    def of_layer(self, index: int) -> "Config":
+        """The settings of one layer, where the layers differ in their rotation or their experts."""
+        changes: dict[str, Any] = {}
+        if self.rotary_window_base and index in self.window_layers:
+            changes |= _defaults(("rotary_",)) | {"rotary_fraction": self.rotary_fraction}
+            changes |= {"rotary_base": self.rotary_window_base}
+        if self.expert_layers and index not in self.expert_layers:
+            changes |= _defaults(("expert", "d_expert"))
+        return replace(self, **changes) if changes else self
+
+    @property
+    def encoder_length(self) -> int:
+        """The most rows that the encoder reads. A picture or a sound always gives so many."""
+        if self.encoder_input == "image":
+            return 1 + (self.image_size // self.patch_size) ** 2
+        return self.audio_frames // 2 if self.encoder_input == "audio" else self.max_length
+
+    @property
+    def media_shape(self) -> tuple[int, ...]:
+        """Of one picture's pixels, or of one sound's spectrogram."""
+        side, is_image = self.image_size, self.encoder_input == "image"
+        return (self.channels, side, side) if is_image else (self.channels, self.audio_frames)
+
+    @property
+    def d_pooled(self) -> int:
+        return 2 * self.d_model if self.pooling == "first_and_mean" else self.d_model
 
     @property
     def d_k(self) -> int:
@@ -126,3 +175,7 @@ class Config:
     def has_attention_output_bias(self) -> bool:
         given = self.attention_output_bias
         return self.attention_bias if given is None else given
+
+
+def _defaults(starts: tuple[str, ...] = ("",)) -> dict[str, Any]:
+    return {one.name: one.default for one in fields(Config) if one.name.startswith(starts)}

@@ -1,4 +1,4 @@
-"""The two ends of the model: from ids to vectors, and from vectors to logits."""
+"""The model's first part: from ids to vectors."""
 
 import math
 
@@ -6,8 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from glassformer.core.config import Config
-from glassformer.core.layers import ACTIVATIONS
-from glassformer.core.norm import make_norm
+from glassformer.core.functions import make_norm
 from glassformer.core.positions import SinusoidalPositions
 from glassformer.core.tap import Tap
 
@@ -47,45 +46,3 @@ class Embedder(nn.Module):
             x = tap("norm", self.norm(x))
         dropped: Tensor = self.dropout(x)
         return dropped
-
-
-class OutputHead(nn.Module):
-    """logits = x W_out + b_out, where W_out is Eᵀ if it is tied to the embedding."""
-
-    def __init__(self, config: Config) -> None:
-        super().__init__()
-        self.config = config
-        transform, outputs = config.output_transform, config.num_labels or config.vocab_size
-        self.w_hidden = nn.Linear(config.d_model, config.d_model) if transform else None
-        self.activation = ACTIVATIONS[config.output_activation or config.activation]
-        self.norm = make_norm(config) if transform and not config.num_labels else None
-        self.w_out = nn.Linear(config.d_model, outputs, config.output_bias)
-
-    def forward(self, x: Tensor, tap: Tap, mask: Tensor | None = None) -> Tensor:
-        x = self.prepare(x, tap.scope("output_head"), mask)
-        logits = tap("logits", self.w_out(x))  # (B, T, V)
-        if tap.wants("probabilities") and self.config.output_function != "none":
-            apart = self.config.output_function == "sigmoid"  # labels that can hold together
-            tap("probabilities", logits.sigmoid() if apart else logits.softmax(dim=-1))
-        return logits
-
-    def prepare(self, x: Tensor, tap: Tap, mask: Tensor | None = None) -> Tensor:
-        """What some models do before W_out. In the paper, nothing."""
-        if self.config.pooling != "none":
-            x = tap("pooled", _pooled(x, mask, self.config.pooling))  # (B, 1, D)
-        if self.w_hidden:
-            x = tap("hidden", self.w_hidden(x))
-            x = tap("activated", self.activation(x))
-        if self.norm:
-            x = tap("norm", self.norm(x))
-        if self.config.scale_output:
-            x = tap("scaled", x * self.config.d_model**-0.5)
-        return x
-
-
-def _pooled(x: Tensor, mask: Tensor | None, pooling: str) -> Tensor:
-    """The vector of each row's first or last token."""
-    if mask is None:
-        return x[:, :1] if pooling == "first" else x[:, -1:]
-    slots = (mask.long() if pooling == "first" else mask.cumsum(dim=1)).argmax(dim=1)
-    return x.take_along_dim(slots[:, None, None], dim=1)

@@ -1,24 +1,13 @@
 """The feed-forward network, Add & Norm, and one layer."""
 
-from collections.abc import Callable
-from functools import partial
-
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
 
 from glassformer.core.attention import Context, MultiHeadAttention
 from glassformer.core.config import Config
-from glassformer.core.norm import make_norm
+from glassformer.core.experts import Experts
+from glassformer.core.functions import ACTIVATIONS, make_norm
 from glassformer.core.tap import Tap
-
-ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
-    "relu": functional.relu,
-    "gelu": functional.gelu,
-    "gelu_tanh": partial(functional.gelu, approximate="tanh"),
-    "swish": functional.silu,
-    "tanh": torch.tanh,
-}
 
 
 class FeedForward(nn.Module):
@@ -51,6 +40,7 @@ class AddAndNorm(nn.Module):
         self.dropout = nn.Dropout(config.dropout)
         self.norm = make_norm(config)
         self.pre_norm = config.norm_placement == "pre"
+        self.scale = nn.Parameter(torch.ones(config.d_model)) if config.layer_scale else None
 
     def forward(self, x: Tensor, tap: Tap, *context: Context) -> Tensor:
         x = tap("input", x)
@@ -60,6 +50,8 @@ class AddAndNorm(nn.Module):
         if self.pre_norm:
             sublayer_input = tap("norm", self.norm(sublayer_input))
         update = tap("update", self.sublayer(sublayer_input, tap, *context))
+        if self.scale is not None:
+            update = tap("update_scaled", update * self.scale)
         x = tap("sum", x + self.dropout(update))
         return tap("output", x if self.pre_norm else tap("norm", self.norm(x)))
 
@@ -73,7 +65,7 @@ class Layer(nn.Module):
         self.cross_attention = (
             AddAndNorm(MultiHeadAttention(config, cross=True), config) if cross else None
         )
-        self.feed_forward = AddAndNorm(FeedForward(config), config)
+        self.feed_forward = AddAndNorm((Experts if config.experts else FeedForward)(config), config)
 
     def forward(self, x: Tensor, tap: Tap, self_context: Context, cross_context: Context) -> Tensor:
         x = self.self_attention(x, tap.scope("self_attention"), self_context)

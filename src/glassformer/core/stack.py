@@ -8,8 +8,8 @@ from torch import Tensor, nn
 from glassformer.core.attention import Context
 from glassformer.core.cache import Cache
 from glassformer.core.config import Config
+from glassformer.core.functions import make_norm
 from glassformer.core.layers import Layer, ParallelLayer
-from glassformer.core.norm import make_norm
 from glassformer.core.positions import RelativePositions, positions_of
 from glassformer.core.tap import NO_TAP, Tap
 from glassformer.core.visibility import Visibility
@@ -26,7 +26,7 @@ class Stack(nn.Module):
         relative = config.positions == "relative"
         self.position_bias = RelativePositions(config, causal) if relative else None
         layer = ParallelLayer if config.parallel_residual else Layer
-        self.layers = nn.ModuleList(layer(config, cross) for _ in range(depth))
+        self.layers = nn.ModuleList(layer(config.of_layer(index), cross) for index in range(depth))
         self.final_norm = make_norm(config) if config.has_final_norm else None
 
     def forward(

@@ -5,7 +5,10 @@ from torch import Tensor, nn
 
 from glassformer.core.cache import Cache
 from glassformer.core.config import Config
-from glassformer.core.embedding import Embedder, OutputHead
+from glassformer.core.embedding import Embedder
+from glassformer.core.experts import ExpertLinear
+from glassformer.core.media import AudioEmbedder, ImageEmbedder
+from glassformer.core.output_head import OutputHead
 from glassformer.core.positions import positions_of
 from glassformer.core.stack import Stack
 from glassformer.core.tap import NO_TAP, Tap
@@ -13,7 +16,10 @@ from glassformer.errors import InputError
 
 
 class Transformer(nn.Module):
-    """Call it as `model(source_ids, target_ids)`, or as `model(ids)` if it has one stack."""
+    """Call it as `model(source_ids, target_ids)`, or as `model(ids)` if it has one stack.
+
+    An encoder of pictures or sound takes pixels or a spectrogram in place of its ids.
+    """
 
     def __init__(self, config: Config) -> None:
         super().__init__()
@@ -22,7 +28,11 @@ class Transformer(nn.Module):
         if config.source_vocab_size:
             source_tokens = nn.Embedding(config.source_vocab_size, config.d_model)
         if config.encoder_layers:
-            self.encoder_embedder = Embedder(config, source_tokens)
+            if config.encoder_input == "tokens":
+                self.encoder_embedder = Embedder(config, source_tokens)
+            else:
+                is_image = config.encoder_input == "image"
+                self.media_embedder = ImageEmbedder(config) if is_image else AudioEmbedder(config)
             self.encoder = Stack(config, causal=False)
         if config.decoder_layers:
             self.decoder_embedder = Embedder(config, tokens, config.zero_start_id)
@@ -35,7 +45,7 @@ class Transformer(nn.Module):
     def _initialise(self, module: nn.Module) -> None:
         if isinstance(module, nn.Embedding):  # so that E · √d_model has unit variance
             nn.init.normal_(module.weight, std=self.config.d_model**-0.5)
-        elif isinstance(module, nn.Linear):
+        elif isinstance(module, nn.Linear | ExpertLinear):
             # Updates start smaller than the stream they join, which post-norm needs to learn fast.
             nn.init.normal_(module.weight, std=(3 * module.in_features) ** -0.5)
             if module.bias is not None:
@@ -85,7 +95,12 @@ class Transformer(nn.Module):
         segments: Tensor | None = None,
     ) -> Tensor:
         tap = tap.scope("encoder")
-        x = self.encoder_embedder(ids, self._positions(ids, mask), segments, tap)
+        if self.config.encoder_input == "tokens":
+            x = self.encoder_embedder(ids, self._positions(ids, mask), segments, tap)
+        elif ids.shape[1:] == self.config.media_shape and mask is None:
+            x = self.media_embedder(ids, tap)
+        else:
+            raise InputError(f"The encoder takes a batch of {self.config.media_shape}, unmasked.")
         memory: Tensor = self.encoder(x, mask, tap=tap)
         return memory  # (B, S, D)
 

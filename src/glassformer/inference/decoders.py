@@ -1,12 +1,12 @@
 """Running the stacks during a search: by calling them with a cache, or by replaying them."""
 
-from typing import Protocol
+from typing import Protocol, cast
 
 import torch
 from torch import Tensor
 
 from glassformer.accelerate.precision import BeamAttention, requantise
-from glassformer.accelerate.replay import ReplayedDecoder, Sources, captured_passes
+from glassformer.accelerate.replay import ReplayedDecoder, Sources, captured_passes, encode_media
 from glassformer.accelerate.swap import modules_of
 from glassformer.core.attention import Attention
 from glassformer.core.cache import Cache, KVCache
@@ -43,7 +43,7 @@ class Engine:
 
     def start(self, sources: Sources, capacity: int) -> Decoder:
         """A decoder for up to `capacity` tokens a row. A decoder-only model has no sources."""
-        if self.passes and all(sources):
+        if self.passes and all(map(len, sources)):
             return ReplayedDecoder(self.transformer, self.passes, sources, capacity)
         return CachedDecoder(self.transformer, sources, capacity, self.tap)
 
@@ -61,10 +61,13 @@ class CachedDecoder:
         self._beams_share_sources = shares and tap is NO_TAP
         self._memory: Tensor | None = None
         self._mask: Tensor | None = None
-        if sources:
-            ids, self._mask = pad(sources, device_of(transformer))
+        if transformer.config.encoder_input != "tokens":
+            self._memory = torch.stack([encode_media(transformer, one, tap) for one in sources])
+        elif sources:
+            ids, self._mask = pad(cast(list[list[int]], sources), device_of(transformer))
             self._memory = self._encode(ids, [len(source) for source in sources])
-            self._cross_buffer = self._new_buffer(len(ids), ids.size(1))
+        if self._memory is not None:
+            self._cross_buffer = self._new_buffer(*self._memory.shape[:2])
 
     def _encode(self, ids: Tensor, lengths: list[int]) -> Tensor:
         """In groups of like length: a batch that suits the decoder holds much padding."""

@@ -1,9 +1,8 @@
 """From many sources to their outputs, as ids, in batches of like length."""
 
-from collections.abc import Sequence
-
 import torch
 
+from glassformer.accelerate.replay import Source, Sources, source_length
 from glassformer.checkpoints.checkpoint import Decoding
 from glassformer.core.config import Config
 from glassformer.core.tap import NO_TAP, Tap
@@ -21,7 +20,7 @@ _SAFE_BEAM, _SLOW_BEAM = 64, 1000
 _PROMPT_LIMIT = 100
 
 
-def output_limit(transformer: Transformer, source: Sequence[int], decoding: Decoding) -> int:
+def output_limit(transformer: Transformer, source: Source, decoding: Decoding) -> int:
     """The most tokens to write. A decoder-only model can write beyond its length."""
     config = transformer.config
     given = 1 if config.is_encoder_decoder else len(source)
@@ -29,13 +28,16 @@ def output_limit(transformer: Transformer, source: Sequence[int], decoding: Deco
     if not config.is_encoder_decoder:
         return asked or _PROMPT_LIMIT
     shortest = max(decoding.min_tokens, decoding.min_length)
-    return min(asked or max(3 * len(source), shortest) + decoding.spare_tokens, config.max_length)
+    return min(
+        asked or max(3 * source_length(config, source), shortest) + decoding.spare_tokens,
+        config.max_length,
+    )
 
 
 @torch.inference_mode()
 def search(
     transformer: Transformer,
-    sources: Sequence[Sequence[int]],
+    sources: Sources,
     decoding: Decoding,
     n_best: int | None = None,
     tap: Tap = NO_TAP,
@@ -48,8 +50,9 @@ def search(
     _require_memory(transformer, max(sources, key=len, default=[]), decoding)
     results: list[list[Hypothesis]] = [[] for _ in sources]
     engine, config = Engine(transformer, tap), transformer.config
+    lengths = [source_length(config, one) for one in sources]
     # An output is about as long as its source.
-    sizes = [_floats(config, len(one), len(one), decoding.beam) for one in sources]
+    sizes = [_floats(config, one, min(one, config.max_length), decoding.beam) for one in lengths]
     batches = unpadded_batches if engine.passes else batches_by_length
     for batch in batches(sizes, _BATCH_FLOATS * max(512, config.d_model) if tap is NO_TAP else 1):
         limits = [output_limit(transformer, sources[index], decoding) for index in batch]
@@ -72,12 +75,13 @@ def _floats(config: Config, source: int, output: int, beam: int) -> int:
     return per_token * (source + beam * output) + 2 * beam * config.vocab_size
 
 
-def _require_memory(transformer: Transformer, source: Sequence[int], decoding: Decoding) -> None:
+def _require_memory(transformer: Transformer, source: Source, decoding: Decoding) -> None:
     """Batches shrink to suit a beam, but no further than to one source."""
     if decoding.beam <= _SAFE_BEAM:
         return
     limit = output_limit(transformer, source, decoding)
-    needed = 2 * 4 * _floats(transformer.config, len(source), limit, decoding.beam)  # with copies
+    length = source_length(transformer.config, source)
+    needed = 2 * 4 * _floats(transformer.config, length, limit, decoding.beam)  # with copies
     free = free_memory()
     if needed > free:
         raise ConfigError(

@@ -2,7 +2,8 @@
  * makes the list by watching the forward pass. */
 #include "linear.h"
 
-enum { LINEAR, QUANTISE, ADD, MULTIPLY, RELU, GELU, GELU_TANH, SWISH, LAYER_NORM, RMS_NORM, STORE, ROTATE, ATTEND, ATTEND_STORED, ATTEND_SOURCE };
+enum { LINEAR, QUANTISE, ADD, MULTIPLY, RELU, GELU, GELU_TANH, SWISH, LAYER_NORM, RMS_NORM, STORE, ROTATE, ATTEND, ATTEND_STORED, ATTEND_SOURCE,
+       SCALE, ROUTE, ZERO, GATHER, SCATTER };
 
 enum {
     BLOCK_ROWS = 96,          /* that one thread takes through the whole list, within its cache */
@@ -13,7 +14,8 @@ enum {
 typedef struct {
     int64_t operation, out, a, b, c, width, heads, groups, offset, behind, ahead, biased, pairs; /* see replay.py */
     Matrix matrix; /* or a norm's γ and β */
-    double number; /* a norm's ε, or the scale of attention's scores */
+    double number; /* a norm's ε, the scale of attention's scores, or whether a token's shares add up to 1 */
+    double cap;
 } Instruction;
 
 /* For each sequence, the address of each token's record of keys and values. */
@@ -32,7 +34,7 @@ typedef struct {
     Table own, source;
     const float *bias; /* by head, then by the key's position less the query's */
     int64_t bias_room;
-    const float *turns; /* by position: the pairs' cosines, then their sines */
+    const float *turns; /* by position and table: the pairs' cosines, then their sines */
     int64_t most_keys, rows, sequences, sequences_per_source, longest, threads;
 } Run;
 
@@ -72,16 +74,44 @@ INLINE Floats normal_below(Floats x) {
     return choose(x < 0, tail, 1 - tail);
 }
 
+/* tanh z = (1 − e^−2z) / (1 + e^−2z). Near 0 that loses its digits, and the series takes over. */
+INLINE Floats soft_cap(Floats x, float cap) {
+    Floats z = x / cap, size = larger(z, -z), power = exponential(-2 * size), far = (1 - power) / (1 + power), zz = z * z;
+    Floats near = z * (1 + zz * (-1.f / 3 + zz * (2.f / 15 + zz * (-17.f / 315 + zz * (62.f / 2835)))));
+    return cap * choose(size < 0.25f, near, choose(z < 0, -far, far));
+}
+
+/* The softmax of x Wᵀ for the chosen experts, and −1 for the others. */
+static void route(const Instruction *step, const float *x, float *shares) {
+    const float *w = step->matrix.weights;
+    int64_t inner = step->matrix.inner, experts = step->matrix.outputs;
+    float scores[experts], chosen = 0;
+    for (int64_t e = 0; e < experts; e++) {
+        Floats products = {0};
+        for (int64_t k = 0; k < inner; k += LANES) products += load_some(x + k, inner - k, 0) * load_some(w + e * inner + k, inner - k, 0);
+        scores[e] = sum(products), shares[e] = -1;
+    }
+    float top = peak(scores, experts), all = sum_of_powers(scores, experts, top, NULL);
+    for (int64_t choice = 0; choice < step->groups; choice++) {
+        int64_t best = -1;
+        for (int64_t e = 0; e < experts; e++)
+            if (shares[e] < 0 && (best < 0 || scores[e] > scores[best])) best = e;
+        chosen += shares[best] = expf(scores[best] - top);
+    }
+    for (int64_t e = 0; e < experts; e++)
+        if (!(shares[e] < 0)) shares[e] /= step->number ? chosen : all;
+}
+
 /* Some heads of one token. Key s of group g is at rows[s] + k_at + g · width, and its value likewise at v_at. */
 typedef struct {
     const float *q, *const *rows, *bias;
     float *out, *weights;
     int64_t k_at, v_at, keys, sharing, bias_room;
     Range heads;
-    float scale;
+    float scale, cap;
 } Query;
 
-/* softmax(scale · q Kᵀ + bias) V. It takes all heads through four keys at a time, since those lie together. */
+/* softmax(cap(scale · q Kᵀ) + bias) V. It takes all heads through four keys at a time, since those lie together. */
 INLINE void attend(const Query *at, const int64_t width, const int from_afar) {
     int64_t keys = at->keys, room = WHOLE(keys), first_group = at->heads.first / at->sharing;
     for (int64_t s = 0; s < keys; s += 4) {
@@ -102,6 +132,8 @@ INLINE void attend(const Query *at, const int64_t width, const int from_afar) {
     }
     for (int64_t h = at->heads.first; h < at->heads.end; h++) {
         float *weights = at->weights + h * room;
+        if (at->cap)
+            for (int64_t s = 0; s < keys; s += LANES) store(weights + s, soft_cap(load(weights + s), at->cap));
         if (at->bias)
             for (int64_t s = 0; s < keys; s += LANES)
                 store(weights + s, load(weights + s) + load_some(at->bias + h * at->bias_room + s, keys - s, 0));
@@ -149,7 +181,7 @@ static void attend_all(const Block *block, const Instruction *step) {
         }
         Range heads = {item - m * step->heads, MIN(step->heads, items.end - m * step->heads)};
         Query query = {reg(block, step->a) + m * step->width, rows + first, step->biased ? run->bias + first - position : NULL,
-                       reg(block, step->out) + m * step->width, block->weights, k_at, v_at, end - first, sharing, run->bias_room, heads, step->number};
+                       reg(block, step->out) + m * step->width, block->weights, k_at, v_at, end - first, sharing, run->bias_room, heads, step->number, step->cap};
         /* Keys that the row before has just read are in the cache. */
         int from_afar = run->longest == 1 && (step->operation == ATTEND_STORED || sequence % run->sequences_per_source == 0);
 #define WITH_WIDTH(width) (from_afar ? attend(&query, width, 1) : attend(&query, width, 0))
@@ -158,12 +190,32 @@ static void attend_all(const Block *block, const Instruction *step) {
     }
 }
 
-static void perform(const Block *block, const Instruction *step) {
+/* Of an expert, from GATHER's or SCATTER's second operand. */
+INLINE float share_at(const Block *block, const Instruction *step, int64_t row) {
+    return reg(block, step->b)[row * step->groups + step->offset];
+}
+
+/* Each thread moves the chosen rows within its own part of the block. */
+static void move_rows(const Block *block, const Instruction *step) {
+    Range own = share_of(block->rows, block->worker);
+    int64_t width = step->width;
+    for (int64_t m = 0, n = 0; m < own.end; m++) {
+        float share = share_at(block, step, m);
+        if (share < 0) continue;
+        if (m >= own.first && step->operation == GATHER) memcpy(reg(block, step->out) + n * width, reg(block, step->a) + m * width, 4 * width);
+        else if (m >= own.first)
+            for (int64_t k = 0; k < width; k++) reg(block, step->c)[m * width + k] += share * reg(block, step->a)[n * width + k];
+        n++;
+    }
+}
+
+/* On the first `rows` rows of each register. */
+static void perform(const Block *block, const Instruction *step, int64_t rows) {
     const Run *run = block->run;
     const float *a = reg(block, step->a), *b = reg(block, step->b);
     float *out = reg(block, step->out);
     int64_t width = step->width, d_head = width / step->heads;
-    Range own = share_of(block->rows, block->worker);
+    Range own = share_of(rows, block->worker);
 #define EACH_ROW for (int64_t m = own.first; m < own.end; m++)
 #define EACH_HEAD EACH_ROW for (int64_t at = m * width; at < (m + 1) * width; at += d_head)
 #define EACH_VECTOR(result)                                                                     \
@@ -173,8 +225,8 @@ static void perform(const Block *block, const Instruction *step) {
     }
     switch (step->operation) {
     case LINEAR:
-        if (step->matrix.scales) linear_int8(&step->matrix, (const uint8_t *)a, out, block->rows, block->worker);
-        else linear_float(&step->matrix, a, out, block->rows, block->worker);
+        if (step->matrix.scales) linear_int8(&step->matrix, (const uint8_t *)a, out, rows, block->worker);
+        else linear_float(&step->matrix, a, out, rows, block->worker);
         break;
     case QUANTISE: EACH_ROW quantise(&step->matrix, a + m * width, (uint8_t *)out + m * (width + SCALE_BYTES)); break;
     case ADD: EACH_VECTOR(x + load_some(b + i, left, 0)) break;
@@ -185,7 +237,12 @@ static void perform(const Block *block, const Instruction *step) {
     case SWISH: EACH_VECTOR(x * sigmoid(x)) break;
     case LAYER_NORM:
     case RMS_NORM: EACH_HEAD normalise(step, a + at, out + at, d_head); break;
-    case ROTATE: EACH_HEAD rotate(a + at, out + at, run->turns + run->position[block->first + m] * 2 * step->pairs, step->pairs, d_head); break;
+    case ROTATE: EACH_HEAD rotate(a + at, out + at, run->turns + (run->position[block->first + m] * step->groups + step->offset) * 2 * step->pairs, step->pairs, d_head); break;
+    case SCALE: EACH_ROW for (int64_t k = 0; k < width; k++) out[m * width + k] = a[m * width + k] * ((const float *)step->matrix.weights)[k]; break;
+    case ROUTE: EACH_ROW route(step, a + m * step->matrix.inner, out + m * width); break;
+    case ZERO: EACH_ROW memset(out + m * width, 0, 4 * width); break;
+    case GATHER:
+    case SCATTER: move_rows(block, step); break;
     case STORE:
         EACH_ROW {
             int64_t row = block->first + m;
@@ -204,9 +261,14 @@ static void run_block(const Block *block) {
     int64_t rows = own.end - own.first, row = block->first + own.first;
     memcpy(reg(block, 0) + own.first * run->in_width, run->x + row * run->in_width, 4 * rows * run->in_width);
     wait_for_all(block->worker);
-    for (int64_t i = 0; i < run->count; i++) {
-        perform(block, run->instructions + i);
-        wait_for_all(block->worker);
+    for (int64_t i = 0, active = block->rows; i < run->count; i++) {
+        const Instruction *step = run->instructions + i;
+        if (step->operation == GATHER)
+            for (int64_t m = active = 0; m < block->rows; m++) active += !(share_at(block, step, m) < 0);
+        if (active) perform(block, step, active);
+        /* After an expert that nobody chose, too, since the next operation may reuse the shares' register. */
+        if (active || (step->operation == SCATTER && step->offset == step->groups - 1)) wait_for_all(block->worker);
+        if (step->operation == SCATTER) active = block->rows;
     }
     memcpy(run->y + row * run->out_width, reg(block, run->out) + own.first * run->out_width, 4 * rows * run->out_width);
     wait_for_all(block->worker);

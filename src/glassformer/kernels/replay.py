@@ -16,7 +16,7 @@ from glassformer.kernels.linear import SCALE_BYTES, Matrix
 
 Numbers = NDArray[np.int64]
 
-_INSTRUCTION, _RUN = struct.Struct("21qd"), struct.Struct("25q")
+_INSTRUCTION, _RUN = struct.Struct("21qdd"), struct.Struct("25q")
 UNLIMITED = 2**40  # keys that a query sees to one side
 
 
@@ -36,6 +36,11 @@ class Operation(IntEnum):
     ATTEND = 12  # to its own sequence
     ATTEND_STORED = 13  # to the records of its own sequence so far
     ATTEND_SOURCE = 14  # to the records of its source
+    SCALE = 15  # by a vector of weights
+    ROUTE = 16  # each expert's share of a token, or −1 if it is not among the `groups` chosen
+    ZERO = 17
+    GATHER = 18  # the rows that go to expert `offset`. Until SCATTER, only those are worked on
+    SCATTER = 19  # adds them, times their shares, to their own rows of its last operand
 
 
 class Instruction(NamedTuple):
@@ -53,7 +58,8 @@ class Instruction(NamedTuple):
     behind: int = UNLIMITED  # the keys that a query sees
     ahead: int = UNLIMITED
     biased: bool = False  # whether the run's bias is added to the scores
-    pairs: int = 0  # of columns that turn in each head
+    pairs: int = 0  # of columns that turn in each head, by the `offset`th of `groups` tables
+    cap: float = 0.0  # of the scores
 
 
 class Tokens(NamedTuple):
@@ -90,9 +96,9 @@ class Program:
                 free[size].append(self._floats)
                 self._floats += size
             starts[one.result], sizes[one.result] = free[size].pop(), size
-            registers = [*(starts[value] for value in (one.result, *one.operands)), 0, 0][:4]
+            registers = [*(starts[value] for value in (one.result, *one.operands)), 0, 0, 0][:4]
             sizes_and_reach = one.width, one.heads, one.groups, one.offset, one.behind, one.ahead
-            details = *sizes_and_reach, one.biased, one.pairs, *one.matrix, one.number
+            details = *sizes_and_reach, one.biased, one.pairs, *one.matrix, one.number, one.cap
             code += _INSTRUCTION.pack(one.operation, *registers, *details)
             for value in {one.result, *one.operands} - {result}:
                 if last_use.get(value, one) is one:
@@ -115,12 +121,12 @@ class Program:
         turns: Tensor | None = None,
     ) -> Tensor:
         """`own` and `source` hold the addresses of records, by sequence and position. `lengths`
-        are the sources'. `bias` is by head and distance, with 0 in the middle. `turns` has a row
-        of cosines and sines for each position."""
+        are the sources'. `bias` is by head and distance, with 0 in the middle. `turns` has, for
+        each position, each table's cosines and sines."""
         rows, sequences = len(tokens.sequence), int(tokens.sequence[-1]) + 1
         assert kernels.supports(x) and x.is_contiguous() and x.numel() == rows * self._width
         y = kernels.empty(rows, self._out_width)
-        room = 0 if bias is None else bias.size(1)
+        distances = 0 if bias is None else bias.size(1)
         described = _RUN.pack(
             *self._fixed,
             x.data_ptr(),
@@ -128,8 +134,8 @@ class Program:
             *map(_address, (tokens.sequence, tokens.position, lengths)),
             *_table(own),
             *_table(source),
-            0 if bias is None else bias.data_ptr() + room // 2 * bias.element_size(),
-            room,
+            0 if bias is None else bias.data_ptr() + distances // 2 * bias.element_size(),
+            distances,
             0 if turns is None else turns.data_ptr(),
             max(tokens.longest, *(one.shape[1] for one in (own, source) if one is not None), 0),
             rows,

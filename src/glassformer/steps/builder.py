@@ -88,13 +88,18 @@ class Builder:
     def linear(
         self, role: str, kind: str, x: str, letter: str, bias: bool, axes: tuple[Axis, ...]
     ) -> str:
+        """With a "choice" axis, there is a matrix for each expert."""
         columns: Axis = "concat" if axes[-1] == "d_head" else axes[-1]
-        weights = [self.parameter(f"W_{letter}", role, self.steps[x].axes[-1], columns)]
+        stacked: tuple[Axis, ...] = ("expert",) if axes[0] == "choice" else ()
+        weights = [self.parameter(f"W_{letter}", role, *stacked, self.steps[x].axes[-1], columns)]
         self.say(f"b_{letter}", "")
         if bias:
             subscript = letter if len(letter) == 1 else rf"{{\mathrm{{{letter}}}}}"
             self.say(f"b_{letter}", f" + b_{letter}", f" + b_{subscript}")
-            weights.append(self.parameter(f"b_{letter}", role, columns))
+            weights.append(self.parameter(f"b_{letter}", role, *stacked, columns))
+        if stacked:
+            chosen = self.name_of("chosen")
+            return self.add(role, kind, "expert_linear", x, chosen, *weights, axes=axes)
         return self.add(role, kind, "linear", x, *weights, axes=axes)
 
     def norm(self, role: str, x: str, kind: str = "") -> str:
@@ -108,6 +113,10 @@ class Builder:
         self.say("activation", *ACTIVATIONS[function])
         return self.add(role, kind, "activation", x, axes=self.steps[x].axes, function=function)
 
+    def cap(self, role: str, kind: str, x: str, cap: float) -> str:
+        self.say("cap", f"{cap:g}")
+        return self.add(role, kind, "cap", x, axes=self.steps[x].axes, factor=cap)
+
     def lookup(self, role: str, kind: str, symbol: str, rows: Axis, *ids: str) -> str:
         return self.add(role, kind, "lookup", self.parameter(symbol, role, rows, "width"), *ids)
 
@@ -115,7 +124,9 @@ class Builder:
         self.stack = self.key_stack = stack
         self.say("stack", stack)
         self.enter("embedder")
-        x = self.add("input", "stack_input", "copy", self.embedding_steps())
+        reads = self.config.encoder_input if stack == "encoder" else "tokens"
+        embed = {"tokens": self.token_steps, "image": self.image_steps, "audio": self.audio_steps}
+        x = self.add("input", "stack_input", "copy", embed[reads]())
         self.mask_steps()
         for layer in range(depth):
             x = self.sublayer(layer, "self_attention", x, self.attention)
@@ -140,7 +151,7 @@ class Builder:
             kind = "causal_window" if causal else "open_window"
             self.add("window_mask" if only_in else "mask", kind, "given", axes=axes, window=window)
 
-    def embedding_steps(self) -> str:
+    def token_steps(self) -> str:
         config, in_decoder = self.config, self.stack == "decoder"
         shifted = in_decoder and config.is_encoder_decoder
         ids = self.add("ids", "shifted_ids" if shifted else "ids", "given", axes=("token",))
@@ -166,6 +177,28 @@ class Builder:
             x = self.add("sum", kind, "add", x, *added.values())
         return self.norm("norm", x) if config.embedding_norm else x
 
+    def image_steps(self) -> str:
+        self.say("size", str(self.config.patch_size))
+        x = self.add("pixels", "pixels", "given", axes=("channel", "pixel_row", "pixel_column"))
+        x = self.add("patches", "patches", "patches", x, axes=("patch", "patch_pixel"))
+        x = self.linear("patch_embedding", "patch_embedding", x, "patch", True, ("patch", "width"))
+        class_token = self.parameter("C", "embedding", "text", "width")
+        x = self.add("embedding", "class_token", "prepend", class_token, x)
+        position = self.lookup("position", "patch_position", "P", "position")
+        return self.add("sum", "patch_sum", "add", x, position)
+
+    def audio_steps(self) -> str:
+        x = self.add("spectrogram", "spectrogram", "given", axes=("frame", "channel"))
+        x = self.add("frame_windows", "frame_windows", "windows", x, axes=("frame", "frame_window"))
+        x = self.linear("frame_hidden", "frame_hidden", x, "frame", True, ("frame", "width"))
+        x = self.activation("frame_activated", x, "gelu")
+        axes: tuple[Axis, ...] = ("token", "pair_window")
+        x = self.add("pair_windows", "pair_windows", "windows", x, axes=axes, factor=2)
+        x = self.linear("pair_hidden", "pair_hidden", x, "pair", True, _ROWS)
+        x = self.activation("embedding", x, "gelu", "frame_embedding")
+        position = self.lookup("position", "learned", "P", "position")
+        return self.add("sum", "frame_sum", "add", x, position)
+
     def sublayer(
         self,
         layer: int,
@@ -181,6 +214,9 @@ class Builder:
         if pre_norm:
             sublayer_input = self.norm("norm", beside or x, "parallel_norm" if beside else "")
         addend = update(sublayer_input)
+        if self.config.layer_scale:
+            scale = self.parameter("lambda", "update_scaled", "width")
+            addend = self.add("update_scaled", "update_scaled", "multiply", addend, scale)
         x = self.add("sum", "parallel_sum" if beside else "sum", "add", x, addend)
         x = self.add("output", "output", "copy", x if pre_norm else self.norm("norm", x))
         self.sublayers[self.owner] = Sublayer(
@@ -205,7 +241,7 @@ class Builder:
         grouped = "grouped_" if config.groups < config.heads else ""
         of_keys: tuple[Axis, ...] = ("kv_head" if grouped else "head", "key", "d_head")
         self.say("sharing", str(config.heads // config.groups))
-        k = self.linear("k", f"{grouped}k", read, "K", bias, of_keys)
+        k = self.linear("k", f"{grouped}k", read, "K", bias and config.key_bias, of_keys)
         v = self.linear("v", f"{grouped}v", read, "V", bias, of_keys)
         self.say("prepared", "")
         if config.qk_norm:
@@ -221,9 +257,14 @@ class Builder:
         scores = self.add("scores", f"{grouped}scores", "dot", q, k, axes=_GRID)
         text, latex = "Q Kᵀ", r"Q K^{\top}"
         if config.scale_scores:
-            factor = 1 / math.sqrt(config.d_k)
+            factor = 1 / math.sqrt(config.d_scale or config.d_k)
+            root = "d_k" if config.d_scale in (None, config.d_k) else f"{config.d_scale:g}"
+            self.say("root", root)
             scores = self.add("scaled", "scaled", "scale", scores, axes=_GRID, factor=factor)
-            text, latex = f"{text} / √d_k", rf"\frac{{{latex}}}{{\sqrt{{d_k}}}}"
+            text, latex = f"{text} / √{root}", rf"\frac{{{latex}}}{{\sqrt{{{root}}}}}"
+        if config.score_cap:
+            scores = self.cap("capped", "capped", scores, config.score_cap)
+            text, latex = f"cap({text})", rf"\mathrm{{cap}}\left({latex}\right)"
         if config.positions == "relative" and not cross:
             table = self.parameter("R", "position_bias", "bucket", "head", name=f"{self.stack}.R")
             added = self.add("position_bias", "position_bias", "bucket", table, axes=_GRID)
@@ -245,7 +286,7 @@ class Builder:
         return self.linear("update", "attention_update", concat, "O", bias, _ROWS)
 
     def rotation_wording(self) -> None:
-        config = self.config
+        config = self.config.of_layer(self.place["layer"])
         pairs, base, times = config.rotary_pairs, f"{config.rotary_base:.10g}", config.turn_gain
         self.say("pairs", str(pairs))
         self.say("gain", *((f"{times:.4g} · ", rf"{times:.4g} \cdot ") if times != 1 else ("",)))
@@ -266,26 +307,54 @@ class Builder:
         self.say("notes", notes)
 
     def feed_forward(self, x: str) -> str:
+        config = self.config.of_layer(self.place["layer"])
+        if not config.experts:
+            return self.network(x, "", _HIDDEN, "update", _ROWS)
+        self.say("experts", str(config.experts))
+        self.say("choices", str(config.experts_per_token))
+        by_expert: tuple[Axis, ...] = ("token", "expert")
+        by_choice: tuple[Axis, ...] = ("token", "choice")
+        p = self.linear("router_scores", "router_scores", x, "router", False, by_expert)
+        p = self.add("router_probabilities", "router_probabilities", "softmax", p, axes=by_expert)
+        chosen = self.add("chosen", "chosen", "top", p, axes=by_choice)
+        role = "chosen_probabilities"
+        shares = self.add(role, role, "gather", p, chosen, axes=by_choice)
+        if config.expert_renormalize:
+            shares = self.add(
+                "shares", "shares", "normalize", shares, axes=by_choice, function="sum"
+            )
+        hidden: tuple[Axis, ...] = ("choice", "token", "expert_hidden")
+        outputs = self.network(x, "expert_", hidden, "expert_outputs", ("choice", *_ROWS))
+        return self.add("update", "experts_update", "blend", shares, outputs)
+
+    def network(
+        self, x: str, whose: str, hidden: tuple[Axis, ...], last: str, axes: tuple[Axis, ...]
+    ) -> str:
+        """`whose` leads the wording's keys."""
         bias = self.config.feed_forward_bias
-        units = self.linear("hidden", "hidden", x, "1", bias, _HIDDEN)
+        units = self.linear("hidden", f"{whose}hidden", x, "1", bias, hidden)
         units = self.activation("activated", units, self.config.activation)
         self.say("units", "F")
         if self.config.gated:
-            gate = self.linear("gate", "gate", x, "gate", bias, _HIDDEN)
-            units = self.add("gated", "gated", "multiply", units, gate, axes=_HIDDEN)
+            gate = self.linear("gate", f"{whose}gate", x, "gate", bias, hidden)
+            units = self.add("gated", "gated", "multiply", units, gate, axes=hidden)
             self.say("units", "(F ⊙ G)", r"(F \odot G)")
-        return self.linear("update", "feed_forward_update", units, "2", bias, _ROWS)
+        return self.linear(last, f"{whose}feed_forward_update", units, "2", bias, axes)
 
     def output_steps(self, x: str) -> None:
         config = self.config
         self.enter("head")
         row: Axis = "token" if config.pooling == "none" else "text"
-        rows: tuple[Axis, ...] = (row, "width")
+        rows: tuple[Axis, ...] = (row, "width" if config.d_pooled == config.d_model else "pooled")
+        whole = {"tokens": "text", "image": "picture", "audio": "sound"}[config.encoder_input]
+        self.say("whole", whole)
         self.say("guessed", "label" if config.num_labels else "token")
         self.say("vectors", "each vector" if row == "token" else "that vector")
         if config.pooling != "none":
             self.say("end", config.pooling)
-            x = self.add("pooled", "pooled", "pool", x, axes=rows)
+            self.say("keeper", "model" if config.headless else "classifier")
+            kind = "pooled" if config.pooling in ("first", "last") else f"pooled_{config.pooling}"
+            x = self.add("pooled", kind, "pool", x, axes=rows, function=config.pooling)
         if config.output_transform:
             x = self.linear("hidden", "head_hidden", x, "hidden", True, rows)
             function = config.output_activation or config.activation
@@ -296,15 +365,25 @@ class Builder:
         if config.scale_output:
             factor = 1 / math.sqrt(config.d_model)
             x = self.add("scaled", "head_scaled", "scale", x, axes=rows, factor=factor)
+        if config.unit_length:
+            self.add("unit", "unit", "normalize", x, axes=rows, function="length")
+        if not config.headless:
+            self.say("labelled", "each token" if row == "token" else f"the {whole}")
+            self.logit_steps(x, (row, "label" if config.num_labels else "vocabulary"))
+
+    def logit_steps(self, x: str, axes: tuple[Axis, ...]) -> None:
+        config = self.config
         self.say(
             "W_out", *(("Eᵀ", r"E^{\top}") if config.tie_output else ("W_out", r"W_{\mathrm{out}}"))
         )
         self.say("predicted", "coming next" if config.decoder_layers else "standing at this place")
-        self.say("labelled", "each token" if row == "token" else "the text")
         of_labels = "label_" if config.num_labels else ""
-        axes: tuple[Axis, ...] = (row, "label" if of_labels else "vocabulary")
-        kind = "label_scores" if config.output_function == "none" else f"{of_labels}logits"
-        x = self.linear("logits", kind, x, "out", config.output_bias, axes)
+        special = {"none": "label_scores", "span": "span_scores"}
+        kind = special.get(config.output_function, f"{of_labels}logits")
+        role = "uncapped" if config.logit_cap else "logits"
+        x = self.linear(role, kind, x, "out", config.output_bias, axes)
+        if config.logit_cap:
+            x = self.cap("logits", "capped_logits", x, config.logit_cap)
         if config.output_function == "softmax":
             self.add("probabilities", f"{of_labels}probabilities", "softmax", x, axes=axes)
         elif config.output_function == "sigmoid":

@@ -17,6 +17,18 @@ Axis = Literal[
     "hidden",
     "vocabulary",
     "label",
+    "pooled",  # twice the width, where a picture's class token and its mean stand side by side
+    "expert",
+    "choice",  # a token's first expert, its second, …
+    "expert_hidden",
+    "channel",  # a pixel's colour, or a band of frequencies
+    "pixel_row",
+    "pixel_column",
+    "patch",  # the rows without the class token
+    "patch_pixel",  # by channel, then row, then column
+    "frame",  # of a spectrogram: two for each row of the encoder
+    "frame_window",  # by channel, then by the frame before, its own and the next
+    "pair_window",  # likewise, by column
     # Only parameters have these:
     "position",
     "segment",
@@ -29,14 +41,14 @@ SublayerKind = Literal["self_attention", "cross_attention", "feed_forward"]
 
 # How a step follows from its operands, which are steps or parameters, in this order.
 Operation = Literal[
-    "given",  # no operands: ids, sinusoids, a mask
+    "given",  # no operands: ids, pixels, a spectrogram, sinusoids, a mask
     "lookup",  # table, and ids if it has them: the table's rows, by id, by position or by segment
     "bucket",  # table: one entry, chosen by the head and the distance from query to key
     "copy",  # x
-    "pool",  # x: its first or its last row
+    "pool",  # x: one row from all, as `function` says: a value of Config.pooling
     "scale",  # x, times `factor`
     "add",  # x, y, …: a mask is the same for every head
-    "multiply",  # x, y, cell by cell
+    "multiply",  # x, y, cell by cell: a vector y is the same for every row
     "linear",  # x, W and maybe b; with a head axis, head h has columns h·d_head onwards
     "rotate",  # x: columns i and i + pairs of each head turn by the token's position
     "dot",  # q, k: each query's row with each key's row, in the head's key-value head
@@ -45,6 +57,15 @@ Operation = Literal[
     "concat",  # heads, side by side
     "activation",  # x, through `function`
     "norm",  # x, gamma and, for LayerNorm, beta: along the last axis
+    "cap",  # x: factor · tanh(x / factor)
+    "normalize",  # x: each row divided by its "sum" or its "length", as `function` says
+    "patches",  # pixels: each patch's, in a row
+    "prepend",  # table, x: the table's one row, then those of x
+    "windows",  # x: cell (t, 3c + j) is x(factor · t + j − 1, c), or 0 beyond the ends
+    "top",  # x: the columns of each row's largest numbers, largest first
+    "gather",  # x, chosen: cell (t, c) is x(t, chosen(t, c))
+    "expert_linear",  # x, chosen, W and maybe b: cell (c, t, ·) uses those of expert chosen(t, c)
+    "blend",  # shares, x: cell (t, ·) is the sum over c of shares(t, c) · x(c, t, ·)
 ]
 
 
@@ -68,7 +89,7 @@ class Step:
     operation: Operation
     operands: tuple[str, ...]
     factor: float = 1.0
-    function: str = ""  # an activation's name
+    function: str = ""  # such as an activation's name
     window: int | None = None  # of a mask that has one
 
     @property

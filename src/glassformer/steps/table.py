@@ -90,5 +90,17 @@ def shape_of(step: Step, config: Config, lengths: Mapping[str, int]) -> tuple[in
         "concat": config.heads * config.d_k,
         "hidden": config.d_ff,
         "vocabulary": config.vocab_size,
+        "pooled": config.d_pooled,
+        "expert": config.experts,
+        "choice": config.experts_per_token,
+        "expert_hidden": config.d_expert or config.d_ff,
+        "channel": config.channels,
+        "pixel_row": config.image_size,
+        "pixel_column": config.image_size,
+        "patch": lengths[step.stack] - 1,
+        "patch_pixel": config.channels * config.patch_size**2,
+        "frame": 2 * lengths[step.stack],
+        "frame_window": 3 * config.channels,
+        "pair_window": 3 * config.d_model,
     }
     return tuple(sizes[axis] for axis in step.axes)

@@ -67,6 +67,71 @@ WORDING = {
         "Embedding plus segment", "X + SE", "X + SE",
         "After this sum, each row says both which token it is and which text it is in.",
     ),
+    "pixels": Wording(
+        "Pixels", "(value / 255 − mean) / deviation",
+        r"\frac{\mathrm{value} / 255 - \mathrm{mean}}{\mathrm{deviation}}",
+        "The picture is brought to a fixed size. Each pixel has a number for each colour, moved "
+        "and scaled to lie around 0.",
+    ),
+    "patches": Wording(
+        "Patches", "X = the pixels of each <size> × <size> square",
+        r"X_p = \mathrm{flatten}(\mathrm{patch}_p)",
+        "The picture is cut into squares of <size> × <size> pixels, read row by row. Each square's "
+        "numbers are laid out in one row, colour after colour.",
+    ),
+    "patch_embedding": Wording(
+        "Patch embedding", "X W_patch + b_patch", r"X W_{\mathrm{patch}} + b_{\mathrm{patch}}",
+        "One linear map, the same for every patch, turns its pixels into a vector. From here on, "
+        "a patch is treated like a token.",
+    ),
+    "class_token": Wording(
+        "With the class token", "X = [C; X]", r"X = [C;\ X]",
+        "A learned vector is put before the patches. It shows no part of the picture, and through "
+        "attention it comes to stand for the whole.",
+    ),
+    "patch_position": Wording(
+        "Position", "PE = P[position]", r"PE = P[\mathrm{position}]",
+        "Attention cannot see where a patch lies, so each place has its own row of a table.",
+    ),
+    "patch_sum": Wording(
+        "Embedding plus position", "X + PE", "X + PE",
+        "After this sum, each row says both what a patch shows and where it lies.",
+    ),
+    "spectrogram": Wording(
+        "Spectrogram", "X = (log₁₀(energy) + 4) / 4",
+        r"X = \frac{\log_{10}(\mathrm{energy}) + 4}{4}",
+        "The sound is cut into short frames. Each row says how loud one frame is in each band of "
+        "frequencies, from low to high.",
+    ),
+    "frame_windows": Wording(
+        "Windows of frames", "X_t = (X[t − 1], X[t], X[t + 1])",
+        r"X_t = (X_{t-1},\ X_t,\ X_{t+1})",
+        "Each frame is laid beside its two neighbours, band by band. With the linear map that "
+        "follows, this is a convolution.",
+    ),
+    "frame_hidden": Wording(
+        "First convolution", "Z = X W_frame + b_frame",
+        r"Z = X W_{\mathrm{frame}} + b_{\mathrm{frame}}",
+        "One linear map, the same at every moment, looks for short patterns of sound.",
+    ),
+    "pair_windows": Wording(
+        "Windows, every second frame", "X_t = (F[2t − 1], F[2t], F[2t + 1])",
+        r"X_t = (F_{2t-1},\ F_{2t},\ F_{2t+1})",
+        "Windows are cut again, but only around every second frame, which halves the rows.",
+    ),
+    "pair_hidden": Wording(
+        "Second convolution", "Z = X W_pair + b_pair",
+        r"Z = X W_{\mathrm{pair}} + b_{\mathrm{pair}}",
+        "A second linear map combines the short patterns into longer ones.",
+    ),
+    "frame_embedding": Wording(
+        "Embedding", "X = <activation>", r"X = <activation>",
+        "Each row now describes one moment of the sound. From here on, it is treated like a token.",
+    ),
+    "frame_sum": Wording(
+        "Embedding plus position", "X + PE", "X + PE",
+        "After this sum, each row says both what is heard and when.",
+    ),
     "layer": Wording(
         "Layer norm", "γ · (x − mean) / √(variance + ε) + β",
         r"\gamma \odot \frac{x - \mu}{\sqrt{\sigma^2 + \varepsilon}} + \beta",
@@ -161,8 +226,13 @@ WORDING = {
         "The dot product of a query and a key is large where the two match.<prepared>",
     ),
     "scaled": Wording(
-        "Scaled scores", "S / √d_k", r"S / \sqrt{d_k}",
+        "Scaled scores", "S / √<root>", r"S / \sqrt{<root>}",
         "Dot products grow with the head's width; scaling keeps the softmax from saturating.",
+    ),
+    "capped": Wording(
+        "Capped scores", "cap(S) = <cap> · tanh(S / <cap>)",
+        r"\mathrm{cap}(S) = <cap> \cdot \tanh\frac{S}{<cap>}",
+        "Small scores hardly change, but none gets beyond ±<cap>, which keeps training steady.",
     ),
     "position_bias": Wording(
         "Position bias", "B[i, j] = R[bucket(j − i)]", r"B_{ij} = R[\mathrm{bucket}(j - i)]",
@@ -224,6 +294,48 @@ WORDING = {
         "Feed-forward's update", "U = <units> W_2<b_2>", r"U = <units> W_2<b_2>",
         "The hidden units are mapped back to the model's width, as a change to each vector.",
     ),
+    "router_scores": Wording(
+        "Router's scores", "R = X W_router", r"R = X W_{\mathrm{router}}",
+        "This layer has <experts> feed-forward networks, its experts. A router scores each.",
+    ),
+    "router_probabilities": Wording(
+        "Router's probabilities", "r = softmax(R)", r"r = \mathrm{softmax}(R)",
+        "Each token's scores become shares that add up to 1.",
+    ),
+    "chosen": Wording(
+        "Chosen experts", "e = top_<choices>(r)", r"e = \mathrm{top}_{<choices>}(r)",
+        "A token goes to only <choices> of the <experts> experts, best first. The others do no "
+        "work for it.",
+    ),
+    "chosen_probabilities": Wording(
+        "Their probabilities", "s = r[e]", r"s = r[e]",
+        "The probability that the router gave to each chosen expert sets how much it counts.",
+    ),
+    "shares": Wording(
+        "Experts' shares", "s / sum(s)", r"\frac{s}{\sum_c s_c}",
+        "The chosen experts' shares are scaled up so that they add up to 1 again.",
+    ),
+    "expert_hidden": Wording(
+        "Hidden layer", "Z = X W_1<b_1>", r"Z = X W_1<b_1>",
+        "Once for each of its choices, a token is tested against that expert's own patterns. So "
+        "each row may use another matrix.",
+    ),
+    "expert_gate": Wording(
+        "Gate", "G = X W_gate<b_gate>", r"G = X W_{\mathrm{gate}}<b_gate>",
+        "The same expert's second projection sets how strongly each hidden unit counts.",
+    ),
+    "expert_feed_forward_update": Wording(
+        "Experts' outputs", "O = <units> W_2<b_2>", r"O = <units> W_2<b_2>",
+        "Each chosen expert maps its hidden units back to the model's width.",
+    ),
+    "experts_update": Wording(
+        "Experts' update", "U = s_0 O_0 + s_1 O_1 + …", r"U = \sum_c s_c O_c",
+        "The chosen experts' outputs are added up, each times its share.",
+    ),
+    "update_scaled": Wording(
+        "Scaled update", "U ⊙ λ", r"U \odot \lambda",
+        "Each column of the update is multiplied by a learned number: how much it counts.",
+    ),
     "sum": Wording(
         "Residual sum", "X + U", "X + U",
         "The update is added to the input, so what a token already holds is kept.",
@@ -238,7 +350,34 @@ WORDING = {
     ),
     "pooled": Wording(
         "Pooled vector", "H = H[<end> token]", r"H = H[\mathrm{<end>\ token}]",
-        "The classifier keeps one vector to stand for the whole text: that of the <end> token.",
+        "The <keeper> keeps one vector to stand for the whole <whole>: that of the <end> token.",
+    ),
+    "pooled_mean": Wording(
+        "Pooled vector", "H = mean of the rows of H", r"H = \frac{1}{n} \sum_t H_t",
+        "The average of the tokens' vectors stands for the whole <whole>.",
+    ),
+    "pooled_max": Wording(
+        "Pooled vector", "H = maximum of the rows of H", r"H = \max_t H_t",
+        "In each column, the largest of the tokens' numbers stands for the whole <whole>.",
+    ),
+    "pooled_first_and_mean": Wording(
+        "Pooled vector", "H = Concat(H_0, mean of the other rows)",
+        r"H = \mathrm{Concat}\left(H_0,\ \frac{1}{n} \sum_{t=1}^{n} H_t\right)",
+        "The class token's vector and the average of the patches' stand for the whole picture.",
+    ),
+    "unit": Wording(
+        "Unit vector", "H / length(H)", r"\frac{H}{\sqrt{\sum_j H_j^2}}",
+        "With a length of 1, the dot product of two such vectors is the cosine of their angle.",
+    ),
+    "span_scores": Wording(
+        "Logits", "logits = H W_out<b_out>", r"\mathrm{logits} = H W_{\mathrm{out}}<b_out>",
+        "Each token gets a score for starting the answer, and one for ending it. The answer is "
+        "the span whose two scores add up to the most.",
+    ),
+    "capped_logits": Wording(
+        "Capped logits", "<cap> · tanh(logits / <cap>)",
+        r"<cap> \cdot \tanh\frac{\mathrm{logits}}{<cap>}",
+        "Small logits hardly change, but none gets beyond ±<cap>. Their order stays the same.",
     ),
     "head_hidden": Wording(
         "Output transform", "Z = H W_hidden + b_hidden",

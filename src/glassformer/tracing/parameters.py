@@ -8,6 +8,7 @@ from torch import Tensor, nn
 from glassformer.accelerate.snapshots import snapshot
 
 _TABLES = {"tokens": "E", "positions": "P", "segments": "S", "position_bias.table": "R"}
+_TABLES |= {"class_token": "C"}
 
 
 def equation_parameters(model: nn.Module) -> dict[str, Tensor]:
@@ -40,11 +41,14 @@ class KeptParameters(Mapping[str, Tensor]):
 
 
 def _name_of(path: str) -> str:
+    path = path.replace("media_embedder", "encoder")
     path = re.sub(r"_embedder|\.layers|\.sublayer|^output_head\.(?=w_out)", "", path)
     owner, _, kind = path.rpartition(".")
     if linear := re.fullmatch(r"(.*?)w_(\w+)", owner):
         letter = linear[2].upper() if len(linear[2]) == 1 else linear[2]
         return f"{linear[1]}{'W' if kind == 'weight' else 'b'}_{letter}"
+    if kind == "scale":
+        return f"{owner}.lambda"
     if owner.endswith("norm"):
         return f"{owner}.{'gamma' if kind == 'weight' else 'beta'}"
     stack, _, table = owner.partition(".")
@@ -52,4 +56,4 @@ def _name_of(path: str) -> str:
 
 
 def _oriented(name: str, parameter: Tensor) -> Tensor:
-    return parameter.T if name.rpartition(".")[2].startswith("W_") else parameter
+    return parameter.mT if name.rpartition(".")[2].startswith("W_") else parameter

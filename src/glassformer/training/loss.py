@@ -7,10 +7,12 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from glassformer import kernels
-from glassformer.core.tap import NO_TAP
+from glassformer.core.output_head import OutputHead
+from glassformer.core.tap import NO_TAP, Probe
 from glassformer.core.transformer import Transformer
 from glassformer.kernels.gradients import cross_entropy
 from glassformer.kernels.products import product
+from glassformer.steps.table import step_table
 from glassformer.training.batches import NO_LABEL, Batch
 
 _CHUNK_ROWS = 384
@@ -19,16 +21,34 @@ _CHUNK_ROWS = 384
 class Objective(nn.Module):
     """A batch's loss summed over its tokens: the smoothed one to minimise, and the plain one."""
 
-    def __init__(self, transformer: Transformer, smoothing: float) -> None:
+    def __init__(self, transformer: Transformer, smoothing: float, balancing: float = 0.0) -> None:
         super().__init__()
-        self.transformer, self.smoothing = transformer, smoothing
+        self.transformer, self.smoothing, self.balancing = transformer, smoothing, balancing
+        table = step_table(transformer.config)
+        self._choices = table.find("chosen") if balancing else []
 
     def forward(self, batch: Batch) -> tuple[Tensor, Tensor]:
+        real, routing = batch.labels != NO_LABEL, dict[str, Tensor]()
+        names = {name for step in self._choices for name in (step.name, *step.operands)}
+        tap = Probe(names, routing.setdefault) if names else NO_TAP
+        states = self.transformer.states(batch.ids, batch.target_ids, batch.mask, tap=tap)[real]
+        smoothed, plain = self._cross_entropy(states, batch.labels[real])
+        if self._choices:
+            tokens = {"encoder": slice(None) if batch.mask is None else batch.mask, "decoder": real}
+            routed = [
+                [
+                    routing[name][tokens[step.stack]].flatten(0, -2)
+                    for name in (*step.operands, step.name)
+                ]
+                for step in self._choices
+            ]
+            uneven = torch.stack([balancing_loss(*one) for one in routed]).mean()
+            smoothed = smoothed + self.balancing * len(states) * uneven
+        return smoothed, plain
+
+    def _cross_entropy(self, states: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
         head = self.transformer.output_head
-        real = batch.labels != NO_LABEL
-        states = self.transformer.states(batch.ids, batch.target_ids, batch.mask)[real]
-        labels = batch.labels[real]
-        if states.is_cpu and torch.is_grad_enabled():
+        if states.is_cpu and torch.is_grad_enabled() and _ends_in_its_matrix(head):
             smoothed, plain = _ChunkedLoss.apply(  # type: ignore[no-untyped-call]
                 head.prepare(states, NO_TAP),
                 head.w_out.weight,
@@ -38,6 +58,27 @@ class Objective(nn.Module):
             )
             return smoothed, plain
         return _losses(head(states, NO_TAP).float().log_softmax(dim=-1), labels, self.smoothing)
+
+
+def balancing_loss(probabilities: Tensor, chosen: Tensor) -> Tensor:
+    """E · Σ (picks for each token) · (mean probability), over one layer's E experts.
+
+    It is least, at `experts_per_token`, when all experts get as many tokens. From (tokens, E)
+    and (tokens, C).
+    """
+    experts = probabilities.size(1)
+    picks = chosen.flatten().bincount(minlength=experts) / len(chosen)
+    return experts * (picks * probabilities.float().mean(dim=0)).sum()
+
+
+def _ends_in_its_matrix(head: OutputHead) -> bool:
+    """Whether the logits are x W_out + b_out and no more, as `_ChunkedLoss` takes them to be."""
+    parts = head, head.w_out
+    ours = all(
+        type(one).__module__.startswith(("glassformer.", "torch.nn.modules")) for one in parts
+    )
+    hooked = any(one._forward_hooks or one._forward_pre_hooks for one in parts)
+    return ours and not hooked and not head.config.logit_cap
 
 
 def _losses(log_p: Tensor, labels: Tensor, smoothing: float) -> tuple[Tensor, Tensor]:

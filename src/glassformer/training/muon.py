@@ -48,8 +48,9 @@ class Muon(torch.optim.Optimizer):
             if not state:
                 state["momentum"] = torch.zeros_like(gradients)
             momentum = state["momentum"].lerp_(gradients, 1 - _MOMENTUM)
-            updates = orthogonalise(gradients.lerp_(momentum, _MOMENTUM))  # Nesterov
-            rows, columns = matrices[0].shape
+            *_, rows, columns = matrices[0].shape  # stacked experts are so many matrices
+            nesterov = gradients.lerp_(momentum, _MOMENTUM).view(-1, rows, columns)
+            updates = orthogonalise(nesterov).reshape(gradients.shape)
             rate = group["lr"] * max(1, rows / columns) ** 0.5
             for matrix, update in zip(matrices, updates, strict=True):
                 matrix.mul_(1 - group["lr"] * group["weight_decay"]).sub_(update, alpha=rate)

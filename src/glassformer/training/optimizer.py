@@ -34,7 +34,9 @@ class Optimizer:
         self._device = device_of(transformer)
         matrices, others = list[Tensor](), list[Tensor]()
         for name, parameter in transformer.named_parameters():
-            in_layer = ".layers." in name and parameter.dim() == 2
+            # A router's few columns are not orthogonal by nature, so it stays with Adam.
+            in_layer = ".layers." in name and name.endswith(".weight") and parameter.dim() >= 2
+            in_layer = in_layer and "w_router" not in name
             (matrices if in_layer else others).append(parameter)
 
         groups: list[dict[str, Any]] = [

@@ -20,8 +20,9 @@ MODEL_KEYS = (
     *("d_head", "scale_embeddings", "positions", "norm", "norm_placement"),
     *("attention_bias", "activation", "gated", "tie_output"),
     *("kv_heads", "qk_norm", "window", "window_layers", "parallel_residual"),
-    *("feed_forward_bias", "output_bias", "norm_eps"),
-    *(one.name for one in fields(Config) if one.name.startswith("rotary_")),
+    *("feed_forward_bias", "output_bias", "norm_eps", "d_scale", "score_cap", "logit_cap"),
+    *("layer_scale", "d_expert"),
+    *(one.name for one in fields(Config) if one.name.startswith(("rotary_", "expert"))),
 )
 TOKENIZER_KEYS = ("tokenizer", "vocab_size", "shared_vocab")
 
@@ -43,9 +44,10 @@ class Hyperparameters:
     valid_steps: int
     patience: int
     save_seconds: float
-    # These two defaults are what a stored plan means if it does not name them.
+    # These defaults are what a stored plan means if it does not name them.
     word_dropout: float = 0.0
     adam_ratio: float = 0.4
+    balancing_loss: float = 0.01
 
 
 _TYPES: dict[str, Any] = {
@@ -125,7 +127,7 @@ def _checked(key: str, value: Any) -> Any:
     if kind in (float, float | None):
         with suppress(TypeError, ValueError):
             value = float(value)  # Python reads forms such as .5 that JSON does not
-    elif key == "window_layers" and isinstance(value, str):
+    elif key in ("window_layers", "expert_layers") and isinstance(value, str):
         value = re.findall(r"[^\[\], ]+", value)
     value = checked(key, value, kind, strict=False)
     value = list(value) if isinstance(value, tuple) else value  # as a stored plan has it

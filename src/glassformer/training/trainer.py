@@ -31,7 +31,8 @@ class Trainer:
         self._group, self._seed = group, seed
         prepare_for_training(transformer)
         drop_words(transformer, settings.word_dropout)
-        self._objective = group.wrap(Objective(transformer, settings.label_smoothing))
+        objective = Objective(transformer, settings.label_smoothing, settings.balancing_loss)
+        self._objective = group.wrap(objective)
         self._optimizer = Optimizer(transformer, settings)
         self._per_step = settings.accumulate * group.size
         self.steps_per_epoch = batches.per_epoch / self._per_step

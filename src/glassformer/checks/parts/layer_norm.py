@@ -14,7 +14,7 @@ from glassformer.checks.names import role_of
 from glassformer.checks.report import Cause, Check
 from glassformer.checks.subject import Subject
 from glassformer.core.config import Config
-from glassformer.core.norm import make_norm
+from glassformer.core.functions import make_norm
 from glassformer.core.tap import Tap
 
 _FIRST_ROW = (0.94, 0.84, 1.34)  # short enough to check by hand
