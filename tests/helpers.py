@@ -97,6 +97,8 @@ def _newest_mechanisms(rng, drawn):
         "d_scale": rng.choice([None, None, 7.0]) if drawn["scale_scores"] else None,
         "key_bias": not drawn["attention_bias"] or rng.random() < 0.7,
     }
+    if drawn["norm_placement"] == "pre" and drawn["d_ff"] % 5 < 2:
+        newest["norm_placement"] = "both"
     if drawn["positions"] == "rotary" and drawn.get("window_layers"):
         newest["rotary_window_base"] = rng.choice([None, 20, 20])
     if drawn.get("experts", rng.random() < 0.3):

@@ -57,6 +57,7 @@ def test_the_configs_below_reach_every_setting():
     alike = {one.name for one in fields(Config) if len({getattr(c, one.name) for c in configs}) < 2}
     assert alike == {"max_length", "dropout", "relative_buckets", "relative_max_distance"}
     assert {config.rotary_scaling for config in configs} == {"none", "linear", "llama3", "yarn"}
+    assert {config.norm_placement for config in configs} == {"post", "pre", "both"}
     assert {config.activation for config in configs} == {"relu", "gelu", "gelu_tanh", "swish"}
 
 

@@ -76,7 +76,7 @@ class Config:
 
     # The rest of a layer
     norm: Literal["layer", "rms"] = "layer"
-    norm_placement: Literal["post", "pre"] = "post"
+    norm_placement: Literal["post", "pre", "both"] = "post"  # both: pre, and of each update too
     norm_eps: float = 1e-5
     final_norm: bool | None = None  # after each stack; if not given, only with pre-norm
     parallel_residual: bool = False  # the feed-forward reads the layer's input, as attention does
@@ -169,7 +169,7 @@ class Config:
 
     @property
     def has_final_norm(self) -> bool:
-        return self.norm_placement == "pre" if self.final_norm is None else self.final_norm
+        return self.norm_placement != "post" if self.final_norm is None else self.final_norm
 
     @property
     def has_attention_output_bias(self) -> bool:

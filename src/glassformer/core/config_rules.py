@@ -76,7 +76,7 @@ def _needs(c: Any) -> list[tuple[tuple[str, ...], object, str]]:
         (("rotary_factor",), c.rotary_scaling != "none", "a rotary_scaling"),
         (blends, c.rotary_scaling in ("llama3", "yarn"), "rotary_scaling=llama3 or yarn"),
         (("window_layers",), c.window, "a window"),
-        (("parallel_residual",), c.norm_placement == "pre", "norm_placement=pre"),
+        (("parallel_residual",), c.norm_placement != "post", "norm_placement=pre or both"),
         (("num_labels", "headless"), not c.tie_output, "tie_output=false"),
         (("num_labels", "logit_cap", "output_transform"), not c.headless, "headless=false"),
         (("pooling",), c.num_labels or c.headless, "num_labels or headless=true"),

@@ -39,7 +39,8 @@ class AddAndNorm(nn.Module):
         self.sublayer = sublayer
         self.dropout = nn.Dropout(config.dropout)
         self.norm = make_norm(config)
-        self.pre_norm = config.norm_placement == "pre"
+        self.pre_norm = config.norm_placement != "post"
+        self.update_norm = make_norm(config) if config.norm_placement == "both" else None
         self.scale = nn.Parameter(torch.ones(config.d_model)) if config.layer_scale else None
 
     def forward(self, x: Tensor, tap: Tap, *context: Context) -> Tensor:
@@ -50,6 +51,8 @@ class AddAndNorm(nn.Module):
         if self.pre_norm:
             sublayer_input = tap("norm", self.norm(sublayer_input))
         update = tap("update", self.sublayer(sublayer_input, tap, *context))
+        if self.update_norm:
+            update = tap("update_norm", self.update_norm(update))
         if self.scale is not None:
             update = tap("update_scaled", update * self.scale)
         x = tap("sum", x + self.dropout(update))

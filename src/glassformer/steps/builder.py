@@ -214,6 +214,8 @@ class Builder:
         if pre_norm:
             sublayer_input = self.norm("norm", beside or x, "parallel_norm" if beside else "")
         addend = update(sublayer_input)
+        if self.config.norm_placement == "both":
+            addend = self.norm("update_norm", addend, "update_norm")
         if self.config.layer_scale:
             scale = self.parameter("lambda", "update_scaled", "width")
             addend = self.add("update_scaled", "update_scaled", "multiply", addend, scale)

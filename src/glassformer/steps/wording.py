@@ -332,6 +332,10 @@ WORDING = {
         "Experts' update", "U = s_0 O_0 + s_1 O_1 + …", r"U = \sum_c s_c O_c",
         "The chosen experts' outputs are added up, each times its share.",
     ),
+    "update_norm": Wording(
+        "Normed update", "<norm>", "<norm>",
+        "The update x is normed too, so that no sublayer can drown what a token already holds.",
+    ),
     "update_scaled": Wording(
         "Scaled update", "U ⊙ λ", r"U \odot \lambda",
         "Each column of the update is multiplied by a learned number: how much it counts.",
