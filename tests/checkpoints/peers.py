@@ -14,9 +14,11 @@ import torch
 import transformers
 from safetensors.torch import load_file, save_file
 
+from glassformer import kernels
 from glassformer.checkpoints.inputs import Preprocessor
 from glassformer.checkpoints.loading import load_checkpoint, open_checkpoint
 from glassformer.core.tap import Probe
+from glassformer.inference.decoders import Engine
 from glassformer.inference.search import search
 
 transformers.logging.disable_progress_bar()
@@ -279,6 +281,45 @@ def _rotary_decoder(kind, make_tokenizer, folder, **changes):
     return transformers.AutoModelForCausalLM.from_config(config), tokenizer
 
 
+def _gemma_tokenizer(folder):
+    special = ["<pad>", "<eos>", "<bos>", "<unk>", "<mask>"]
+    special += [f"<0x{byte:02X}>" for byte in range(256)]
+    return transformers.GemmaTokenizer(**_spaced_pairs(special), add_bos_token=True)
+
+
+# The replay takes these widths, and every text is longer than the window.
+_GEMMA = {"intermediate_size": 24, "head_dim": 8, "sliding_window": 5, "query_pre_attn_scalar": 20}
+_gemma2 = partial(
+    _rotary_decoder,
+    "gemma2",
+    _gemma_tokenizer,
+    attn_logit_softcapping=2.0,
+    final_logit_softcapping=5.0,
+    **_GEMMA,
+)
+_gemma3_text = partial(
+    _rotary_decoder,
+    "gemma3_text",
+    _gemma_tokenizer,
+    layer_types=["sliding_attention", "full_attention", "sliding_attention"],
+    rope_parameters={
+        "sliding_attention": {"rope_type": "default", "rope_theta": 20.0},
+        "full_attention": {"rope_type": "linear", "factor": 4.0, "rope_theta": 300.0},
+    },
+    **_GEMMA,
+)
+
+
+def _gemma3(folder):
+    text, tokenizer = _gemma3_text(folder)
+    config = transformers.Gemma3Config(
+        text_config=text.config.to_dict(),
+        vision_config=_SIZES | {"image_size": 8, "patch_size": 4},
+        mm_tokens_per_image=4,
+    )
+    return transformers.Gemma3ForConditionalGeneration(config), tokenizer
+
+
 def _gpt2(folder, **changes):
     tokenizer = transformers.GPT2Tokenizer(**_byte_pairs(folder, ["<|endoftext|>"]))
     sizes = {"n_embd": 12, "n_layer": 2, "n_head": 3, "n_positions": 96}
@@ -304,9 +345,13 @@ BUILDERS = {
     "mistral": partial(_rotary_decoder, "mistral", _llama_tokenizer, sliding_window=7),
     "qwen2": partial(_rotary_decoder, "qwen2", _qwen_tokenizer),
     "qwen3": partial(_rotary_decoder, "qwen3", _qwen_tokenizer, head_dim=24),
+    "gemma2": _gemma2,
+    "gemma3_text": _gemma3_text,
 }
+# These have tests of their own.
+_OTHER_BUILDERS = {"gemma3": _gemma3}
 ENCODERS = ("bert", "roberta", "xlm-roberta", "distilbert")
-DECODERS = ("gpt2", "gpt_neox", "llama", "mistral", "qwen2", "qwen3")
+DECODERS = ("gpt2", "gpt_neox", "llama", "mistral", "qwen2", "qwen3", "gemma2")
 WITH_CODES = ("m2m100", "nllb")
 
 
@@ -317,7 +362,7 @@ def write_peer(family, folder, head=None, **changes):
     """
     folder.mkdir(parents=True, exist_ok=True)
     torch.manual_seed(0)
-    model, tokenizer = BUILDERS[family](folder, **copy.deepcopy(changes))
+    model, tokenizer = (BUILDERS | _OTHER_BUILDERS)[family](folder, **copy.deepcopy(changes))
     if head:
         model = getattr(transformers, f"AutoModelFor{head}").from_config(model.config)
     model.eval().set_attn_implementation("eager")
@@ -408,9 +453,11 @@ def assert_same(folder, peer, tolerance=2e-5):
     return checkpoint
 
 
-def assert_same_tokens(folder, peer):
+def assert_same_tokens(folder, peer, replayed=False):
     """Fifty greedy ones, on the fast path. No pair repeats, so a loop hides no difference."""
     checkpoint = open_checkpoint(folder, torch.device("cpu"), "fp32")
+    if replayed and kernels.library:
+        assert Engine(checkpoint.transformer).passes
     preprocessor = Preprocessor(checkpoint)
     source = preprocessor.source_ids("The old ferry")
     decoding = preprocessor.decoding.override(

@@ -25,7 +25,7 @@ LABELS = {"id2label": {index: f"class {20 - index}" for index in range(11)}}
 @pytest.mark.parametrize(
     ("family", "head"),
     [
-        *((family, SEQUENCE) for family in (*ENCODERS, *DECODERS, "bart", "t5")),
+        *((family, SEQUENCE) for family in (*ENCODERS, *DECODERS, "gemma3_text", "bart", "t5")),
         *((family, TOKEN) for family in (*ENCODERS, *DECODERS, "t5")),
     ],
 )

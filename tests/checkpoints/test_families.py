@@ -29,6 +29,7 @@ from tests.checkpoints.peers import (
 )
 
 ROTARY = ("gpt_neox", "llama", "mistral", "qwen2", "qwen3")  # untied unless they say otherwise
+REPLAYED = ("gemma2", "gemma3_text")  # the others are too narrow here
 WINDOW = {"use_sliding_window": True, "sliding_window": 5}
 ALTERNATING = ["sliding_attention", "full_attention", "sliding_attention"]
 SEPARATE = ("marian", {"separate_vocabs": True})
@@ -57,6 +58,8 @@ VARIANTS = [
     ("qwen2", WINDOW | {"layer_types": ALTERNATING}),
     LATER_WINDOW,
     ("qwen3", {"attention_bias": True, "rms_norm_eps": 0.1}),
+    ("gemma2", {"attn_logit_softcapping": None, "final_logit_softcapping": None}),
+    ("gemma2", {"attention_bias": True, "hidden_activation": "silu", "rms_norm_eps": 0.1}),
 ]
 
 
@@ -65,7 +68,7 @@ def test_logits_attention_and_greedy_tokens_equal_transformers(family, changes, 
     peer, _ = write_peer(family, tmp_path, **changes)
     assert_same(tmp_path, peer)
     if family not in ENCODERS:
-        assert_same_tokens(tmp_path, peer)
+        assert_same_tokens(tmp_path, peer, replayed=family in REPLAYED)
 
 
 @pytest.mark.parametrize(
@@ -275,7 +278,7 @@ def test_streamed_pieces_add_up_to_the_text(family, tmp_path):
     checkpoint = load_checkpoint(tmp_path)
     tokenizer, size = checkpoint.target_tokenizer, checkpoint.config.vocab_size
     noise = torch.randint(size, (100, 20), generator=torch.Generator().manual_seed(0)).tolist()
-    if family in (*WITH_CODES, "llama", "mistral"):
+    if family in (*WITH_CODES, "llama", "mistral", "gemma2", "gemma3_text"):
         noise = []  # it would be mostly codes or stray bytes, in longer runs than a stream recalls
     for ids in [*map(tokenizer.encode, varied_lines(100)), *noise]:
         pieces = list(tokenizer.stream(ids))

@@ -4,6 +4,7 @@ from glassformer.checkpoints.huggingface.families.bart import Bart
 from glassformer.checkpoints.huggingface.families.bert import Bert
 from glassformer.checkpoints.huggingface.families.distilbert import DistilBert
 from glassformer.checkpoints.huggingface.families.family import Family
+from glassformer.checkpoints.huggingface.families.gemma import Gemma2, Gemma3, Gemma3Text
 from glassformer.checkpoints.huggingface.families.gpt2 import Gpt2
 from glassformer.checkpoints.huggingface.families.gpt_neox import GptNeox
 from glassformer.checkpoints.huggingface.families.llama import Llama
@@ -31,4 +32,7 @@ FAMILIES: dict[str, Family] = {
     "mistral": Mistral(),
     "qwen2": Qwen2(),
     "qwen3": Qwen3(),
+    "gemma2": Gemma2(),
+    "gemma3_text": Gemma3Text(),
+    "gemma3": Gemma3(),
 }
