@@ -7,6 +7,7 @@ import random
 import subprocess
 import sys
 from functools import partial
+from importlib import import_module
 
 import sentencepiece
 import tokenizers
@@ -155,7 +156,7 @@ def _bart(folder, **changes):
     return transformers.BartForConditionalGeneration(config), tokenizer
 
 
-def _t5(folder, **changes):
+def _t5(folder, kind="T5", **changes):
     ids = {"pad_id": 0, "eos_id": 1, "unk_id": 2, "bos_id": -1}
     proto, scored = _sentencepiece(ENGLISH + GERMAN, **ids)
     (folder / "spiece.model").write_bytes(proto)
@@ -165,13 +166,13 @@ def _t5(folder, **changes):
     )
     sizes = {"d_model": 12, "d_kv": 5, "d_ff": 20, "num_layers": 3, "num_decoder_layers": 2}
     buckets = {"relative_attention_num_buckets": 8, "relative_attention_max_distance": 10}
-    config = transformers.T5Config(
+    config = getattr(transformers, f"{kind}Config")(
         vocab_size=len(tokenizer) + 3,
         num_heads=3,
         decoder_start_token_id=0,
         **sizes | buckets | changes,
     )
-    return transformers.T5ForConditionalGeneration(config), tokenizer
+    return getattr(transformers, f"{kind}ForConditionalGeneration")(config), tokenizer
 
 
 def _word_pieces(folder):
@@ -256,6 +257,19 @@ def _nllb(folder, legacy_behaviour=False, **changes):
     return _fairseq_translator(len(tokenizer) + 2, changes), tokenizer
 
 
+def _mbart(folder, module, kind, **changes):
+    proto, scored = _sentencepiece(ENGLISH + GERMAN)
+    (folder / "sentencepiece.bpe.model").write_bytes(proto)
+    codes = import_module(f"transformers.models.{module}.tokenization_{module}")
+    last = [*codes.FAIRSEQ_LANGUAGE_CODES, "<mask>"]
+    pieces = [*((one, 0.0) for one in _FAIRSEQ), *scored[3:], *((one, 0.0) for one in last)]
+    tokenizer = getattr(transformers, kind)(pieces, src_lang="en_XX", tgt_lang="de_DE")
+    start = tokenizer.convert_tokens_to_ids("de_DE" if module == "mbart" else "</s>")
+    settings = {"vocab_size": len(tokenizer), "decoder_start_token_id": start}
+    config = transformers.MBartConfig(**_BART_SIZES | settings | changes)
+    return transformers.MBartForConditionalGeneration(config), tokenizer
+
+
 def _llama_tokenizer(folder):
     special = ["<unk>", "<s>", "</s>", *(f"<0x{byte:02X}>" for byte in range(256))]
     return transformers.LlamaTokenizer(**_spaced_pairs(special), add_bos_token=True)
@@ -329,6 +343,8 @@ def _gpt2(folder, **changes):
     return transformers.GPT2LMHeadModel(config), tokenizer
 
 
+# With more than ten experts, the order of their names is not that of their numbers.
+_EXPERTS = {"intermediate_size": 24, "num_experts": 11, "num_experts_per_tok": 3}
 BUILDERS = {
     "marian": _marian,
     "bart": _bart,
@@ -345,14 +361,31 @@ BUILDERS = {
     "mistral": partial(_rotary_decoder, "mistral", _llama_tokenizer, sliding_window=7),
     "qwen2": partial(_rotary_decoder, "qwen2", _qwen_tokenizer),
     "qwen3": partial(_rotary_decoder, "qwen3", _qwen_tokenizer, head_dim=24),
+    "mbart": partial(_mbart, module="mbart", kind="MBartTokenizer"),
+    "mbart50": partial(_mbart, module="mbart50", kind="MBart50Tokenizer"),
+    "mt5": partial(_t5, kind="MT5"),
+    "mixtral": partial(_rotary_decoder, "mixtral", _llama_tokenizer, sliding_window=7, **_EXPERTS),
+    "qwen3_moe": partial(
+        _rotary_decoder, "qwen3_moe", _qwen_tokenizer, moe_intermediate_size=16, **_EXPERTS
+    ),
     "gemma2": _gemma2,
     "gemma3_text": _gemma3_text,
 }
 # These have tests of their own.
 _OTHER_BUILDERS = {"gemma3": _gemma3}
 ENCODERS = ("bert", "roberta", "xlm-roberta", "distilbert")
-DECODERS = ("gpt2", "gpt_neox", "llama", "mistral", "qwen2", "qwen3", "gemma2")
-WITH_CODES = ("m2m100", "nllb")
+DECODERS = (
+    "gpt2",
+    "gpt_neox",
+    "llama",
+    "mistral",
+    "qwen2",
+    "qwen3",
+    "gemma2",
+    "mixtral",
+    "qwen3_moe",
+)
+WITH_CODES = ("m2m100", "nllb", "mbart", "mbart50")
 
 
 def write_peer(family, folder, head=None, **changes):

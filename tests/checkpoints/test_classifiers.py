@@ -25,8 +25,11 @@ LABELS = {"id2label": {index: f"class {20 - index}" for index in range(11)}}
 @pytest.mark.parametrize(
     ("family", "head"),
     [
-        *((family, SEQUENCE) for family in (*ENCODERS, *DECODERS, "gemma3_text", "bart", "t5")),
-        *((family, TOKEN) for family in (*ENCODERS, *DECODERS, "t5")),
+        *(
+            (family, SEQUENCE)
+            for family in (*ENCODERS, *DECODERS, "gemma3_text", "bart", "t5", "mt5")
+        ),
+        *((family, TOKEN) for family in (*ENCODERS, *DECODERS, "t5", "mt5")),
     ],
 )
 def test_logits_and_labels_equal_transformers(family, head, tmp_path):

@@ -16,7 +16,7 @@ from tests.checkpoints.peers import (
     write_peer,
 )
 
-TRANSLATORS = ("marian", "bart", "t5", *WITH_CODES)
+TRANSLATORS = ("marian", "bart", "t5", "mt5", *WITH_CODES)
 
 
 @pytest.fixture(scope="module", params=BUILDERS)

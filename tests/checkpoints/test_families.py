@@ -28,8 +28,9 @@ from tests.checkpoints.peers import (
     write_peer,
 )
 
-ROTARY = ("gpt_neox", "llama", "mistral", "qwen2", "qwen3")  # untied unless they say otherwise
-REPLAYED = ("gemma2", "gemma3_text")  # the others are too narrow here
+# Untied unless they say otherwise
+ROTARY = ("gpt_neox", "llama", "mistral", "qwen2", "qwen3", "mixtral", "qwen3_moe")
+REPLAYED = ("gemma2", "gemma3_text", "mixtral", "qwen3_moe")  # the others are too narrow here
 WINDOW = {"use_sliding_window": True, "sliding_window": 5}
 ALTERNATING = ["sliding_attention", "full_attention", "sliding_attention"]
 SEPARATE = ("marian", {"separate_vocabs": True})
@@ -60,6 +61,10 @@ VARIANTS = [
     ("qwen3", {"attention_bias": True, "rms_norm_eps": 0.1}),
     ("gemma2", {"attn_logit_softcapping": None, "final_logit_softcapping": None}),
     ("gemma2", {"attention_bias": True, "hidden_activation": "silu", "rms_norm_eps": 0.1}),
+    ("mbart", {"scale_embedding": True, "normalize_before": False, "activation_function": "relu"}),
+    ("qwen3_moe", WINDOW | {"norm_topk_prob": True, "mlp_only_layers": [1], "head_dim": 8}),
+    ("qwen3_moe", {"decoder_sparse_step": 2, "attention_bias": True}),
+    ("qwen3_moe", {"decoder_sparse_step": 4}),  # no layer has experts
 ]
 
 
@@ -166,8 +171,9 @@ def test_a_tied_table_under_any_one_alias(alias, tmp_path):
     assert assert_same(tmp_path, peer).config.tie_output
 
 
-def test_an_output_matrix_of_its_own_counts_whatever_the_config_says(tmp_path):
-    peer, _ = write_peer("t5", tmp_path)
+@pytest.mark.parametrize("family", ["t5", "mt5"])
+def test_an_output_matrix_of_its_own_counts_whatever_the_config_says(family, tmp_path):
+    peer, _ = write_peer(family, tmp_path)
     peer.lm_head.weight = torch.nn.Parameter(torch.randn_like(peer.lm_head.weight))
     rewrite_tensors(tmp_path, lambda old: old | {"lm_head.weight": peer.lm_head.weight.data})
     assert not assert_same(tmp_path, peer).config.tie_output
@@ -278,7 +284,7 @@ def test_streamed_pieces_add_up_to_the_text(family, tmp_path):
     checkpoint = load_checkpoint(tmp_path)
     tokenizer, size = checkpoint.target_tokenizer, checkpoint.config.vocab_size
     noise = torch.randint(size, (100, 20), generator=torch.Generator().manual_seed(0)).tolist()
-    if family in (*WITH_CODES, "llama", "mistral", "gemma2", "gemma3_text"):
+    if family in (*WITH_CODES, "llama", "mistral", "mixtral", "gemma2", "gemma3_text"):
         noise = []  # it would be mostly codes or stray bytes, in longer runs than a stream recalls
     for ids in [*map(tokenizer.encode, varied_lines(100)), *noise]:
         pieces = list(tokenizer.stream(ids))

@@ -1,11 +1,21 @@
-"""The language codes of NLLB and M2M100 must have transformers' ids and places."""
+"""The language codes of NLLB, M2M100 and mBART must have transformers' ids and places."""
 
 import pytest
 
 from glassformer.checkpoints.inputs import Preprocessor
+from glassformer.checkpoints.languages import translated_languages, with_languages
 from glassformer.checkpoints.loading import load_checkpoint
+from glassformer.checkpoints.outputs import output_text
 from glassformer.errors import ModelError
-from tests.checkpoints.peers import GERMAN, edit_json, varied_lines, write_peer
+from glassformer.inference.search import search
+from tests.checkpoints.peers import (
+    ENGLISH,
+    GERMAN,
+    edit_json,
+    peer_output,
+    varied_lines,
+    write_peer,
+)
 
 OPTIONS = "tokenizer_config.json"
 
@@ -17,6 +27,8 @@ OPTIONS = "tokenizer_config.json"
         ("m2m100", {"language_codes": "wmt21"}, 8),
         ("nllb", {}, 202),
         ("nllb", {"legacy_behaviour": True}, 202),
+        ("mbart", {}, 25),
+        ("mbart50", {}, 52),
     ],
     ids=str,
 )
@@ -61,3 +73,25 @@ def test_a_default_that_the_tokenizer_lacks_is_refused(tmp_path):
     edit_json(tmp_path / OPTIONS, tgt_lang="deu")
     with pytest.raises(ModelError, match='tgt_lang to "deu"'):
         load_checkpoint(tmp_path)
+
+
+@pytest.mark.parametrize("family", ["mbart", "mbart50"])
+@pytest.mark.parametrize("older_files", [False, True])
+def test_mbart_translates_between_the_languages_that_are_asked_for(family, older_files, tmp_path):
+    peer, tokenizer = write_peer(family, tmp_path)
+    if older_files:
+        (tmp_path / "tokenizer.json").unlink()
+        edit_json(tmp_path / OPTIONS, ["tokenizer_class"])
+        edit_json(tmp_path / "config.json", tokenizer_class=type(tokenizer).__name__)
+    checkpoint = with_languages(load_checkpoint(tmp_path), "ar_AR", "fr_XX")
+    assert translated_languages(checkpoint) == ("ar", "fr")
+    preprocessor, tokenizer.src_lang = Preprocessor(checkpoint), "ar_AR"
+    source = preprocessor.source_ids(ENGLISH[0])
+    assert source == tokenizer(ENGLISH[0]).input_ids
+
+    key = "decoder_start_token_id" if family == "mbart" else "forced_bos_token_id"
+    asked = {key: tokenizer.convert_tokens_to_ids("fr_XX"), "forced_eos_token_id": None}
+    decoding = checkpoint.decoding.override(max_tokens=12, beam=2, end_at_limit=False)
+    written = search(checkpoint.transformer, [source], decoding)[0][0].ids
+    assert written == peer_output(peer, source, max_new_tokens=12, num_beams=2, **asked)
+    assert output_text(checkpoint, preprocessor.target_ids(GERMAN[1])) == GERMAN[1]

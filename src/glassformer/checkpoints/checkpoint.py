@@ -98,6 +98,13 @@ class Languages:
     source: str | None = None  # the defaults that the folder names
     target: str | None = None
     code_last: bool = False  # a source is text, end, code; else code, text, end
+    code_starts: bool = False  # the target's code is the start token; else it is written first
+
+    def aimed(self, decoding: Decoding, target_id: int) -> Decoding:
+        """The same search, for an output in the language of that token."""
+        if self.code_starts:
+            return replace(decoding, start_id=target_id)
+        return replace(decoding, first_id=target_id)
 
 
 @dataclass(kw_only=True)

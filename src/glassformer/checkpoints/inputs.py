@@ -3,7 +3,6 @@
 import operator
 import re
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any, NamedTuple
 
 from glassformer.checkpoints.checkpoint import Checkpoint
@@ -37,10 +36,11 @@ class Preprocessor:
         self.prefixes = Prefixes(checkpoint, prefix)
         self._source_code: list[int] = []
         self._target_code: list[int] = []
-        if checkpoint.languages is not None:
+        if (languages := checkpoint.languages) is not None:
             source, target = language_ids(checkpoint)
-            self._source_code, self._target_code = [source], [target]
-            self.decoding = replace(self.decoding, first_id=target)
+            self._source_code = [source]
+            self._target_code = [] if languages.code_starts else [target]
+            self.decoding = languages.aimed(self.decoding, target)
         elif prefix:
             warn_of_other_languages(checkpoint, prefix)
 

@@ -8,7 +8,7 @@ from itertools import permutations
 from pathlib import PurePath
 from typing import NamedTuple
 
-from glassformer.checkpoints.checkpoint import Checkpoint
+from glassformer.checkpoints.checkpoint import Checkpoint, Languages
 from glassformer.checkpoints.codes import (
     closest,
     code_of_name,
@@ -40,7 +40,7 @@ def translated_languages(checkpoint: Checkpoint, prefix: str | None = None) -> P
     With None for a prefix, it is the one that the model gets unless the user gives another.
     """
     if languages := checkpoint.languages:
-        codes = short_codes(tuple(languages.tokens))
+        codes = _short_codes_of(languages)
         return codes.get(languages.source or ""), codes.get(languages.target or "")
     if prefix is None:
         prefix = checkpoint.prefix or next(iter(checkpoint.instructions), "")
@@ -55,7 +55,7 @@ def translated_languages(checkpoint: Checkpoint, prefix: str | None = None) -> P
 def pairs_of(checkpoint: Checkpoint) -> dict[Pair, Asking]:
     """All that a model can be asked for. A side may be the name of a group, such as roa."""
     if checkpoint.languages:
-        codes = short_codes(tuple(checkpoint.languages.tokens))
+        codes = _short_codes_of(checkpoint.languages)
         return {(codes[a], codes[b]): Asking(codes=(a, b)) for a, b in permutations(codes, 2)}
     prefixes = dict.fromkeys([checkpoint.prefix, *checkpoint.instructions])
     instructed = [(pair, Asking(one)) for one in prefixes if (pair := _instructed(one))]
@@ -79,8 +79,8 @@ def with_languages(checkpoint: Checkpoint, source: str | None, target: str | Non
         target=languages.target if target is None else target,
     )
     checkpoint = replace(checkpoint, languages=languages)
-    _, first_id = language_ids(checkpoint)
-    return replace(checkpoint, decoding=replace(checkpoint.decoding, first_id=first_id))
+    _, target_id = language_ids(checkpoint)
+    return replace(checkpoint, decoding=languages.aimed(checkpoint.decoding, target_id))
 
 
 def warn_of_other_languages(checkpoint: Checkpoint, prefix: str) -> None:
@@ -140,6 +140,15 @@ def _or_unknown(codes: list[str]) -> list[str | None]:
 
 def _only(codes: list[str]) -> str | None:
     return codes[0] if len(codes) == 1 and is_language(codes[0]) else None
+
+
+def _short_codes_of(languages: Languages) -> dict[str, str]:
+    """mBART's regions are mere filling, as in en_XX, and ar_AR is not Argentina's Arabic."""
+    bare = {code: re.sub(r"_[A-Z]{2}$", "", code) for code in languages.tokens}
+    if len(set(bare.values())) < len(bare):
+        return short_codes(tuple(bare))
+    short = short_codes(tuple(bare.values()))
+    return {code: short[one] for code, one in bare.items()}
 
 
 def _tags(checkpoint: Checkpoint) -> dict[str, str]:

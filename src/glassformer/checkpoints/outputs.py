@@ -13,7 +13,8 @@ UNKNOWN_MARK = "⁇"  # written for a token or a character that the model could 
 def output_text(checkpoint: Checkpoint, ids: Sequence[int]) -> str:
     tokenizer = checkpoint.target_tokenizer
     decode = tokenizer.decode_cut if _is_cut(checkpoint, ids) else tokenizer.decode
-    ids = list(ids[1:] if checkpoint.languages else ids)  # the first is the language's code
+    opens_with_code = checkpoint.languages and not checkpoint.languages.code_starts
+    ids = list(ids[1:] if opens_with_code else ids)
     if tokenizer.unknown_id not in ids or not isinstance(tokenizer, ImportedTokenizer):
         return decode(ids).replace(BROKEN, UNKNOWN_MARK)
     # These tokenizers leave the unknown token out, and with it the spaces around it.

@@ -13,9 +13,10 @@ from glassformer.devices import total_memory
 from glassformer.errors import ModelError
 
 _DEPTHS = "encoder_layers", "decoder_layers"
+MOST_LAYERS = 1000
 # Far beyond any trained model
 _LARGEST = {
-    **dict.fromkeys(_DEPTHS, 1000),
+    **dict.fromkeys(_DEPTHS, MOST_LAYERS),
     **dict.fromkeys(("experts", "channels", "image_size", "audio_frames"), 2**14),
     **dict.fromkeys(("heads", "d_head", "segments", "relative_buckets", "sinusoid_offset"), 2**16),
     **dict.fromkeys(("d_model", "d_ff", "d_expert"), 2**20),

@@ -37,6 +37,7 @@ class Classifier:
             output_transform=bool(self.w_hidden),
             output_activation=self.activation,
             scale_output=False,
+            logit_cap=None,
             tie_output=False,
             output_bias=self.bias,
             output_function="sigmoid" if (count, function) == (1, "softmax") else function,

@@ -11,7 +11,7 @@ from glassformer.checkpoints.huggingface.chat_template import (
     read_chat_template,
 )
 from glassformer.checkpoints.huggingface.classifier import Classifier, read_label_names
-from glassformer.checkpoints.huggingface.families import FAMILIES
+from glassformer.checkpoints.huggingface.families import FAMILIES, UNSUPPORTED
 from glassformer.checkpoints.huggingface.families.family import Family
 from glassformer.checkpoints.huggingface.families.pipelines import ADDED_TOKENS
 from glassformer.checkpoints.huggingface.generation_settings import (
@@ -39,6 +39,8 @@ def read_config(settings: JsonFile, origin: str) -> tuple[Family, Config]:
     kind = settings.get("model_type", "")
     if kind not in FAMILIES:
         found = f"is of the family '{kind}'" if kind else f"has no model_type in its {CONFIG}"
+        if kind in UNSUPPORTED:
+            found += f", which {UNSUPPORTED[kind]}"
         raise ModelError(f"{origin} {found}. glassformer opens these: {', '.join(FAMILIES)}.")
     family = FAMILIES[kind]
     classifier = _classifier(family, settings, origin)
@@ -83,7 +85,9 @@ def import_folder(folder: Path, name: str) -> Checkpoint:
     source, target = _read_tokenizers(family, options, present, name)
     if isinstance(target, PipelineTokenizer):
         source = target = target.cut_to(config.vocab_size)
-    languages = family.languages(target, options, decoding.first_id)
+    languages = family.languages(target, options, decoding)
+    if languages and languages.code_starts and languages.target:
+        decoding = languages.aimed(decoding, languages.tokens[languages.target])
     template = read_chat_template(options) if config.decoder_layers else None
     if template and not config.num_labels:
         decoding = ending_turns(decoding, template, target)

@@ -47,6 +47,15 @@ class JsonFile:
         section._hold(self.typed(key, dict[str, Any], {}), f"{self._within}{key}.")
         return section
 
+    def with_values(self, values: Mapping[str, Any]) -> Self:
+        """As if the file said so."""
+        changed = copy(self)
+        changed.values = {**self.values, **values}
+        return changed
+
+    def with_defaults(self, defaults: Mapping[str, Any]) -> Self:
+        return self.with_values({**defaults, **self.values})
+
     def get(self, key: str, default: Value) -> Value:
         """The value, which must be of the default's type."""
         value: Value = self.typed(key, type(default), default)

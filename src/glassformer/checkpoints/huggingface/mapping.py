@@ -25,7 +25,7 @@ def import_weights(
     family: Family, settings: JsonFile, config: Config, stored: LazyTensors, origin: str
 ) -> Transformer:
     stored = {family.plain_name(name): read for name, read in stored.items()}
-    config = family.amended(config, stored)
+    config = family.amended(config, stored, origin)
     config, tables = _token_tables(family, config, stored, origin)
     ours = [name for name, _ in skeleton(config).named_parameters()]
     theirs = {name: family.their_name(name, config) for name in ours if name not in tables}
@@ -38,7 +38,11 @@ def import_weights(
 
     weights = {name: tables[name] for name in ours if name in tables}
     for name, their_name in theirs.items():
-        weights[name] = widened(family.converted(name, read(their_name), settings))
+        try:
+            tensor = family.converted(name, read(their_name), settings)
+        except (RuntimeError, IndexError, ValueError) as error:
+            raise ModelError(f"In {origin}, {their_name} has not its config's shape.") from error
+        weights[name] = widened(tensor)
     return assemble(config, weights, origin)
 
 
@@ -83,9 +87,9 @@ def _token_tables(
 
 
 def _checked(tensor: Tensor, name: str, origin: str) -> Tensor:
-    if not tensor.is_floating_point() or tensor.element_size() < 2 or tensor.dim() not in (1, 2):
+    if not tensor.is_floating_point() or tensor.element_size() < 2 or not tensor.dim():
         raise ModelError(
-            f"In {origin}, {name} is {tensor.dtype} of shape {tuple(tensor.shape)}, not a vector "
-            "or matrix of floats. If the model is quantised, use its original."
+            f"In {origin}, {name} is {tensor.dtype} of shape {tuple(tensor.shape)}, not an array "
+            "of floats. If the model is quantised, use its original."
         )
     return tensor

@@ -49,6 +49,18 @@ def open_tensors(path: Path) -> LazyTensors:
     return stored
 
 
+def split_lazily(read: Callable[[], Tensor], dim: int) -> list[Callable[[], Tensor]]:
+    """The two halves of a stored tensor, which is read when the first is asked for."""
+    unread: dict[int, Tensor] = {}
+
+    def half(index: int) -> Tensor:
+        if not unread:
+            unread.update(enumerate(read().tensor_split(2, dim)))
+        return unread.pop(index)
+
+    return [partial(half, 0), partial(half, 1)]
+
+
 def _open_safetensors(path: Path) -> LazyTensors:
     def read(name: str) -> Tensor:
         try:

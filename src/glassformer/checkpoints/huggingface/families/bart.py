@@ -8,7 +8,7 @@ from torch import Tensor
 
 from glassformer.checkpoints.huggingface.classifier import Classifier
 from glassformer.checkpoints.huggingface.families import pipelines
-from glassformer.checkpoints.huggingface.families.family import ACTIVATIONS, Family
+from glassformer.checkpoints.huggingface.families.family import ACTIVATIONS, Family, FileSets
 from glassformer.checkpoints.huggingface.json_file import JsonFile
 from glassformer.checkpoints.huggingface.weight_files import LazyTensors
 from glassformer.core.config import Config
@@ -58,7 +58,7 @@ class BartLayout(Family):
             tie_output=settings.get("tie_word_embeddings", True),
         )
 
-    def amended(self, config: Config, stored: LazyTensors) -> Config:
+    def amended(self, config: Config, stored: LazyTensors, origin: str) -> Config:
         if config.num_labels:
             return config
         return replace(config, output_bias="final_logits_bias" in stored)
@@ -70,14 +70,14 @@ class BartLayout(Family):
 class Bart(BartLayout):
     architectures = ("BartForConditionalGeneration", "BartModel")
     class_prefix = "Bart"
-    sequence_classifier = Classifier(
+    sequence_classifier: ClassVar[Classifier | None] = Classifier(
         "classification_head.out_proj",
         "last",
         "classification_head.dense",
         "tanh",
         default_labels=3,
     )
-    tokenizer_files = ((pipelines.PIPELINE,), pipelines.BYTE_PAIRS)
+    tokenizer_files: ClassVar[FileSets] = ((pipelines.PIPELINE,), pipelines.BYTE_PAIRS)
     generation_defaults: ClassVar = {
         "decoder_start_token_id": 2,
         "eos_token_id": 2,

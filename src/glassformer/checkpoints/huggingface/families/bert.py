@@ -70,7 +70,7 @@ class Bert(Family):
         name = super().plain_name(stored_name)
         return name.replace("Norm.gamma", "Norm.weight").replace("Norm.beta", "Norm.bias")
 
-    def amended(self, config: Config, stored: LazyTensors) -> Config:
+    def amended(self, config: Config, stored: LazyTensors, origin: str) -> Config:
         if not config.num_labels and (bias := stored.pop(self.logits_bias, None)):
             stored.setdefault(self.their_name("output_head.w_out.bias", config), bias)
         return config

@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 
 from torch import Tensor
 
-from glassformer.checkpoints.checkpoint import Languages
+from glassformer.checkpoints.checkpoint import Decoding, Languages
 from glassformer.checkpoints.huggingface.classifier import Classifier
 from glassformer.checkpoints.huggingface.json_file import JsonFile
 from glassformer.checkpoints.huggingface.weight_files import LazyTensors
@@ -36,6 +36,18 @@ def first_position(settings: JsonFile) -> int:
     if pad_id is None or pad_id < 0:
         settings.refuse("pad_token_id", "This family counts its positions from that id")
     return pad_id + 1
+
+
+def stated_languages(tokens: dict[str, int], options: JsonFile, target_id: int | None) -> Languages:
+    """`target_id` is the token that transformers would translate into. It beats tgt_lang."""
+    if not tokens:
+        raise ModelError(f"The tokenizer in {options.path.parent} has no language codes.")
+    source, target = (options.typed(key, str) for key in ("src_lang", "tgt_lang"))
+    for key, code in (("src_lang", source), ("tgt_lang", target)):
+        if code is not None and code not in tokens:
+            options.refuse(key, "The tokenizer has no such language")
+    target = next((code for code, index in tokens.items() if index == target_id), target)
+    return Languages(tokens=tokens, source=source, target=target)
 
 
 class Family(ABC):
@@ -71,7 +83,7 @@ class Family(ABC):
         return False
 
     def languages(
-        self, tokenizer: Tokenizer, options: JsonFile, first_id: int | None
+        self, tokenizer: Tokenizer, options: JsonFile, decoding: Decoding
     ) -> Languages | None:
         return None
 
@@ -95,7 +107,7 @@ class Family(ABC):
             our_name = re.sub(pattern, replacement, our_name)
         return our_name
 
-    def amended(self, config: Config, stored: LazyTensors) -> Config:
+    def amended(self, config: Config, stored: LazyTensors, origin: str) -> Config:
         """The config, with what only the tensors can tell."""
         return config
 

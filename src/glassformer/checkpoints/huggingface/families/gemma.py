@@ -1,6 +1,5 @@
 """Gemma 2 and 3: Llama with norms on both sides of a sublayer, and a window in most layers."""
 
-from copy import copy
 from dataclasses import replace
 from typing import Any, ClassVar
 
@@ -37,10 +36,11 @@ class GemmaLayout(LlamaLayout):
     def layers(self, settings: JsonFile, period: int) -> Config:
         """Unless layer_types says otherwise, one layer in `period` has no window."""
         settings.require(use_bidirectional_attention=False)
-        config = self.layout(_with_values(settings, self.defaults | settings.values))
-        depth = min(config.decoder_layers, 10_000)  # a damaged config may claim any
-        kinds = [_SLIDING if (index + 1) % period else _FULL for index in range(depth)]
-        settings = _with_values(settings, {"layer_types": kinds} | settings.values)
+        config = self.layout(settings)
+        kinds = [
+            _SLIDING if (index + 1) % period else _FULL for index in range(config.decoder_layers)
+        ]
+        settings = settings.with_defaults({"layer_types": kinds})
         return replace(
             with_window(config, settings, settings.typed("sliding_window", int | None, 4096)),
             scale_embeddings=True,
@@ -50,9 +50,6 @@ class GemmaLayout(LlamaLayout):
             activation=settings.choice("hidden_activation", "gelu_pytorch_tanh", ACTIVATIONS),
             tie_output=settings.get("tie_word_embeddings", True),
         )
-
-    def amended(self, config: Config, stored: LazyTensors) -> Config:
-        return replace(config, logit_cap=None) if config.num_labels else config
 
     def converted(self, our_name: str, tensor: Tensor, settings: JsonFile) -> Tensor:
         """Gains are stored minus one. Half precision would round the sum."""
@@ -90,7 +87,7 @@ class Gemma3Text(GemmaLayout):
         ropes = settings.section("rope_parameters")
         for key in ropes.values.keys() - {_FULL, _SLIDING}:
             ropes.refuse(key, f"In Gemma 3 the keys there are {_FULL} and {_SLIDING}")
-        plain = _with_values(settings, settings.values | _rope({}))
+        plain = settings.with_values(_rope({}))
         config = replace(
             self.layers(plain, period),
             qk_norm=True,
@@ -104,7 +101,7 @@ class Gemma3Text(GemmaLayout):
         if config.window and not config.window_layers:  # every layer has the window
             return replace(config, rotary_base=window_base)
         full = ropes.section(_FULL).values | settings.section("rope_scaling").values
-        scaled = _with_values(settings, settings.values | _rope(full))
+        scaled = settings.with_values(_rope(full))
         config = with_rotary(config, scaled, settings.get("rope_theta", 1e6))
         return replace(config, rotary_window_base=window_base if config.window else None)
 
@@ -127,21 +124,15 @@ class Gemma3(Gemma3Text):
         name = stored_name.removeprefix(self.wrapper).removeprefix("language_model.")
         return super().plain_name(name)
 
-    def amended(self, config: Config, stored: LazyTensors) -> Config:
+    def amended(self, config: Config, stored: LazyTensors, origin: str) -> Config:
         if any(name.startswith("vision_tower.") for name in stored):
-            warn("This Gemma 3 reads only text here: its vision_tower is left out.", counts=False)
-        return super().amended(config, stored)
+            warn(f"{origin} reads only text here: its vision_tower is left out.", counts=False)
+        return config
 
 
 def _rope(parameters: dict[str, Any]) -> dict[str, Any]:
     """The keys of a model whose layers all turn alike."""
     return {"rope_parameters": parameters, "rope_scaling": {}}
-
-
-def _with_values(settings: JsonFile, values: dict[str, Any]) -> JsonFile:
-    changed = copy(settings)
-    changed.values = values
-    return changed
 
 
 def _warn_of_idle_cap(settings: JsonFile, key: str) -> None:

@@ -10,17 +10,18 @@ from glassformer.checkpoints.huggingface.families import pipelines
 from glassformer.checkpoints.huggingface.families.family import ACTIVATIONS, Family
 from glassformer.checkpoints.huggingface.json_file import JsonFile
 from glassformer.checkpoints.huggingface.rotary_settings import with_rotary
+from glassformer.checkpoints.weights import MOST_LAYERS
 from glassformer.core.config import Config
 from glassformer.text.tokenizer import Tokenizer
 
 
 class LlamaLayout(Family):
-    """The names of settings and tensors that Mistral's and Qwen's folders have too."""
+    """The names of settings and tensors that the folders of its relatives have too."""
 
     sequence_classifier = Classifier("score", "last", bias=False)
     token_classifier = Classifier("score")
     tokenizer_files = ((pipelines.PIPELINE,),)
-    defaults: ClassVar[dict[str, int]]  # the sizes in which these families differ
+    defaults: ClassVar[dict[str, float]]  # those in which these families differ
 
     wrapper = "model."
     renames: ClassVar = {
@@ -39,24 +40,20 @@ class LlamaLayout(Family):
     unused = r"(.*\.)?rotary_emb\.inv_freq|lm_head\.weight"
 
     def layout(self, settings: JsonFile) -> Config:
-        def size(key: str) -> int:
-            return settings.get(key, self.defaults[key])
-
-        def optional_size(key: str) -> int | None:
-            value: int | None = settings.typed(key, int | None, self.defaults.get(key))
-            return value
-
+        settings = settings.with_defaults(self.defaults)
         settings.require(is_causal=True)
+        if settings.get("num_hidden_layers", 32) > MOST_LAYERS:  # before anybody lists them
+            settings.refuse("num_hidden_layers", f"It opens up to {MOST_LAYERS:,} layers")
         config = Config(
-            vocab_size=size("vocab_size"),
+            vocab_size=settings.typed("vocab_size", int),
             encoder_layers=0,
             decoder_layers=settings.get("num_hidden_layers", 32),
             d_model=settings.get("hidden_size", 4096),
-            d_ff=size("intermediate_size"),
+            d_ff=settings.typed("intermediate_size", int),
             heads=settings.get("num_attention_heads", 32),
-            kv_heads=optional_size("num_key_value_heads"),
-            d_head=optional_size("head_dim"),
-            max_length=size("max_position_embeddings"),
+            kv_heads=settings.typed("num_key_value_heads", int | None),
+            d_head=settings.typed("head_dim", int | None),
+            max_length=settings.typed("max_position_embeddings", int),
             dropout=0.0,
             scale_embeddings=False,
             norm="rms",

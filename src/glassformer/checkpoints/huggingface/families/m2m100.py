@@ -5,10 +5,14 @@ from dataclasses import replace
 from pathlib import Path
 from typing import ClassVar
 
-from glassformer.checkpoints.checkpoint import Languages
+from glassformer.checkpoints.checkpoint import Decoding, Languages
 from glassformer.checkpoints.huggingface.families import pipelines
 from glassformer.checkpoints.huggingface.families.bart import BartLayout
-from glassformer.checkpoints.huggingface.families.family import ACTIVATIONS, first_position
+from glassformer.checkpoints.huggingface.families.family import (
+    ACTIVATIONS,
+    first_position,
+    stated_languages,
+)
 from glassformer.checkpoints.huggingface.families.marian import read_pieces
 from glassformer.checkpoints.huggingface.json_file import JsonFile
 from glassformer.core.config import Config
@@ -70,23 +74,11 @@ class M2m100(BartLayout):
         tokenizer = RenumberedTokenizer((folder / _SENTENCEPIECE).read_bytes(), pieces)
         return tokenizer, tokenizer
 
-    def languages(self, tokenizer: Tokenizer, options: JsonFile, first_id: int | None) -> Languages:
-        if isinstance(tokenizer, RenumberedTokenizer):
-            codes, code_last = _codes(options), False
-            tokens = {code: i for i, code in enumerate(codes, len(tokenizer) - len(codes))}
-        else:
-            special = {tokenizer.piece(index): index for index in sorted(tokenizer.special_ids)}
-            tokens = {code: index for code, index in special.items() if code[0].isalpha()}
-            code_last = options.get("legacy_behaviour", False)
-        if not tokens:
-            raise ModelError(f"The tokenizer in {options.path.parent} has no language codes.")
-        source, target = (options.typed(key, str) for key in ("src_lang", "tgt_lang"))
-        for key, code in (("src_lang", source), ("tgt_lang", target)):
-            if code is not None and code not in tokens:
-                options.refuse(key, "The tokenizer has no such language")
-        # A forced first token is what transformers would translate into.
-        target = next((code for code, index in tokens.items() if index == first_id), target)
-        return Languages(tokens=tokens, source=source, target=target, code_last=code_last)
+    def languages(self, tokenizer: Tokenizer, options: JsonFile, decoding: Decoding) -> Languages:
+        is_nllb = not isinstance(tokenizer, RenumberedTokenizer)
+        tokens = pipelines.language_tokens(tokenizer, _codes(options))
+        languages = stated_languages(tokens, options, decoding.first_id)
+        return replace(languages, code_last=is_nllb and options.get("legacy_behaviour", False))
 
 
 def _codes(options: JsonFile) -> list[str]:

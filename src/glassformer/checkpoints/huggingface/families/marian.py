@@ -39,7 +39,7 @@ class Marian(BartLayout):
         target_size = settings.get("decoder_vocab_size", config.vocab_size)
         return replace(config, vocab_size=target_size, source_vocab_size=config.vocab_size)
 
-    def amended(self, config: Config, stored: LazyTensors) -> Config:
+    def amended(self, config: Config, stored: LazyTensors, origin: str) -> Config:
         """Position tables may be stored. If they hold anything but the sinusoids, they count."""
         names = [f"{stack}.embed_positions.weight" for stack in ("encoder", "decoder")]
         tables = {name: stored.pop(name)() for name in names if name in stored}
@@ -50,7 +50,7 @@ class Marian(BartLayout):
         ):
             stored |= {name: table.float for name, table in tables.items()}
             config = replace(config, positions="learned")
-        return super().amended(config, stored)
+        return super().amended(config, stored, origin)
 
     def tokenizer_files_among(
         self, present: Container[str], options: JsonFile, origin: str

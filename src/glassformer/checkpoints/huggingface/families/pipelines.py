@@ -4,9 +4,9 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
+import tokenizers
 from tokenizers import (
     AddedToken,
-    Tokenizer,
     decoders,
     models,
     normalizers,
@@ -16,6 +16,7 @@ from tokenizers import (
 
 from glassformer.checkpoints.huggingface.json_file import JsonFile
 from glassformer.text.imported import PipelineTokenizer
+from glassformer.text.tokenizer import Tokenizer
 
 PIPELINE, WORD_PIECES, ADDED_TOKENS = "tokenizer.json", "vocab.txt", "added_tokens.json"
 BYTE_PAIRS = ("vocab.json", "merges.txt")
@@ -23,7 +24,8 @@ BYTE_PAIRS = ("vocab.json", "merges.txt")
 
 def stored_pipeline(folder: Path) -> Any:
     """None in an older folder, which has the vocabulary alone."""
-    return Tokenizer.from_file(str(folder / PIPELINE)) if (folder / PIPELINE).is_file() else None
+    path = folder / PIPELINE
+    return tokenizers.Tokenizer.from_file(str(path)) if path.is_file() else None
 
 
 def whole_pipeline(folder: Path, options: JsonFile) -> Any:
@@ -37,7 +39,8 @@ def whole_pipeline(folder: Path, options: JsonFile) -> Any:
 def byte_level_pipeline(folder: Path, options: JsonFile, special: Iterable[Any]) -> Any:
     pipeline = stored_pipeline(folder)
     if pipeline is None:
-        pipeline = Tokenizer(models.BPE.from_file(*(str(folder / name) for name in BYTE_PAIRS)))
+        files = (str(folder / name) for name in BYTE_PAIRS)
+        pipeline = tokenizers.Tokenizer(models.BPE.from_file(*files))
         pipeline.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
         pipeline.decoder = decoders.ByteLevel()
         add_tokens(pipeline, special, folder, options)
@@ -57,7 +60,7 @@ def word_piece_pipeline(folder: Path, options: JsonFile) -> Any:
         options.refuse("tokenizer_class", "That tokenizer needs a word segmenter of its own")
     pipeline = stored = stored_pipeline(folder)
     if stored is None:
-        pipeline = Tokenizer(models.WordPiece.from_file(str(folder / WORD_PIECES)))
+        pipeline = tokenizers.Tokenizer(models.WordPiece.from_file(str(folder / WORD_PIECES)))
         pipeline.pre_tokenizer = pre_tokenizers.BertPreTokenizer()
         pipeline.decoder = decoders.WordPiece()
         put_markers(pipeline, "[CLS] $A [SEP]", "[CLS] $A [SEP] $B:1 [SEP]:1")
@@ -117,3 +120,11 @@ def mark_as_roberta(pipeline: Any) -> None:
 def for_both_sides(pipeline: Any, options: JsonFile) -> tuple[PipelineTokenizer, PipelineTokenizer]:
     tokenizer = PipelineTokenizer(pipeline, options.get("clean_up_tokenization_spaces", False))
     return tokenizer, tokenizer
+
+
+def language_tokens(tokenizer: Tokenizer, codes: list[str]) -> dict[str, int]:
+    """A pipeline lists its own. A SentencePiece vocabulary was given `codes` as its last pieces."""
+    if not isinstance(tokenizer, PipelineTokenizer):
+        return {code: index for index, code in enumerate(codes, len(tokenizer) - len(codes))}
+    special = {tokenizer.piece(index): index for index in sorted(tokenizer.special_ids)}
+    return {code: index for code, index in special.items() if code[0].isalpha()}

@@ -17,7 +17,11 @@ _FEED_FORWARD["gated-gelu"] = "gelu_tanh"
 
 
 class T5(Family):
-    architectures = ("T5ForConditionalGeneration", "T5WithLMHeadModel", "T5Model")
+    architectures: ClassVar[tuple[str, ...]] = (
+        "T5ForConditionalGeneration",
+        "T5WithLMHeadModel",
+        "T5Model",
+    )
     class_prefix = "T5"
     sequence_classifier = Classifier(
         "classification_head.out_proj", "last", "classification_head.dense", "tanh"
