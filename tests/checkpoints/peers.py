@@ -98,7 +98,7 @@ def _sentencepiece(lines, **options):
     return proto.getvalue(), scored
 
 
-def _byte_pairs(folder, special):
+def byte_pairs(folder, special):
     learner = tokenizers.ByteLevelBPETokenizer()
     lines = [*ENGLISH, *GERMAN, *["今日は雨です。" * 3] * 3]
     learner.train_from_iterator(lines, 330, special_tokens=special, show_progress=False)
@@ -150,7 +150,7 @@ _BART_SIZES = {
 
 
 def _bart(folder, **changes):
-    files = _byte_pairs(folder, ["<s>", "<pad>", "</s>", "<unk>", "<mask>"])
+    files = byte_pairs(folder, ["<s>", "<pad>", "</s>", "<unk>", "<mask>"])
     tokenizer = transformers.BartTokenizer(**files)
     config = transformers.BartConfig(**_BART_SIZES | {"vocab_size": len(tokenizer)} | changes)
     return transformers.BartForConditionalGeneration(config), tokenizer
@@ -206,7 +206,7 @@ _FAIRSEQ = ["<s>", "<pad>", "</s>", "<unk>"]
 
 
 def _roberta(folder, **changes):
-    tokenizer = transformers.RobertaTokenizer(**_byte_pairs(folder, [*_FAIRSEQ, "<mask>"]))
+    tokenizer = transformers.RobertaTokenizer(**byte_pairs(folder, [*_FAIRSEQ, "<mask>"]))
     config = transformers.RobertaConfig(vocab_size=len(tokenizer), **_SIZES | changes)
     return transformers.RobertaForMaskedLM(config), tokenizer
 
@@ -276,12 +276,12 @@ def _llama_tokenizer(folder):
 
 
 def _qwen_tokenizer(folder):
-    files = _byte_pairs(folder, ["<|endoftext|>"])
+    files = byte_pairs(folder, ["<|endoftext|>"])
     return transformers.Qwen2Tokenizer(**files, extra_special_tokens=["<|im_start|>", "<|im_end|>"])
 
 
 def _neox_tokenizer(folder):
-    return transformers.GPTNeoXTokenizer(**_byte_pairs(folder, ["<|endoftext|>", "<|padding|>"]))
+    return transformers.GPTNeoXTokenizer(**byte_pairs(folder, ["<|endoftext|>", "<|padding|>"]))
 
 
 def _rotary_decoder(kind, make_tokenizer, folder, **changes):
@@ -335,7 +335,7 @@ def _gemma3(folder):
 
 
 def _gpt2(folder, **changes):
-    tokenizer = transformers.GPT2Tokenizer(**_byte_pairs(folder, ["<|endoftext|>"]))
+    tokenizer = transformers.GPT2Tokenizer(**byte_pairs(folder, ["<|endoftext|>"]))
     sizes = {"n_embd": 12, "n_layer": 2, "n_head": 3, "n_positions": 96}
     config = transformers.GPT2Config(
         vocab_size=len(tokenizer), bos_token_id=0, eos_token_id=0, **sizes | changes
@@ -391,24 +391,41 @@ WITH_CODES = ("m2m100", "nllb", "mbart", "mbart50")
 def write_peer(family, folder, head=None, **changes):
     """Returns transformers' model and tokenizer, both saved in `folder`.
 
-    `head` is the end of a class's name, such as SequenceClassification.
+    `head` is the end of a class's name, such as SequenceClassification, or else Bare.
     """
     folder.mkdir(parents=True, exist_ok=True)
     torch.manual_seed(0)
     model, tokenizer = (BUILDERS | _OTHER_BUILDERS)[family](folder, **copy.deepcopy(changes))
     if head:
-        model = getattr(transformers, f"AutoModelFor{head}").from_config(model.config)
+        kind = "AutoModel" if head == "Bare" else f"AutoModelFor{head}"
+        model = getattr(transformers, kind).from_config(model.config)
+    randomise(model, kept="embed_positions" if family == "marian" else None)
+    model.save_pretrained(folder)
+    tokenizer.save_pretrained(folder)
+    return model, tokenizer
+
+
+def randomise(model, deviation=0.2, kept=None):
     model.eval().set_attn_implementation("eager")
     for part in model.modules():  # T5's stacks have configs of their own
         if hasattr(part, "config"):
             part.config._attn_implementation = "eager"
     with torch.no_grad():
         for name, tensor in model.state_dict().items():
-            if not (family == "marian" and "embed_positions" in name):
-                tensor.add_(0.2 * torch.randn_like(tensor))
-    model.save_pretrained(folder)
-    tokenizer.save_pretrained(folder)
-    return model, tokenizer
+            if not (kept and kept in name):
+                tensor.add_(deviation * torch.randn_like(tensor))
+    return model
+
+
+def write_modules(folder, pooling, *kinds):
+    """What sentence-transformers adds to a folder. `kinds` follow the encoder."""
+    paths = {"Transformer": ""} | {kind: f"{at}_{kind}" for at, kind in enumerate(kinds, 1)}
+    modules = [{"type": f"sentence_transformers.models.{x}", "path": paths[x]} for x in paths]
+    (folder / "1_Pooling").mkdir(exist_ok=True)
+    files = {"modules.json": modules, "1_Pooling/config.json": pooling}
+    files |= {"sentence_bert_config.json": {}, "config_sentence_transformers.json": {}}
+    for name, content in files.items():
+        (folder / name).write_text(json.dumps(content))
 
 
 def edit_json(path, without=(), **changes):

@@ -86,9 +86,9 @@ def test_the_word_head_may_be_left_in_the_file(family, leftover, tmp_path):
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
-        ({"architectures": ["BertForQuestionAnswering"]}, "lacks the head.* a BertForToken"),
-        ({"architectures": ["BertForMultipleChoice"]}, "lacks the head"),
-        ({"architectures": ["BertModel"]}, "lacks the head"),
+        ({"architectures": ["BertForMultipleChoice"]}, "lacks the head.* a BertForToken"),
+        ({"architectures": ["BertForQuestionAnswering"]}, "lacks tensors .*qa_outputs"),
+        ({"architectures": ["BertModel"]}, "does not use: classifier"),
         ({"id2label": {"1": "a", "2": "b"}}, "count from 0"),
         ({"id2label": {"0": "a", "1": "b", "2": "c"}}, r"has shape \(2, 12\)"),
         ({"id2label": None, "num_labels": 0}, "num_labels to 0"),

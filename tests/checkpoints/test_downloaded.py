@@ -1,15 +1,28 @@
 """Real checkpoints against transformers. benchmarks/checkpoints.py has the long comparisons."""
 
+import io
+import shutil
+import subprocess
 import sys
 
 import pytest
+import soundfile
+import soxr
 import tokenizers
+import torch
+import transformers
+from matplotlib import cbook
+from PIL import Image
 
 from glassformer.checkpoints.huggingface.hub import UnreachableError, fetch
 from glassformer.checkpoints.inputs import Preprocessor
 from glassformer.checkpoints.loading import load_checkpoint
+from glassformer.checkpoints.media_inputs import read_audio, read_image
 from glassformer.errors import GlassformerWarning, ModelError
 from glassformer.generation.generate import generate
+from glassformer.generation.transcribe import transcribe
+from glassformer.inference.answering import answer_question
+from glassformer.inference.embedding import embed
 from glassformer.inference.search import search
 from glassformer.translation.translator import Translator
 from tests.checkpoints.peers import (
@@ -19,6 +32,7 @@ from tests.checkpoints.peers import (
     loading_memory,
     open_peer,
     peer_output,
+    relative_gap,
     varied_lines,
 )
 
@@ -101,3 +115,68 @@ def test_loading_takes_little_more_memory_than_the_weights():
     """On the family whose matrices must all be transposed."""
     peak, weights = loading_memory(downloaded(GPT2))
     assert weights <= peak <= 1.3 * weights
+
+
+@pytest.mark.parametrize("name", ["google/vit-base-patch16-224", "facebook/dinov2-small"])
+@torch.inference_mode()
+def test_a_photo_gives_the_numbers_of_transformers(name, record_property):
+    folder, photo = downloaded(name), cbook.get_sample_data("grace_hopper.jpg", asfileobj=False)
+    is_vit, checkpoint = "vit" in name, load_checkpoint(name)
+    kind = transformers.ViTForImageClassification if is_vit else transformers.Dinov2Model
+    processor = transformers.ViTImageProcessorPil if is_vit else transformers.BitImageProcessorPil
+    with Image.open(photo) as image:
+        inputs = processor.from_pretrained(folder)(image, return_tensors="pt")
+    output = kind.from_pretrained(folder)(**inputs)
+    ours = checkpoint.transformer(read_image(checkpoint, photo).pixels[None])[:, 0]
+    record_property(
+        "gap", gap := relative_gap(ours, output["logits" if is_vit else "pooler_output"])
+    )
+    assert gap < 1e-4
+
+
+@pytest.mark.skipif(not shutil.which("espeak-ng"), reason="espeak-ng makes the speech")
+@torch.inference_mode()
+def test_whisper_writes_what_transformers_writes(record_property):
+    folder = downloaded("openai/whisper-tiny")
+    file = subprocess.check_output(
+        ["espeak-ng", "--stdout", "-s", "140", "The weather is nice today."]
+    )
+    checkpoint, (peer, _) = load_checkpoint(folder), open_peer(folder)
+    spectrogram = read_audio(checkpoint, file).spectrogram
+    samples = soxr.resample(*soundfile.read(io.BytesIO(file), dtype="float32"), 16000)
+    extractor = transformers.WhisperFeatureExtractor.from_pretrained(folder)
+    features = extractor(samples, sampling_rate=16000, return_tensors="pt").input_features
+    heard = {"encoder_outputs": peer.model.encoder(features)}
+
+    ours = transcribe(checkpoint, spectrogram)
+    ids = peer.generate(**heard, return_dict_in_generate=True)["sequences"]
+    assert ours.prompt_ids + ours.ids == ids[0].tolist()
+    assert ours.language == "en" and "today" in ours.text
+    logits = checkpoint.transformer(spectrogram[None], ids)
+    record_property("gap", gap := relative_gap(logits, peer(**heard, decoder_input_ids=ids).logits))
+    assert gap < 1e-4 and len(checkpoint.speech.alignment_heads) == 6
+
+
+@torch.inference_mode()
+def test_minilm_embeds_as_its_modules_say(record_property):
+    name, texts = "sentence-transformers/all-MiniLM-L6-v2", [*ENGLISH, " ".join(ENGLISH * 6)]
+    peer, tokenizer = open_peer(downloaded(name))
+    inputs = tokenizer(texts, padding=True, truncation=True, max_length=256, return_tensors="pt")
+    sums = (peer(**inputs).last_hidden_state * inputs.attention_mask[..., None]).sum(dim=1)
+    with pytest.warns(GlassformerWarning, match="first 256 tokens"):
+        ours = embed(load_checkpoint(name), texts)
+    record_property("gap", gap := relative_gap(ours, sums / sums.norm(dim=1, keepdim=True)))
+    assert gap < 1e-4
+
+
+@torch.inference_mode()
+def test_distilbert_finds_an_answer_beyond_the_first_window(record_property):
+    name = "distilbert/distilbert-base-cased-distilled-squad"
+    (peer, tokenizer), checkpoint = open_peer(downloaded(name)), load_checkpoint(name)
+    question, context = "What does my sister keep?", f"{ENGLISH[3]} " * 45 + ENGLISH[1]
+    answer = answer_question(checkpoint, question, context)
+    assert "three goats" in answer.text and len(tokenizer(context).input_ids) > 384
+    ids = torch.tensor([answer.window.ids])
+    theirs = torch.stack(peer(ids).to_tuple(), dim=-1)
+    record_property("gap", gap := relative_gap(checkpoint.transformer(ids), theirs))
+    assert gap < 1e-4

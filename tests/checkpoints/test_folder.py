@@ -2,6 +2,7 @@ import errno
 import os
 import shutil
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 import torch
@@ -54,7 +55,7 @@ def replaced(old, new):
         ("model.json", lambda content: b"[]", "format_version"),
         (
             "model.json",
-            replaced(b'"format_version": 2', b'"format_version": 7'),
+            replaced(b'"format_version": 3', b'"format_version": 7'),
             "version 7.*Upgrade",
         ),
         ("model.json", replaced(b'"d_ff": 12', b'"d_ff": 13'), "shape"),
@@ -100,3 +101,22 @@ def test_a_private_model_stays_private_and_keeps_its_lists(tmp_path):
     (tmp_path / "target_words.txt.gz").write_bytes(b"hund")
     with pytest.raises(gf.GlassformerError, match=r"target_words.* damaged"):
         load_folder(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("name", "old", "new", "named"),
+    [
+        ("picture", b'"side": 12', b'"side": 8', "image settings .* do not fit"),
+        ("picture", b'"resample": 3', b'"resample": 9', "damaged .*resample"),
+        ("picture", b'"resample":', b'"resampling":', "sets resampling"),
+        ("speech", b'"hop": 160', b'"hop": 0', "damaged .*hop"),
+        ("speech", b'"language": null', b'"language": "fr"', "no token for its own language"),
+        ("embedder", b'"max_tokens": 9', b'"max_tokens": 9000', "embedding settings"),
+    ],
+)
+def test_damaged_settings_of_an_input_are_named(name, old, new, named, tmp_path):
+    stored = Path(__file__).parent.parent / "fixtures" / "format-3" / name
+    path = shutil.copytree(stored, tmp_path / name) / "model.json"
+    path.write_bytes(path.read_bytes().replace(old, new))
+    with pytest.raises(gf.GlassformerError, match=named):
+        load_folder(path.parent)

@@ -11,7 +11,7 @@ from huggingface_hub import constants, errors
 
 from glassformer.checkpoints.loading import load_checkpoint
 from glassformer.errors import GlassformerWarning, ModelError
-from tests.checkpoints.peers import edit_json, write_peer
+from tests.checkpoints.peers import edit_json, write_modules, write_peer
 
 NAME, COMMIT = "owner/model", "a" * 40
 
@@ -30,7 +30,8 @@ class Hub:
 
     def model_info(self, name, revision, timeout):
         self._call("list")
-        return SimpleNamespace(siblings=[Mock(rfilename=one.name) for one in self.files.iterdir()])
+        files = (one.relative_to(self.files).as_posix() for one in self.files.rglob("*.*"))
+        return SimpleNamespace(siblings=[Mock(rfilename=one) for one in files])
 
     def hf_hub_download(self, name, file, revision=None, force_download=False):
         """As the real client does, it links to a blob that it has, unless it is forced."""
@@ -170,3 +171,14 @@ def test_a_revision_is_a_model_of_its_own(hub):
     for revision in ("", "../x", "a b"):
         with pytest.raises(ModelError, match="must follow the @"):
             load_checkpoint(f"{NAME}@{revision}")
+
+
+def test_an_embedder_comes_with_its_pooling(hub):
+    write_peer("bert", hub.files, "Bare")
+    write_modules(hub.files, {"pooling_mode": "max"}, "Pooling", "Normalize")
+    assert load_checkpoint(NAME).config.pooling == "max"
+    (hub.snapshot / "1_Pooling" / "config.json").write_text("{")
+    hub.calls.clear()
+    with pytest.warns(GlassformerWarning, match="1_Pooling/config.json .* downloaded again"):
+        assert load_checkpoint(NAME).config.unit_length
+    assert hub.calls == ["1_Pooling/config.json"]

@@ -1,13 +1,15 @@
 """Everything that a model folder holds, in memory."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import chain
 from typing import Any, Literal
 
 from glassformer.core.config import Config
 from glassformer.core.transformer import Transformer
 from glassformer.errors import ConfigError, ModelError
+from glassformer.media.image import ImageSettings
+from glassformer.media.spectrogram import AudioSettings
 from glassformer.text.tokenizer import Tokenizer
 
 
@@ -21,6 +23,7 @@ class Decoding:
     first_id: int | None = None  # written first, whatever the model says
     end_at_limit: bool = False  # the last place within the limit is kept for the end token
     banned_ids: tuple[int, ...] = ()
+    banned_first_ids: tuple[int, ...] = ()  # only as the first token that the model chooses
     banned_sequences: tuple[tuple[int, ...], ...] = ()
     no_repeat_ngram: int = 0  # no run of this many tokens comes twice; 0 allows any
     repetition_penalty: float = 1.0  # above 1, tokens that have come before are less likely
@@ -75,7 +78,7 @@ class Decoding:
         """Refuse stored settings that do not fit their model."""
         if config.is_encoder_decoder != (self.start_id is not None):
             raise ModelError(f"{origin} needs a start token if, and only if, it has two stacks.")
-        banned = chain(self.banned_ids, *self.banned_sequences)
+        banned = chain(self.banned_ids, self.banned_first_ids, *self.banned_sequences)
         for token_id in (self.start_id, self.first_id, *self.end_ids, *banned):
             if token_id is not None and not 0 <= token_id < config.vocab_size:
                 raise ModelError(
@@ -107,6 +110,39 @@ class Languages:
         return replace(decoding, first_id=target_id)
 
 
+@dataclass(frozen=True, kw_only=True)
+class SpeechSettings:
+    """After its start token, Whisper reads a language, a task and "no timestamps"."""
+
+    languages: dict[str, int] = field(default_factory=dict)  # by code; none for English alone
+    tasks: dict[str, int] = field(default_factory=dict)  # transcribe and translate
+    no_timestamps_id: int | None = None
+    language: str | None = None  # the default; without one, it is detected
+    task: str = "transcribe"
+    # The layer and head of each cross-attention that follows the time of the speech
+    alignment_heads: tuple[tuple[int, int], ...] = ()
+
+    def require_within(self, config: Config, origin: str) -> None:
+        for token_id in (*self.languages.values(), *self.tasks.values(), self.no_timestamps_id):
+            if token_id is not None and not 0 <= token_id < config.vocab_size:
+                raise ModelError(f"The prompt of {origin} names token {token_id}, which it lacks.")
+        if self.language not in (None, *self.languages):
+            raise ModelError(f"{origin} has no token for its own language, {self.language}.")
+        if config.max_length <= 4:
+            raise ModelError(f"{origin} has no room for any text after its prompt.")
+        for layer, head in self.alignment_heads:
+            if not (0 <= layer < config.decoder_layers and 0 <= head < config.heads):
+                raise ModelError(f"{origin} lacks [{layer}, {head}] of its alignment_heads.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class EmbeddingSettings:
+    """For an encoder that gives a text's vector. Its default prompt is the checkpoint's prefix."""
+
+    max_tokens: int  # of a text with its markers; more are cut, with a warning
+    prompts: dict[str, str] = field(default_factory=dict)  # by name, such as query
+
+
 @dataclass(kw_only=True)
 class Checkpoint:
     transformer: Transformer
@@ -124,6 +160,10 @@ class Checkpoint:
     known_words: frozenset[str] = frozenset()  # if any: another with a capital is a name, to keep
     keeps_unknown_words: bool = False  # and so is any other word, which it could only guess
     target_words: frozenset[str] = frozenset()  # if any: another in its output may be made up
+    image: ImageSettings | None = None
+    audio: AudioSettings | None = None
+    speech: SpeechSettings | None = None
+    embedding: EmbeddingSettings | None = None
     name: str = "the model"
 
     @property
@@ -136,14 +176,24 @@ class Checkpoint:
 
     @property
     def writes_text(self) -> bool:
-        return bool(self.config.decoder_layers and not self.config.num_labels)
+        config = self.config
+        return bool(config.decoder_layers and not (config.num_labels or config.headless))
 
     def require(self, possible: object, action: str) -> None:
         """Refuse what this kind of model cannot do, and say what it can."""
         if possible:
             return
         kind, abilities = "encoder-only", "explain, heads or why"
-        if self.config.num_labels:
+        if self.config.encoder_input == "image":
+            kind, abilities = "a model of pictures", f"{abilities} with --image"
+        elif self.config.encoder_input == "audio":
+            kind, abilities = "a model of speech", f"generate, {abilities} with --audio"
+        elif self.config.headless:
+            kind, abilities = "an encoder that gives vectors", f"model.embed, {abilities}"
+        elif self.config.output_function == "span":
+            kind = "a model that finds the answer to a question in a second text"
+            abilities += " with --pair"
+        elif self.config.num_labels:
             kind = "a classifier, which gives labels and writes no text"
         elif self.config.is_encoder_decoder:
             kind, abilities = "an encoder–decoder", f"translate, {abilities}"

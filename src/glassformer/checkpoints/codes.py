@@ -65,6 +65,15 @@ def closest(asked: str, known: Collection[str]) -> str | None:
     return min(fitting)[-1] if fitting else None
 
 
+def find_language(asked: str, codes: Collection[str]) -> str | None:
+    """The one of a model's codes for a language's name or code, in whatever script or region."""
+    if asked in codes or len(asked) > _LONGEST:
+        return asked if asked in codes else None
+    wanted = code_of_name(asked) or asked
+    own = {_parts(code).language: code for code in codes}
+    return own.get(closest(_parts(wanted).language, own) or "")
+
+
 def is_language(code: str) -> bool:
     """False for a group, such as roa, and for what CLDR does not know."""
     language = _split(code).language

@@ -16,20 +16,24 @@ from glassformer.checkpoints.checkpoint import (
     ChatTemplate,
     Checkpoint,
     Decoding,
+    EmbeddingSettings,
     Languages,
+    SpeechSettings,
 )
 from glassformer.checkpoints.tensors import read_tensors, write_tensors
 from glassformer.checkpoints.weights import assemble, require_room
 from glassformer.core.config import Config
 from glassformer.errors import ModelError, did_you_mean
 from glassformer.files import replacing, write_bytes, writing_to
+from glassformer.media.image import ImageSettings
+from glassformer.media.spectrogram import AudioSettings
 from glassformer.text.imported import PipelineTokenizer
 from glassformer.text.renumbered import RenumberedTokenizer
 from glassformer.text.subword import SubwordTokenizer
-from glassformer.text.tokenizer import Tokenizer
+from glassformer.text.tokenizer import EmptyTokenizer, Tokenizer
 from glassformer.text.vocabulary import CharacterTokenizer, WordTokenizer
 
-FORMAT_VERSION = 2  # 1 lacks some keys, and their defaults are what it meant
+FORMAT_VERSION = 3  # 1 and 2 lack some keys, and their defaults are what they meant
 DESCRIPTION, WEIGHTS = "model.json", "model.safetensors"
 TARGET_WORDS = "target_words.txt.gz"
 UNFINISHED_RUN = "unfinished-run"
@@ -61,6 +65,10 @@ class _Description:
     known_words: str = ""  # with spaces between
     keeps_unknown_words: bool = False
     has_target_words: bool = False
+    image: ImageSettings | None = None
+    audio: AudioSettings | None = None
+    speech: SpeechSettings | None = None
+    embedding: EmbeddingSettings | None = None
 
 
 def is_model_folder(folder: Path) -> bool:
@@ -69,7 +77,7 @@ def is_model_folder(folder: Path) -> bool:
 
 def save_folder(checkpoint: Checkpoint, folder: Path, dtype: torch.dtype = torch.float32) -> None:
     """At any moment the folder is a whole model, old or new, or plainly no model."""
-    tokenizers = {"tokenizer": checkpoint.target_tokenizer}
+    tokenizers = {"tokenizer": checkpoint.target_tokenizer} if checkpoint.config.vocab_size else {}
     if checkpoint.source_tokenizer is not checkpoint.target_tokenizer:
         tokenizers["source_tokenizer"] = checkpoint.source_tokenizer
     description = _Description(
@@ -86,6 +94,10 @@ def save_folder(checkpoint: Checkpoint, folder: Path, dtype: torch.dtype = torch
         known_words=" ".join(sorted(checkpoint.known_words)),
         keeps_unknown_words=checkpoint.keeps_unknown_words,
         has_target_words=bool(checkpoint.target_words),
+        image=checkpoint.image,
+        audio=checkpoint.audio,
+        speech=checkpoint.speech,
+        embedding=checkpoint.embedding,
     )
     files = {stem + one.suffix: one.to_bytes() for stem, one in tokenizers.items()}
     if checkpoint.target_words:
@@ -126,6 +138,7 @@ def load_folder(folder: Path) -> Checkpoint:
         raise ModelError(f"{path} must have one name for each of its {config.num_labels} labels.")
     require_room(config, str(folder))
     description.decoding.require_within(config, str(folder))
+    _require_fitting_input(description, str(folder))
     target = source = _load_tokenizer(folder, "tokenizer", description, config.vocab_size)
     if "source_tokenizer" in description.tokenizers:
         size = config.source_vocab_size or config.vocab_size
@@ -147,8 +160,27 @@ def load_folder(folder: Path) -> Checkpoint:
         target_words=_load_words(folder / TARGET_WORDS)
         if description.has_target_words
         else frozenset(),
+        image=description.image,
+        audio=description.audio,
+        speech=description.speech,
+        embedding=description.embedding,
         name=str(folder),
     )
+
+
+def _require_fitting_input(description: _Description, origin: str) -> None:
+    config, image, audio = description.config, description.image, description.audio
+    shapes = {
+        "image": image and (len(image.mean), image.side, image.side),
+        "audio": audio and (audio.bands, audio.frames),
+    }
+    for kind, shape in shapes.items():
+        if shape and (kind, shape) != (config.encoder_input, config.media_shape):
+            raise ModelError(f"The {kind} settings of {origin} do not fit its config.")
+    if description.speech:
+        description.speech.require_within(config, origin)
+    if description.embedding and not 3 <= description.embedding.max_tokens <= config.max_length:
+        raise ModelError(f"The embedding settings of {origin} do not fit its config.")
 
 
 def _load_words(path: Path) -> frozenset[str]:
@@ -161,9 +193,11 @@ def _load_words(path: Path) -> frozenset[str]:
 def _refuse_unknown_settings(stored: dict[str, Any], path: Path) -> None:
     if stored["format_version"] == 1:  # which allowed them
         return
-    for part, kind in (("config", Config), ("decoding", Decoding)):
+    parts = {"config": Config, "decoding": Decoding, "image": ImageSettings}
+    parts |= {"audio": AudioSettings, "speech": SpeechSettings, "embedding": EmbeddingSettings}
+    for part, kind in parts.items():
         known = [one.name for one in fields(kind)]
-        for key in stored[part].keys() - known:
+        for key in (stored.get(part) or {}).keys() - known:
             hint = did_you_mean(key, known) or " Upgrade glassformer, or remove it."
             raise ModelError(f"{path} sets {key}, which this glassformer does not know.{hint}")
 
@@ -180,6 +214,8 @@ def check_version(stored: Any, newest: int, path: Path) -> None:
 
 
 def _load_tokenizer(folder: Path, stem: str, description: _Description, size: int) -> Tokenizer:
+    if not size:
+        return EmptyTokenizer()
     kind = description.tokenizers.get(stem)
     if kind not in _TOKENIZERS:
         raise ModelError(f"{folder / DESCRIPTION} names an unknown kind of {stem}: {kind}.")

@@ -48,6 +48,7 @@ class Preprocessor:
         self, text: str, *, pair: str | None = None, chat: bool = False, then: str = ""
     ) -> Input:
         """One whole input. `then` is what a decoder-only model is to have written after it."""
+        self._require_text()
         if not text + then:
             raise InputError("The text is empty. Give the model something to read.")
         if chat and pair is not None:
@@ -80,6 +81,7 @@ class Preprocessor:
 
     def source_ids(self, text: str, where: str | None = None) -> list[int]:
         """Of a text that has its prefix."""
+        self._require_text()
         checkpoint, masks = self.checkpoint, not self.prefixes.asks_to_translate(text)
         ids = self._encode(checkpoint.source_tokenizer, text, where, masks)
         code_last = checkpoint.languages is not None and checkpoint.languages.code_last
@@ -126,6 +128,9 @@ class Preprocessor:
             )
         runs = isinstance(checkpoint.source_tokenizer, PipelineTokenizer)
         checkpoint.require(runs and not checkpoint.config.encoder_layers, "chat")
+
+    def _require_text(self) -> None:
+        self.checkpoint.require(self.checkpoint.config.encoder_input == "tokens", "read text")
 
     def _warn_of_left_out(self, messages: Sequence[Message], text: str) -> None:
         """Many templates know nothing of names or tools, and pass over them."""

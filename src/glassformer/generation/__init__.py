@@ -1,1 +1,1 @@
-"""Writing text after a prompt, and a language model's perplexity."""
+"""Writing text after a prompt or a sound, and a language model's perplexity."""

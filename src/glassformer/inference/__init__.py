@@ -1,1 +1,1 @@
-"""Search and sampling, on ids."""
+"""Running a model without gradients: search and sampling on ids, embeddings, and answer spans."""

@@ -20,10 +20,15 @@ _SAFE_BEAM, _SLOW_BEAM = 64, 1000
 _PROMPT_LIMIT = 100
 
 
-def output_limit(transformer: Transformer, source: Source, decoding: Decoding) -> int:
-    """The most tokens to write. A decoder-only model can write beyond its length."""
+def output_limit(
+    transformer: Transformer, source: Source, decoding: Decoding, given: int = 1
+) -> int:
+    """The most tokens to write. A decoder-only model can write beyond its length.
+
+    An encoder–decoder's decoder is `given` so many tokens first.
+    """
     config = transformer.config
-    given = 1 if config.is_encoder_decoder else len(source)
+    given = given if config.is_encoder_decoder else len(source)
     asked = decoding.max_tokens or max(0, (decoding.max_length or 0) - given)
     if not config.is_encoder_decoder:
         return asked or _PROMPT_LIMIT
@@ -47,7 +52,7 @@ def search(
     Greedy search skips the softmax, so its score is NaN unless `n_best` asks for one.
     A tap sees one source at a time, so that it meets no padding.
     """
-    _require_memory(transformer, max(sources, key=len, default=[]), decoding)
+    require_memory(transformer, max(sources, key=len, default=[]), decoding)
     results: list[list[Hypothesis]] = [[] for _ in sources]
     engine, config = Engine(transformer, tap), transformer.config
     lengths = [source_length(config, one) for one in sources]
@@ -75,7 +80,7 @@ def _floats(config: Config, source: int, output: int, beam: int) -> int:
     return per_token * (source + beam * output) + 2 * beam * config.vocab_size
 
 
-def _require_memory(transformer: Transformer, source: Source, decoding: Decoding) -> None:
+def require_memory(transformer: Transformer, source: Source, decoding: Decoding) -> None:
     """Batches shrink to suit a beam, but no further than to one source."""
     if decoding.beam <= _SAFE_BEAM:
         return

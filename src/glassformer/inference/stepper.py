@@ -48,6 +48,12 @@ class Stepper:
     def written(self) -> int:
         return self.ids.size(1) - self._given
 
+    def extend_prompt(self, tokens: Sequence[int]) -> None:
+        """Give every row more to read, before anything is written."""
+        assert not self.written
+        self.ids = torch.cat([self.ids, self.ids.new_tensor(tokens).expand(len(self.ids), -1)], 1)
+        self._given = self.ids.size(1)
+
     def reuse(self, earlier: Sequence["Stepper"]) -> None:
         """Skip as much of a language model's one prompt as one of these has read already."""
 
@@ -117,6 +123,8 @@ class Stepper:
         too_short = written < decoding.min_tokens or ids.size(1) < decoding.min_length
         if too_short:
             scores[:, list(decoding.end_ids)] = -torch.inf
+        if decoding.banned_first_ids and written == (0 if decoding.first_id is None else 1):
+            scores[:, list(decoding.banned_first_ids)] = -torch.inf
         if decoding.first_id is not None and not written:
             scores.fill_(-torch.inf)[:, decoding.first_id] = 0
             return scores

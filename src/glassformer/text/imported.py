@@ -5,7 +5,7 @@ import json
 import re
 from abc import abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import tokenizers
 
@@ -35,6 +35,23 @@ def is_mask(special_token: str) -> bool:
 def unused_piece(token_id: int) -> str:
     """A model's table may have more rows than its tokenizer has tokens."""
     return f"<unused {token_id}>"
+
+
+class LocatedIds(NamedTuple):
+    ids: list[int]
+    segments: list[int]
+    offsets: list[tuple[int, int]]  # each token's characters in its text
+    text_tokens: range  # those of the last text, without markers
+
+    def with_only(self, part: range) -> "LocatedIds":
+        """The same, with only this part of the last text."""
+        first, after = self.text_tokens.start, self.text_tokens.stop
+
+        def kept(row: list[Any]) -> list[Any]:
+            return row[:first] + row[part.start : part.stop] + row[after:]
+
+        place = range(first, first + len(part))
+        return LocatedIds(kept(self.ids), kept(self.segments), kept(self.offsets), place)
 
 
 class ImportedTokenizer(Tokenizer):
@@ -87,6 +104,12 @@ class PipelineTokenizer(ImportedTokenizer):
             stored["model"]["vocab"] = {t: i for t, i in vocabulary.items() if t not in surplus}
         return PipelineTokenizer(tokenizers.Tokenizer.from_str(json.dumps(stored)), self._tidy)
 
+    def lowering_case(self) -> "PipelineTokenizer":
+        pipeline = tokenizers.Tokenizer.from_str(self._pipeline.to_str())
+        steps = filter(None, [tokenizers.normalizers.Lowercase(), pipeline.normalizer])
+        pipeline.normalizer = tokenizers.normalizers.Sequence(list(steps))
+        return PipelineTokenizer(pipeline, self._tidy)
+
     def encode(self, text: str) -> list[int]:
         return list(self._pipeline.encode(text).ids)
 
@@ -102,6 +125,12 @@ class PipelineTokenizer(ImportedTokenizer):
         pipeline = self._literal_pipeline(first + second, True) if literal else self._pipeline
         encoding = pipeline.encode(first, second)
         return list(encoding.ids), list(encoding.type_ids)
+
+    def encode_located(self, first: str, second: str | None = None) -> LocatedIds:
+        encoding, wanted = self._pipeline.encode(first, second), 0 if second is None else 1
+        last = [at for at, text in enumerate(encoding.sequence_ids) if text == wanted]
+        place = range(last[0], last[-1] + 1) if last else range(0)
+        return LocatedIds(encoding.ids, encoding.type_ids, encoding.offsets, place)
 
     @property
     def separator(self) -> str | None:

@@ -4,6 +4,8 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 from typing import ClassVar, Self
 
+from glassformer.errors import InputError
+
 # The first three ids of the tokenizers that we learn. Padding needs no token: masks mark it.
 UNKNOWN_ID, START_ID, END_ID = 0, 1, 2
 SPECIAL_PIECES = ("<unk>", "<s>", "</s>")
@@ -81,3 +83,30 @@ class Tokenizer(ABC):
 
     def _added(self, written: list[int], new: list[int]) -> str:
         return self.decode(written + new)[len(self.decode(written)) :]
+
+
+class EmptyTokenizer(Tokenizer):
+    """Of a model that neither reads nor writes text. It has no file."""
+
+    def __len__(self) -> int:
+        return 0
+
+    def encode(self, text: str) -> list[int]:
+        raise InputError("This model reads pictures, not text.")
+
+    def decode(self, ids: Sequence[int]) -> str:
+        return "".join(map(self.piece, ids))
+
+    def piece(self, token_id: int) -> str:
+        raise InputError(f"There is no token {token_id}: this model has no vocabulary.")
+
+    @property
+    def special_ids(self) -> frozenset[int]:
+        return frozenset()
+
+    def to_bytes(self) -> bytes:
+        return b""
+
+    @classmethod
+    def from_bytes(cls, content: bytes) -> Self:
+        return cls()

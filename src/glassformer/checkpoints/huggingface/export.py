@@ -70,7 +70,7 @@ def export_marian(checkpoint: Checkpoint, folder: Path) -> None:
 
 def _require_expressible(checkpoint: Checkpoint) -> None:
     config, decoding = checkpoint.config, checkpoint.decoding
-    checkpoint.require(config.is_encoder_decoder, "export")
+    checkpoint.require(config.is_encoder_decoder and config.encoder_input == "tokens", "export")
     tokenizers = (checkpoint.source_tokenizer, checkpoint.target_tokenizer)
     obstacles = {
         "heads × d_head ≠ d_model": config.heads * config.d_k != config.d_model,
@@ -84,6 +84,12 @@ def _require_expressible(checkpoint: Checkpoint) -> None:
         "a classifier's head (num_labels)": config.num_labels,
         "tokens for its languages": checkpoint.languages,
         "pre-norm": config.norm_placement == "pre",
+        "norms on both sides of a sublayer": config.norm_placement == "both",
+        "experts": config.experts,
+        "a soft cap": config.score_cap or config.logit_cap,
+        "layer_scale": config.layer_scale,
+        "a d_scale": config.d_scale not in (None, config.d_k),
+        "no head (headless)": config.headless,
         "a norm after each stack": config.has_final_norm and config.norm_placement == "post",
         "RMSNorm": config.norm == "rms",
         "a norm_eps other than 1e-5": config.norm_eps != 1e-5,
@@ -151,6 +157,7 @@ def _tensors(checkpoint: Checkpoint, ids: dict[str, int]) -> dict[str, Tensor]:
     with_biases = replace(
         config,
         attention_bias=True,
+        key_bias=True,
         attention_output_bias=True,
         feed_forward_bias=True,
         output_bias=True,

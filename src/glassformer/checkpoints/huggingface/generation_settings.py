@@ -17,7 +17,7 @@ _SPARE_TOKENS = 100  # an answer to an instruction can be far longer than the in
 
 # Settings that change the output and that we lack, each with the value that turns it off
 _NOT_IMPLEMENTED: dict[str, object] = {
-    "begin_suppress_tokens": [],
+    "compression_ratio_threshold": None,
     "constraints": [],
     "dola_layers": None,
     "encoder_no_repeat_ngram_size": 0,
@@ -28,11 +28,14 @@ _NOT_IMPLEMENTED: dict[str, object] = {
     "force_words_ids": [],
     "forced_decoder_ids": [],
     "guidance_scale": 1,
+    "logprob_threshold": None,
     "max_time": None,
     "min_p": 0,
+    "no_speech_threshold": None,
     "num_beam_groups": 1,
     "num_return_sequences": 1,
     "penalty_alpha": 0,
+    "return_timestamps": False,
     "sequence_bias": [],
     "stop_strings": [],
     "token_healing": False,
@@ -76,6 +79,7 @@ def read_decoding(family: Family, model: JsonFile, config: Config, origin: str) 
     words = settings.typed("bad_words_ids", list[tuple[int, ...]], [])
     banned = [word[0] for word in words if len(word) == 1 and word[0] not in ends]
     banned += settings.typed("suppress_tokens", list[int], [])
+    banned_first = settings.typed("begin_suppress_tokens", list[int], [])
     if family.starts_from_padding and start != ends:
         banned += start
     max_length = settings.typed("max_length", int)
@@ -84,6 +88,8 @@ def read_decoding(family: Family, model: JsonFile, config: Config, origin: str) 
     samples, beam = settings.get("do_sample", False), settings.get("num_beams", 1)
 
     ignored = [key for key, off in _NOT_IMPLEMENTED.items() if settings.values.get(key, off) != off]
+    if config.encoder_input == "audio":  # there it is the prompt
+        ignored = [key for key in ignored if key != "forced_decoder_ids"]
     ignored += ["forced_eos_token_id"] * (forced_ends[:1] not in ([], ends[:1]))
     ignored += ["num_beams together with do_sample"] * (samples and beam > 1)
     if ignored:
@@ -100,6 +106,8 @@ def read_decoding(family: Family, model: JsonFile, config: Config, origin: str) 
         first_id=first[0] if first else None,
         end_at_limit=bool(ends) and forced_ends[:1] == ends[:1],
         banned_ids=tuple(dict.fromkeys(banned)),
+        # Whisper's config has a default that may lie beyond a vocabulary, where it bans nothing.
+        banned_first_ids=tuple(one for one in banned_first if one < config.vocab_size),
         banned_sequences=tuple(word for word in words if len(word) > 1),
         no_repeat_ngram=settings.get("no_repeat_ngram_size", 0),
         repetition_penalty=settings.get("repetition_penalty", 1.0),
@@ -141,6 +149,7 @@ def written_settings(checkpoint: Checkpoint, new_ids: Sequence[int], pad_id: int
         "forced_bos_token_id": None if decoding.first_id is None else new_ids[decoding.first_id],
         "forced_eos_token_id": ends[0] if decoding.end_at_limit else None,
         "bad_words_ids": [[one] for one in banned] + sequences,
+        "begin_suppress_tokens": [new_ids[one] for one in decoding.banned_first_ids] or None,
         "no_repeat_ngram_size": decoding.no_repeat_ngram,
         "repetition_penalty": float(decoding.repetition_penalty),
         "renormalize_logits": decoding.renormalize,

@@ -13,12 +13,14 @@ from huggingface_hub import constants, errors
 from glassformer.checkpoints.checkpoint import Checkpoint
 from glassformer.checkpoints.huggingface.importing import (
     CONFIG,
-    OPTIONAL_FILES,
     TOKENIZER_OPTIONS,
     import_folder,
+    may_embed_text,
+    optional_files,
     read_config,
 )
 from glassformer.checkpoints.huggingface.json_file import JsonFile
+from glassformer.checkpoints.huggingface.sentence_modules import pooling_file
 from glassformer.checkpoints.huggingface.weight_files import shards_of, weights_file
 from glassformer.errors import GlassformerError, ModelError, warn
 from glassformer.files import write_json
@@ -44,15 +46,14 @@ def open_model(name: str, revision: str | None = None) -> Checkpoint:
         raise
     except ModelError:
         folder = _cached_folder(name, revision)
-        damaged = [path for path in folder.iterdir() if _is_damaged(path)] if folder else []
-        if not damaged:
+        damaged = [path for path in folder.rglob("*") if _is_damaged(path)] if folder else []
+        if not (folder and damaged):
             raise
     for path in damaged:
-        warn(f"The cached {path.name} of {shown} is damaged, so it is downloaded again.")
+        file = path.relative_to(folder).as_posix()
+        warn(f"The cached {file} of {shown} is damaged, so it is downloaded again.")
         try:
-            huggingface_hub.hf_hub_download(
-                name, path.name, revision=path.parent.name, force_download=True
-            )
+            huggingface_hub.hf_hub_download(name, file, revision=folder.name, force_download=True)
         except Exception as error:  # the Hub's client lets the errors of its HTTP library through
             raise ModelError(
                 f"{path.resolve()} is damaged, and could not be downloaded again "
@@ -93,11 +94,13 @@ def _cached_folder(name: str, revision: str | None) -> Path | None:
 
 def _gather(folder: Path, listed: Container[str], name: str, get: Callable[[str], object]) -> None:
     """Ask `get` for each file that is needed. The small ones say which others are."""
-    family, _ = read_config(JsonFile(folder / CONFIG), name)
+    family, config = read_config(JsonFile(folder / CONFIG), name)
     weights = weights_file(listed, name)
-    for file in OPTIONAL_FILES:
+    for file in optional_files(family, config):
         if file in listed:
             get(file)
+    if may_embed_text(family, config) and (pooling := pooling_file(folder)):
+        get(pooling)
     for file in family.tokenizer_files_among(listed, JsonFile(folder / TOKENIZER_OPTIONS), name):
         get(file)
     get(weights)

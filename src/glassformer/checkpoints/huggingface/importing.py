@@ -4,13 +4,18 @@ from dataclasses import replace
 from pathlib import Path
 
 from glassformer.checkpoints.checkpoint import Checkpoint
+from glassformer.checkpoints.huggingface import sentence_modules
 from glassformer.checkpoints.huggingface.chat_template import (
     SPECIAL_TOKENS,
     TEMPLATE,
     ending_turns,
     read_chat_template,
 )
-from glassformer.checkpoints.huggingface.classifier import Classifier, read_label_names
+from glassformer.checkpoints.huggingface.classifier import (
+    Classifier,
+    read_label_names,
+    without_head,
+)
 from glassformer.checkpoints.huggingface.families import FAMILIES, UNSUPPORTED
 from glassformer.checkpoints.huggingface.families.family import Family
 from glassformer.checkpoints.huggingface.families.pipelines import ADDED_TOKENS
@@ -21,17 +26,42 @@ from glassformer.checkpoints.huggingface.generation_settings import (
 )
 from glassformer.checkpoints.huggingface.json_file import JsonFile, damaged
 from glassformer.checkpoints.huggingface.mapping import import_weights
+from glassformer.checkpoints.huggingface.preprocessor import (
+    PREPROCESSOR,
+    PROCESSOR,
+    read_audio_settings,
+    read_image_settings,
+)
+from glassformer.checkpoints.huggingface.speech_settings import read_speech
 from glassformer.checkpoints.huggingface.weight_files import open_tensors, weights_file
 from glassformer.checkpoints.prefixes import ANY_TASK
 from glassformer.checkpoints.weights import assemble, require_room
 from glassformer.core.config import Config
 from glassformer.core.transformer import Transformer
 from glassformer.errors import ConfigError, ModelError
+from glassformer.media.image import ImageSettings
 from glassformer.text.imported import PipelineTokenizer
 from glassformer.text.tokenizer import Tokenizer
 
 CONFIG, TOKENIZER_OPTIONS = "config.json", "tokenizer_config.json"
-OPTIONAL_FILES = (GENERATION, TOKENIZER_OPTIONS, ADDED_TOKENS, SPECIAL_TOKENS, TEMPLATE)
+
+
+def optional_files(family: Family, config: Config) -> list[str]:
+    """The small files that count, if a folder has them."""
+    files = [GENERATION, TOKENIZER_OPTIONS, ADDED_TOKENS, SPECIAL_TOKENS, TEMPLATE]
+    if config.encoder_input != "tokens":
+        files += [PREPROCESSOR, PROCESSOR]
+    if may_embed_text(family, config):
+        files += [
+            sentence_modules.MODULES,
+            sentence_modules.ENCODER_OPTIONS,
+            sentence_modules.PROMPTS,
+        ]
+    return files
+
+
+def may_embed_text(family: Family, config: Config) -> bool:
+    return family.has_bare_encoder and config.encoder_input == "tokens" and not config.num_labels
 
 
 def read_config(settings: JsonFile, origin: str) -> tuple[Family, Config]:
@@ -47,20 +77,29 @@ def read_config(settings: JsonFile, origin: str) -> tuple[Family, Config]:
     settings.require(quantization_config=None, pruned_heads={}, per_layer_config={})
     try:
         config = family.config(settings)
-        config = classifier.replacing_head(config, settings) if classifier else config
+        if classifier:
+            config = classifier.replacing_head(config, settings)
+        elif _is_bare(family, settings):
+            config = without_head(config)
     except ConfigError as error:
         raise ModelError(f"{settings.path} describes an impossible model: {error}") from error
     require_room(config, origin)
     return family, config
 
 
-def _classifier(family: Family, settings: JsonFile, origin: str) -> Classifier | None:
-    """None for a head that predicts tokens."""
+def _is_bare(family: Family, settings: JsonFile) -> bool:
     classes = settings.typed("architectures", list[str], [])
-    if not classes or set(classes) & set(family.architectures):
+    return family.has_bare_encoder and classes[:1] == [f"{family.class_prefix}Model"]
+
+
+def _classifier(family: Family, settings: JsonFile, origin: str) -> Classifier | None:
+    """None for a head that predicts tokens, and for no head."""
+    classes = settings.typed("architectures", list[str], [])
+    if not classes or set(classes) & set(family.architectures) or _is_bare(family, settings):
         return None
     if classes[0] not in family.classifiers:
-        known = " or a ".join([family.architectures[0], *family.classifiers])
+        bare = [f"{family.class_prefix}Model"] if family.has_bare_encoder else []
+        known = " or a ".join([*family.architectures[:1], *family.classifiers, *bare])
         raise ModelError(
             f"{origin} is a {classes[0]}, which lacks the head or the stack that glassformer "
             f"runs. Use a {known}, such as the model that it was made from."
@@ -74,6 +113,9 @@ def _classifier(family: Family, settings: JsonFile, origin: str) -> Classifier |
 def import_folder(folder: Path, name: str) -> Checkpoint:
     settings = JsonFile(folder / CONFIG)
     family, config = read_config(settings, name)
+    config, image = _completed(family, config, folder, name)
+    hears = config.encoder_input == "audio"
+    audio = read_audio_settings(folder, config) if hears else None
     try:
         decoding = read_decoding(family, settings, config, name)
     except ConfigError as error:
@@ -85,6 +127,13 @@ def import_folder(folder: Path, name: str) -> Checkpoint:
     source, target = _read_tokenizers(family, options, present, name)
     if isinstance(target, PipelineTokenizer):
         source = target = target.cut_to(config.vocab_size)
+    embedding, prefix = None, ""
+    if config.headless and isinstance(target, PipelineTokenizer):
+        embedding, prefix = sentence_modules.read_embedding(options, config)
+        if sentence_modules.lowers_case(folder):
+            source = target = target.lowering_case()
+    if speech := read_speech(settings, target) if hears else None:
+        speech.require_within(config, name)
     languages = family.languages(target, options, decoding)
     if languages and languages.code_starts and languages.target:
         decoding = languages.aimed(decoding, languages.tokens[languages.target])
@@ -106,6 +155,7 @@ def import_folder(folder: Path, name: str) -> Checkpoint:
         source_tokenizer=source,
         target_tokenizer=target,
         decoding=decoding,
+        prefix=prefix,
         instructions=read_task_prefixes(settings, "translation"),
         task_prefixes=(ANY_TASK,)
         if family.takes_any_task(config)
@@ -114,8 +164,34 @@ def import_folder(folder: Path, name: str) -> Checkpoint:
         label_names=read_label_names(settings, config),
         chat_template=template,
         languages=languages,
+        image=image,
+        audio=audio,
+        speech=speech,
+        embedding=embedding,
         name=name,
     )
+
+
+def _completed(
+    family: Family, config: Config, folder: Path, origin: str
+) -> tuple[Config, ImageSettings | None]:
+    """With what the other files say: the size of a picture, or how a text's vector is pooled."""
+    if config.encoder_input == "image":
+        image = read_image_settings(folder, config, family.image_processor)
+        if image.side % config.patch_size:
+            raise ModelError(
+                f"{origin} prepares pictures of {image.side} pixels a side, "
+                f"which is not a multiple of its patch_size, {config.patch_size}."
+            )
+        config = replace(config, image_size=image.side)
+        require_room(config, origin)
+        return config, image
+    # A folder with a Pooling module may still name the class that it was made from.
+    if may_embed_text(family, config) and (
+        config.headless or sentence_modules.pooling_file(folder)
+    ):
+        config = sentence_modules.with_pooling(without_head(config), folder)
+    return config, None
 
 
 def _read_tokenizers(

@@ -53,8 +53,11 @@ def _token_tables(
 
     A tied table is stored under any of its names, or under several, whatever the config says.
     """
-    roles = [SOURCE] * bool(config.encoder_layers) + [TARGET] * bool(config.decoder_layers)
-    output = [] if config.num_labels else [OUTPUT]  # a classifier's has no row for a token
+    reads_tokens = config.encoder_layers and config.encoder_input == "tokens"
+    roles = [role for role, has in ((SOURCE, reads_tokens), (TARGET, config.decoder_layers)) if has]
+    if not roles:
+        return config, {}
+    output = [] if config.num_labels or config.headless else [OUTPUT]  # with a row for each token
     names = {role: family.their_name(role, config) for role in (*roles, *output)}
     found: dict[str, Tensor] = {}
     for name in (_SHARED, *names.values()):

@@ -18,6 +18,8 @@ from glassformer.checkpoints.huggingface.families.qwen2 import Qwen2
 from glassformer.checkpoints.huggingface.families.qwen3 import Qwen3
 from glassformer.checkpoints.huggingface.families.roberta import Roberta
 from glassformer.checkpoints.huggingface.families.t5 import T5
+from glassformer.checkpoints.huggingface.families.vision import Dinov2, Vit
+from glassformer.checkpoints.huggingface.families.whisper import Whisper
 from glassformer.checkpoints.huggingface.families.xlm_roberta import XlmRoberta
 
 FAMILIES: dict[str, Family] = {
@@ -42,6 +44,9 @@ FAMILIES: dict[str, Family] = {
     "gemma2": Gemma2(),
     "gemma3_text": Gemma3Text(),
     "gemma3": Gemma3(),
+    "vit": Vit(),
+    "dinov2": Dinov2(),
+    "whisper": Whisper(),
 }
 
 # Near relatives of those, and what each does that the model cannot

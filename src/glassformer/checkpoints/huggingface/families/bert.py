@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import ClassVar
 
-from glassformer.checkpoints.huggingface.classifier import Classifier
+from glassformer.checkpoints.huggingface.classifier import ANSWER_SPAN, Classifier
 from glassformer.checkpoints.huggingface.families import pipelines
 from glassformer.checkpoints.huggingface.families.family import ACTIVATIONS, Family, FileSets
 from glassformer.checkpoints.huggingface.json_file import JsonFile
@@ -17,6 +17,8 @@ class Bert(Family):
     class_prefix = "Bert"
     sequence_classifier = Classifier("classifier", "first", "pooler.dense", "tanh")
     token_classifier = Classifier("classifier")
+    span_head = ANSWER_SPAN
+    has_bare_encoder = True
     tokenizer_files: ClassVar[FileSets] = ((pipelines.PIPELINE,), (pipelines.WORD_PIECES,))
     default_vocab_size = 30522
 
@@ -71,7 +73,8 @@ class Bert(Family):
         return name.replace("Norm.gamma", "Norm.weight").replace("Norm.beta", "Norm.bias")
 
     def amended(self, config: Config, stored: LazyTensors, origin: str) -> Config:
-        if not config.num_labels and (bias := stored.pop(self.logits_bias, None)):
+        predicts_words = not (config.num_labels or config.headless)
+        if predicts_words and (bias := stored.pop(self.logits_bias, None)):
             stored.setdefault(self.their_name("output_head.w_out.bias", config), bias)
         return config
 

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import ClassVar
 
-from glassformer.checkpoints.huggingface.classifier import Classifier
+from glassformer.checkpoints.huggingface.classifier import ANSWER_SPAN, Classifier
 from glassformer.checkpoints.huggingface.families import pipelines
 from glassformer.checkpoints.huggingface.families.family import ACTIVATIONS, Family
 from glassformer.checkpoints.huggingface.json_file import JsonFile
@@ -16,6 +16,8 @@ class DistilBert(Family):
     architectures = ("DistilBertForMaskedLM",)
     sequence_classifier = Classifier("classifier", "first", "pre_classifier", "relu")
     token_classifier = Classifier("classifier")
+    span_head = ANSWER_SPAN
+    has_bare_encoder = True
     tokenizer_files = ((pipelines.PIPELINE,), (pipelines.WORD_PIECES,))
 
     wrapper = "distilbert."

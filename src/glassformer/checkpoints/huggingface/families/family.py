@@ -55,6 +55,9 @@ class Family(ABC):
     class_prefix: ClassVar[str] = ""  # of its classifiers, as in BertForTokenClassification
     sequence_classifier: ClassVar[Classifier | None] = None
     token_classifier: ClassVar[Classifier | None] = None
+    span_head: ClassVar[Classifier | None] = None
+    has_bare_encoder: ClassVar[bool] = False  # whether its class with no head opens, as BertModel
+    image_processor: ClassVar[str] = ""  # the class, for a folder that names none
     tokenizer_files: ClassVar[FileSets]  # sets that suffice, best first
     generation_defaults: ClassVar[Mapping[str, int]] = {}
     starts_from_padding: ClassVar[bool] = False  # a zero vector, whose token is never written
@@ -74,9 +77,12 @@ class Family(ABC):
     @property
     def classifiers(self) -> dict[str, Classifier]:
         """By the name of their class."""
-        kinds = {"Sequence": self.sequence_classifier, "Token": self.token_classifier}
-        prefix = self.class_prefix
-        return {f"{prefix}For{kind}Classification": one for kind, one in kinds.items() if one}
+        kinds = {
+            "SequenceClassification": self.sequence_classifier,
+            "TokenClassification": self.token_classifier,
+            "QuestionAnswering": self.span_head,
+        }
+        return {f"{self.class_prefix}For{kind}": one for kind, one in kinds.items() if one}
 
     def takes_any_task(self, config: Config) -> bool:
         """Whether it is told its task in any words, and not by one of a few prefixes."""
@@ -101,7 +107,7 @@ class Family(ABC):
 
     def their_name(self, our_name: str, config: Config) -> str:
         if config.num_labels and our_name.startswith("output_head."):
-            head = next(one for one in self.classifiers.values() if one.pooling == config.pooling)
+            head = next(one for one in self.classifiers.values() if one.is_head_of(config))
             return head.their_name(our_name)
         for pattern, replacement in self.renames.items():
             our_name = re.sub(pattern, replacement, our_name)
