@@ -4,7 +4,9 @@ import io
 import shutil
 import subprocess
 import sys
+from unittest.mock import Mock
 
+import huggingface_hub
 import pytest
 import soundfile
 import soxr
@@ -94,6 +96,12 @@ def test_a_chat_model_answers_as_in_transformers():
     ours = search(checkpoint.transformer, [prompt], checkpoint.decoding)[0][0].ids
     assert ours == peer_output(peer, prompt, max_new_tokens=50)
     assert "Paris" in checkpoint.target_tokenizer.decode(ours)
+
+
+def test_a_downloaded_model_is_found_without_asking_the_hub(monkeypatch):
+    folder = downloaded(T5)
+    monkeypatch.setattr(huggingface_hub, "model_info", asking := Mock())
+    assert fetch(T5) == folder and not asking.called
 
 
 def test_t5_translates_without_being_told_how():

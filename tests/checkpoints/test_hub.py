@@ -21,6 +21,7 @@ class Hub:
         self.files, self.repository = files, cache / "models--owner--model"
         self.snapshot = self.repository / "snapshots" / COMMIT
         self.commits = {"main": COMMIT, "v2": "b" * 40}
+        self.trees = {}
         self.calls, self.failure, self.failing_call = [], None, "list"
 
     def _call(self, what):
@@ -30,8 +31,20 @@ class Hub:
 
     def model_info(self, name, revision, timeout):
         self._call("list")
-        files = (one.relative_to(self.files).as_posix() for one in self.files.rglob("*.*"))
-        return SimpleNamespace(siblings=[Mock(rfilename=one) for one in files])
+        return SimpleNamespace(siblings=[Mock(rfilename=one) for one in self._names()])
+
+    def _names(self):
+        return [one.relative_to(self.files).as_posix() for one in self.files.rglob("*.*")]
+
+    def snapshot_download(self, name, revision, allow_patterns, tqdm_class):
+        assert (self.repository / "snapshots" / revision / allow_patterns).is_file()
+        self._call("tree")
+        self.trees[revision] = [Mock(path=one) for one in self._names()]
+
+    def get_cached_repo_tree(self, name, revision):
+        if revision not in self.trees:
+            raise errors.CachedRepoTreeNotFoundError
+        return self.trees[revision]
 
     def hf_hub_download(self, name, file, revision=None, force_download=False):
         """As the real client does, it links to a blob that it has, unless it is forced."""
@@ -59,10 +72,9 @@ def hub(tmp_path, monkeypatch):
         (tmp_path / "files" / name).write_text("not needed")
     hub = Hub(tmp_path / "files", tmp_path / "cache")
     monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path / "cache"))
-    monkeypatch.setattr(constants, "HF_ASSETS_CACHE", str(tmp_path / "assets"))
     monkeypatch.setattr(constants, "HF_HUB_OFFLINE", False)
-    monkeypatch.setattr(huggingface_hub, "model_info", hub.model_info)
-    monkeypatch.setattr(huggingface_hub, "hf_hub_download", hub.hf_hub_download)
+    for call in ("model_info", "hf_hub_download", "snapshot_download", "get_cached_repo_tree"):
+        monkeypatch.setattr(huggingface_hub, call, getattr(hub, call))
     return hub
 
 
@@ -74,7 +86,7 @@ def test_only_the_needed_files_are_fetched_and_only_once(hub):
     assert load_checkpoint(NAME).name == NAME
     assert hub.calls == [
         *("list", "config.json", "generation_config.json"),
-        *("tokenizer_config.json", "tokenizer.json", "model.safetensors"),
+        *("tokenizer_config.json", "tokenizer.json", "model.safetensors", "tree"),
     ]
     hub.calls.clear()
     load_checkpoint(NAME)
@@ -123,7 +135,7 @@ def test_an_interrupted_download_goes_on(hub):
         load_checkpoint(NAME)
     hub.failure, hub.calls = None, []
     load_checkpoint(NAME)
-    assert hub.calls == ["list", "config.json", "model.safetensors"]
+    assert hub.calls == ["list", "config.json", "model.safetensors", "tree"]
 
 
 def test_what_another_program_cached_works_offline_and_is_completed_online(hub):

@@ -2,13 +2,14 @@
 
 import errno
 import hashlib
-import json
 from collections.abc import Callable, Container
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 import huggingface_hub
 from huggingface_hub import constants, errors
+from huggingface_hub.utils.tqdm import tqdm
 
 from glassformer.checkpoints.checkpoint import Checkpoint
 from glassformer.checkpoints.huggingface.importing import (
@@ -23,7 +24,6 @@ from glassformer.checkpoints.huggingface.json_file import JsonFile
 from glassformer.checkpoints.huggingface.sentence_modules import pooling_file
 from glassformer.checkpoints.huggingface.weight_files import shards_of, weights_file
 from glassformer.errors import GlassformerError, ModelError, warn
-from glassformer.files import write_json
 
 _DISK_ERRORS = (errno.ENOSPC, errno.EDQUOT, errno.EACCES, errno.EROFS, errno.ENOTDIR)
 _PATIENCE = 15  # seconds to wait for the list of a repository's files
@@ -35,6 +35,11 @@ class DownloadError(ModelError):
 
 class UnreachableError(DownloadError):
     """It did not answer, or not now."""
+
+
+class _NoProgressBar(tqdm):
+    def __init__(self, *args: Any, **options: Any) -> None:
+        super().__init__(*args, **options | {"disable": True})  # type: ignore[no-untyped-call]
 
 
 def open_model(name: str, revision: str | None = None) -> Checkpoint:
@@ -77,7 +82,7 @@ def fetch(name: str, revision: str | None = None) -> Path:
     """The cached folder of a model. With everything there, the network is not touched."""
     folder = _cached_folder(name, revision)
     # Another program may have cached only some files: the repository's list tells which exist.
-    if folder and (listed := _remembered_files(folder)) and _is_whole(folder, listed, name):
+    if folder and (listed := _cached_list(name, folder)) and _is_whole(folder, listed, name):
         return folder
     try:
         return _download(name, revision)
@@ -133,9 +138,11 @@ def _download(name: str, revision: str | None) -> Path:
         raise
     except Exception as error:  # the Hub's client lets the errors of its HTTP library through
         raise _explained(error, name, revision) from error
-    with suppress(OSError, GlassformerError):  # without the list, the next load asks again
-        _list_path(folder).parent.mkdir(parents=True, exist_ok=True)
-        write_json(_list_path(folder), listed)
+    # Only this call leaves the list of files in the cache. Without it, the next load asks again.
+    with suppress(Exception):
+        huggingface_hub.snapshot_download(
+            name, revision=folder.name, allow_patterns=CONFIG, tqdm_class=_NoProgressBar
+        )
     return folder
 
 
@@ -181,11 +188,9 @@ def _explained(error: Exception, name: str, revision: str | None) -> ModelError:
     )
 
 
-def _list_path(folder: Path) -> Path:
-    return Path(constants.HF_ASSETS_CACHE) / "glassformer" / "files" / f"{folder.name}.json"
-
-
-def _remembered_files(folder: Path) -> list[str]:
-    with suppress(OSError, ValueError, TypeError):
-        return list(json.loads(_list_path(folder).read_bytes()))
+def _cached_list(name: str, folder: Path) -> list[str]:
+    with suppress(errors.CachedRepoTreeNotFoundError):
+        return [
+            one.path for one in huggingface_hub.get_cached_repo_tree(name, revision=folder.name)
+        ]
     return []
