@@ -70,20 +70,21 @@ def capture(stack: Stack) -> CapturedPass:
                 _check_experts(stack, module)
         x, memory = (_stand_in(stack.config.d_model) for _ in range(2))
         int8 = (one for one in stack.modules() if isinstance(one, Int8Weights))
-        watcher = _Watcher(stack, x, memory, {id(one.weight): one.quantised() for one in int8})
-        watcher.attach(hooks)
-        with watcher:
+        quantised = {id(one.weight): one.quantised() for one in int8}
+        recorder = _InstructionRecorder(stack, x, memory, quantised)
+        recorder.attach(hooks)
+        with recorder:
             output = stack(x, memory=memory)
-        return watcher.finish(output)
+        return recorder.finish(output)
 
 
 def _check_experts(stack: Stack, experts: Experts) -> None:
     """Which operations experts perform depends on the numbers, so their results are compared."""
     x = arbitrary(1, _TOKENS, stack.config.d_model)
-    watcher = _Watcher(stack, x, _stand_in(x.size(-1)), {})
-    with watcher:
-        output = watcher.mix_experts(experts, x)
-    found = watcher.finish(output).tokens.run(x[0], Tokens.each(1, _TOKENS, 0))
+    recorder = _InstructionRecorder(stack, x, _stand_in(x.size(-1)), {})
+    with recorder:
+        output = recorder.mix_experts(experts, x)
+    found = recorder.finish(output).tokens.run(x[0], Tokens.each(1, _TOKENS, 0))
     expected = experts.forward(x, NO_TAP)[0]
     agrees = (found - expected).abs().max() <= 1e-4 * expected.abs().max()
     require(agrees, "it mixes its experts in a way that the kernels lack")
@@ -94,7 +95,7 @@ def _stand_in(width: int) -> Tensor:
     return torch.zeros(1, _TOKENS, width, dtype=torch.float32, device="cpu")
 
 
-class _Watcher(TorchFunctionMode):
+class _InstructionRecorder(TorchFunctionMode):
     """Notes each operation on the tokens' vectors as an instruction, and computes nothing."""
 
     def __init__(

@@ -24,8 +24,8 @@ from glassformer.core.transformer import Transformer
 from glassformer.errors import warn
 from glassformer.kernels.replay import Numbers, Tokens
 
-Source = Sequence[int] | Tensor  # ids, or the pixels or spectrogram that an encoder takes
-Sources = Sequence[Source]
+ModelInput = Sequence[int] | Tensor  # ids, or the pixels or spectrogram that an encoder takes
+ModelInputs = Sequence[ModelInput]
 
 _CHUNK_BYTES = 8 << 20
 _WORTH_A_WARNING = 1_000_000  # parameters; a smaller model is quick on any path
@@ -83,7 +83,11 @@ class ReplayedDecoder:
     addresses, so beams share their common past, and nothing is padded."""
 
     def __init__(
-        self, transformer: Transformer, passes: list[CapturedPass], sources: Sources, capacity: int
+        self,
+        transformer: Transformer,
+        passes: list[CapturedPass],
+        sources: ModelInputs,
+        capacity: int,
     ) -> None:
         decoder = passes[0]
         self._embedder, self._program = transformer.decoder_embedder, decoder.tokens
@@ -201,18 +205,18 @@ def _tables(stack: Stack, its: CapturedPass, length: int) -> tuple[Tensor | None
     return bias_by_distance(stack, length), rotary_table(its.rotaries, torch.arange(length))
 
 
-def source_length(config: Config, source: Source) -> int:
+def source_length(config: Config, source: ModelInput) -> int:
     """The rows that the encoder makes of it."""
     return len(source) if config.encoder_input == "tokens" else config.encoder_length
 
 
-def encode_media(transformer: Transformer, source: Source, tap: Tap = NO_TAP) -> Tensor:
+def encode_media(transformer: Transformer, source: ModelInput, tap: Tap = NO_TAP) -> Tensor:
     """(S, D), from one picture or sound."""
     like = transformer.media_embedder.positions.weight
     return transformer.encode(torch.as_tensor(source).to(like)[None], tap=tap)[0]
 
 
-def _embed_without_padding(transformer: Transformer, sources: Sources) -> Tensor:
+def _embed_without_padding(transformer: Transformer, sources: ModelInputs) -> Tensor:
     """(all tokens, D), from one call for each run of equally long sources."""
     runs = (torch.from_numpy(np.array(list(alike))) for _, alike in groupby(sources, key=len))
     embedder = transformer.encoder_embedder

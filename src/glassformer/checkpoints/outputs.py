@@ -22,7 +22,8 @@ def output_text(checkpoint: Checkpoint, ids: Sequence[int]) -> str:
     for unknown, group in groupby(ids, lambda one: one == tokenizer.unknown_id):
         run = list(group)
         first, last = (tokenizer.piece(one) for one in (run[0], run[-1]))
-        spaced = " " * first.startswith("▁") + decode(run).strip(" ") + " " * last.endswith("▁")
+        before, after = " " if first.startswith("▁") else "", " " if last.endswith("▁") else ""
+        spaced = before + decode(run).strip(" ") + after
         text += UNKNOWN_MARK if unknown else spaced.replace("  ", " ")
     return text.strip(" ").replace(BROKEN, UNKNOWN_MARK)
 

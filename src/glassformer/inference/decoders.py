@@ -6,7 +6,12 @@ import torch
 from torch import Tensor
 
 from glassformer.accelerate.precision import BeamAttention, requantise
-from glassformer.accelerate.replay import ReplayedDecoder, Sources, captured_passes, encode_media
+from glassformer.accelerate.replay import (
+    ModelInputs,
+    ReplayedDecoder,
+    captured_passes,
+    encode_media,
+)
 from glassformer.accelerate.swap import modules_of
 from glassformer.core.attention import Attention
 from glassformer.core.cache import Cache, KVCache
@@ -41,7 +46,7 @@ class Engine:
         self.transformer, self.tap = transformer, tap
         self.passes = captured_passes(transformer) if tap is NO_TAP else []
 
-    def start(self, sources: Sources, capacity: int) -> Decoder:
+    def start(self, sources: ModelInputs, capacity: int) -> Decoder:
         """A decoder for up to `capacity` tokens a row. A decoder-only model has no sources."""
         if self.passes and all(map(len, sources)):
             return ReplayedDecoder(self.transformer, self.passes, sources, capacity)
@@ -52,7 +57,7 @@ class CachedDecoder:
     """Calls the model. It owns the cache, and moves its rows as the search goes on."""
 
     def __init__(
-        self, transformer: Transformer, sources: Sources, capacity: int, tap: Tap = NO_TAP
+        self, transformer: Transformer, sources: ModelInputs, capacity: int, tap: Tap = NO_TAP
     ) -> None:
         self._transformer, self._capacity, self._tap, self.length = transformer, capacity, tap, 0
         self._like = transformer.decoder_embedder.tokens.weight

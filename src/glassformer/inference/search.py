@@ -2,7 +2,7 @@
 
 import torch
 
-from glassformer.accelerate.replay import Source, Sources, source_length
+from glassformer.accelerate.replay import ModelInput, ModelInputs, source_length
 from glassformer.checkpoints.checkpoint import Decoding
 from glassformer.core.config import Config
 from glassformer.core.tap import NO_TAP, Tap
@@ -21,7 +21,7 @@ _PROMPT_LIMIT = 100
 
 
 def output_limit(
-    transformer: Transformer, source: Source, decoding: Decoding, given: int = 1
+    transformer: Transformer, source: ModelInput, decoding: Decoding, given: int = 1
 ) -> int:
     """The most tokens to write. A decoder-only model can write beyond its length.
 
@@ -42,7 +42,7 @@ def output_limit(
 @torch.inference_mode()
 def search(
     transformer: Transformer,
-    sources: Sources,
+    sources: ModelInputs,
     decoding: Decoding,
     n_best: int | None = None,
     tap: Tap = NO_TAP,
@@ -80,7 +80,7 @@ def _floats(config: Config, source: int, output: int, beam: int) -> int:
     return per_token * (source + beam * output) + 2 * beam * config.vocab_size
 
 
-def require_memory(transformer: Transformer, source: Source, decoding: Decoding) -> None:
+def require_memory(transformer: Transformer, source: ModelInput, decoding: Decoding) -> None:
     """Batches shrink to suit a beam, but no further than to one source."""
     if decoding.beam <= _SAFE_BEAM:
         return

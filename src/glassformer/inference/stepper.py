@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from glassformer.accelerate.replay import ReplayedDecoder, Sources
+from glassformer.accelerate.replay import ModelInputs, ReplayedDecoder
 from glassformer.checkpoints.checkpoint import Decoding
 from glassformer.core.tap import NO_TAP
 from glassformer.core.transformer import Transformer
@@ -23,7 +23,7 @@ class Stepper:
     """
 
     def __init__(
-        self, engine: Engine, inputs: Sources, decoding: Decoding, most_tokens: int
+        self, engine: Engine, inputs: ModelInputs, decoding: Decoding, most_tokens: int
     ) -> None:
         self._engine, self.decoding = engine, decoding
         self.device, config = device_of(engine.transformer), engine.transformer.config

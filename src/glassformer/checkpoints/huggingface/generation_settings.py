@@ -72,7 +72,7 @@ def read_decoding(family: Family, model: JsonFile, config: Config, origin: str) 
             return Decoding(start_id=start[0])
     ends = list(dict.fromkeys(token_ids("eos_token_id", settings, model)))
     forced_ends = token_ids("forced_eos_token_id", settings)
-    first = token_ids("forced_bos_token_id", settings) * config.is_encoder_decoder
+    first = token_ids("forced_bos_token_id", settings) if config.is_encoder_decoder else []
     if settings is model and not first and model.get("force_bos_token_to_be_generated", False):
         first = token_ids("bos_token_id", model)
 
@@ -90,8 +90,10 @@ def read_decoding(family: Family, model: JsonFile, config: Config, origin: str) 
     ignored = [key for key, off in _NOT_IMPLEMENTED.items() if settings.values.get(key, off) != off]
     if config.encoder_input == "audio":  # there it is the prompt
         ignored = [key for key in ignored if key != "forced_decoder_ids"]
-    ignored += ["forced_eos_token_id"] * (forced_ends[:1] not in ([], ends[:1]))
-    ignored += ["num_beams together with do_sample"] * (samples and beam > 1)
+    if forced_ends[:1] not in ([], ends[:1]):
+        ignored.append("forced_eos_token_id")
+    if samples and beam > 1:
+        ignored.append("num_beams together with do_sample")
     if ignored:
         warnings.warn(
             f"{origin} has generation settings that glassformer ignores, so its output may differ "
