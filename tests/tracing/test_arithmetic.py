@@ -1,4 +1,3 @@
-import cmath
 import math
 import random
 import re
@@ -7,39 +6,26 @@ from typing import get_args
 import pytest
 import torch
 
-from glassformer.core.functions import ACTIVATIONS
+from glassformer.render.document.calculation import calculation
+from glassformer.steps.operations import OPERATIONS, case, variant_of
 from glassformer.steps.step import Operation
-from glassformer.tracing import arithmetic
 from glassformer.tracing.arithmetic import with_operands, work_out
 from glassformer.tracing.recorder import record
 from tests.helpers import random_classifier, random_config, random_transformer
+from tests.render.document.reading import calculate
 
 IDS = {"encoder": [3, 0, 5, 2, 4], "decoder": [1, 4, 3, 3, 5, 2]}
 
 
-def result_of(working, recording):
-    match working:
-        case arithmetic.Taken(source, cell):
-            return recording.operand(source)[cell].item()
-        case arithmetic.Sinusoid(function, position, two_i, d_model):
-            return getattr(math, function)(position / 10000 ** (two_i / d_model))
-        case arithmetic.Rotated(a, b, second, _, position, frequency, gain):
-            point = gain * complex(a, b) * cmath.exp(1j * position * frequency)
-            return point.imag if second else point.real
-        case arithmetic.Scaled(x, factor):
-            return x * factor
-        case arithmetic.Activated(x, function):
-            return (ACTIVATIONS | {"sigmoid": torch.sigmoid})[function](torch.tensor(x)).item()
-        case arithmetic.Sum(terms, rest):
-            return sum(map(math.prod, terms)) + rest.total
-        case arithmetic.Softmax(x, shift, scores, rest):
-            return math.exp(x - shift) / (sum(math.exp(s - shift) for s in scores) + rest.total)
-        case arithmetic.Norm(x, gamma, beta, _, _, eps, row, rest, squares):
-            count = len(row) + rest.count
-            mean = 0 if beta is None else (sum(row) + rest.total) / count
-            variance = (sum((one - mean) ** 2 for one in row) + squares.total) / count
-            return gamma * (x - mean) / math.sqrt(variance + eps) + (beta or 0)
-    return -math.inf if re.search("after|window", working.reason) else 0
+def result_of(working, value):
+    """From the printed line where that has arithmetic, by a calculator of its own."""
+    if not working.case.lines:
+        return -math.inf if re.search("after|window", working.case.note) else 0
+    formula = working.case.lines[-1].value
+    if formula.op == "cell":
+        return working.value_of(formula).item()
+    line = re.sub(r" \[.*?\]", "", calculation(working, value, 6, exact=False)[-1])
+    return float(calculate(re.split(" [=≈] ", line)[-2]))
 
 
 def test_every_operation_gives_its_cell_from_the_largest_terms_and_the_rest():
@@ -48,22 +34,41 @@ def test_every_operation_gives_its_cell_from_the_largest_terms_and_the_rest():
         config = (random_config if seed < 20 else random_classifier)(seed, "encoder-decoder")
         segments = [0, 0, 1, 1, 1] if config.segments else None
         recording = record(random_transformer(config, seed), IDS, segments=segments)
-        for step in recording.steps:
+        kinds = {(variant_of(one, config), one.axes, one.stack): one for one in recording.steps}
+        for step in kinds.values():
             values = recording.values[step.name]
             if values.is_floating_point():
                 cell = tuple(rng.randrange(size) for size in values.shape)
-                result = result_of(work_out(recording, step.name, cell, 2), recording)
-                assert result == pytest.approx(values[cell].item(), abs=1e-4), (seed, step.name)
+                value = values[cell].item()
+                result = result_of(work_out(recording, step.name, cell, 2), value)
+                assert result == pytest.approx(value, abs=1e-4), (seed, step.name)
                 seen.add(step.operation)
     assert seen == set(get_args(Operation))
+
+
+def test_every_operation_is_in_the_table():
+    assert {key.split()[0] for key in OPERATIONS} == set(get_args(Operation))
+    config = random_config(0, "encoder-decoder")
+    steps = record(random_transformer(config), IDS).steps
+    assert all(variant_of(step, config) in OPERATIONS for step in steps)
+
+
+@pytest.mark.parametrize("formula", ["x if t else 0", "import x", "x.T", "0 < t < 3"])
+def test_a_formula_outside_the_language_is_refused(formula):
+    with pytest.raises(SyntaxError, match="A formula cannot hold"):
+        case(formula)
 
 
 def test_the_terms_kept_are_the_largest():
     config = random_config(0, "encoder-decoder", d_model=12, output_bias=False)
     recording = record(random_transformer(config), IDS)
-    whole, cut = (work_out(recording, "logits", (1, 2), most) for most in (None, 3))
-    assert set(cut.terms) == set(sorted(whole.terms, key=lambda t: -abs(math.prod(t)))[:3])
-    assert (whole.rest.count, cut.rest.count) == (0, 9)
+    whole, cut = (
+        calculation(work_out(recording, "logits", (1, 2), most), 0, 6, exact=True)[0].split(" + ")
+        for most in (None, 3)
+    )
+    whole[-1] = re.split(" [=≈] ", whole[-1])[0]
+    assert set(cut[:3]) == set(sorted(whole, key=lambda term: -abs(calculate(term)))[:3])
+    assert (len(whole), len(cut)) == (12, 4) and "[the rest: 9 terms]" in cut[3]
 
 
 def test_nothing_is_made_up_for_an_edited_step_or_a_missing_operand():

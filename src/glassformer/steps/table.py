@@ -75,6 +75,13 @@ def matching(names: Iterable[str], patterns: Iterable[str]) -> list[str]:
     return [name for name in names if name in found]
 
 
+def glob_of(step: Step) -> str:
+    """For its whole layer, or for the output head before the logits; otherwise for it alone."""
+    if step.layer is not None:
+        return f"{step.stack}.{step.layer}.*"
+    return "output_head.*" if step.name.startswith("output_head.") else step.name
+
+
 def shape_of(step: Step, config: Config, lengths: Mapping[str, int]) -> tuple[int, ...]:
     """`lengths` gives the number of rows in each stack."""
     sizes: dict[Axis, int] = {

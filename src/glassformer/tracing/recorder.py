@@ -171,12 +171,12 @@ def _require_memory(
     def size_of(names: Iterable[str], row: Mapping[str, int]) -> int:
         return 4 * sum(math.prod(shape_of(table[name], config, row)) for name in names)
 
-    size = sum(size_of(names, row) for row in lengths) * (1 + gradients)
+    size = sum(size_of(names, row) for row in lengths)
     longest = {stack: max(row[stack] for row in lengths) for stack in lengths[0]}
     if gradients:  # the pass itself then keeps most steps, padding and all
-        size += len(lengths) * size_of(table, longest) // 2
+        size = 2 * size + len(lengths) * size_of(table, longest) // 2
     elif len(lengths) > 1:
-        size += len(lengths) * size_of(["logits"], longest)
+        size += len(lengths) * size_of(list(table)[-1:], longest)  # as large as any logits
     limit = min(_MOST_BYTES, free_memory() / 2)
     if size > limit:
         tokens = sum(sum(row.values()) for row in lengths)

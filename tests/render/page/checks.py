@@ -70,12 +70,15 @@ def check_working(view, recording, step, cell):
         assert view["lines"], step.name
     exponentials = [(row["how"], "= " + row["value"]) for row in view["sum"] if "exp" in row["how"]]
     for how, outcome in view["lines"] + exponentials:
-        if not how.startswith("of the row"):
-            shown = number(outcome[2:])
-            unit = 10.0 ** shown.as_tuple().exponent if shown.is_finite() else 0
-            slack = 0.501 * unit if outcome[0] == "=" else 0.05 if recording.lesson else 0.005
-            slack += 3e-4 * ("Φ" in how)  # its tanh form is this near
-            assert calculate(how) == pytest.approx(float(shown), abs=slack), (step.name, how)
+        if taken := re.fullmatch(r"(?!exp|max|sin|cos|tanh)\w+\(([\d, ]+)\)", how):
+            source = recording.operand(step.operands[0])
+            assert source[tuple(map(int, taken[1].split(",")))] == value, (step.name, how)
+            continue
+        shown = number(outcome[2:])
+        unit = 10.0 ** shown.as_tuple().exponent if shown.is_finite() else 0
+        slack = 0.501 * unit if outcome[0] == "=" else 0.05 if recording.lesson else 0.005
+        result = calculate(how.rpartition(" ≈ ")[2])
+        assert result == pytest.approx(float(shown), abs=slack), (step.name, how)
     if view["lines"]:
         assert view["lines"][-1][1][2:] == view["answer"]
 
@@ -114,11 +117,6 @@ def check_products(rows, recording, step, cell):
 
 def calculate(line):
     """A pocket calculator."""
-    line = re.sub(r"√(\d+)", r"√(\1)", line)
-    signs = {"−": "-", "×": "*", "÷": "/", "²": "**2", "^": "**", "√": "sqrt", "∞": "inf"}
-    keys = {
-        **vars(math),
-        "Φ": lambda z: (1 + math.erf(z / math.sqrt(2))) / 2,
-        "sigmoid": lambda z: 1 / (1 + math.exp(-z)),
-    }
-    return eval(line.translate(str.maketrans(signs)), keys)
+    line = re.sub(r"√(\d+)", r"√(\1)", re.sub(r"\[.*?\]", "", line))
+    signs = {"−": "-", "×": "*", "²": "**2", "³": "**3", "^": "**", "√": "sqrt", "∞": "inf"}
+    return eval(line.translate(str.maketrans(signs)), vars(math) | {"π": math.pi})

@@ -39,6 +39,7 @@ async (addresses) => {
         value: text(".value", row),
       })),
       lines: all(".line").map((line) => [text(".how", line), text(".value", line)]),
+      labels: all(".line").map((line) => text(".label", line)),
     });
   }
   main.style.display = "";

@@ -34,7 +34,7 @@ def test_every_column_is_turned_with_its_partner_or_passed_on(read, shape):
     for cell, view in zip(cells, views, strict=True):
         check_working(view, recording, step, cell)
         turns = cell[2] < 2 * config.rotary_pairs
-        assert (bool(view["lines"]), "passed on" in view["working"]) == (turns, not turns)
+        assert (len(view["lines"]) > 1, "passed on" in view["working"]) == (turns, not turns)
 
 
 def test_the_arrows_are_the_pair_before_and_after(read):

@@ -1,7 +1,7 @@
-"""One cell's arithmetic as lines that a calculator confirms."""
+"""One cell's arithmetic as lines that a calculator confirms. scripts/expressions.js is its twin."""
 
 import math
-from collections.abc import Callable, Iterable
+from typing import NamedTuple
 
 from glassformer.render.document.numbers import (
     MOST_DECIMALS,
@@ -11,20 +11,12 @@ from glassformer.render.document.numbers import (
     printed,
     round_to,
 )
-from glassformer.tracing import arithmetic
-from glassformer.tracing.arithmetic import Rest, Working
+from glassformer.steps.expressions import Expression
+from glassformer.tracing.arithmetic import FUNCTIONS, Working, as_number
 
-_ACTIVATIONS: dict[str, tuple[str, Callable[[float], float]]] = {
-    "relu": ("max(0, {x})", lambda x: max(0.0, x)),
-    "gelu": ("{x} × (1 + erf({x} / √2)) / 2", lambda x: x * (1 + math.erf(x / 2**0.5)) / 2),
-    "gelu_tanh": (
-        "{x} × (1 + tanh(√(2 / π) × ({x} + 0.044715 × {x}³))) / 2",
-        lambda x: x * (1 + math.tanh((2 / math.pi) ** 0.5 * (x + 0.044715 * x**3))) / 2,
-    ),
-    "swish": ("{x} / (1 + exp(−{x}))", lambda x: x * (1 + math.tanh(x / 2)) / 2),
-    "tanh": ("tanh({x})", math.tanh),
-    "sigmoid": ("1 / (1 + exp(−{x}))", lambda x: (1 + math.tanh(x / 2)) / 2),
-}
+_PRECEDENCE = {"+": 1, "−": 1, "×": 2, "/": 2, "^": 3}
+_ATOM = 4
+_EXACT = {"cell", "local", "sum", "+", "×"}  # from exact operands, these give an exact decimal
 
 
 def calculation(
@@ -35,161 +27,120 @@ def calculation(
     With `exact`, the operands are printed in full. `interim` is the least number of decimals
     for a result on the way, such as a mean.
     """
+    case, answer = working.case, printed(value, decimals)
+    numbers = {name: one.item() for name, one in working.values.items() if not one.dim()}
+    note = case.note.format_map({name: brief(one, decimals) for name, one in numbers.items()})
+    if not case.lines:
+        return [f"{answer} [{note}]"]
+    formula = case.lines[-1].value
+    if formula.op == "cell":
+        place = ", ".join(str(int(index)) for index in working.place_of(formula))
+        return [f"{working.symbols[formula.name]}({place}) {_sign(value, decimals)} {answer}"]
 
     def attempt(more: int) -> tuple[list[str], float]:
         operands = MOST_DECIMALS if exact else decimals + more
-        return EquationFormatter(operands, (interim or decimals + 1) + more).write(working, value)
+        return EquationFormatter(operands, (interim or decimals + 1) + more).lines(working)
 
     def comes_out(more: int) -> bool:
         return round_to(attempt(more)[1], decimals) == round_to(value, decimals)
 
-    (*lines, last), result = attempt(fewest_decimals(comes_out, 0, 5))
-    if isinstance(working, arithmetic.Fixed):
-        return [f"{printed(value, decimals)} [{last}]"]
-    sign = _sign(result, round_to(value, decimals))
-    if exact and sign == "≈" and isinstance(working, arithmetic.Sum):
-        last += f" {_sign(result, round_to(result, MOST_DECIMALS))} {brief(result)}"
-    return [*lines, f"{last} {sign} {printed(value, decimals)}"]
+    more = fewest_decimals(comes_out, 0, 5)
+    (*lines, last), result = attempt(more)
+    sign = _sign(result, decimals) if comes_out(more) else "≈"
+    if exact and sign == "≈" and all(node.op in _EXACT for node in formula.walk()):
+        last += f" {_sign(result, MOST_DECIMALS)} {brief(result)}"
+    if note:
+        lines.insert(0, f"[{note}]")
+    return [*lines, f"{last} {sign} {answer}"]
 
 
-def _sign(true: float, shown: float) -> str:
-    return "=" if math.isclose(true, shown, rel_tol=1e-14, abs_tol=1e-13) else "≈"
+def _sign(value: float, decimals: int) -> str:
+    is_exact = math.isclose(value, round_to(value, decimals), rel_tol=1e-14, abs_tol=1e-13)
+    return "=" if is_exact else "≈"
 
 
-def _bracketed(text: str) -> str:
-    return f"({text})" if text.startswith("−") else text
+class _Written(NamedTuple):
+    text: str
+    value: float  # from just the digits in the text
+    precedence: int = _ATOM
+
+    def within(self, precedence: int, signed: bool = False) -> str:
+        """In brackets if it binds less tightly or, unless it may be `signed`, is negative."""
+        is_loose = self.precedence < precedence or (self.text.startswith("−") and not signed)
+        return f"({self.text})" if is_loose else self.text
 
 
-def _exp(x: float) -> float:
-    return math.exp(min(x, 700))
-
-
-def _ratio(above: float, below: float) -> float:
-    return above / below if below else math.nan
+def _number(value: float, decimals: int) -> _Written:
+    return _Written(brief(value, decimals), round_to(value, decimals))
 
 
 class EquationFormatter:
-    """Writes a cell's arithmetic, and computes with just the digits that it wrote."""
+    """Writes a working's lines, and computes with just the digits that it wrote."""
 
     def __init__(self, decimals: int, interim: int) -> None:
         self.decimals, self.interim = decimals, interim
+        self.results: dict[str, float] = {}
 
-    def write(self, working: Working, value: float) -> tuple[list[str], float]:
+    def lines(self, working: Working) -> tuple[list[str], float]:
         """The last line lacks its result."""
-        match working:
-            case arithmetic.Fixed(reason):
-                return [reason], value
-            case arithmetic.Taken(source, cell):
-                place = ", ".join(map(str, cell))
-                return [f"{source}({place})"], value
-            case arithmetic.Sinusoid(function, position, two_i, d_model):
-                result = getattr(math, function)(position / 10000 ** (two_i / d_model))
-                return [f"{function}({position} / 10000^({two_i} / {d_model}))"], result
-            case arithmetic.Rotated():
-                return self.rotation(working)
-            case arithmetic.Scaled(x, factor):  # every factor is a square root or its inverse
-                root = f"× √{factor**2:.0f}" if factor > 1 else f"/ √{factor**-2:.0f}"
-                return [f"{self.text(x)} {root}"], self.rounded(x) * factor
-            case arithmetic.Activated(x, function):
-                template, apply = _ACTIVATIONS[function]
-                text = self.text(x) if function in ("relu", "tanh") else self.factor(x)
-                return [template.format(x=text)], apply(self.rounded(x))
-            case arithmetic.Sum(terms, rest):
-                texts = (" × ".join(map(self.factor, term)) for term in terms)
-                total = sum(math.prod(map(self.rounded, term)) for term in terms)
-                return [self.sum_text(texts, rest)], total + self.rounded_result(rest.total)
-            case arithmetic.Softmax():
-                return self.softmax(working)
-            case arithmetic.Norm():
-                return self.norm(working)
+        lines = []
+        for target, formula in working.case.lines:
+            text, value, _ = self.write(formula, working)
+            if any(node.op == "rounded" for node in formula.walk()):
+                text = f"{self.write(formula, working, before=True).text} ≈ {text}"
+            if target:
+                self.results[target.name] = value
+                ending = f"{_sign(value, self.interim)} {brief(value, self.interim)}"
+                text = f"{target.name.replace('_', ' ')} = {text} {ending}"
+            lines.append(text)
+        return lines, value
 
-    def rounded(self, x: float) -> float:
-        return round_to(x, self.decimals)
+    def write(self, node: Expression, working: Working, before: bool = False) -> _Written:
+        """`before` shows the line before its `rounded` parts are worked out."""
+        if node.op == "sum":
+            return self.sum(node, working, before)
+        if node.op == "result":
+            result = _number(self.results[node.name], self.interim)
+            return result._replace(text=node.name) if before else result
+        if node.op in ("number", "setting", "unless_one"):
+            value = working.value_of(node).item()
+            if node.name == "π":
+                return _Written("π", value)
+            is_short = float(f"{value:.7g}") == value
+            return _Written(in_full(value), value) if is_short else _number(value, self.interim)
+        if node.op in ("cell", "local"):
+            return _number(working.value_of(node).item(), self.decimals)
+        args = [self.write(x, working, before) for x in node.args if not _is_omitted(x, working)]
+        if len(args) < len(node.args):
+            return args[0]
+        if node.op == "rounded":
+            return args[0] if before else _number(args[0].value, self.interim)
+        value = FUNCTIONS[node.op](*(as_number(one.value) for one in args)).item()
+        return _Written(_applied(node.op, args), value, _PRECEDENCE.get(node.op, _ATOM))
 
-    def rounded_result(self, x: float) -> float:
-        return round_to(x, self.interim)
+    def sum(self, node: Expression, working: Working, before: bool) -> _Written:
+        listed, count, total = working.largest_terms(node)
+        terms = [self.write(node.args[0], working.given("i", i), before) for i in listed]
+        texts, rest = [term.within(2) for term in terms], _number(total, self.interim)
+        if count:
+            texts.append(f"{rest.within(2)} [the rest: {count:,} terms]")
+        return _Written(" + ".join(texts), sum(term.value for term in terms) + rest.value, 1)
 
-    def text(self, x: float) -> str:
-        return brief(x, self.decimals)
 
-    def factor(self, x: float) -> str:
-        return _bracketed(self.text(x))
+def _is_omitted(node: Expression, working: Working) -> bool:
+    if node.op == "unless_one":
+        return working.value_of(node).item() == 1
+    return node.op == "cell" and node.name not in working.values
 
-    def result(self, x: float) -> str:
-        return _bracketed(brief(x, self.interim))
 
-    def sum_text(self, terms: Iterable[str], rest: Rest) -> str:
-        if rest.count:
-            terms = [*terms, f"{self.result(rest.total)} [the rest: {rest.count:,} terms]"]
-        return " + ".join(terms)
-
-    def equals(self, x: float) -> str:
-        return f"{_sign(x, self.rounded_result(x))} {brief(x, self.interim)}"
-
-    def rotation(self, working: arithmetic.Rotated) -> tuple[list[str], float]:
-        position, pair, pairs = working.position, working.pair, working.pairs
-        slowdown, gain = (self.rounded_result(x) or x for x in (working.slowdown, working.gain))
-        true = position * working.base ** (-pair / pairs) / slowdown
-        rate = f"{in_full(working.base)}^({brief(-pair)} / {pairs})"
-        if slowdown != 1:
-            rate += f" / {brief(slowdown)}"
-        angle, a, b = self.rounded_result(true), self.rounded(working.a), self.rounded(working.b)
-        cos, sin = (f"{name}({brief(angle, self.interim)})" for name in ("cos", "sin"))
-        if working.second:
-            text = f"{self.factor(a)} × {sin} + {self.factor(b)} × {cos}"
-            turned = a * math.sin(angle) + b * math.cos(angle)
-        else:
-            text = f"{self.factor(a)} × {cos} − {self.factor(b)} × {sin}"
-            turned = a * math.cos(angle) - b * math.sin(angle)
-        lines = [
-            f"[a and b are columns {pair} and {pair + pairs}; the angle is in radians]",
-            f"θ = {position} × {rate} {self.equals(true)}",
-            text if gain == 1 else f"{brief(gain)} × ({text})",
-        ]
-        return lines, gain * turned
-
-    def softmax(self, working: arithmetic.Softmax) -> tuple[list[str], float]:
-        shift, rest = self.rounded(working.shift), working.rest
-
-        def power(x: float) -> tuple[str, float]:
-            minus = f" − {self.factor(shift)}" if shift else ""
-            value = self.rounded_result(_exp(self.rounded(x) - shift))
-            return f"exp({self.text(x)}{minus})", value
-
-        texts, powers = zip(*map(power, working.scores), strict=True)
-        total = sum(powers) + self.rounded_result(rest.total)
-        text, share = power(working.x)
-        lines = [
-            f"sum = {self.sum_text(texts, rest)} ≈ {self.sum_text(map(self.result, powers), rest)} "
-            f"= {self.result(total)}",
-            f"{text} / sum ≈ {self.result(share)} / {self.result(total)}",
-        ]
-        note = ["[taking the largest score from each changes no ratio]"] if shift else []
-        return [*note, *lines], _ratio(share, total)
-
-    def norm(self, working: arithmetic.Norm) -> tuple[list[str], float]:
-        row, count = working.row, len(working.row) + working.rest.count
-        lines, mean = [], 0.0
-        if working.mean is not None:
-            true = (sum(map(self.rounded, row)) + self.rounded_result(working.rest.total)) / count
-            terms = self.sum_text(map(self.factor, row), working.rest)
-            lines.append(f"mean = ({terms}) / {count} {self.equals(true)}")
-            mean = self.rounded_result(true)
-
-        def centred(x: float) -> str:
-            if working.mean is None:
-                return self.factor(x)
-            return f"({self.text(x)} − {self.result(mean)})"
-
-        squares = sum((self.rounded(x) - mean) ** 2 for x in row)
-        true = (squares + self.rounded_result(working.rest_of_squares.total)) / count
-        terms = self.sum_text((f"{centred(x)}²" for x in row), working.rest_of_squares)
-        name = "mean square" if working.mean is None else "variance"
-        lines.append(f"{name} = ({terms}) / {count} {self.equals(true)}")
-        variance = self.rounded_result(true)
-
-        beta = "" if working.beta is None else f" + {self.factor(working.beta)}"
-        root = f"√({self.result(variance)} + {in_full(working.eps)})"
-        lines.append(f"{self.factor(working.gamma)} × {centred(working.x)} / {root}{beta}")
-        normal = _ratio(self.rounded(working.x) - mean, math.sqrt(variance + working.eps))
-        return lines, self.rounded(working.gamma) * normal + self.rounded(working.beta or 0.0)
+def _applied(op: str, args: list[_Written]) -> str:
+    a, b = args[0], args[-1]
+    if op == "^":
+        return a.within(_ATOM) + {"2": "²", "3": "³"}.get(b.text, f"^({b.text})")
+    if op in _PRECEDENCE:
+        return f"{a.within(_PRECEDENCE[op], op in '−/')} {op} {b.within(_PRECEDENCE[op] + 1)}"
+    if op == "negative":
+        return f"−{a.within(_ATOM)}"
+    if op == "sqrt":
+        return f"√{a.text}" if a.text.isdigit() else f"√({a.text})"
+    return f"{op}({', '.join(one.text for one in args)})"

@@ -25,7 +25,7 @@ from glassformer.render.document.numbers import (
 )
 from glassformer.render.document.tables import TableBuilder
 from glassformer.steps.step import Step
-from glassformer.tracing.arithmetic import Rest, Sum
+from glassformer.tracing.arithmetic import work_out_formula
 from glassformer.tracing.lesson import Update
 from glassformer.tracing.rounding import rounded
 
@@ -119,7 +119,7 @@ def _descent(tables: TableBuilder, update: Update) -> Iterator[Block]:
         yield Heading(3, three[0].symbol, name)
         yield Tables(three)
         places = len(three[2].cells[row][column].partition(".")[2])
-        change = Sum(((old,), (-update.rate, slope)), Rest(0, 0.0))
+        change = work_out_formula("w + step * slope", w=old, step=-update.rate, slope=slope)
         yield Calculation(calculation(change, new, places, lesson.rounded))
 
 

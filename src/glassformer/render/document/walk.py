@@ -8,13 +8,9 @@ from glassformer.render.document.blocks import Block, Calculation, Heading, Para
 from glassformer.render.document.numbers import in_full, printed
 from glassformer.render.document.tables import TableBuilder, Window
 from glassformer.render.document.training import training_blocks
-from glassformer.render.document.worked_cell import (
-    MOST_TERMS,
-    cell_to_explain,
-    describe_cell,
-    worked_lines,
-)
+from glassformer.render.document.worked_cell import cell_to_explain, describe_cell, worked_lines
 from glassformer.render.titles import RANKED_AXES, embedder_title, output_title, plural, text_facts
+from glassformer.steps.operations import MOST_TERMS
 from glassformer.steps.step import Step
 from glassformer.text.visible import visible
 from glassformer.tracing.arithmetic import with_operands

@@ -1,17 +1,14 @@
 """The one cell of a step that is worked out: which it is, where it is, and its arithmetic."""
 
 import math
-from dataclasses import replace
 from itertools import product
 
 from glassformer.render.document.calculation import calculation
 from glassformer.render.document.tables import TableBuilder
 from glassformer.render.titles import RANKED_AXES, ROW_AXES
 from glassformer.steps.step import Step
-from glassformer.tracing.arithmetic import Taken, work_out
+from glassformer.tracing.arithmetic import work_out
 from glassformer.tracing.lesson import Cell
-
-MOST_TERMS = 5  # of a real model's long sums
 
 
 def cell_to_explain(tables: TableBuilder, step: Step, shown: list[list[int]] | None = None) -> Cell:
@@ -60,10 +57,6 @@ def worked_lines(tables: TableBuilder, step: Step, cell: Cell, most_terms: int |
     working = work_out(tables.recording, step.name, cell, most_terms)
     if working is None:
         return []
-    if isinstance(working, Taken):  # its source is written by its symbol or its role
-        table, name = tables.recording.table, working.source
-        source = table[name].role if name in table else table.parameters[name].symbol
-        working = replace(working, source=source)
     value = tables.recording.values[step.name][cell].item()
     interim = tables.statistics_decimals(step) if step.operation == "norm" else None
     return calculation(working, value, tables.lesson.decimals, tables.lesson.rounded, interim)

@@ -1,7 +1,6 @@
-"""Filling the page's budget in order of worth, and saying what did not fit."""
+"""Filling the page's budget in order of priority, and saying what did not fit."""
 
 import math
-import re
 from collections.abc import Iterable
 from functools import partial
 from itertools import groupby
@@ -9,8 +8,10 @@ from itertools import groupby
 from glassformer.render.page.description import parameter_count
 from glassformer.render.page.packing import pack_drift, pack_parameter, pack_step, pack_update
 from glassformer.render.page.store import Packed, Store
-from glassformer.render.page.terms import FEWEST_TERMS, MOST_TERMS, Ranked, rank_weights
+from glassformer.render.page.terms import FEWEST_TERMS, Ranked, rank_weights
+from glassformer.steps.operations import MOST_TERMS
 from glassformer.steps.step import Step
+from glassformer.steps.table import glob_of
 from glassformer.tracing.recording import Recording
 
 _SMALL_MODEL = 20_000_000  # parameters
@@ -32,7 +33,7 @@ def budget_for(recording: Recording, shown: list[str]) -> int:
 
 def choose_contents(recording: Recording, shown: list[str], store: Store, budget: int) -> str:
     """Fills the store, and returns a notice of what was left out, if anything was."""
-    store.room -= _FOR_NOTICE
+    store.free_bytes -= _FOR_NOTICE
     store.add(pack_drift(recording))
     operands = {name for one in shown for name in recording.table[one].operands}
     wanted = [step for step in recording.steps if step.name in {*shown, *operands}]
@@ -48,41 +49,43 @@ def choose_contents(recording: Recording, shown: list[str], store: Store, budget
             store.add(pack_parameter(recording, name))
     _add_weights(recording, [s for s in linear if s.operands[1] not in store.entries], store)
 
-    missing = [name for name in shown if name not in store.entries]
-    unworked = [step.name for step in linear if step.operands[1] not in store.entries]
+    missing = [recording.table[name] for name in shown if name not in store.entries]
+    unworked = [step for step in linear if step.operands[1] not in store.entries]
     return _notice(budget, missing, unworked, has_update)
 
 
 def _depth(step: Step) -> float:
     """The embedding, then the first layers of both stacks, then their second, and so on."""
-    if layer := re.search(r"\.(\d+)\.", step.name):
-        return int(layer[1])
+    if step.layer is not None:
+        return step.layer
     return math.inf if "vocabulary" in step.axes else -1
 
 
-def _worth(step: Step, logits_early: bool) -> tuple[int, float, str]:
-    """Lower comes first. Steps of equal worth are kept or left out together."""
-    if step.name.endswith(".ids"):
+def _priority(step: Step, streams: list[Step], logits_early: bool) -> tuple[int, float, str]:
+    """Lower comes first. Steps of equal priority are kept or left out together."""
+    if step.role == "ids":
         return 0, 0, ""
-    if step.name.endswith(".weights"):
+    if step.role == "weights":
         return 1, _depth(step), step.name
-    if step.name.endswith((f"{step.stack}.input", "feed_forward.output", f"{step.stack}.output")):
+    if step in streams or (step.part, step.role) == ("end", "output"):
         return 2, _depth(step), step.name
-    depth = 0.5 if logits_early and "vocabulary" in step.axes else _depth(step)
-    return 3, depth, step.name.rpartition(".")[0] or step.name
+    if "vocabulary" in step.axes:
+        return 3, 0.5 if logits_early else _depth(step), step.name
+    return 3, _depth(step), step.owner
 
 
 def _add_steps(recording: Recording, steps: list[Step], store: Store, budget: int) -> None:
     leaving, logits = int(budget * _FOR_WEIGHTS), recording.values.get("logits")
     early = logits is not None and logits.numel() * _BYTES_A_LOGIT <= budget * _FOR_LOGITS
-    worth = partial(_worth, logits_early=early)
+    streams = [step for stack in recording.rows for step in recording.table.streams(stack)]
+    priority = partial(_priority, streams=streams, logits_early=early)
     too_many = math.inf  # as many numbers as have failed to fit
-    for _, members in groupby(sorted(steps, key=worth), key=worth):
+    for _, members in groupby(sorted(steps, key=priority), key=priority):
         group = list(members)
         count = sum(recording.values[step.name].numel() for step in group)
         # Shares are mostly zeros, which take next to no room.
         least_bytes = count / 10 if group[0].operation == "softmax" else count
-        if count < too_many and least_bytes < store.room - leaving:
+        if count < too_many and least_bytes < store.free_bytes - leaving:
             arrays = _merged(pack_step(recording, step) for step in group)
             if not store.add(arrays, leaving):
                 too_many = count
@@ -92,19 +95,19 @@ def _add_weights(recording: Recording, steps: list[Step], store: Store) -> None:
     """Whole matrices if they fit; else as many largest terms as fit, for the first layers first."""
     names = [step.operands[1] for step in steps]
     size = sum(recording.parameters[name].numel() for name in names)
-    if size * _BYTES_A_WEIGHT < store.room and _add_whole(recording, names, store):
+    if size * _BYTES_A_WEIGHT < store.free_bytes and _add_whole(recording, names, store):
         return
-    ranked = _rank(recording, steps, store.room)
+    ranked = _rank(recording, steps, store.free_bytes)
     if "W_out" in ranked:  # often larger than all the layers of a small model
         rest = [name for name in names if name != "W_out"]
         terms = ranked["W_out"].pack("W_out", MOST_TERMS)
         size -= recording.parameters["W_out"].numel()
-        if size * _BYTES_A_WEIGHT < store.room and _add_whole(recording, rest, store, terms):
+        if size * _BYTES_A_WEIGHT < store.free_bytes and _add_whole(recording, rest, store, terms):
             return
     for most in range(MOST_TERMS, FEWEST_TERMS, -1):
         least_bytes = sum(one.count(most) for one in ranked.values()) * _BYTES_A_TERM
         packed = (one.pack(name, most) for name, one in ranked.items())
-        if least_bytes < store.room and store.add(_merged(packed)):
+        if least_bytes < store.free_bytes and store.add(_merged(packed)):
             return
     for name, one in ranked.items():
         store.add(one.pack(name, FEWEST_TERMS))
@@ -116,15 +119,15 @@ def _add_whole(
     return store.add(_merged([*others, *(pack_parameter(recording, name) for name in names)]))
 
 
-def _rank(recording: Recording, steps: list[Step], room: float) -> dict[str, Ranked]:
+def _rank(recording: Recording, steps: list[Step], free_bytes: float) -> dict[str, Ranked]:
     ranked, products = {}, 0
     for step in steps:
         x, weights = recording.values[step.operands[0]], recording.parameters[step.operands[1]]
         products += len(x) * weights.numel()
-        if room < 0 or products > _MOST_PRODUCTS:
+        if free_bytes < 0 or products > _MOST_PRODUCTS:
             break
         ranked[step.operands[1]] = one = rank_weights(x, weights)
-        room -= one.count(FEWEST_TERMS) * _BYTES_A_TERM
+        free_bytes -= one.count(FEWEST_TERMS) * _BYTES_A_TERM
     return ranked
 
 
@@ -132,7 +135,7 @@ def _merged(parts: Iterable[dict[str, Packed]]) -> dict[str, Packed]:
     return {name: one for part in parts for name, one in part.items()}
 
 
-def _notice(budget: int, missing: list[str], unworked: list[str], has_update: bool) -> str:
+def _notice(budget: int, missing: list[Step], unworked: list[Step], has_update: bool) -> str:
     parts = [
         *([f"the numbers of {_listed(missing)}"] if missing else []),
         *([f"the weights behind the arithmetic of {_listed(unworked)}"] if unworked else []),
@@ -140,9 +143,10 @@ def _notice(budget: int, missing: list[str], unworked: list[str], has_update: bo
     ]
     if not parts:
         return ""
-    names = missing or unworked or ["logits"]
-    globs = _globs(names)
-    example = globs[0] if len(globs) > 1 else names[0]
+    steps = missing or unworked
+    example = steps[0].name if steps else "logits"
+    if len(set(map(glob_of, steps))) > 1:
+        example = glob_of(steps[0])
     return (
         f"To stay under {budget / 1e6:g} MB and to be made quickly, the page leaves out "
         f"{', and '.join(parts)}. To see them, shorten the text or ask for fewer steps, as with "
@@ -150,21 +154,15 @@ def _notice(budget: int, missing: list[str], unworked: list[str], has_update: bo
     )
 
 
-def _globs(names: list[str]) -> list[str]:
-    return list(dict.fromkeys(re.sub(r"(\.\d+\.|_head\.).*", r"\1*", name) for name in names))
-
-
-def _listed(names: list[str]) -> str:
+def _listed(steps: list[Step]) -> str:
     """Such as `40 steps (in encoder layers 2–5, logits)`."""
     layers: dict[str, list[int]] = {}
-    others = []
-    for glob in _globs(names):
-        if layer := re.fullmatch(r"(\w+)\.(\d+)\.\*", glob):
-            layers.setdefault(layer[1], []).append(int(layer[2]))
-        else:
-            others.append(glob)
+    for step in steps:
+        if step.layer is not None:
+            layers.setdefault(step.stack, []).append(step.layer)
     places = [
         f"in {stack} layer {first}" if first == last else f"in {stack} layers {first}–{last}"
         for stack, first, last in ((s, min(found), max(found)) for s, found in layers.items())
     ]
-    return f"{len(names)} step{'s' * (len(names) > 1)} ({', '.join(places + others)})"
+    places += dict.fromkeys(glob_of(step) for step in steps if step.layer is None)
+    return f"{len(steps)} {'steps' if len(steps) > 1 else 'step'} ({', '.join(places)})"

@@ -8,9 +8,6 @@ from typing import Any
 import torch
 from latex2mathml.converter import convert
 
-from glassformer.core.config import Config
-from glassformer.core.positions import RelativePositions
-from glassformer.core.rotary import frequencies
 from glassformer.render.page.masks import mask_of
 from glassformer.render.page.summaries import (
     compared_steps,
@@ -18,14 +15,16 @@ from glassformer.render.page.summaries import (
     predictions,
     special_places,
 )
+from glassformer.steps.operations import MOST_TERMS, OPERATIONS, variant_of
 from glassformer.steps.step import Step, Sublayer
 from glassformer.text.visible import visible
+from glassformer.tracing.arithmetic import settings_of
 from glassformer.tracing.lesson import Lesson
 from glassformer.tracing.recording import Recording
 
 _STEP_FIELDS = (
     *("name", "role", "owner", "part", "stack", "layer", "sublayer", "title", "sentence"),
-    *("axes", "operation", "operands", "factor", "function"),
+    *("axes", "operation", "operands", "function"),
 )
 
 
@@ -33,6 +32,7 @@ def describe(recording: Recording, shown: list[str]) -> dict[str, Any]:
     config, lesson, table = recording.config, recording.lesson, recording.table
     steps = [step for step in table.values() if step.stack in recording.rows]
     formulas = list(dict.fromkeys(step.latex for step in steps))
+    variants = dict.fromkeys(variant_of(step, config) for step in steps)
     return {
         "title": visible(lesson.title if lesson else recording.text[:80] or recording.model_name),
         "model": visible(recording.model_name),
@@ -41,7 +41,6 @@ def describe(recording: Recording, shown: list[str]) -> dict[str, Any]:
         "ownOutput": recording.own_output,
         "arguments": visible(recording.arguments, keep="\n"),
         "config": asdict(config) | {"d_head": config.d_k, "kv_heads": config.groups},
-        "rotary": _rotary(config),
         "labels": [recording.label_name(index) for index in range(config.num_labels)],
         "parameterCount": parameter_count(recording),
         "stacks": {stack: _stack(recording, stack) for stack in recording.rows},
@@ -49,6 +48,8 @@ def describe(recording: Recording, shown: list[str]) -> dict[str, Any]:
         "parameters": [vars(one) for one in table.parameters.values()],
         "sublayers": [_sublayer(one) for one in table.sublayers.values()],
         "formulas": [_mathml(latex) for latex in formulas],
+        "operations": {key: [one._asdict() for one in OPERATIONS[key]] for key in variants},
+        "mostTerms": MOST_TERMS,
         "shown": shown,
         "predictions": predictions(recording),
         "lesson": lesson and _lesson(recording, lesson),
@@ -72,6 +73,8 @@ def _step(recording: Recording, step: Step) -> dict[str, Any]:
     values, mask = recording.values.get(step.name), mask_of(recording, step)
     return {field: getattr(step, field) for field in _STEP_FIELDS} | {
         "keyStack": step.key_stack,
+        "variant": variant_of(step, recording.config),
+        "settings": settings_of(recording, step),
         "mask": mask and {"name": mask.name, "window": mask.window},
         "shape": [] if values is None else list(values.shape),
         "edited": step.name in recording.edited,
@@ -87,30 +90,12 @@ def _stack(recording: Recording, stack: str) -> dict[str, Any]:
     labels = recording.row_labels(stack)
     return {
         "ids": recording.token_ids(stack),
+        "noun": recording.rows[stack].noun,
         "tokens": labels,
         "special": special_places(recording, stack),
         "segments": recording.segments(stack) or [0] * len(labels),
         "nearest": nearest_tokens(recording, stack),
-        "buckets": _buckets(recording, stack),
     }
-
-
-def _rotary(config: Config) -> dict[str, Any]:
-    turns = config.positions == "rotary"
-    return {
-        "frequencies": frequencies(config).tolist() if turns else [],
-        "gain": config.turn_gain,
-    }
-
-
-def _buckets(recording: Recording, stack: str) -> list[int]:
-    """The bucket of each distance from a query to a key, from the most negative on."""
-    if recording.config.positions != "relative":
-        return []
-    with torch.device("meta"):  # only its rule is needed, not a table
-        positions = RelativePositions(recording.config, causal=stack == "decoder")
-    length = len(recording.rows[stack])
-    return positions.buckets(torch.arange(1 - length, length)).tolist()
 
 
 def _lesson(recording: Recording, lesson: Lesson) -> dict[str, Any]:
@@ -128,7 +113,7 @@ def _lesson(recording: Recording, lesson: Lesson) -> dict[str, Any]:
             "losses": [f"{loss:.4f}" for loss in (update.loss_before, update.loss_after)],
             "terms": [_loss_terms(recording, x) for x in (recording.values, update.values_after)],
             "parameters": list(update.gradients),
-            "steps": compared_steps(update),
+            "steps": compared_steps(recording, update),
         },
     }
 

@@ -14,8 +14,8 @@ def mask_of(recording: Recording, step: Step) -> Step | None:
         return None
     if step.operation == "given":
         return step
-    masked = recording.table[f"{step.name.rpartition('.')[0]}.masked"]
-    return recording.table[masked.operands[1]] if masked.operation == "add" else None
+    masked = recording.table.beside(step, "masked")
+    return recording.table[masked.operands[1]] if masked and masked.operation == "add" else None
 
 
 def forbidden_cells(recording: Recording, weights: Step) -> Tensor:

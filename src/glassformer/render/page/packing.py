@@ -25,19 +25,19 @@ def pack_numbers_of(recording: Recording, step: Step) -> dict[str, Packed]:
     for label, statistic in recording.norm_statistics(step).items():
         finer = decimals + 2 if recording.lesson else max(decimals, decimals_for(statistic)) + 1
         arrays[f"{step.name}#{label}"] = _pack(recording, statistic, finer)
-    if step.name.endswith(".weights"):
+    if step.role == "weights":
         for label, summary in attention_summaries(recording, step).items():
-            arrays[f"{step.name}#{label}"] = _pack(
-                recording, summary, decimals * (label != "masked")
-            )
+            places = decimals if summary.is_floating_point() else 0
+            arrays[f"{step.name}#{label}"] = _pack(recording, summary, places)
     return arrays
 
 
 def pack_parameter(recording: Recording, name: str) -> dict[str, Packed]:
     values = _used_part(recording, name, recording.parameters[name])
     arrays = {name: _pack(recording, values, _parameter_decimals(recording, values))}
-    if name.endswith(".E"):
-        arrays |= pack_vocabulary(recording, name.partition(".")[0], len(values))
+    parameter = recording.table.parameters[name]
+    if parameter.symbol == "E":
+        arrays |= pack_vocabulary(recording, parameter.stack, len(values))
     return arrays
 
 
@@ -61,7 +61,7 @@ def pack_update(recording: Recording) -> dict[str, Packed]:
         before, after = recording.parameters[name], update.parameters_after[name]
         for label, one in (("before", before), ("gradient", gradient), ("after", after)):
             arrays[f"{name}#{label}"] = _used_part(recording, name, one)
-    for name in compared_steps(update):
+    for name in compared_steps(recording, update):
         before, after = recording.values[name], update.values_after[name]
         for label, one in (("before", before), ("change", after - before), ("after", after)):
             arrays[f"{name}#{label}"] = one
@@ -81,29 +81,34 @@ def pack_vocabulary(recording: Recording, stack: str, size: int) -> dict[str, Pa
 
 
 def _used_part(recording: Recording, name: str, values: Tensor) -> Tensor:
-    stack, _, table = name.partition(".")
-    return values[: len(recording.rows[stack])] if table == "P" else values
+    parameter = recording.table.parameters[name]
+    return (
+        values[: len(recording.rows[parameter.stack])] if "position" in parameter.axes else values
+    )
 
 
 def _step_decimals(recording: Recording, step: Step) -> int:
     values = recording.values[step.name]
-    is_mask = step.name.endswith("mask") and step.name not in recording.edited
+    is_mask = step.role == "mask" and step.name not in recording.edited
     if is_mask or not values.is_floating_point():
         return 0
     if recording.lesson:
         return recording.lesson.decimals
-    if step.name == "probabilities":
+    if step.role == "probabilities":
         return 4
     if step.operation == "softmax":
         return 3
-    # A softmax magnifies what rounding takes from its scores, however large they are.
-    return max(decimals_for(values), 3 * (step.axes[-1] in ("key", "vocabulary", "label")))
+    if step.axes[-1] in ("key", "vocabulary", "label"):
+        # A softmax magnifies what rounding takes from its scores, however large they are.
+        return max(decimals_for(values), 3)
+    return decimals_for(values)
 
 
 def _parameter_decimals(recording: Recording, values: Tensor) -> int:
     """A lesson's author may have written a matrix with more decimals than its results get."""
     if recording.lesson is None:
-        return max(decimals_for(values), 3) + (values.dim() == 1)  # gains and biases are few
+        decimals = max(decimals_for(values), 3)
+        return decimals + 1 if values.dim() == 1 else decimals  # gains and biases are few
     return _within(exact_decimals(values), recording.lesson.decimals, more=4)
 
 

@@ -24,10 +24,10 @@ class Packed(NamedTuple):
 
 
 class Store:
-    """Takes arrays while they fit in `room` bytes. Equal arrays, such as copies, are kept once."""
+    """Takes arrays while they fit. Equal arrays, such as copies, are kept once."""
 
-    def __init__(self, room: int) -> None:
-        self.room = room
+    def __init__(self, free_bytes: int) -> None:
+        self.free_bytes = free_bytes
         self.entries: dict[str, dict[str, Any]] = {}
         self.blobs: list[str] = []
         self._places: dict[bytes, int] = {}
@@ -38,9 +38,9 @@ class Store:
         new = {key: arrays[name].blob for name, key in keys.items() if key not in self._places}
         cost = sum(len(blob) + _TAG_BYTES for blob in new.values())
         cost += sum(len(json.dumps([name, one.entry])) + 16 for name, one in arrays.items())
-        if cost > self.room - leaving:
+        if cost > self.free_bytes - leaving:
             return False
-        self.room -= cost
+        self.free_bytes -= cost
         for key, blob in new.items():
             self._places[key] = len(self.blobs)
             self.blobs.append(blob)

@@ -26,7 +26,9 @@ def special_places(recording: Recording, stack: str) -> list[int]:
 
 def nearest_tokens(recording: Recording, stack: str) -> list[list[tuple[str, float]]] | None:
     """For each token, the others whose embeddings have the highest cosine with its own."""
-    table, tokenizer = recording.parameters.get(f"{stack}.E"), recording.tokenizers.get(stack)
+    lookups = [one for one in recording.table.find("embedding", stack) if one.operation == "lookup"]
+    table = recording.parameters.get(lookups[0].operands[0]) if lookups else None
+    tokenizer = recording.tokenizers.get(stack)
     if table is None or tokenizer is None:
         return None
     lengths = table[: len(tokenizer)].norm(dim=1).clamp(min=1e-12)
@@ -81,19 +83,17 @@ def attention_summaries(recording: Recording, step: Step) -> dict[str, Tensor]:
     return dict(zip(ATTENTION_SUMMARIES, summaries, strict=True))
 
 
-def compared_steps(update: Update) -> list[str]:
+def compared_steps(recording: Recording, update: Update) -> list[str]:
     """Those to show before and after a step of training."""
-    return [
-        name for name in update.values_after if name.endswith((".q", ".k", ".v", "probabilities"))
-    ]
+    roles = "q", "k", "v", "probabilities"
+    return [name for name in update.values_after if recording.table[name].role in roles]
 
 
 def drift(recording: Recording) -> dict[str, Tensor]:
     """Of the vectors between layers: their lengths, and their cosines with earlier ones."""
     found = {}
     for stack in recording.rows:
-        depth = getattr(recording.config, f"{stack}_layers")
-        names = [f"{stack}.input", *(f"{stack}.{n}.feed_forward.output" for n in range(depth))]
+        names = [step.name for step in recording.table.streams(stack)]
         vectors = [recording.values.get(name) for name in names]
         for name, now, before in zip(names, vectors, [None, *vectors], strict=False):
             if now is None:

@@ -6,8 +6,9 @@ import torch
 from torch import Tensor
 
 from glassformer.render.page.store import Packed, decimals_for, pack_numbers
+from glassformer.steps.operations import MOST_TERMS
 
-MOST_TERMS, FEWEST_TERMS = 5, 3
+FEWEST_TERMS = 3
 _AT_ONCE = 2**18  # products, so that they stay in cache
 
 

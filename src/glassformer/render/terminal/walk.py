@@ -10,12 +10,7 @@ from rich.text import Text
 
 from glassformer.render.document.blocks import wrapped
 from glassformer.render.document.tables import TableBuilder
-from glassformer.render.document.worked_cell import (
-    MOST_TERMS,
-    cell_to_explain,
-    describe_cell,
-    worked_lines,
-)
+from glassformer.render.document.worked_cell import cell_to_explain, describe_cell, worked_lines
 from glassformer.render.grid import Grid, bar, fitted, number
 from glassformer.render.titles import (
     embedder_title,
@@ -24,6 +19,7 @@ from glassformer.render.titles import (
     plural,
     text_facts,
 )
+from glassformer.steps.operations import MOST_TERMS
 from glassformer.steps.step import Step
 from glassformer.steps.table import matching
 from glassformer.text.visible import visible

@@ -1,28 +1,30 @@
 // The attention weights that the page holds, as sheets.
 import { adjust, here } from "page/address.js";
 import { shareScale } from "page/colours.js";
-import { range, toggle } from "page/dom.js";
+import { capital, range, toggle } from "page/dom.js";
 import { worded } from "page/sheet.js";
-
-/** @type {[StackName, string, string][]} */
-const KINDS = [
-  ["encoder", "self_attention", "Encoder self-attention"],
-  ["decoder", "self_attention", "Decoder self-attention"],
-  ["decoder", "cross_attention", "Cross-attention"],
-];
 
 /** The mean of the heads stands after the last of them. @param {Trace} trace */
 export const meanHead = (trace) => trace.config.heads;
 
 /** @param {Trace} trace @returns {AttentionKind[]} */
-export const attentionKinds = (trace) =>
-  KINDS.map(([stack, sublayer, title]) => {
-    /** @param {number} layer */
-    const nameAt = (layer) => `${stack}.${layer}.${sublayer}.weights`;
-    const layers = range(trace.depthOf(stack)).filter((layer) => trace.holds(nameAt(layer)));
-    const keyStack = sublayer === "cross_attention" ? "encoder" : stack;
-    return { id: stack === keyStack ? stack : "cross", stack, keyStack, title, nameAt, layers };
-  }).filter((kind) => kind.layers.length);
+export function attentionKinds(trace) {
+  const held = trace.table.find({ role: "weights" }).filter((step) => trace.holds(step.name));
+  const kinds = trace.stackNames.flatMap((stack) =>
+    trace.stackNames.toReversed().map((keyStack) => {
+      const steps = held.filter((step) => step.stack === stack && step.keyStack === keyStack);
+      const layers = steps.map((step) => Number(step.layer));
+      const [id, title] =
+        stack === keyStack
+          ? [stack, `${capital(stack)} self-attention`]
+          : ["cross", "Cross-attention"];
+      /** @param {number} layer */
+      const nameAt = (layer) => steps[layers.indexOf(layer)].name;
+      return { id, stack, keyStack, title, nameAt, layers };
+    }),
+  );
+  return kinds.filter((kind) => kind.layers.length);
+}
 
 export const hidesSpecial = () => here.special === "hide";
 

@@ -63,7 +63,7 @@ export const sum = (numbers) => numbers.reduce((total, one) => total + one, 0);
 export const capital = (text) => text[0].toUpperCase() + text.slice(1);
 /** @param {number} count @param {string} noun */
 export const counted = (count, noun) =>
-  `${count.toLocaleString("en")} ${count === 1 ? noun : `${noun.replace(/ry$/, "rie")}s`}`;
+  `${count.toLocaleString("en")} ${count === 1 ? noun : `${noun.replace(/ry$/, "rie").replace(/ch$/, "che")}s`}`;
 
 /**
  * The whole number in `text` if it is below `count`, and otherwise `fallback`.

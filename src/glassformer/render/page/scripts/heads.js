@@ -10,14 +10,8 @@ export const isGrouped = ({ config }) => config.kv_heads < config.heads;
 /** Whether its first axis runs over shared key-value heads. @param {Step} step */
 export const isShared = (step) => step.axes[0] === "kv_head";
 
-/** @param {Trace} trace @param {Step} step */
-export function headCount(trace, step) {
-  if (!hasHeads(step)) return 1;
-  return isShared(step) ? trace.config.kv_heads : trace.config.heads;
-}
-
-/** @param {Step} step */
-export const headNoun = (step) => (isShared(step) ? "key-value head" : "head");
+/** A step with three axes is a matrix for each head, or each colour, … @param {Step} step */
+export const matrixCount = (step) => (step.axes.length === 3 ? step.shape[0] : 1);
 
 /** @param {Trace} trace */
 export const groupSize = ({ config }) => config.heads / config.kv_heads;
@@ -27,13 +21,6 @@ export const groupOf = (trace, head) => Math.floor(head / groupSize(trace));
 
 /** The heads that read a key-value head. @param {Trace} trace @param {number} group */
 export const membersOf = (trace, group) => range(groupSize(trace), group * groupSize(trace));
-
-/**
- * The head of `operand` that a head of `step` reads
- * @param {Trace} trace @param {Step} step @param {number} head @param {Step} operand
- */
-export const operandHead = (trace, step, head, operand) =>
-  isShared(operand) && !isShared(step) ? groupOf(trace, head) : head;
 
 /** @param {number[]} heads */
 function listed(heads) {

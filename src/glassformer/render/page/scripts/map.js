@@ -2,12 +2,16 @@
 import { addressOf, adjust, here } from "page/address.js";
 import { capital, choice, h, indexIn, range, svg } from "page/dom.js";
 import { heatMap } from "page/heatmap.js";
-import { firstShown, SUBLAYERS } from "page/outline.js";
+import { sublayerNoun } from "page/outline.js";
+import { pooledPlace } from "page/predictions.js";
 import { stepSheet } from "page/sheet.js";
 import { isPair } from "page/tokens.js";
 
-const ATTENTION_STEPS = ["weights", "q", "k", "v", "scores", "scaled", "masked", "heads"];
-const FEED_FORWARD_STEPS = ["activated", "hidden", "update"];
+/** The first of the steps that the page shows. @param {Trace} trace @param {Step[]} steps */
+const firstShown = (trace, steps) => steps.find((step) => trace.shows(step.name));
+
+/** @param {Step[]} steps @param {string} operation */
+const having = (steps, operation) => steps.filter((step) => step.operation === operation);
 
 /**
  * @param {Trace} trace @param {string} kind @param {string} title @param {Step | undefined} step
@@ -29,97 +33,107 @@ function pill(title, step) {
 }
 
 /**
- * What a sublayer does between its input and its sum
- * @param {Trace} trace @param {StackName} stack @param {number} layer @param {string} kind
+ * A sublayer's steps in runs: its norm, its own work, what is done to its update, and from its sum on
+ * @param {Trace} trace @param {Sublayer} sublayer
  */
-async function branch(trace, stack, layer, kind) {
-  const id = `${stack}.${layer}.${kind}`;
-  /** @param {string[]} leaves */
-  const first = (...leaves) => firstShown(trace, id, leaves);
-  const step =
-    first(...(kind === "feed_forward" ? FEED_FORWARD_STEPS : ATTENTION_STEPS)) ??
-    trace.sections[id]?.steps[0];
-  const causal = stack === "decoder" && kind === "self_attention";
-  const title = causal ? "Masked self\u2011attention" : SUBLAYERS[kind];
-  const window = trace.steps[`${id}.weights`]?.mask?.window;
+function runsOf(trace, { name, addend }) {
+  const steps = trace.table.find({ owner: name }).slice(1, -1); // its input and output are copies
+  const start = steps.findIndex((step) => step.operation !== "norm");
+  const update = steps.findIndex((step) => step.role === "update") + 1;
+  const sum = steps.indexOf(trace.steps[addend]) + 1;
+  const [before, work] = [steps.slice(0, start), steps.slice(start, update)];
+  return { before, work, after: steps.slice(update, sum), joining: steps.slice(sum) };
+}
+
+/** What a sublayer does between its input and its sum. @param {Trace} trace @param {Sublayer} sublayer */
+async function branch(trace, sublayer) {
+  const { stack, kind } = sublayer;
+  const { before, work, after } = runsOf(trace, sublayer);
+  const [norms, turns] = [having(work, "norm"), having(work, "rotate")];
+  const telling = [...having(work, "softmax"), ...having(work, "activation"), ...work];
+  const step = firstShown(trace, [...telling, ...trace.table.find({ owner: sublayer.name })]);
+  const window = telling[0].mask?.window;
+  let title = capital(sublayerNoun(kind));
+  if (stack === "decoder" && kind === "self_attention") title = "Masked self\u2011attention";
+  if (window) title = `Self\u2011attention, window ${window}`;
+  /** @param {Step} one */
+  const pillOf = (one) =>
+    pill(one.operation === "norm" ? "Norm" : one.title, firstShown(trace, [one]));
   return [
-    trace.config.norm_placement === "pre" && pill("Norm", first("norm")),
-    `${id}.q_norm` in trace.steps && pill("Norm of Q, K", first("q_norm", "k_norm")),
-    `${id}.q_rotated` in trace.steps &&
-      (await block(
-        trace,
-        "embedding",
-        "Rotate Q, K by position",
-        first("q_rotated", "k_rotated"),
-        false,
-      )),
-    await block(trace, kind, window ? `Self\u2011attention, window ${window}` : title, step, false),
+    before.map(pillOf),
+    norms.length > 0 && pill("Norm of Q, K", firstShown(trace, norms)),
+    turns.length > 0 &&
+      (await block(trace, "embedding", "Rotate Q, K by position", firstShown(trace, turns), false)),
+    await block(trace, kind, title, step, false),
+    after.map(pillOf),
   ];
 }
 
-/** @param {Trace} trace @param {StackName} stack @param {number} layer @param {string} kind */
-async function sublayer(trace, stack, layer, kind) {
-  const id = `${stack}.${layer}.${kind}`;
-  const add =
-    trace.config.norm_placement === "pre"
-      ? pill("Add", firstShown(trace, id, ["sum"]))
-      : pill("Add & norm", firstShown(trace, id, ["sum", "norm"]));
-  const residual = h("span.residual", { title: "Residual connection" });
-  return h(".sublayer", residual, await branch(trace, stack, layer, kind), add);
+/** @param {Trace} trace @param {Sublayer} sublayer */
+function sumPill(trace, sublayer) {
+  const { joining } = runsOf(trace, sublayer);
+  const title = joining.map((step) => step.operation).join(" & ");
+  return pill(capital(title), firstShown(trace, joining));
 }
 
 /** @param {Trace} trace @param {StackName} stack @param {number} layer */
 async function sublayers(trace, stack, layer) {
-  const crosses = stack === "decoder" && trace.config.encoder_layers > 0;
-  const kinds = crosses ? ["self_attention", "cross_attention"] : ["self_attention"];
-  const attention = await Promise.all(kinds.map((kind) => sublayer(trace, stack, layer, kind)));
-  if (!trace.config.parallel_residual) {
-    return h(".sublayers", attention, await sublayer(trace, stack, layer, "feed_forward"));
-  }
-  const beside = await branch(trace, stack, layer, "feed_forward");
-  return h(
-    ".parallel",
-    h(".sublayers", attention),
-    h(".sublayer.beside", h("span.fork", { title: "The layer's input" }), beside, h("span.onward")),
-    pill("Add", firstShown(trace, `${stack}.${layer}.feed_forward`, ["sum"])),
-  );
+  const all = trace.table.sublayersOf(stack).filter((one) => one.layer === layer);
+  const beside = trace.config.parallel_residual && all.pop();
+  const drawn = all.map(async (one) => {
+    const residual = h("span.residual", { title: "Residual connection" });
+    return h(".sublayer", residual, await branch(trace, one), sumPill(trace, one));
+  });
+  const inRow = h(".sublayers", await Promise.all(drawn));
+  if (!beside) return inRow;
+  const fork = h("span.fork", { title: "The layer's input" });
+  const lower = h(".sublayer.beside", fork, await branch(trace, beside), h("span.onward"));
+  return h(".parallel", inRow, lower, sumPill(trace, beside));
 }
 
-/** @param {Trace} trace @param {StackName} stack */
+/** What the stack is given, such as pixels; its embedding; and what is added to that. @param {Trace} trace @param {StackName} stack */
 async function inputBlocks(trace, stack) {
-  const id = `${stack}.embedding`;
-  const blocks = await Promise.all([
-    block(trace, "embedding", "Embedding", firstShown(trace, id, ["embedding", "ids"])),
-    block(trace, "embedding", "+ Position", firstShown(trace, id, ["position"])),
-    isPair(trace, stack) &&
-      block(trace, "embedding", "+ Segment", firstShown(trace, id, ["segment"])),
-  ]);
+  const steps = trace.table.find({ stack, part: "embedder" });
+  const ids = steps.filter((step) => step.role === "ids");
+  const added = having(steps, "add").flatMap((sum) => sum.operands.slice(1));
+  const blocks = await Promise.all(
+    steps.map((step, n) => {
+      const shown = firstShown(trace, [step]);
+      if (step.role === "segment" && !isPair(trace, stack)) return null;
+      if (added.includes(step.name)) return block(trace, "embedding", `+ ${step.title}`, shown);
+      if (n === 0 && step.axes.length > 1) return block(trace, "embedding", step.title, shown);
+      if (step.role !== "embedding") return null;
+      return block(trace, "embedding", "Embedding", firstShown(trace, [step, ...ids]));
+    }),
+  );
   if (blocks.some(Boolean)) return blocks;
-  return block(trace, "embedding", "Input", trace.sections[id]?.steps[0]);
+  return block(trace, "embedding", "Input", firstShown(trace, steps));
 }
 
 /** @param {Trace} trace @param {StackName} stack */
 function outputBlocks(trace, stack) {
-  if (stack !== trace.stackNames.at(-1) || !("head" in trace.sections)) {
-    const step = firstShown(trace, `${stack}.output`, ["output", "final_norm"]);
+  const head = trace.table.find({ stack, part: "head" });
+  if (!firstShown(trace, head)) {
+    const step = firstShown(trace, trace.table.find({ stack, part: "end" }).reverse());
     return block(trace, "output", `${capital(stack)} output`, step);
   }
-  const pooled = `${capital(trace.config.pooling)} token`;
-  const titles = { pooled, logits: "Logits", probabilities: "Probabilities" };
+  const landmarks = head.filter(
+    (step) => step.operation === "pool" || step.role === "logits" || step === head.at(-1),
+  );
   return Promise.all(
-    Object.entries(titles).map(([leaf, title]) =>
-      block(trace, "head", title, firstShown(trace, "head", [leaf])),
-    ),
+    landmarks.map((step) => {
+      const isToken = step.operation === "pool" && pooledPlace(trace, stack) !== undefined;
+      const title = isToken ? `${capital(trace.config.pooling)} token` : step.title;
+      return block(trace, "head", title, firstShown(trace, [step]));
+    }),
   );
 }
 
 /** @param {Trace} trace @param {StackName} stack */
 async function lane(trace, stack) {
   const layers = range(trace.depthOf(stack)).map((n) => [n, n]);
-  const first = layers.findIndex(([n]) =>
-    trace.about.shown.some((name) => name.startsWith(`${stack}.${n}.`)),
-  );
-  const layer = indexIn(here[stack], layers.length, Math.max(first, 0));
+  const first = firstShown(trace, trace.table.find({ stack, part: "layer" }));
+  const layer = indexIn(here[stack], layers.length, first?.layer ?? 0);
   const [before, within, after] = await Promise.all([
     inputBlocks(trace, stack),
     sublayers(trace, stack, layer),

@@ -66,11 +66,14 @@ async function attendedCard(trace, stack) {
 /** @param {Trace} trace @param {Predictions} predictions @returns {Promise<View>} */
 async function textLabelView(trace, predictions) {
   const { stack } = predictions;
-  const [at, attended] = [pooledPlace(trace, stack), await attendedCard(trace, stack)];
-  attended?.show(at);
+  const at = pooledPlace(trace, stack);
+  const attended = at === undefined ? null : await attendedCard(trace, stack);
+  attended?.show(at ?? 0);
   const how = hint(
-    `The classifier reads only the ${trace.config.pooling} token's last vector. ` +
-      "What it knows of the other tokens came to it through attention.",
+    at === undefined
+      ? trace.table.find({ operation: "pool" })[0].sentence
+      : `The classifier reads only the ${trace.config.pooling} token's last vector. ` +
+          "What it knows of the other tokens came to it through attention.",
   );
   const labels = card("Labels", candidateTable(trace, predictions, 0));
   return {

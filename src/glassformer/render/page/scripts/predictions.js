@@ -9,9 +9,9 @@ export const classifies = (trace) => trace.about.labels.length > 0;
 /** @param {Trace} trace */
 export const labelsText = (trace) => trace.config.pooling !== "none";
 
-/** The token whose vector stands for the text. @param {Trace} trace @param {StackName} stack */
+/** The token whose vector stands for the text, if one does. @param {Trace} trace @param {StackName} stack */
 export const pooledPlace = (trace, stack) =>
-  trace.config.pooling === "last" ? trace.stacks[stack].ids.length - 1 : 0;
+  ({ first: 0, last: trace.stacks[stack].tokens.length - 1 })[trace.config.pooling];
 
 /** What the numbers are, where they are not shares of 1. @param {Trace} trace */
 export function numbersNote({ config }) {

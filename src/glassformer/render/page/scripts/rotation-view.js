@@ -1,11 +1,21 @@
 // A rotation as a picture: one pair of columns as an arrow, and the angles of its neighbours.
 import { digits } from "page/digits.js";
 import { h, hint, range, svg } from "page/dom.js";
-import { pairOf } from "page/rotation.js";
 import { shown } from "page/sheet.js";
 
 const MOST_DIALS = 8;
 const MOST_LOOPS = 12; // more would be a solid disc
+
+/** In radians a position, for each pair of columns. @param {Step} step */
+function frequenciesOf({ settings: { rotary_base: base, slowdown } }) {
+  return [slowdown].flat().map((one, n, { length }) => Number(base) ** (-n / length) / one);
+}
+
+/** A column whose turn is easy to see: near 1 radian. @param {Step} step @param {number} row */
+export function plainTurn(step, row) {
+  const misses = frequenciesOf(step).map((one) => Math.abs(Math.log(row * one)));
+  return misses.indexOf(Math.min(...misses));
+}
 
 /** On a dial of radius 1, with y upwards. @param {number} radius @param {number} angle */
 const point = (radius, angle) =>
@@ -110,9 +120,10 @@ function dialRow(noun, caption, count, chosen, angleOf, choose) {
  * @param {StepCell} cell @param {Sheet} x @param {(cell: Cell) => void} select
  */
 export function rotationView(cell, x, select) {
-  const { trace, own, row, col } = cell;
-  const { frequencies } = trace.about.rotary;
-  const pair = pairOf(trace, col);
+  const { step, own, row, col } = cell;
+  const frequencies = frequenciesOf(step);
+  const [pairs, index] = [frequencies.length, col % frequencies.length];
+  const pair = col < 2 * pairs ? { index, frequency: frequencies[index] } : null;
   const half = pair ? col - pair.index : 0;
   const byPosition = dialRow(
     "position",
@@ -133,7 +144,7 @@ export function rotationView(cell, x, select) {
     (n) => select({ row, col: half + n }),
   );
   const figure = pair
-    ? pairFigure(cell, x, pair.cols, row * pair.frequency)
+    ? pairFigure(cell, x, [index, index + pairs], row * pair.frequency)
     : h(".turn", hint(`Column ${col} does not turn.`));
   return [figure, h(".dial-rows", byPosition, byPair)];
 }

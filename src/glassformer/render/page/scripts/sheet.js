@@ -2,7 +2,6 @@
 import { shareScale, signedScale } from "page/colours.js";
 import { digits } from "page/digits.js";
 import { range } from "page/dom.js";
-import { hasHeads } from "page/heads.js";
 
 /** @type {Record<string, string>} */
 const AXIS_NAMES = {
@@ -14,7 +13,7 @@ const AXIS_NAMES = {
   kv_head: "key-value head",
 };
 /** @type {Record<string, string>} */
-const LETTERS = { gamma: "γ", beta: "β" };
+const LETTERS = { gamma: "γ", beta: "β", lambda: "λ" };
 
 /** @param {string} name @param {number} size @param {number} [first] @returns {Axis} */
 export const numbered = (name, size, first = 0) => ({ name, size, label: (n) => `${first + n}` });
@@ -26,14 +25,12 @@ export const worded = (name, words) => ({
   label: (n) => words[n],
 });
 /** @param {string} axis */
-export const axisName = (axis) => AXIS_NAMES[axis] ?? axis;
+export const axisName = (axis) => AXIS_NAMES[axis] ?? axis.replaceAll("_", " ");
 /** @param {Step} step */
 export const rowStack = (step) => (step.axes.at(-2) === "key" ? step.keyStack : step.stack);
 
 /** @param {Sheet} sheet @param {number} row @param {number} col */
 export const shown = (sheet, row, col) => digits(sheet.at(row, col), sheet.decimals, sheet.lesson);
-/** @param {string} text */
-export const bracketed = (text) => (text.startsWith("−") ? `(${text})` : text);
 
 /**
  * The cells of one head that an exercise asks for
@@ -41,29 +38,27 @@ export const bracketed = (text) => (text.startsWith("−") ? `(${text})` : text)
  */
 export const questionsOf = (trace, step, head) =>
   (trace.lesson?.questions[step.name] ?? [])
-    .filter((cell) => !hasHeads(step) || cell[0] === head)
+    .filter((cell) => step.axes.length < 3 || cell[0] === head)
     .map((cell) => ({ row: cell[cell.length - 2], col: cell[cell.length - 1] }));
 
 /** @param {Trace} trace @param {string} name */
 export function parameterSymbol(trace, name) {
-  if (name === "W_out" && trace.config.tie_output) return "Eᵀ";
-  const last = name.slice(name.lastIndexOf(".") + 1);
-  return LETTERS[last] ?? last;
-}
-
-/** @param {Trace} trace @param {string} stack @param {number} size */
-async function vocabularyAxis(trace, stack, size) {
-  const words = await trace.labelsIfHeld(`${stack}#vocabulary`);
-  return words ? worded(axisName("vocabulary"), words) : numbered("row", size);
+  const { symbol } = trace.table.parameters[name];
+  return symbol === "W_out" && trace.config.tie_output ? "Eᵀ" : (LETTERS[symbol] ?? symbol);
 }
 
 /** @param {Trace} trace @param {Step} step @param {string} axis @param {number} size */
-function axisOf(trace, step, axis, size) {
-  if (axis === "vocabulary") return vocabularyAxis(trace, step.stack, size);
+async function axisOf(trace, step, axis, size) {
+  if (axis === "vocabulary") {
+    const words = await trace.labelsIfHeld(`${step.stack}#vocabulary`);
+    return words ? worded(axisName(axis), words) : numbered("row", size);
+  }
   if (axis === "label") return worded(axis, trace.about.labels);
   if (axis === "text") return worded(axis, ["text"]);
   const stack = { token: step.stack, query: step.stack, key: step.keyStack }[axis];
-  return stack ? worded(axis, trace.stacks[stack].tokens) : numbered(axisName(axis), size);
+  if (!stack) return numbered(axisName(axis), size);
+  const { noun, tokens } = trace.stacks[stack];
+  return worded(axis === "token" ? noun : axis, tokens);
 }
 
 /**
@@ -76,7 +71,7 @@ export async function stepSheet(trace, name, head = 0, variant = "") {
   const { shape, values, decimals } = await trace.numbers(name + variant);
   const axes = await Promise.all(step.axes.map((axis, n) => axisOf(trace, step, axis, shape[n])));
   const [rows, cols] = axes.length === 1 ? [axes[0], worded("", ["id"])] : axes.slice(-2);
-  const start = hasHeads(step) ? head * rows.size * cols.size : 0;
+  const start = axes.length === 3 ? head * rows.size * cols.size : 0;
   /** @type {Sheet["at"]} */
   const at = (row, col) => values[start + row * cols.size + col];
   const forbidden = await trace.numbersIfHeld(`${name}#masked`);
@@ -125,7 +120,7 @@ async function normStatistics(trace, name, first) {
 }
 
 /**
- * With `head`, only that head's columns. A vector is one row.
+ * With `head`, only that head's columns. A vector is one row. Of several matrices, it is the one `read`.
  * Of a parameter too large to send whole, the sheet has only the row or column that is `read`.
  * @param {Trace} trace @param {string} name @param {number | null} [head] @param {string} [variant]
  * @param {Reading} [read] @returns {Promise<Sheet>}
@@ -141,24 +136,25 @@ export async function parameterSheet(trace, name, head = null, variant = "", rea
     ...numbers,
     ...(large && { shape: large }),
   };
-  const [height, width] = shape.length === 1 ? [1, shape[0]] : shape;
-  const rows = name.endsWith(".E")
-    ? await vocabularyAxis(trace, name.split(".")[0], height)
-    : shape.length === 1
-      ? worded("row", [""])
-      : numbered("row", height);
-  const cols = name.endsWith("_out")
-    ? await axisOf(trace, trace.steps.logits, trace.steps.logits.axes[1], width)
-    : numbered("column", head === null ? width : trace.config.d_head, first);
+  const [height, width] = [shape.at(-2) ?? 1, shape[shape.length - 1]];
+  const { axes, step } = trace.table.parameters[name];
+  /** @param {string | undefined} axis @param {number} size */
+  const labelled = (axis, size) =>
+    axis === "vocabulary" || axis === "label" ? axisOf(trace, trace.steps[step], axis, size) : null;
+  const rows =
+    (await labelled(axes.at(-2), height)) ??
+    (axes.length === 1 ? worded("row", [""]) : numbered("row", height));
+  const cols =
+    (await labelled(axes.at(-1), width)) ??
+    numbered("column", head === null ? width : trace.config.d_head, first);
+  const start = axes.length === 3 ? (read.head ?? 0) * height * width : 0;
   /** @type {Sheet["at"]} */
   const at = columns
     ? (row, col) => columns[first + col].get(row) ?? Number.NaN
     : large
       ? (row, col) => values[read.row === undefined ? row : first + col]
-      : (row, col) => values[row * width + first + col];
+      : (row, col) => values[start + row * width + first + col];
   const scale = columns || large ? null : signedScale(values);
-  /** @type {Sheet["has"]} */
-  const has = columns && ((row, col) => columns[first + col].has(row));
   return {
     name: name + variant,
     rows,
@@ -167,7 +163,6 @@ export async function parameterSheet(trace, name, head = null, variant = "", rea
     at,
     masked: () => false,
     scale,
-    has,
     terms,
     extras: [],
     lesson: trace.lesson,

@@ -1,7 +1,11 @@
 // The bar above a step: where it stands in the whole pass, and the ways to another.
 import { addressOf, go } from "page/address.js";
 import { h } from "page/dom.js";
-import { leafOf, sectionOf } from "page/outline.js";
+import { sectionOf } from "page/outline.js";
+
+/** @param {Step} step */
+const labelOf = ({ role, mask }) =>
+  role === "mask" && mask?.window ? "window mask" : role.replaceAll("_", " ");
 
 /**
  * `placeFor` gives the address of another step, keeping the head and the token where it can.
@@ -39,7 +43,7 @@ export function stepBar(trace, step, placeFor) {
     go(placeFor(trace.sections[id].steps[0]));
   };
   const siblings = section.steps.map((one) =>
-    h(trace.holds(one.name) ? "a" : "a.absent", leafOf(one).replace("_", " "), {
+    h(trace.holds(one.name) ? "a" : "a.absent", labelOf(one), {
       href: href(one),
       title: one.title,
       "aria-current": one === step && "step",

@@ -22,17 +22,15 @@ import { fitToScreen } from "page/fit.js";
 import {
   groupOf,
   hasHeads,
-  headCount,
-  headNoun,
   isGrouped,
   isShared,
+  matrixCount,
   membersOf,
   readBy,
   sharesWith,
 } from "page/heads.js";
 import { isSmall, matrixView } from "page/matrix.js";
-import { plainTurn } from "page/rotation.js";
-import { rotationView } from "page/rotation-view.js";
+import { plainTurn, rotationView } from "page/rotation-view.js";
 import { axisName, hasMasked, peakOf, rowStack, stepSheet } from "page/sheet.js";
 import { stepBar } from "page/step-bar.js";
 import { numberTable, withAxes } from "page/table.js";
@@ -47,9 +45,11 @@ function heading(trace, step) {
   return h("header.step-head", h("", title, h("p.sentence", step.sentence)), formula);
 }
 
-/** @param {Step} step */
-function shapeOf(step) {
-  const axes = step.axes.map((axis, n) => counted(step.shape[n], axisName(axis)));
+/** @param {Trace} trace @param {Step} step */
+function shapeOf(trace, step) {
+  const axes = step.axes.map((axis, n) =>
+    counted(step.shape[n], axis === "token" ? trace.stacks[step.stack].noun : axisName(axis)),
+  );
   return h(".shape", h("code", step.name), h("span", axes.join(" × ")));
 }
 
@@ -62,8 +62,8 @@ async function startingCell(trace, step, own, head) {
   const row = indexIn(here.row, own.rows.size, Math.floor(own.rows.size / 2));
   const measure = own.cols.words ? undefined : Math.abs;
   // Sinusoids end flat, and the largest numbers tend to be in pairs that hardly turn.
-  const plain = { given: 0, rotate: plainTurn(trace, row) }[step.operation];
-  const col = plain ?? peakOf(own, row, measure);
+  const plain = step.operation === "rotate" ? plainTurn(step, row) : null;
+  const col = step.operation === "given" ? 0 : (plain ?? peakOf(own, row, measure));
   const cell = { row, col: indexIn(here.col, own.cols.size, col) };
   if (!trace.lesson?.exercise || here.col) return cell;
   const every = range(own.rows.size).flatMap((r) =>
@@ -108,22 +108,22 @@ function vocabularyTools(trace, own, row, select) {
  * @param {Trace} trace @param {Step} step @param {number} chosen @param {Part} nodes
  */
 async function everyHead(trace, step, chosen, nodes) {
-  const count = headCount(trace, step);
+  const count = matrixCount(step);
   const figures = range(count).map(async (head) => {
     const sheet = await stepSheet(trace, step.name, head);
     /** @param {Cell} cell */
     const pick = (cell) => adjust({ head, ...cell });
     const table = head === chosen ? nodes : h(".scroll", numberTable(sheet, { pick }));
-    const caption = count > 1 && h("figcaption", `${headNoun(step)} ${head}`);
+    const caption = count > 1 && h("figcaption", `${axisName(step.axes[0])} ${head}`);
     return h("figure", { "data-head": head, "data-on": head === chosen }, caption, table);
   });
   return h(".heads", await Promise.all(figures));
 }
 
-/** @param {Trace} trace @param {Step} step @param {number} head */
-function headPicker(trace, step, head) {
-  const heads = range(headCount(trace, step)).map((n) => [n, n]);
-  const name = capital(headNoun(step));
+/** @param {Step} step @param {number} head */
+function headPicker(step, head) {
+  const heads = range(matrixCount(step)).map((n) => [n, n]);
+  const name = capital(axisName(step.axes[0]));
   return heads.length > 1 && choice(name, heads, head, (n) => adjust({ head: n }));
 }
 
@@ -150,8 +150,8 @@ function headFor(trace, step, other) {
 
 /** @param {Trace} trace @param {Step} step */
 async function stepBody(trace, step) {
-  const askedHead = hasHeads(step) ? trace.lesson?.questions[step.name]?.[0][0] : 0;
-  const head = indexIn(here.head, headCount(trace, step), askedHead ?? 0);
+  const askedHead = step.axes.length === 3 ? trace.lesson?.questions[step.name]?.[0][0] : 0;
+  const head = indexIn(here.head, matrixCount(step), askedHead ?? 0);
   const own = await stepSheet(trace, step.name, head);
   const asNumbers = Boolean(trace.lesson) && isSmall(own);
   const [operands, tools] = [h(".operand-place"), h(".tools")];
@@ -201,7 +201,7 @@ async function stepBody(trace, step) {
       picture,
       h(
         "section.card.matrix",
-        h(".card-head", shapeOf(step), headPicker(trace, step, head)),
+        h(".card-head", shapeOf(trace, step), headPicker(step, head)),
         sharingNote(trace, step, head),
         asNumbers ? h(".equation", operands, result) : result,
         tools,
@@ -221,7 +221,7 @@ async function stepBody(trace, step) {
 function leftOut(trace, step) {
   const node = h(
     "section.card.notice",
-    shapeOf(step),
+    shapeOf(trace, step),
     h("p", "These numbers did not fit. Save a .npz file, or make a page of this step alone:"),
     commandFor(trace, step),
   );

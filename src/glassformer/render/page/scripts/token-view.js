@@ -110,8 +110,9 @@ async function attendsCard(trace, kind, at, head) {
   );
 }
 
-/** @param {Trace} trace @param {string} name @param {string} label @param {number} at */
-async function vectorRow(trace, name, label, at) {
+/** @param {Trace} trace @param {Step} step @param {number} at */
+async function vectorRow(trace, { name, layer }, at) {
+  const label = layer === null ? "input" : `layer ${layer}`;
   const [sheet, statistics] = await Promise.all([
     trace.holds(name) ? stepSheet(trace, name) : null,
     Promise.all(
@@ -138,10 +139,7 @@ async function vectorRow(trace, name, label, at) {
 
 /** @param {Trace} trace @param {StackName} stack @param {number} at */
 async function vectorCard(trace, stack, at) {
-  const stops = [
-    [`${stack}.input`, "input"],
-    ...range(trace.depthOf(stack)).map((n) => [`${stack}.${n}.feed_forward.output`, `layer ${n}`]),
-  ].filter(([name]) => trace.holds(`${name}#length`));
+  const stops = trace.table.streams(stack).filter(({ name }) => trace.holds(`${name}#length`));
   if (!stops.length) return null;
   const headings = [
     "",
@@ -150,7 +148,7 @@ async function vectorCard(trace, stack, at) {
     "like the one before",
     "like the input",
   ];
-  const rows = await Promise.all(stops.map(([name, label]) => vectorRow(trace, name, label, at)));
+  const rows = await Promise.all(stops.map((step) => vectorRow(trace, step, at)));
   return card(
     "How its vector changes",
     h(
@@ -194,7 +192,8 @@ export async function tokenView(trace) {
     h("mark", tokenText(tokens[at])),
     h(
       "span.size",
-      ` place ${at}, id ${ids[at]}`,
+      ` place ${at}`,
+      at in ids && `, id ${ids[at]}`,
       isPair(trace, stack) && `, segment ${segments[at]}`,
     ),
   );

@@ -43,8 +43,9 @@ interface Description {
   sublayers: Sublayer[];
   formulas: string[];
   shown: string[];
-  /** In radians a position, for each pair of columns. Other positions have no pairs. */
-  rotary: { frequencies: number[]; gain: number };
+  /** By a step's `variant` */
+  operations: Record<string, Case[]>;
+  mostTerms: number;
   /** A classifier's */
   labels: string[];
   predictions: Predictions | null;
@@ -59,28 +60,22 @@ interface Config {
   heads: number;
   kv_heads: number;
   d_head: number;
-  positions: string;
-  sinusoid_offset: number;
-  sinusoid_endpoint: boolean;
-  window: number | null;
   parallel_residual: boolean;
-  pooling: "none" | "first" | "last";
-  output_function: "softmax" | "sigmoid" | "none";
-  zero_start_id: number | null;
+  pooling: string;
+  output_function: string;
   norm: "layer" | "rms";
-  norm_placement: "pre" | "post";
-  norm_eps: number;
   tie_output: boolean;
 }
 
 interface Stack {
+  /** What a row is. Only tokens have ids, but every row has a label in `tokens`. */
+  noun: string;
   ids: number[];
   tokens: string[];
   special: number[];
   /** For each token, which text of a pair it is in */
   segments: number[];
   nearest: [token: string, cosine: number][][] | null;
-  buckets: number[];
 }
 
 /** As in steps/step.py, and so are `Parameter` and `Sublayer` */
@@ -99,7 +94,9 @@ interface Step {
   operands: string[];
   stack: StackName;
   keyStack: StackName;
-  factor: number;
+  variant: string;
+  /** What the formulas of its operation name */
+  settings: Record<string, number | number[]>;
   /** An activation's name */
   function: string;
   /** For a mask, and the steps of a self-attention that it hides keys from */
@@ -220,14 +217,11 @@ interface Scale {
   colour(value: number): number[];
 }
 
-interface Vector {
+/** A column beside a sheet */
+interface Extra {
+  label: string;
   decimals: number;
   at(n: number): number;
-}
-
-/** A column beside a sheet */
-interface Extra extends Vector {
-  label: string;
 }
 
 interface Sheet {
@@ -241,8 +235,7 @@ interface Sheet {
   extras: Extra[];
   lesson: Lesson | null;
   asked?: Cell[];
-  /** Whether a weight is held, where only those behind the `terms` largest terms are */
-  has?(row: number, col: number): boolean;
+  /** If only the weights behind the largest terms are held: how many terms */
   terms?: number;
 }
 
@@ -288,15 +281,49 @@ interface Use extends Reading {
   sign: string | null;
 }
 
-/** The last line of a working has the cell as its outcome. */
-type Line = [label: string, how: string, outcome?: string, onlyNear?: boolean];
+/** As in steps/expressions.py and steps/operations.py */
+type Expression = [op: string, args: Expression[], name: string, value: number];
+type Statement = [target: Expression | null, value: Expression];
 
-interface Term {
+interface Case {
+  operands: string[];
+  where: Statement[];
+  when: Expression;
+  lines: Statement[];
+  note: string;
+  sentence: string;
+  signs: string;
+}
+
+interface Cells {
+  decimals: number;
+  /** By matrix, row and column */
+  at(place: number[]): number;
+}
+
+/** What the names in a formula stand for. A number in `where` is shown to `decimals`. */
+interface Scope {
+  numbers: Record<string, number>;
+  arrays: Record<string, Cells>;
+  decimals: number;
+}
+
+/** A part of a line, and its value from just the digits in its text */
+interface Written {
+  text: string;
   value: number;
+  decimals?: number;
+  precedence?: number;
+  factors?: Written[];
+  sum?: { terms: Term[]; others: number; added?: Term };
+}
+
+/** The last line of a working has the cell as its outcome. */
+type Line = [label: string, how: string, outcome?: string];
+
+interface Term extends Written {
   index?: number;
   name?: string;
-  factors?: string[];
-  text?: string;
 }
 
 interface Sum {
@@ -320,10 +347,4 @@ interface Working extends Work {
   uses: Use[];
   blank?: boolean;
   lacking?: string[];
-}
-
-interface Operation {
-  sign?: string;
-  reads?(cell: StepCell): Reading[];
-  work(cell: StepCell, ...operands: Sheet[]): Work;
 }

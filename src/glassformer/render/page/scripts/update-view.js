@@ -2,8 +2,8 @@
 import { adjust, here } from "page/address.js";
 import { digits, rounded } from "page/digits.js";
 import { card, h, hint, menu, range, symbol, tokenText } from "page/dom.js";
-import { headCount, headNoun } from "page/heads.js";
-import { parameterSheet, parameterSymbol, shown, stepSheet } from "page/sheet.js";
+import { matrixCount } from "page/heads.js";
+import { axisName, parameterSheet, parameterSymbol, shown, stepSheet } from "page/sheet.js";
 import { numberTable, plainTable } from "page/table.js";
 
 /**
@@ -37,9 +37,9 @@ async function changeRow(title, middle, sign, factor, sheetOf) {
 /** @param {Trace} trace @param {string} name */
 function stepChanges(trace, name) {
   const step = trace.steps[name];
-  const heads = headCount(trace, step);
+  const heads = matrixCount(step);
   return range(heads).map((head) => {
-    const title = heads > 1 ? `${step.title}, ${headNoun(step)} ${head}` : step.title;
+    const title = heads > 1 ? `${step.title}, ${axisName(step.axes[0])} ${head}` : step.title;
     return changeRow(title, "change", "+", 1, (variant) => stepSheet(trace, name, head, variant));
   });
 }
@@ -72,18 +72,17 @@ export function heldUpdate(trace) {
 /** @param {Trace} trace @param {Update} update @returns {Promise<View>} */
 export async function updateView(trace, update) {
   const { rate, losses, parameters, steps } = update;
-  /** @param {string} key @param {string[]} names @param {RegExp} usual */
+  /** @param {string} key @param {string[]} names @param {(name: string) => boolean} usual */
   function picker(key, names, usual) {
-    const name = [here[key], names.find((one) => usual.test(one)), names[0]].find((one) =>
-      names.includes(one ?? ""),
-    );
+    const name = [here[key], names.find(usual), names[0]].find((one) => names.includes(one ?? ""));
     const options = names.map((one) => [one, one]);
     return {
       name: name ?? "",
       node: menu(`Which ${key}`, options, name, (one) => adjust({ [key]: one })),
     };
   }
-  const [weight, step] = [picker("weight", parameters, /W_Q$/), picker("step", steps, /\.q$/)];
+  const weight = picker("weight", parameters, (name) => parameterSymbol(trace, name) === "W_Q");
+  const step = picker("step", steps, (name) => trace.steps[name].role === "q");
   const title = symbol(parameterSymbol(trace, weight.name));
   /** @param {string} label @param {string} value */
   const loss = (label, value) => h("", h("h2", label), h("strong", value));

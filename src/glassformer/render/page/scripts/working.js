@@ -2,7 +2,6 @@
 import { addressOf } from "page/address.js";
 import { digits, rounded } from "page/digits.js";
 import { clamp, counted, h, hint, range, symbol } from "page/dom.js";
-import { hasHeads } from "page/heads.js";
 import { heatMap, outlineOn } from "page/heatmap.js";
 import { isSmall } from "page/matrix.js";
 import { parameterSymbol, shown } from "page/sheet.js";
@@ -17,7 +16,7 @@ function operandName(trace, { name, row, col, head }) {
   const step = trace.steps[name];
   if (!step) return symbol(parameterSymbol(trace, name));
   if (!trace.shows(name)) return step.title;
-  const place = { view: name, head: hasHeads(step) ? head : null, row, col };
+  const place = { view: name, head: step.axes.length === 3 ? head : null, row, col };
   return h("a", step.title, { href: addressOf(place) });
 }
 
@@ -99,7 +98,7 @@ function sumView({ axis, terms, rest, total, decimals, mine, expandable }, expan
   }
 
   const lines = terms.map(({ index, name, factors, text, value }) => {
-    const how = factors ? [h("span", factors[0]), " × ", h("span", factors[1])] : text;
+    const how = factors ? [h("span", factors[0].text), " × ", h("span", factors[1].text)] : text;
     const attributes = { "data-index": index, "data-on": index !== undefined && index === mine };
     return line(
       name ?? "term",
@@ -146,12 +145,12 @@ export function workingView(working, { trace, step, own, row, col }, expand) {
   /** @param {Axis} axis @param {number} n */
   const place = (axis, n) => axis.name && h("", h("span.name", axis.name, " "), labelOf(axis, n));
   const where = [step.axes[0] !== "text" && place(own.rows, row), place(own.cols, col)];
-  const worked = lines?.map(([label, how, outcome, near]) =>
+  const worked = lines?.map(([label, how, outcome]) =>
     h(
       ".line",
       label && h("span.label", label),
       h("span.how", how),
-      h("span.value", `${(outcome ? near : differs) ? "≈" : "="} ${outcome ?? value}`),
+      h("span.value", `${differs && !outcome ? "≈" : "="} ${outcome ?? value}`),
     ),
   );
   const why = trace.lesson?.rounded
@@ -166,7 +165,7 @@ export function workingView(working, { trace, step, own, row, col }, expand) {
     worked,
     trace.lesson &&
       terms &&
-      !lines &&
+      !lines?.length &&
       h(
         ".line",
         h("span.how", "to ", counted(own.decimals, "decimal")),

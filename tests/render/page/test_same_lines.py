@@ -1,0 +1,88 @@
+"""The page and the documents print the same arithmetic, from the one table of operations."""
+
+import random
+import re
+from dataclasses import replace
+from functools import partial
+
+from glassformer.render.document.calculation import calculation
+from glassformer.steps.operations import MOST_TERMS, OPERATIONS, variant_of
+from glassformer.tracing.arithmetic import work_out
+from glassformer.tracing.lesson import Lesson
+from glassformer.tracing.rounding import rounded
+from glassformer.tracing.text import record_text
+from tests.helpers import random_checkpoint
+from tests.render.page.checks import address_of
+from tests.render.page.reader import SHAPES
+
+MORE = {"paper": {"d_model": 34}, "gpt2": {"scale_scores": False, "d_head": 64}}
+WHOLE = 32  # a lesson's page lists a sum of up to so many terms whole
+
+
+def rounded_recording(shape):
+    """Each step is rounded before the next uses it, so the page holds every digit there is."""
+    kind, sizes = SHAPES[shape]
+    checkpoint = random_checkpoint(kind, **sizes | MORE.get(shape, {}))
+    for parameter in checkpoint.transformer.double().parameters():
+        parameter.data = rounded(parameter.data, 2)
+    target = "fed" if kind == "encoder-decoder" else None
+    recording = record_text(checkpoint, "a bad", target, edits={"*": partial(rounded, decimals=2)})
+    return replace(recording, edited=frozenset(), lesson=Lesson(title="", rounded=True))
+
+
+def plain(line):
+    """The page keeps a number's last zeros, needs no brackets in a table, and has its own ≈."""
+    line = re.sub(r"(\.\d*?)0+\b", lambda found: found[1].rstrip("."), line)
+    return re.sub(r"(?<![a-z√])\((−[\d.∞]+)\)", r"\1", line).replace("≈", "=")
+
+
+def on_the_page(view):
+    """Its lines, and its table of terms as one more."""
+    pairs = zip(view["labels"], view["lines"], strict=True)
+    lines = [f"{label} = {how} {end}" if label else f"{how} {end}" for label, (how, end) in pairs]
+    lines = [line for line in lines if not line.startswith("to 2 decimals")]
+    if view["sum"]:
+        *rows, total = view["sum"]
+        terms = sorted((row for row in rows if row["kind"] == "term"), key=lambda x: x["index"])
+        rest = [f"{x['value']} [the rest: {x['how']}]" for x in rows if x["kind"] == "rest"]
+        bias = [row["value"] for row in rows if row["kind"] == "bias"]
+        hows, values = (
+            " + ".join([row[part] for row in terms] + rest + bias) for part in ("how", "value")
+        )
+        named = f"sum = {hows} = {values} = {total['value']}"
+        lines.insert(0, named if lines else f"{hows} = {view['answer']}")
+    return [plain(line) for line in lines]
+
+
+def check(view, working, value):
+    *lines, last = calculation(working, value, 2, exact=True)
+    if not working.case.lines:
+        assert view["lines"] == [] and plain(last).startswith(f"{plain(view['answer'])} [")
+        return
+    last = re.sub(r" = −?[\d.]+(?= ≈ \S+$)", "", last)  # a document also gives the exact result
+    printed = [plain(line) for line in (*lines, last) if not line.startswith("[")]
+    shown = on_the_page(view)
+    if len(printed) == 1:  # the page's rest is what makes its column add up to the rounded result
+        printed, shown = ([re.sub(r"\S+ \[", "[", x) for x in one] for one in (printed, shown))
+    assert shown == printed
+
+
+def test_every_case_of_every_operation_is_printed_alike(read):
+    rng, seen = random.Random(0), []
+    for shape in ("paper", "bert", "gpt2", "t5", "nllb", "qwen", "pythia", "sentiment", "topics"):
+        recording, chosen = rounded_recording(shape), {}
+        for step in recording.steps:
+            sizes = recording.values[step.name].shape
+            for cell in (tuple(map(rng.randrange, sizes)) for _ in range(4)):
+                working = work_out(recording, step.name, cell)
+                if working.values["n"] > WHOLE:
+                    working = replace(working, most_terms=MOST_TERMS)
+                variant = variant_of(step, recording.config)
+                kind = variant, OPERATIONS[variant].index(working.case)
+                chosen[*kind, step.axes, len(step.operands)] = step, cell, working
+                seen.append(kind)
+        views = read(recording).visit_all(address_of(*one[:2]) for one in chosen.values())
+        for (step, cell, working), view in zip(chosen.values(), views, strict=True):
+            check(view, working, recording.values[step.name][cell].item())
+    cases = [(key, n, one) for key in OPERATIONS for n, one in enumerate(OPERATIONS[key])]
+    assert [(key, n) for key, n, one in cases if one.lines and (key, n) not in seen] == []
