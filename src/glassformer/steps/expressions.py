@@ -31,28 +31,28 @@ class Expression(NamedTuple):
             yield from one.walk()
 
 
-class Statement(NamedTuple):
+class Equation(NamedTuple):
     target: Expression | None  # what stands before `=` or `+=`
     value: Expression
 
 
 class Parser:
-    """Remembers the names that its statements define."""
+    """Remembers the names that its equations define."""
 
     def __init__(self, arrays: list[str]) -> None:
         self.kinds = dict.fromkeys("htjin", "local") | dict.fromkeys(arrays, "cell")
 
-    def statements(self, text: str, defines: str = "local") -> list[Statement]:
+    def equations(self, text: str, defines: str = "local") -> list[Equation]:
         found = []
         for statement in ast.parse(text).body:
             match statement:
                 case ast.Assign([ast.Name(name) as target], value):
                     self.kinds[name] = defines
-                    found.append(Statement(self.expression(target), self.expression(value)))
+                    found.append(Equation(self.expression(target), self.expression(value)))
                 case ast.AugAssign(cell, ast.Add(), value):
-                    found.append(Statement(self.expression(cell), self.expression(value)))
+                    found.append(Equation(self.expression(cell), self.expression(value)))
                 case ast.Expr(value):
-                    found.append(Statement(None, self.expression(value)))
+                    found.append(Equation(None, self.expression(value)))
                 case _:
                     raise SyntaxError(f"A formula cannot hold '{ast.unparse(statement)}'.")
         return found

@@ -16,7 +16,7 @@ Python (tracing/arithmetic.py) and the page (scripts/expressions.js) both work f
 from typing import NamedTuple
 
 from glassformer.core.config import Config
-from glassformer.steps.expressions import Expression, Parser, Statement
+from glassformer.steps.expressions import Equation, Expression, Parser
 from glassformer.steps.step import Step
 
 MOST_TERMS = 5  # of a long sum, the largest are listed, and the rest is one number
@@ -26,10 +26,10 @@ class Case(NamedTuple):
     """One way that an operation's cells come about. The first whose `when` holds is taken."""
 
     operands: list[str]  # what the formulas call the step's operands
-    where: list[Statement]  # values that are used, but get no line of their own
+    where: list[Equation]  # values that are used, but get no line of their own
     when: Expression
-    lines: list[Statement]  # the last gives the cell; with none, the note says why it is so
-    gradients: list[Statement]  # what this cell adds to the gradients of the operands' cells
+    lines: list[Equation]  # the last gives the cell; with none, the note says why it is so
+    gradients: list[Equation]  # what this cell adds to the gradients of the operands' cells
     note: str  # {name} stands for a value
     sentence: str  # said on the page in place of the note; {name:row} is the label of that row
     signs: str  # between the operands' pictures
@@ -48,8 +48,8 @@ def case(
     signs: str = "",
 ) -> Case:
     parser = Parser([*operands.split(), "y", "g"])
-    defined, (condition,) = parser.statements(where), parser.statements(when)
-    worked, back = parser.statements(lines, "result"), parser.statements(gradients)
+    defined, (condition,) = parser.equations(where), parser.equations(when)
+    worked, back = parser.equations(lines, "result"), parser.equations(gradients)
     nodes = [node for one in (*defined, condition, *worked, *back) for node in one.value.walk()]
     settings = sorted({node.name for node in nodes if node.name} - parser.kinds.keys())
     return Case(

@@ -11,7 +11,7 @@ from torch import Tensor
 from glassformer.core.config import Config
 from glassformer.core.positions import RelativePositions
 from glassformer.core.rotary import frequencies
-from glassformer.steps.expressions import Expression, Statement
+from glassformer.steps.expressions import Equation, Expression
 from glassformer.steps.operations import OPERATIONS, Case, case, variant_of
 from glassformer.steps.step import Step
 from glassformer.steps.table import matching, step_table
@@ -45,10 +45,10 @@ class Working:
     def given(self, name: str, value: Any) -> Self:
         return replace(self, values={**self.values, name: as_number(value)})
 
-    def after(self, statements: Sequence[Statement]) -> Self:
-        """With the names that the statements define."""
+    def after(self, equations: Sequence[Equation]) -> Self:
+        """With the names that the equations define."""
         working = self
-        for target, value in statements:
+        for target, value in equations:
             if target and target.op != "cell":
                 working = working.given(target.name, working.value_of(value))
         return working

@@ -109,7 +109,8 @@ def test_the_page_finds_steps_as_the_table_does(read):
     table = recording.table
     script = """async (name) => {
         const { StepTable } = await import("page/step-table.js");
-        const table = new StepTable(JSON.parse(document.querySelector("#description").textContent));
+        const { fileSource } = await import("page/file-source.js");
+        const table = new StepTable(await fileSource(document).describe());
         const names = (found) => found.map((one) => one.name);
         return [
             names(table.find({ role: "weights", stack: "decoder", layer: 1 })),

@@ -8,7 +8,7 @@ from glassformer.render.page.blanks import without_answers
 from glassformer.render.page.contents import budget_for, choose_contents
 from glassformer.render.page.description import describe
 from glassformer.render.page.document import document
-from glassformer.render.page.store import Store
+from glassformer.render.page.store import Store, pack_json
 from glassformer.tracing.recording import Recording
 
 
@@ -20,6 +20,11 @@ def whole_page(recording: Recording, names: list[str] | None) -> bytes:
     recording = without_answers(recording)
     shown = names or list(recording.values)
     description = describe(recording, shown)
+    # The step graph repeats itself from layer to layer, so it compresses well.
+    graph = {
+        key: description.pop(key) for key in ("steps", "parameters", "sublayers", "operations")
+    }
+    description["graph"] = pack_json(graph).blob
     budget = budget_for(recording, shown)
     store = Store(budget - len(document(description, [])))
     notice = choose_contents(recording, shown, store, budget)

@@ -3,7 +3,7 @@
 from torch import Tensor
 
 from glassformer.render.document.numbers import exact_decimals
-from glassformer.render.page.store import Packed, decimals_for, pack_labels, pack_numbers
+from glassformer.render.page.store import Packed, decimals_for, pack_json, pack_numbers
 from glassformer.render.page.summaries import attention_summaries, compared_steps, drift
 from glassformer.steps.step import Step
 from glassformer.tracing.recording import Recording
@@ -77,7 +77,7 @@ def _pack(recording: Recording, values: Tensor, decimals: int) -> Packed:
 
 
 def pack_vocabulary(recording: Recording, stack: str, size: int) -> dict[str, Packed]:
-    return {f"{stack}#vocabulary": pack_labels([recording.label(stack, n) for n in range(size)])}
+    return {f"{stack}#vocabulary": pack_json([recording.label(stack, n) for n in range(size)])}
 
 
 def _used_part(recording: Recording, name: str, values: Tensor) -> Tensor:

@@ -8,7 +8,7 @@ import base64
 import hashlib
 import json
 import zlib
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -72,8 +72,8 @@ def pack_numbers(tensor: Tensor, decimals: int) -> Packed:
     return Packed(entry | {"width": width}, _deflate(p.tobytes() for p in planes))
 
 
-def pack_labels(labels: Sequence[str]) -> Packed:
-    content = json.dumps(labels, ensure_ascii=False, separators=(",", ":")).encode()
+def pack_json(data: object) -> Packed:
+    content = json.dumps(data, ensure_ascii=False, separators=(",", ":")).encode()
     return Packed({}, base64.b64encode(zlib.compress(content)).decode())
 
 

@@ -54,9 +54,9 @@ const termsOf = ([term, count], scope) =>
     return evaluate(term, scope);
   });
 
-/** Adds the names that the statements define. @param {Statement[]} statements @param {Scope} scope */
-export function define(statements, scope) {
-  for (const [target, value] of statements) {
+/** Adds the names that the equations define. @param {Equation[]} equations @param {Scope} scope */
+export function define(equations, scope) {
+  for (const [target, value] of equations) {
     if (target) scope.numbers[target[2]] = evaluate(value, scope);
   }
 }
@@ -109,7 +109,7 @@ export class Formatter {
     this.partial = partial;
   }
 
-  /** @param {Statement[]} lines @param {number} interim the decimals of a result on the way */
+  /** @param {Equation[]} lines @param {number} interim the decimals of a result on the way */
   lines(lines, interim) {
     this.#interim = interim;
     return lines.map(([target, formula]) => {

@@ -1,13 +1,13 @@
 // The source of a saved page: the description and the packed arrays in the file itself.
 import { element } from "page/dom.js";
-import { labelsFrom, numbersFrom } from "page/packed.js";
+import { jsonFrom, labelsFrom, numbersFrom } from "page/packed.js";
 
 /** @typedef {{blob: number, width: number} & Omit<Numbers, "values">} Entry */
 
 /** @param {Document} file @returns {Source} */
 export function fileSource(file) {
-  /** @type {Description & {arrays: Record<string, Entry>}} */
-  const { arrays, ...description } = JSON.parse(element("#description", file).textContent);
+  /** @type {Description & {arrays: Record<string, Entry>, graph: string}} */
+  const { arrays, graph, ...description } = JSON.parse(element("#description", file).textContent);
   /** @param {string} name */
   const blobOf = (name) => element(`#blob-${arrays[name].blob}`, file).textContent;
 
@@ -26,7 +26,7 @@ export function fileSource(file) {
   }
 
   return {
-    describe: async () => description,
+    describe: async () => ({ ...description, ...(await jsonFrom(graph)) }),
     holds: (name) => name in arrays,
     numbers,
     labels: (name) => labelsFrom(blobOf(name)),

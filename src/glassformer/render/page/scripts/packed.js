@@ -5,8 +5,10 @@ export async function numbersFrom({ shape, decimals, width }, blob) {
   return { shape, decimals, values: numbersOf(await inflate(blob), width, decimals) };
 }
 
-/** @param {string} blob @returns {Promise<string[]>} */
-export const labelsFrom = async (blob) => JSON.parse(new TextDecoder().decode(await inflate(blob)));
+/** @param {string} blob */
+export const jsonFrom = async (blob) => JSON.parse(new TextDecoder().decode(await inflate(blob)));
+/** @type {(blob: string) => Promise<string[]>} */
+export const labelsFrom = jsonFrom;
 
 /** @param {string} base64 */
 async function inflate(base64) {

@@ -283,13 +283,13 @@ interface Use extends Reading {
 
 /** As in steps/expressions.py and steps/operations.py */
 type Expression = [op: string, args: Expression[], name: string, value: number];
-type Statement = [target: Expression | null, value: Expression];
+type Equation = [target: Expression | null, value: Expression];
 
 interface Case {
   operands: string[];
-  where: Statement[];
+  where: Equation[];
   when: Expression;
-  lines: Statement[];
+  lines: Equation[];
   note: string;
   sentence: string;
   signs: string;
