@@ -4,7 +4,7 @@ import pytest
 import torch
 
 import glassformer as gf
-from glassformer.server.models import Models
+from glassformer.api.directions import Models
 from tests.checkpoints.peers import edit_json, write_peer
 from tests.server.conftest import serving
 

@@ -7,11 +7,11 @@ from dataclasses import replace
 import pytest
 import torch
 
+from glassformer.api.directions import Models
 from glassformer.checkpoints.checkpoint import ChatTemplate
 from glassformer.checkpoints.folder import save_folder
 from glassformer.checkpoints.loading import load_checkpoint
 from glassformer.server import app
-from glassformer.server.models import Models
 from tests.checkpoints.peers import write_peer
 
 TURNS = "{% for one in messages %}{{ one.role[0] }}:{{ one.content }}\n{% endfor %}a:"

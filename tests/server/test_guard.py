@@ -16,8 +16,9 @@ from contextlib import ExitStack, closing, contextmanager
 import pytest
 
 import glassformer as gf
+from glassformer.api import documents
 from glassformer.inference.stepper import Stepper
-from glassformer.server import app, documents, limits
+from glassformer.server import app, limits
 from glassformer.server.guard import Guard
 from glassformer.server.log import discreetly
 from glassformer.server.worker import Worker

@@ -8,10 +8,10 @@ import torch
 from libretranslatepy import LibreTranslateAPI
 
 import glassformer as gf
+from glassformer.api.directions import Models
+from glassformer.api.languages import Detector
 from glassformer.checkpoints.folder import save_folder
 from glassformer.checkpoints.languages import translated_languages
-from glassformer.server.detection import Detector
-from glassformer.server.models import Models
 from tests.checkpoints.peers import write_peer
 from tests.helpers import random_checkpoint
 

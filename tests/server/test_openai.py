@@ -8,9 +8,9 @@ import pytest
 import torch
 
 import glassformer as gf
+from glassformer.api.directions import Models
 from glassformer.checkpoints.checkpoint import ChatTemplate
 from glassformer.inference.stepper import Stepper
-from glassformer.server.models import Models
 from tests.checkpoints.peers import edit_json, peer_output, write_peer
 from tests.server.conftest import serving
 

@@ -32,7 +32,7 @@ def ask(server, route, **asked):
 
 
 def train(server, name, content=b""):
-    query = urlencode({"asked": json.dumps({"name": name, "minutes": 30})})
+    query = urlencode({"request": json.dumps({"name": name, "minutes": 30})})
     return server.ask(f"/playground/train?{query}", content)[:2]
 
 

@@ -9,16 +9,16 @@ from torch import Tensor
 from glassformer.accelerate.precision import expose
 from glassformer.api.answer import Answer, ChangedText
 from glassformer.api.generation import Generation
-from glassformer.api.tokenizer import Tokenizer
+from glassformer.api.tokenizer import ModelTokenizer
 from glassformer.api.trace import Trace
 from glassformer.api.tracing import Gradient, trace
+from glassformer.api.translation import TranslationJob
 from glassformer.checkpoints.checkpoint import Checkpoint
-from glassformer.checkpoints.languages import translated_languages, with_languages
+from glassformer.checkpoints.languages import with_languages
 from glassformer.checkpoints.loading import open_checkpoint
 from glassformer.core.config import Config
 from glassformer.core.transformer import Transformer
 from glassformer.devices import choose_device
-from glassformer.documents import format_of, translate_text
 from glassformer.errors import InputError, strictly
 from glassformer.questions.heads import rank_heads
 from glassformer.questions.lens import read_lens
@@ -28,9 +28,6 @@ from glassformer.questions.survey import survey_heads
 from glassformer.questions.why import compare_words
 from glassformer.render.answers import heads, lens, patch, survey, why
 from glassformer.tracing.edits import Edit, decoding_tap
-from glassformer.translation.glossary import Glossary
-from glassformer.translation.memory import Memory
-from glassformer.translation.translator import Translator
 
 StrPath = str | PathLike[str]
 Row = str | Sequence[int] | Tensor
@@ -54,6 +51,11 @@ class Model:
         self._checkpoint = checkpoint
 
     @property
+    def checkpoint(self) -> Checkpoint:
+        """What the rest of api/ works on. It is no part of the stable interface."""
+        return self._checkpoint
+
+    @property
     def config(self) -> Config:
         return self._checkpoint.config
 
@@ -64,15 +66,15 @@ class Model:
         return self._checkpoint.transformer
 
     @property
-    def tokenizer(self) -> Tokenizer:
+    def tokenizer(self) -> ModelTokenizer:
         """For the text that the model is given."""
         size = self.config.source_vocab_size or self.config.vocab_size
-        return Tokenizer(self._checkpoint.source_tokenizer, size)
+        return ModelTokenizer(self._checkpoint.source_tokenizer, size)
 
     @property
-    def target_tokenizer(self) -> Tokenizer:
+    def target_tokenizer(self) -> ModelTokenizer:
         """For the logits. It differs only where a translation model has two vocabularies."""
-        return Tokenizer(self._checkpoint.target_tokenizer, self.config.vocab_size)
+        return ModelTokenizer(self._checkpoint.target_tokenizer, self.config.vocab_size)
 
     def translate(
         self,
@@ -102,25 +104,20 @@ class Model:
         checkpoint = with_languages(self._checkpoint, source_language, target_language)
         texts = [texts] if isinstance(texts, str) else list(texts)
         with strictly(strict):
-            reading = columns, encoding, translated_languages(checkpoint, prefix)
-            terms = None if glossary is None else Glossary.open(glossary, *reading)
-            stored = None if memory is None else Memory.open(memory, *reading)
-            translator = Translator(
+            job = TranslationJob(
                 checkpoint,
+                glossary=glossary,
+                memory=memory,
+                columns=columns,
+                encoding=encoding,
+                prefix=prefix,
                 beam=beam,
                 length_penalty=length_penalty,
-                prefix=prefix,
                 split=split,
-                glossary=terms,
-                memory=stored,
                 tap=decoding_tap(self.config, edits),
             )
-            if format_of(None, format) == "lines":
-                results = translator.best(texts)
-            else:
-                results = [translate_text(text, format, translator.passages) for text in texts]
-            for lookup in filter(None, (terms, stored)):
-                lookup.warn_if_unused()
+            results = job.texts(texts, format)
+            job.warn_if_unused()
         return results
 
     def generate(
@@ -301,4 +298,16 @@ def load(
 
     `precision` is fp32, int8, bf16 or fp16.
     """
-    return Model(open_checkpoint(model, choose_device(device, precision=precision), precision))
+    return open_model(model, device, None, precision)
+
+
+def open_model(
+    name: StrPath | None,
+    device: str | None,
+    threads: int | None,
+    precision: str,
+    languages: tuple[str | None, str | None] = (None, None),
+) -> Model:
+    """As `load`, for a process that runs one command: it sets threads and languages too."""
+    checkpoint = open_checkpoint(name, choose_device(device, threads, precision), precision)
+    return Model(with_languages(checkpoint, *languages))

@@ -4,11 +4,11 @@ from collections.abc import Iterable
 
 from glassformer.checkpoints.inputs import checked_ids, require_utf8
 from glassformer.errors import InputError
-from glassformer.text import tokenizer as inner
+from glassformer.text.tokenizer import Tokenizer
 
 
-class Tokenizer:
-    def __init__(self, tokenizer: inner.Tokenizer, size: int) -> None:
+class ModelTokenizer:
+    def __init__(self, tokenizer: Tokenizer, size: int) -> None:
         self._tokenizer, self._size = tokenizer, size
 
     def encode(self, text: str) -> list[int]:

@@ -1,20 +1,33 @@
 """The public `verify`."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from os import PathLike, fspath
 from typing import Any
 
-from glassformer.checks.report import Report, Survey
+from glassformer.checks.report import Survey
 from glassformer.checks.run import verified
 from glassformer.errors import InputError
-from glassformer.render.terminal.verdict import as_text
+from glassformer.render.terminal import verdict
 
 
 class Verification:
     """Print it to read it. `as_json()` gives what `glassformer verify --json` prints."""
 
-    def __init__(self, report: Report | Survey) -> None:
-        self._report = report
+    def __init__(
+        self,
+        subjects: Sequence[Any],
+        kind: str | None,
+        example: str | None,
+        settings: Mapping[str, Any],
+    ) -> None:
+        self._report = report = verified(subjects, kind, example, settings)
+        self.could_not_run = isinstance(report, Survey) and not (
+            report.passed or report.found_mistakes
+        )
+
+    def show(self) -> None:
+        """Print it as the command does."""
+        verdict.show(self._report)
 
     def as_json(self) -> dict[str, Any]:
         return self._report.as_json()
@@ -23,7 +36,7 @@ class Verification:
         return self._report.passed
 
     def __repr__(self) -> str:
-        return as_text(self._report)
+        return verdict.as_text(self._report)
 
 
 def verify(
@@ -41,9 +54,10 @@ def verify(
     all its parts, and `settings` are values for arguments and globals, by name.
     """
     __tracebackhide__ = True  # pytest then points at the user's line
-    report = verified([subject], kind, None if example is None else fspath(example), settings or {})
-    if not (result := Verification(report)):
-        if isinstance(report, Survey) and not report.found_mistakes:
-            raise InputError(repr(result))
+    path = None if example is None else fspath(example)
+    result = Verification([subject], kind, path, settings or {})
+    if result.could_not_run:
+        raise InputError(repr(result))
+    if not result:
         raise AssertionError(result)
     return result

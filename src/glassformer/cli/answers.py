@@ -32,11 +32,9 @@ def question(ask: Callable[..., "Answer"]) -> Callable[..., None]:
         threads: options.Threads = None,
         **own: Any,
     ) -> None:
-        from glassformer.api.model import Model
-
         check_output(output)
         languages = source_language, target_language
-        opened = Model(options.open_model(model, device, threads, languages=languages))
+        opened = options.open_model(model, device, threads, languages=languages)
         answer = ask(opened, target=target, prefix=prefix, pair=pair, chat=chat, **own)
         deliver(answer, as_object, output)
 

@@ -24,16 +24,11 @@ def corpus(
 
     Example: glassformer corpus phrases.xlsx --columns en,de
     """
-    from glassformer.corpus.filtering import LeftOut, usable_pairs
-    from glassformer.corpus.reading import open_corpus
+    from glassformer.api.corpus import read_pairs
 
-    pairs = open_corpus(file, target_file, columns=columns, encoding=encoding)
-    for choice in pairs.choices:
-        tell(choice)
-    left_out, count = LeftOut(), 0
-    for pair in usable_pairs(pairs, left_out):
-        emit(as_json({"source": pair.source, "target": pair.target}))
-        count += 1
-    emit("", end="", flush=True)  # so that the counts come last where both streams share a pipe
-    for line in [f"Pairs: {count:,}", *left_out.summary()]:
+    def report(line: str) -> None:
+        emit("", end="", flush=True)  # so that the counts come last where both streams share a pipe
         tell(line)
+
+    for pair in read_pairs(file, target_file, columns, encoding, report):
+        emit(as_json(pair))

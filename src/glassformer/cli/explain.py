@@ -1,8 +1,7 @@
 import shlex
 from collections.abc import Mapping
-from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
@@ -10,11 +9,7 @@ from glassformer.cli import options
 from glassformer.cli.output import tell
 from glassformer.errors import ConfigError
 
-if TYPE_CHECKING:
-    from glassformer.tracing.recording import Recording
-
-_WORKED_OUT = (".md", ".tex")
-_DOCUMENTS = (".html", *_WORKED_OUT)
+_DOCUMENTS = (".html", ".md", ".tex")
 
 
 def explain(
@@ -75,15 +70,14 @@ def explain(
     """
     suffix = None if output is None else output.suffix.lower()
     kinds = {"--exercise": exercise, "--answer-key": answer_key, "--train-step": train_step}
+    given = {"--model": model, "--target": target, "--prefix": prefix, "--pair": pair}
+    given |= {"--source-language": source_language, "--target-language": target_language}
     if example is None:
         flags = {"--decimals": decimals is not None, "--round": round_steps, **kinds}
         _refuse(flags, "is for worked examples. Add --example, or drop it.")
     else:
-        given = {"TEXT": text, "--model": model, "--target": target, "--prefix": prefix}
-        given |= {"--device": device}
-        given |= {"--source-language": source_language, "--target-language": target_language}
-        flags = {name: value is not None for name, value in given.items()}
-        flags |= {"--pair": pair is not None, "--chat": chat}
+        named = {"TEXT": text, **given, "--device": device}
+        flags = {name: value is not None for name, value in named.items()} | {"--chat": chat}
         _refuse(flags, "does not go with --example, which has its own text and model. Drop one.")
         _require_one_kind(kinds, suffix)
         if threads is not None:
@@ -93,44 +87,26 @@ def explain(
         if suffix == ".npz" and decimals is not None and not round_steps:
             raise ConfigError("An .npz file holds every digit. Add --round, or drop --decimals.")
 
-    from glassformer.render import formats
+    from glassformer.api.explain import WalkOutput
 
-    if output is not None:
-        formats.check_format(output)
+    walk = WalkOutput(output, steps)
     if example is None:
-        from glassformer.tracing.arithmetic import with_operands
-        from glassformer.tracing.text import record_text
-
-        checkpoint = options.open_model(
-            model, device, threads, languages=(source_language, target_language)
-        )
-        kept = (
-            with_operands(checkpoint.config, steps)
-            if steps and suffix in (None, *_WORKED_OUT)
-            else steps
-        )
+        languages = source_language, target_language
+        checkpoint = options.open_model(model, device, threads, languages=languages).checkpoint
         text = options.text_or_input(text)
-        recording = record_text(
-            checkpoint, text, target, steps=kept, prefix=prefix, pair=pair, chat=chat
+        arguments = _arguments(text, given, chat)
+        walk.of_text(
+            checkpoint, text, arguments, target=target, prefix=prefix, pair=pair, chat=chat
         )
-        given = {"--model": model, "--target": target, "--prefix": prefix, "--pair": pair}
-        given |= {"--source-language": source_language, "--target-language": target_language}
-        recording = replace(recording, arguments=_arguments(text, given, chat))
     else:
-        from glassformer.examples import load_example, record_example
-
-        recording = record_example(
-            load_example(example),
+        walk.of_example(
+            example,
             decimals=2 if decimals is None else decimals,
             round_steps=round_steps,
             exercise="sheet" if exercise else "key" if answer_key else None,
-            exercise_steps=steps,
             train=train_step,
         )
-    if output is None:
-        _show(recording, steps)
-    else:
-        formats.save(recording, output, steps)
+    if output is not None:
         tell(f"Wrote {output}")
     if exercise:
         tell("For the answers, put --answer-key in place of --exercise.")
@@ -138,8 +114,9 @@ def explain(
 
 def _arguments(text: str, given: Mapping[str, str | None], chat: bool) -> str:
     flags = [x for pair in given.items() if pair[1] is not None for x in pair if x is not None]
-    last = ["--", text] if text.startswith("-") else [text]
-    return shlex.join([*flags, *["--chat"] * chat, *last])
+    if chat:
+        flags.append("--chat")
+    return shlex.join([*flags, "--", text] if text.startswith("-") else [*flags, text])
 
 
 def _refuse(flags: Mapping[str, bool], reason: str) -> None:
@@ -155,9 +132,3 @@ def _require_one_kind(kinds: Mapping[str, bool], suffix: str | None) -> None:
     # A figure can have blanks, but has no room for a training step.
     if suffix == ".npz" or (kinds["--train-step"] and suffix not in (None, *_DOCUMENTS)):
         _refuse(kinds, f"cannot be saved as {suffix or 'that'}. Use {', '.join(_DOCUMENTS)}.")
-
-
-def _show(recording: "Recording", steps: list[str] | None) -> None:
-    from glassformer.render.terminal import lesson, walk
-
-    (walk if recording.lesson is None else lesson).show(recording, steps)

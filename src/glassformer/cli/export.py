@@ -5,7 +5,6 @@ import typer
 
 from glassformer.cli import options
 from glassformer.cli.output import tell
-from glassformer.files import remove_abandoned
 
 
 def export(
@@ -19,10 +18,7 @@ def export(
 
     Example: glassformer export my-marian -m my-model
     """
-    from glassformer.checkpoints.huggingface.export import check_destination, export_marian
+    from glassformer.api.folders import export_model
 
-    for place in folder, folder.resolve().parent:
-        remove_abandoned(place / "export")
-    check_destination(folder, file_format)
-    export_marian(options.open_model(model, "cpu", None), folder)
+    export_model(model, folder, file_format)
     tell(f"Wrote {folder}")

@@ -67,7 +67,7 @@ def generate(
     from glassformer.api.generation import Generation
 
     check_output(output)
-    checkpoint = options.open_model(model, device, threads, precision)
+    checkpoint = options.open_model(model, device, threads, precision).checkpoint
     generation = Generation(
         checkpoint,
         max_tokens=max_tokens,

@@ -10,7 +10,7 @@ import typer
 from glassformer.cli.output import tell, typed
 
 if TYPE_CHECKING:
-    from glassformer.checkpoints.checkpoint import Checkpoint
+    from glassformer.api.model import Model
 
 Text = Annotated[
     str | None, typer.Argument(metavar="TEXT", help="Without TEXT, standard input is read.")
@@ -100,14 +100,12 @@ def open_model(
     threads: int | None,
     precision: str = "fp32",
     languages: tuple[str | None, str | None] = (None, None),
-) -> "Checkpoint":
-    from glassformer.checkpoints.languages import with_languages
-    from glassformer.checkpoints.loading import open_checkpoint
-    from glassformer.devices import choose_device
+) -> "Model":
+    from glassformer.api import model as api
 
-    checkpoint = open_checkpoint(model, choose_device(device, threads, precision), precision)
+    opened = api.open_model(model, device, threads, precision, languages)
     gc.freeze()  # or each full collection walks torch's objects, for a fifth of a second
-    return with_languages(checkpoint, *languages)
+    return opened
 
 
 def text_or_input(text: str | None) -> str:

@@ -45,6 +45,6 @@ def _check(arguments: dict[str, Any]) -> None:
     inputs.pop("input_file", None)  # a file may be replaced by its own translation
     require_not_input([output], inputs.values())
     if "model" in arguments:
-        from glassformer.checkpoints.model_files import model_files
+        from glassformer.api.folders import require_not_model_files
 
-        require_not_input([output], model_files(arguments["model"]))
+        require_not_model_files([output], arguments["model"])

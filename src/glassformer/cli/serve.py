@@ -47,9 +47,9 @@ def serve(
 
     Example: glassformer serve -m starter -m HuggingFaceTB/SmolLM2-135M-Instruct
     """
+    from glassformer.api.directions import Models
     from glassformer.devices import choose_device, one_thread
     from glassformer.server import app
-    from glassformer.server.models import Models
 
     def ready(url: str) -> None:
         tell(f"The playground and the APIs are at {url}. Ctrl-C stops.")

@@ -2,7 +2,7 @@ import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -12,8 +12,7 @@ from glassformer.errors import ConfigError, strictly
 from glassformer.files import spooling
 
 if TYPE_CHECKING:
-    from glassformer.translation.memory import Memory
-    from glassformer.translation.translator import Result, Translator
+    from glassformer.api.translation import TranslationJob
 
 
 def translate(
@@ -89,106 +88,66 @@ def translate(
         raise ConfigError("Give TEXT or -i FILE, not both.")
     if columns is not None and not (glossary or memory):
         raise ConfigError("--columns is for a --glossary or a --memory. Give one, or drop it.")
-    from glassformer import documents
+    from glassformer.api.documents import input_format
 
-    by_line = as_objects or n_best is not None
-    file_format = documents.format_of(None if by_line else input_file, file_format)
-    if file_format != "lines" and by_line:
-        raise ConfigError(f"--json and --n-best are for lines, not for --format {file_format}.")
+    file_format = input_format(input_file, file_format, by_line=as_objects or n_best is not None)
     if file_format == "docx" and output is None and sys.stdout.isatty():
         raise ConfigError("A DOCX file cannot be shown here. Name the new one with -o.")
-    from glassformer.checkpoints.languages import translated_languages
-    from glassformer.translation.glossary import Glossary
-    from glassformer.translation.memory import Memory
-    from glassformer.translation.translator import Translator
+    from glassformer.api.translation import TranslationJob
 
-    checkpoint = options.open_model(
-        model, device, threads, precision, (source_language, target_language)
-    )
+    languages = source_language, target_language
+    checkpoint = options.open_model(model, device, threads, precision, languages).checkpoint
     given = list(map(typed, texts or ()))
     with strictly(strict):
-        reading = columns, encoding, translated_languages(checkpoint, prefix)
-        terms = None if glossary is None else Glossary.open(glossary, *reading)
-        stored = None if memory is None else Memory.open(memory, *reading)
-        lookups = [one for one in (terms, stored) if one is not None]
-        for lookup in lookups:
-            tell(lookup.summary)
-        translator = Translator(
+        job = TranslationJob(
             checkpoint,
+            glossary=glossary,
+            memory=memory,
+            columns=columns,
+            encoding=encoding,
+            prefix=prefix,
             beam=beam,
             n_best=1 if as_objects and n_best is None else n_best,
             length_penalty=length_penalty,
-            prefix=prefix,
             split=not no_split,
-            glossary=terms,
-            memory=stored,
             aligned=as_objects,
         )
+        for summary in job.summaries:
+            tell(summary)
         if not texts and not input_file and sys.stdin.isatty():
             tell("Type a line to translate. Ctrl-D ends.")
         if file_format == "lines":
-            chunks = [given] if given else _checked_lines(input_file, encoding, translator)
+            chunks = [given] if given else job.read_lines(input_file)
             with _writer(output) as write:
-                for rows in _rows(translator, chunks, as_objects, bool(n_best), stored):
+                for rows in _rows(job, chunks, as_objects, bool(n_best)):
                     write("".join(row + "\n" for row in rows))
         elif given:
-            done = (
-                documents.translate_text(one, file_format, translator.passages) for one in given
-            )
             with _writer(output) as write:
-                write("".join(one.removesuffix("\n") + "\n" for one in done))
+                write(
+                    "".join(one.removesuffix("\n") + "\n" for one in job.texts(given, file_format))
+                )
         else:
-            arguments = input_file, file_format, encoding, translator.passages
             with _document_writer(output) as write_document:
-                write_document(documents.translate_document(*arguments))
-        for lookup in lookups:
-            lookup.warn_if_unused()
-
-
-def _checked_lines(
-    path: Path | None, encoding: str | None, translator: "Translator"
-) -> Iterator[list[str]]:
-    from glassformer.documents import warn_about_lines
-    from glassformer.text.chunks import chunks_of_lines
-
-    for index, lines in enumerate(chunks_of_lines(path, encoding)):
-        if not index and translator.checkpoint.prose:
-            warn_about_lines(path, lines)
-        yield lines
+                write_document(job.document(input_file, file_format))
+        job.warn_if_unused()
 
 
 def _rows(
-    translator: "Translator",
-    chunks: Iterable[list[str]],
-    as_objects: bool,
-    n_best: bool,
-    memory: "Memory | None",
+    job: "TranslationJob", chunks: Iterable[list[str]], as_objects: bool, n_best: bool
 ) -> Iterator[list[str]]:
     """What to print for each chunk of lines."""
     number = 0
     for lines in chunks:
         rows = []
-        for line, result in zip(lines, translator.translate(lines), strict=True):
-            number, found = number + 1, result.translations
+        for result in job.lines(lines, matches=as_objects):
+            number, found = number + 1, result["translations"]
             if as_objects:
-                rows.append(as_json(_described(line, result, memory)))
+                rows.append(as_json(result))
             elif n_best:
-                rows += [f"{number}\t{one.score:.4f}\t{one.text}" for one in found]
+                rows += [f"{number}\t{one['score']:.4f}\t{one['text']}" for one in found]
             else:
-                rows.append(found[0].text)
+                rows.append(found[0]["text"])
         yield rows
-
-
-def _described(line: str, result: "Result", memory: "Memory | None") -> dict[str, Any]:
-    return {
-        "source": line,
-        "translations": [
-            {key: value for key, value in one._asdict().items() if key != "parts"}
-            for one in result.translations
-        ],
-        "warnings": [one._asdict() for one in result.problems],
-        **({} if memory is None else {"matches": memory.near(line)}),
-    }
 
 
 @contextmanager

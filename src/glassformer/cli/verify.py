@@ -47,18 +47,15 @@ def verify(
 
     Example: glassformer verify my_model.py:MultiHeadAttention --as multi-head
     """
-    from glassformer.checks.report import Survey
-    from glassformer.checks.run import verified
-    from glassformer.render.terminal import verdict
+    from glassformer.api.verification import Verification
 
     with redirect_stdout(sys.stderr):  # what their code prints is no part of the result
-        report = verified(subjects, kind, example, dict(map(_setting, settings or ())))
+        report = Verification(subjects, kind, example, dict(map(_setting, settings or ())))
     if json:
         emit(as_json(report.as_json()))
     else:
-        verdict.show(report)
-    could_not_run = isinstance(report, Survey) and not report.found_mistakes
-    raise typer.Exit(0 if report.passed else 2 if could_not_run else 1)
+        report.show()
+    raise typer.Exit(0 if report else 2 if report.could_not_run else 1)
 
 
 def _setting(text: str) -> tuple[str, object]:

@@ -15,7 +15,7 @@ from glassformer.questions.interventions import (
     measuring,
     typical,
 )
-from glassformer.questions.link import Link, find_link, metric_of
+from glassformer.questions.link import WordLink, find_link, metric_of
 from glassformer.questions.patterns import find_patterns
 from glassformer.questions.prompt import Prompt
 from glassformer.questions.words import Word, Words
@@ -25,7 +25,7 @@ from glassformer.questions.words import Word, Words
 class _Measured:
     """One text's measurements. N counts all heads, layer after layer."""
 
-    link: Link
+    link: WordLink
     summary: dict[str, Any]
     attended: Tensor  # (N, S): from the query word to each token
     silenced: Tensor  # (N,): the metric's change
@@ -74,7 +74,7 @@ def rank_heads(
     }
 
 
-def _measure(link: Link) -> _Measured:
+def _measure(link: WordLink) -> _Measured:
     sublayers = attention_sublayers(link.prompt.checkpoint.config, link.attention)
     attended, patterns = [], []
 

@@ -20,7 +20,7 @@ from glassformer.questions.words import Word, Words
 
 
 @dataclass(frozen=True)
-class Link:
+class WordLink:
     attention: str
     prompt: Prompt
     queries: Words
@@ -31,7 +31,7 @@ class Link:
 
 def find_link(
     prompt: Prompt, query: str, key: str, attention: str | None, where: str = "the text"
-) -> Link:
+) -> WordLink:
     checkpoint = prompt.checkpoint
     present = [one for one in ATTENTIONS if attention_sublayers(checkpoint.config, one)]
     if attention is not None and attention not in present:
@@ -43,7 +43,7 @@ def find_link(
         attention = attention or _attention_between(sides, query, key)
     attention = attention or present[0]
     queries, keys = sides[attention]
-    link = Link(attention, prompt, queries, keys, queries.find(query), keys.find(key))
+    link = WordLink(attention, prompt, queries, keys, queries.find(query), keys.find(key))
     if attention == "decoder" and link.key.positions[0] > link.query.positions[-1]:
         raise InputError(
             f"'{key}' comes after '{query}' in {keys.where}, and a decoder cannot look ahead: "
@@ -85,7 +85,7 @@ def _attention_between(sides: dict[str, tuple[Words, Words]], query: str, key: s
     )
 
 
-def metric_of(link: Link) -> tuple[str, Experiment]:
+def metric_of(link: WordLink) -> tuple[str, Experiment]:
     """The name of what a silenced head is judged by, and the way to measure it."""
     prompt, checkpoint, query = link.prompt, link.prompt.checkpoint, link.query
     ids, labels = prompt.reading.ids, prompt.reading.labels
@@ -110,7 +110,7 @@ def metric_of(link: Link) -> tuple[str, Experiment]:
     return name, _likelihood(prompt, last, rest)
 
 
-def _label(link: Link) -> tuple[str, Experiment]:
+def _label(link: WordLink) -> tuple[str, Experiment]:
     """The one that the untouched model gives the text, or the query's first token."""
     labels, of_word = Labels(link.prompt), link.prompt.checkpoint.config.pooling == "none"
     row = link.query.positions[0] if of_word else 0
@@ -130,7 +130,7 @@ def _likelihood(prompt: Prompt, first: int, tokens: Sequence[int]) -> Experiment
     return Experiment(prompt.with_decoder(read[: first + len(tokens)]), score)
 
 
-def _similarity(link: Link) -> Experiment:
+def _similarity(link: WordLink) -> Experiment:
     """The key's vector is the untouched one, so that only the query's change is measured."""
     key = link.prompt.states()[:, link.key.positions].mean(dim=1)
 

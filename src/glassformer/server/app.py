@@ -14,14 +14,14 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.types import ASGIApp
 
+from glassformer.api.directions import Models
 from glassformer.errors import ConfigError, GlassformerError
 from glassformer.server import limits
 from glassformer.server.guard import Guard, is_loopback
 from glassformer.server.libretranslate import LibreTranslate
 from glassformer.server.log import discreetly
-from glassformer.server.models import Models
 from glassformer.server.openai import OpenAI
-from glassformer.server.playground.routes import Playground
+from glassformer.server.playground import Playground
 from glassformer.server.refusals import RefusalError, refuse
 from glassformer.server.worker import Worker
 

@@ -3,25 +3,28 @@
 from collections.abc import AsyncGenerator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
+from typing import Any
 
-from glassformer.generation.generate import Prompt, Writer
+from glassformer.api.completions import Completion
 from glassformer.server.worker import Worker
 
 
 @dataclass
-class Choice:
-    writer: Writer
-    prompt: Prompt
+class StreamedChoice:
+    completion: Completion
     stops: Sequence[str]
     silent: bool = False  # only the prompt is wanted, to score it
     finish_reason: str | None = field(default=None, init=False)
 
-    async def start(self, worker: Worker) -> None:
-        """Bad input is refused here, before any answer has begun."""
-        self._pieces = await worker.run(partial(self.writer.write, self.prompt))
+    async def log_probabilities(self, worker: Worker, top: int, echo: bool) -> dict[str, list[Any]]:
+        slices, found = self.completion.log_probabilities(top, echo), dict[str, list[Any]]()
+        while part := await worker.run(lambda: next(slices, None)):
+            for key, values in part.items():
+                found.setdefault(key, []).extend(values)
+        return found
 
     async def pieces(self, worker: Worker) -> AsyncGenerator[str, None]:
-        held, following = "", partial(worker.next_piece, self.writer, self._pieces)
+        held, following = "", partial(worker.next_piece, self.completion)
         async with worker.writing:
             while not self.silent and (piece := await following()) is not None:
                 held += piece
@@ -32,10 +35,14 @@ class Choice:
                 if free:
                     yield held[:free]
                 held = held[free:]
-            await worker.run(self._pieces.close)  # its cache goes before the next one's comes
+            await worker.run(
+                self.completion.pieces.close
+            )  # its cache goes before the next one's comes
         if held:
             yield held
-        self.finish_reason = self.finish_reason or ("stop" if self.writer.ended else "length")
+        self.finish_reason = self.finish_reason or (
+            "stop" if self.completion.writer.ended else "length"
+        )
 
 
 def _before_possible_stop(text: str, stops: Sequence[str]) -> int:

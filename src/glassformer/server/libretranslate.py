@@ -12,22 +12,20 @@ from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 
-from glassformer.checkpoints.codes import language_name
+from glassformer.api.directions import Models, Result, untranslated
+from glassformer.api.documents import SUFFIXES, file_upload, html_upload
+from glassformer.api.languages import Detector, Guess, describe_language
 from glassformer.errors import collecting
 from glassformer.server import documents, limits
-from glassformer.server.detection import Detector, Guess
-from glassformer.server.models import Models
 from glassformer.server.parameters import parameters
 from glassformer.server.refusals import RefusalError
 from glassformer.server.threads import in_thread
 from glassformer.server.worker import Worker, require_short
-from glassformer.translation.problems import Problem
-from glassformer.translation.translator import Result, Translation
 
 Text = Annotated[str, msgspec.Meta(min_length=1)]
 
 
-class _Detect(msgspec.Struct):
+class _DetectRequest(msgspec.Struct):
     q: Text | Annotated[list[str], msgspec.Meta(min_length=1)]
 
     @property
@@ -35,20 +33,20 @@ class _Detect(msgspec.Struct):
         return [self.q] if isinstance(self.q, str) else self.q
 
 
-class _Translate(_Detect):
+class _TranslateRequest(_DetectRequest):
     source: Text
     target: Text
     format: Literal["text", "html"] = "text"
     alternatives: Annotated[int, msgspec.Meta(ge=0, le=limits.ALTERNATIVES)] = 0
 
 
-class _File(msgspec.Struct):
+class _FileRequest(msgspec.Struct):
     file: Any
     source: Text
     target: Text
 
 
-class _Order:
+class _LanguageRouter:
     """One request's languages. With `auto`, each text goes by the language that it is in."""
 
     def __init__(self, models: Models, worker: Worker, source: str, target: str) -> None:
@@ -82,12 +80,10 @@ class _Order:
         if language != self._target and language in self._sources:
             direction = self._models.direction(language, self._target)
             return await self._worker.translate(direction, texts, n_best)
-        left = Problem("untranslated", f"it is left as it is. {self._unserved(language)}")
-        problems = [] if language == self._target else [left]
-        return [Result([Translation(text, 0.0)], problems) for text in texts]
+        return untranslated(texts, None if language == self._target else self._unserved(language))
 
     def _unserved(self, language: str) -> str:
-        name = language_name(language)
+        name = describe_language(language)["name"]
         return f"The text seems to be {name}, which no model here translates to {self._target}"
 
 
@@ -112,44 +108,47 @@ class LibreTranslate:
 
     async def translate(self, request: Request) -> Response:
         with collecting() as ignored:
-            asked, answer = await parameters(request, _Translate, self._key), dict[str, Any]()
-        require_short(texts := asked.texts)
-        order = _Order(self._models, self._worker, asked.source, asked.target)
-        if asked.format == "html":
-            done = await documents.translate_html(order.translate, texts)
-            done = [(text, []) for text in texts] if order.needs_nothing else done
+            body, answer = await parameters(request, _TranslateRequest, self._key), dict[str, Any]()
+        require_short(texts := body.texts)
+        router = _LanguageRouter(self._models, self._worker, body.source, body.target)
+        if body.format == "html":
+            done = await documents.translate_uploads(
+                router.translate, list(map(html_upload, texts))
+            )
+            done = [(text, []) for text in texts] if router.needs_nothing else done
             answer["translatedText"], warnings = zip(*done, strict=True)
-            guesses = [order.whole] * len(texts)
+            guesses = [router.whole] * len(texts)
             others: list[list[str]] = [[] for _ in texts]
         else:
-            results = await order.translate(texts)
-            guesses = [*order.guesses]
+            results = await router.translate(texts)
+            guesses = [*router.guesses]
             answer["translatedText"] = [one.translations[0].text for one in results]
             warnings = tuple([x.message for x in one.problems] for one in results)
-            if asked.alternatives:  # a wider beam could change the translation itself
-                more = await order.translate(texts, asked.alternatives + 1)
+            if body.alternatives:  # a wider beam could change the translation itself
+                more = await router.translate(texts, body.alternatives + 1)
                 others = [
-                    _others(*pair)[: asked.alternatives] for pair in zip(results, more, strict=True)
+                    _others(*pair)[: body.alternatives] for pair in zip(results, more, strict=True)
                 ]
-        if order.whole:
+        if router.whole:
             answer["detectedLanguage"] = [one._asdict() for one in guesses if one]
-        answer |= {"alternatives": others} if asked.alternatives else {}
+        answer |= {"alternatives": others} if body.alternatives else {}
         warnings = tuple([*ignored, *one] for one in warnings)
         answer |= {"warnings": warnings} if any(warnings) else {}
-        is_one = isinstance(asked.q, str)
+        is_one = isinstance(body.q, str)
         return JSONResponse({key: each[0] if is_one else each for key, each in answer.items()})
 
     async def translate_file(self, request: Request) -> Response:
         with collecting() as ignored:
-            asked = await parameters(request, _File, self._key)
-        if not (isinstance(asked.file, UploadFile) and asked.file.filename):
+            body = await parameters(request, _FileRequest, self._key)
+        if not (isinstance(body.file, UploadFile) and body.file.filename):
             raise RefusalError(400, "Send the file as a part of a multipart form, with its name.")
-        name = PureWindowsPath(asked.file.filename).name
-        content = await asked.file.read()
+        name = PureWindowsPath(body.file.filename).name
+        content = await body.file.read()
         await request.close()
-        order = _Order(self._models, self._worker, asked.source, asked.target)
-        done, warnings = await documents.translate_file(order.translate, name, content)
-        if order.needs_nothing:
+        router = _LanguageRouter(self._models, self._worker, body.source, body.target)
+        uploads = [file_upload(name, content)]
+        ((done, warnings),) = await documents.translate_uploads(router.translate, uploads)
+        if router.needs_nothing:
             done, warnings = content, []
         warnings = [*ignored, *warnings]
         address = request.url_for("download_file", token=self._downloads.add(name, done))
@@ -165,13 +164,15 @@ class LibreTranslate:
         return Response(content, headers=headers, media_type="application/octet-stream")
 
     async def detect(self, request: Request) -> Response:
-        texts = (await parameters(request, _Detect, self._key)).texts
+        texts = (await parameters(request, _DetectRequest, self._key)).texts
         sources = [code for code, targets in self._targets.items() if targets]
         detector = await asyncio.to_thread(Detector, sources, self._targets)
         return JSONResponse([(await asyncio.to_thread(detector.among_served, texts))._asdict()])
 
     async def languages(self, _: Request) -> Response:
-        return JSONResponse([_named(code) | {"targets": x} for code, x in self._targets.items()])
+        return JSONResponse(
+            [describe_language(code) | {"targets": x} for code, x in self._targets.items()]
+        )
 
     async def settings(self, _: Request) -> Response:
         source, target = min(self._models.directions, default=("en", "en"))
@@ -183,8 +184,11 @@ class LibreTranslate:
                 "keyRequired": self._key is not None,
                 "suggestions": False,
                 "filesTranslation": True,
-                "supportedFilesFormat": documents.SUFFIXES,
-                "language": {"source": _named(source), "target": _named(target)},
+                "supportedFilesFormat": SUFFIXES,
+                "language": {
+                    "source": describe_language(source),
+                    "target": describe_language(target),
+                },
             }
         )
 
@@ -198,7 +202,3 @@ class LibreTranslate:
 def _others(best: Result, more: Result) -> list[str]:
     texts = dict.fromkeys(one.text for one in more.translations)
     return [text for text in texts if text.strip() and text != best.translations[0].text]
-
-
-def _named(code: str) -> dict[str, Any]:
-    return {"code": code, "name": language_name(code)}

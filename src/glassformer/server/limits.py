@@ -1,4 +1,7 @@
-"""How much the server takes on. docs/serving.md states each."""
+"""How much the server takes on. docs/serving.md states each.
+
+The limits of the playground's traces are in api/playground/passes.py.
+"""
 
 BODY_BYTES = 1 << 20
 FILE_BYTES = 10 << 20
@@ -15,9 +18,6 @@ STOPS = 64
 WRITING_AT_ONCE = 8  # in one batch; each holds a cache
 CONVERSATIONS = 4  # whose caches are kept for their next turn
 
-PROMPT_CHARACTERS = 2000  # of a text in the playground
-CHANGES = 200
-BYTES_OF_TRACES = 500 << 20  # kept beside the newest two
 TRAINING_MINUTES = 30
 
 BODY_SECONDS = 30

@@ -6,7 +6,6 @@ import secrets
 import time
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import aclosing
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -14,23 +13,21 @@ from starlette.requests import Request
 from starlette.responses import JSONResponse, Response, StreamingResponse
 from starlette.routing import Route
 
-from glassformer.checkpoints.checkpoint import Checkpoint
-from glassformer.checkpoints.inputs import checked_ids
+from glassformer.api.completions import CompletionModel, CompletionPrompt, completion_models
+from glassformer.api.directions import Models
 from glassformer.errors import GlassformerError, collecting
-from glassformer.generation.generate import Prompt, Writer
 from glassformer.server import limits
-from glassformer.server.completions import Choice
+from glassformer.server.completions import StreamedChoice
 from glassformer.server.guard import require_key
-from glassformer.server.logprobs import log_probabilities
-from glassformer.server.models import Models
-from glassformer.server.openai_requests import Asked, Chat, Completion, parsed
+from glassformer.server.openai_requests import ChatRequest, CompletionRequest, OpenAIRequest, parsed
 from glassformer.server.refusals import RefusalError, openai_error
 from glassformer.server.worker import Worker
 
 
 class OpenAI:
     def __init__(self, models: Models, worker: Worker, key: str | None) -> None:
-        self._models, self._worker, self._key = models.writers, worker, key
+        self._models = completion_models(models, limits.CONVERSATIONS)
+        self._worker, self._key = worker, key
         self._started = int(time.time())
         self.routes = [
             Route("/v1/models", self.models),
@@ -49,63 +46,66 @@ class OpenAI:
 
     async def completions(self, request: Request) -> Response:
         require_key(self._key, request)
-        asked = parsed(await request.body(), Completion)
-        checkpoint, given = self._model(asked.model), asked.prompt
-        if asked.logprobs is not None and (asked.stream or checkpoint.config.is_encoder_decoder):
+        body = parsed(await request.body(), CompletionRequest)
+        model, given = self._model(body.model), body.prompt
+        if body.logprobs is not None and (
+            body.stream or model.checkpoint.config.is_encoder_decoder
+        ):
             raise RefusalError(
                 400, "logprobs is for a decoder-only model, without stream.", "logprobs"
             )
-        tokenizer = checkpoint.source_tokenizer
         listed = [given] if isinstance(given, str) or isinstance(given[0], int) else given
-        if len(listed) * asked.n > limits.CHOICES:
+        if len(listed) * body.n > limits.CHOICES:
             raise RefusalError(400, f"The prompts times n may be up to {limits.CHOICES}.", "n")
-        prompts = [x if isinstance(x, str) else checked_ids(x, len(tokenizer)) for x in listed]
-        texts = [x if isinstance(x, str) else tokenizer.decode(x) for x in prompts]
-        echoes = [text if asked.echo else "" for text in texts for _ in range(asked.n)]
-        return await self._answer(asked, prompts, echoes)
+        prompts, texts = zip(*map(model.read, listed), strict=True)
+        echoes = [text if body.echo else "" for text in texts for _ in range(body.n)]
+        return await self._answer(body, prompts, echoes)
 
     async def chat(self, request: Request) -> Response:
         require_key(self._key, request)
-        asked = parsed(await request.body(), Chat)
-        return await self._answer(asked, [asked.messages], [""] * asked.n)
+        body = parsed(await request.body(), ChatRequest)
+        return await self._answer(body, [body.messages], [""] * body.n)
 
-    def _model(self, name: str) -> Checkpoint:
+    def _model(self, name: str) -> CompletionModel:
         if name not in self._models:
             message = f"There is no model '{name[:200]}' here. See /v1/models."
             raise RefusalError(404, message, "model", "model_not_found")
         return self._models[name]
 
-    async def _answer(self, asked: Asked, prompts: Sequence[Prompt], echoes: list[str]) -> Response:
-        checkpoint, is_chat = self._model(asked.model), isinstance(asked, Chat)
-        decoding = checkpoint.decoding.override(repetition_penalty=asked.repetition_penalty)
-        writer = partial(
-            Writer,
-            replace(checkpoint, decoding=decoding),
+    async def _answer(
+        self, body: OpenAIRequest, prompts: Sequence[CompletionPrompt], echoes: list[str]
+    ) -> Response:
+        is_chat = isinstance(body, ChatRequest)
+        complete = partial(
+            self._model(body.model).complete,
+            repetition_penalty=body.repetition_penalty,
             chat=is_chat,
-            ending=asked.ending if isinstance(asked, Chat) else "new turn",
-            max_tokens=asked.max_tokens or None,
-            earlier=self._worker.conversations,
-            **asked.sampling,
+            ending=body.ending if isinstance(body, ChatRequest) else "new turn",
+            max_tokens=body.max_tokens or None,
+            **body.sampling,
         )
-        seeds = [None if asked.seed is None else (asked.seed + n) % 2**63 for n in range(asked.n)]
+        seeds = [None if body.seed is None else (body.seed + n) % 2**63 for n in range(body.n)]
         choices = [
-            Choice(writer(seed=seed), prompt, asked.stops, silent=asked.max_tokens == 0)
+            StreamedChoice(
+                complete(prompt=prompt, seed=seed), body.stops, silent=body.max_tokens == 0
+            )
             for prompt in prompts
             for seed in seeds
         ]
         with collecting() as warnings:
             for choice in choices:
-                await choice.start(self._worker)
-        warnings = [*asked.warnings, *warnings]
+                await self._worker.run(choice.completion.start)
+        warnings = [*body.warnings, *warnings]
+        of_chat = "chat.completion.chunk" if body.stream else "chat.completion"
         about = {
             "id": f"{'chatcmpl' if is_chat else 'cmpl'}-{secrets.token_hex(12)}",
-            "object": "chat.completion" + ".chunk" * asked.stream if is_chat else "text_completion",
+            "object": of_chat if is_chat else "text_completion",
             "created": int(time.time()),
-            "model": asked.model,
+            "model": body.model,
             **({"warnings": list(dict.fromkeys(warnings))} if warnings else {}),
         }
-        if asked.stream:
-            events = self._events(asked, about, choices, echoes)
+        if body.stream:
+            events = self._events(body, about, choices, echoes)
             return StreamingResponse(
                 events, 200, {"Cache-Control": "no-cache"}, "text/event-stream"
             )
@@ -116,16 +116,20 @@ class OpenAI:
                 {"message": {"role": "assistant", "content": text}} if is_chat else {"text": text}
             )
             written.append(_entry(index, choice.finish_reason, content))
-            if isinstance(asked, Completion) and asked.logprobs is not None:
-                written[-1]["logprobs"] = await log_probabilities(
-                    self._worker, checkpoint, choice.writer, asked.logprobs, asked.echo
+            if isinstance(body, CompletionRequest) and body.logprobs is not None:
+                written[-1]["logprobs"] = await choice.log_probabilities(
+                    self._worker, body.logprobs, body.echo
                 )
-        return JSONResponse(about | {"choices": written, "usage": _usage(choices, asked.n)})
+        return JSONResponse(about | {"choices": written, "usage": _usage(choices, body.n)})
 
     async def _events(
-        self, asked: Asked, about: dict[str, Any], choices: list[Choice], echoes: list[str]
+        self,
+        body: OpenAIRequest,
+        about: dict[str, Any],
+        choices: list[StreamedChoice],
+        echoes: list[str],
     ) -> AsyncIterator[str]:
-        is_chat = isinstance(asked, Chat)
+        is_chat = isinstance(body, ChatRequest)
         # Just before the guard would cut the stream off with no word of why
         deadline = asyncio.get_running_loop().time() + 0.95 * limits.ANSWER_SECONDS
 
@@ -146,8 +150,8 @@ class OpenAI:
         except GlassformerError as error:
             yield _data(openai_error(error))
             return
-        if asked.stream_options.get("include_usage"):
-            yield _data(about | {"choices": [], "usage": _usage(choices, asked.n)})
+        if body.stream_options.get("include_usage"):
+            yield _data(about | {"choices": [], "usage": _usage(choices, body.n)})
         yield "data: [DONE]\n\n"
 
 
@@ -155,9 +159,9 @@ def _entry(index: int, finish_reason: str | None, content: Mapping[str, Any]) ->
     return {"index": index, **content, "logprobs": None, "finish_reason": finish_reason}
 
 
-def _usage(choices: list[Choice], n: int) -> dict[str, int]:
-    read = sum(len(one.writer.read) for one in choices[::n])
-    written = sum(len(one.writer.counted) for one in choices)
+def _usage(choices: list[StreamedChoice], n: int) -> dict[str, int]:
+    read = sum(len(one.completion.writer.read) for one in choices[::n])
+    written = sum(len(one.completion.writer.counted) for one in choices)
     return {"prompt_tokens": read, "completion_tokens": written, "total_tokens": read + written}
 
 

@@ -7,7 +7,6 @@ import msgspec
 
 from glassformer.server import limits
 from glassformer.server.refusals import RefusalError
-from glassformer.text.chat import Ending
 
 Tokens = Annotated[int, msgspec.Meta(ge=0, le=limits.TOKENS)]
 Stop = Annotated[str, msgspec.Meta(max_length=200)]
@@ -41,7 +40,7 @@ _IDLE: dict[str, list[object]] = {
 }
 
 
-class Asked(msgspec.Struct, kw_only=True):
+class OpenAIRequest(msgspec.Struct, kw_only=True):
     model: str
     max_tokens: Tokens | None = None
     temperature: Annotated[float, msgspec.Meta(ge=0, le=2)] | None = None
@@ -67,7 +66,7 @@ class Asked(msgspec.Struct, kw_only=True):
         return {"temperature": self.temperature, "top_p": self.top_p, "top_k": top_k}
 
 
-class Completion(Asked, kw_only=True):
+class CompletionRequest(OpenAIRequest, kw_only=True):
     prompt: str | Annotated[list[str | int | list[int]], msgspec.Meta(min_length=1)]
     echo: bool = False
     logprobs: Annotated[int, msgspec.Meta(ge=0, le=20)] | None = None
@@ -84,7 +83,7 @@ class _Message(msgspec.Struct):
     tool_calls: list[dict[str, Any]] | None = None
 
 
-class Chat(Asked, kw_only=True):
+class ChatRequest(OpenAIRequest, kw_only=True):
     messages: Annotated[list[dict[str, Any]], msgspec.Meta(min_length=1)]
     max_completion_tokens: Tokens | None = None
     continue_final_message: bool = False
@@ -98,13 +97,13 @@ class Chat(Asked, kw_only=True):
         self.messages = [_for_template(one, at) for at, one in enumerate(self.messages, 1)]
 
     @property
-    def ending(self) -> Ending:
+    def ending(self) -> Literal["new turn", "closed", "open"]:
         if self.continue_final_message:
             return "open"
         return "closed" if self.add_generation_prompt is False else "new turn"
 
 
-A = TypeVar("A", bound=Asked)
+A = TypeVar("A", bound=OpenAIRequest)
 
 
 def parsed(body: bytes, kind: type[A]) -> A:

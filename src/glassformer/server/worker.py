@@ -9,13 +9,10 @@ from contextvars import Context, copy_context
 from functools import lru_cache, partial
 from typing import NamedTuple, Self, TypeVar
 
-from glassformer.errors import GlassformerError
-from glassformer.generation.generate import Pieces, Writer
-from glassformer.inference.stepper import Stepper
+from glassformer.api.completions import Completion, next_pieces
+from glassformer.api.directions import Direction, Result
 from glassformer.server import limits
-from glassformer.server.models import Direction
 from glassformer.server.refusals import RefusalError, busy
-from glassformer.translation.translator import Result
 
 T = TypeVar("T")
 
@@ -25,7 +22,7 @@ _JOB_CHARACTERS = 2000  # a longer request shares no batch, so that short ones c
 
 
 class _Job(NamedTuple):
-    asked: tuple[Direction, int | None, bool]  # jobs that agree in this can share a batch
+    settings: tuple[Direction, int | None, bool]  # jobs that agree in this can share a batch
     texts: Sequence[str]
     size: int
     results: "asyncio.Future[list[Result]]"
@@ -44,8 +41,7 @@ class _Batch(NamedTuple):
 
 
 class _Turn(NamedTuple):
-    writer: Writer
-    pieces: Pieces
+    completion: Completion
     piece: "asyncio.Future[str | None]"
 
 
@@ -59,7 +55,6 @@ class Worker:
         self._turns: list[_Turn] = []
         self._taking_turns: asyncio.Task[None] | None = None
         self._translator = lru_cache(maxsize=32)(Direction.translator)
-        self.conversations = deque[Stepper](maxlen=limits.CONVERSATIONS)
         self.writing = asyncio.Semaphore(limits.WRITING_AT_ONCE)
 
     def __enter__(self) -> Self:
@@ -76,9 +71,9 @@ class Worker:
             self._thread, copy_context().run, work
         )
 
-    async def next_piece(self, writer: Writer, pieces: Pieces) -> str | None:
+    async def next_piece(self, completion: Completion) -> str | None:
         """All who wait for a piece get their next token from one batch."""
-        self._turns.append(turn := _Turn(writer, pieces, asyncio.Future()))
+        self._turns.append(turn := _Turn(completion, asyncio.Future()))
         if self._taking_turns is None or self._taking_turns.done():
             self._taking_turns = asyncio.create_task(self._take_turns(), context=Context())
         return await turn.piece
@@ -87,7 +82,7 @@ class Worker:
         while turns := [turn for turn in self._turns if not turn.piece.done()]:
             self._turns = []
             try:
-                found = await self.run(partial(_pieces_of, turns))
+                found = await self.run(partial(next_pieces, [turn.completion for turn in turns]))
             except Exception as error:
                 found = [error] * len(turns)
             for turn, piece in zip(turns, found, strict=True):
@@ -139,7 +134,7 @@ class Worker:
         size = sum(job.size for job in jobs)
         for job in waiting[1:]:
             are_short = max(job.size, jobs[0].size) <= _JOB_CHARACTERS
-            if are_short and job.asked == jobs[0].asked and size < _BATCH_CHARACTERS:
+            if are_short and job.settings == jobs[0].settings and size < _BATCH_CHARACTERS:
                 jobs.append(job)
                 size += job.size
             else:
@@ -155,7 +150,7 @@ class Worker:
     def _batch(self, jobs: list[_Job]) -> _Batch:
         def slices() -> Generator[None, None, list[Result]]:
             texts = [text for job in jobs for text in job.texts]
-            return (yield from self._translator(*jobs[0].asked).translating(texts))
+            return (yield from self._translator(*jobs[0].settings).translating(texts))
 
         return _Batch(jobs, slices())
 
@@ -184,14 +179,3 @@ class Worker:
 def require_short(texts: Sequence[str]) -> None:
     if sum(len(text) + 1 for text in texts) - 1 > limits.CHARACTERS:
         raise RefusalError(400, f"The text has over {limits.CHARACTERS:,} characters. Split it.")
-
-
-def _pieces_of(turns: list[_Turn]) -> list[str | Exception | None]:
-    Stepper.look_ahead([turn.writer.stepper for turn in turns if turn.writer.stepper])
-    found: list[str | Exception | None] = []
-    for turn in turns:
-        try:
-            found.append(next(turn.pieces, None))
-        except GlassformerError as error:
-            found.append(error)
-    return found

@@ -13,11 +13,11 @@ from fontTools import subset
 from fontTools.ttLib import TTFont
 from PIL import Image
 
+from glassformer.api.directions import Models
 from glassformer.examples import load_example, record_example
 from glassformer.render.formats import save
 from glassformer.render.notebook import as_html
 from glassformer.render.page.description import describe
-from glassformer.server.models import Models
 from tests.browsers import another_chromium
 from tests.render.page.reader import SHAPES, Reader, recording_of
 from tests.server.conftest import serving

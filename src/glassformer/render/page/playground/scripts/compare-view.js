@@ -1,12 +1,12 @@
 // Two texts, or two models, side by side.
 import { adjust, here } from "page/address.js";
-import { askedOf, modelNamed, secondText } from "page/asked.js";
 import { attentionSheet, meanHead } from "page/attention.js";
 import { choice, h, hint, indexIn, menu, range } from "page/dom.js";
 import { linesView } from "page/lines.js";
 import { liveTrace } from "page/live-source.js";
 import { outcomeOf } from "page/outcome.js";
 import { chosenKind, kindPicker } from "page/question.js";
+import { modelNamed, requestFor, secondText } from "page/request.js";
 import { orNotice } from "page/server.js";
 import { rowNote } from "page/tokens.js";
 
@@ -19,7 +19,7 @@ async function sideOf(trace, side) {
   const query = indexIn(here[side], sheet.rows.size, null);
   return h(
     "section.card",
-    h("h2", trace.model.name, trace.asked.changes.length > 0 && ", with your changes"),
+    h("h2", trace.model.name, trace.request.changes.length > 0 && ", with your changes"),
     h("p.text", { dir: "auto" }, trace.about.text),
     outcomeOf(trace, trace.about)?.[1],
     trace.about.warnings.map((one) => h("p.hint.warning", one)),
@@ -34,10 +34,10 @@ async function sideOf(trace, side) {
 /** @param {Served} served @param {LiveTrace} trace @returns {Promise<View>} */
 export async function compareView(served, trace) {
   const other = modelNamed(served, here.other) ?? trace.model;
-  const asked = { ...askedOf(other), text: secondText(trace.model), changes: [] };
+  const request = { ...requestFor(other), text: secondText(trace.model), changes: [] };
   const sides = await Promise.all([
     sideOf(trace, "left"),
-    orNotice(async () => sideOf(await liveTrace(other, asked), "right")),
+    orNotice(async () => sideOf(await liveTrace(other, request), "right")),
   ]);
   const kind = chosenKind(trace);
   const [names, heads] = [served.models.map(({ name }) => [name, name]), range(trace.config.heads)];

@@ -1,8 +1,9 @@
 // Changing the pass: silencing a head, setting a number, and taking either back.
-import { changesNow, setChanges } from "page/asked.js";
+
 import { digits } from "page/digits.js";
 import { button, form, h, input } from "page/dom.js";
 import { hasHeads } from "page/heads.js";
+import { changesNow, setChanges } from "page/request.js";
 
 /** @param {string} step @param {number[]} place */
 const at = (step, place) => (/** @type {Change} */ one) =>

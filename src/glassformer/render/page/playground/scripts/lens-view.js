@@ -11,6 +11,6 @@ export async function lensView(trace) {
     wordForm("Follow it", [["Word", "word", here.word ?? ""]]),
     untouchedNote(trace),
   );
-  const asked = { of: trace.asked, word: here.word };
-  return { nodes: [head, await question("lens", asked)] };
+  const request = { of: trace.request, word: here.word };
+  return { nodes: [head, await question("lens", request)] };
 }

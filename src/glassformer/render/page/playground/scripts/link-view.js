@@ -29,7 +29,7 @@ export async function linkView(trace) {
       current ?? "",
       (one) => adjust({ [setting]: one }),
     );
-  const asked = { of: trace.asked, attention: kind.id, query, key };
+  const request = { of: trace.request, attention: kind.id, query, key };
   const picker = h(
     "section.card",
     h("h1", "Which heads link two words?"),
@@ -43,7 +43,7 @@ export async function linkView(trace) {
       picker,
       query &&
         key &&
-        (await question("heads", asked, (/** @type {Ranking} */ one) => headActions(kind, one))),
+        (await question("heads", request, (/** @type {Ranking} */ one) => headActions(kind, one))),
     ],
   };
 }

@@ -10,7 +10,7 @@ let wanted = new Set();
 /** Of one model: what no text changes */
 let lasting = { model: "", arrays: new Map() };
 
-/** @param {Asked} of @param {LiveDescription} about @param {Arrays} sent @returns {Source} */
+/** @param {TraceRequest} of @param {LiveDescription} about @param {Arrays} sent @returns {Source} */
 function liveSource(of, about, sent) {
   const [held, steps] = [new Set(about.held), new Set(about.shown)];
   /** @type {{names: string[], arrays: Promise<Arrays>} | null} */
@@ -53,12 +53,12 @@ function liveSource(of, about, sent) {
 }
 
 class Live extends Trace {
-  /** @param {Model} model @param {Asked} asked @param {{about: LiveDescription, arrays: Arrays}} sent */
-  constructor(model, asked, { about, arrays }) {
-    super(liveSource(asked, about, arrays), about, editor);
+  /** @param {Model} model @param {TraceRequest} request @param {{about: LiveDescription, arrays: Arrays}} sent */
+  constructor(model, request, { about, arrays }) {
+    super(liveSource(request, about, arrays), about, editor);
     this.about = about;
     this.model = model;
-    this.asked = asked;
+    this.request = request;
   }
 
   /** @override @param {string} name */
@@ -68,7 +68,7 @@ class Live extends Trace {
   }
 }
 
-/** @param {Model} model @param {Asked} of @returns {Promise<LiveTrace>} */
+/** @param {Model} model @param {TraceRequest} of @returns {Promise<LiveTrace>} */
 export function liveTrace(model, of) {
   const names = [...wanted];
   wanted = new Set();

@@ -1,10 +1,10 @@
 // Activation patching: which part of the pass carries the difference between two texts.
 import { adjust, here } from "page/address.js";
-import { secondText } from "page/asked.js";
 import { choice, h, hint } from "page/dom.js";
 import { liveTrace } from "page/live-source.js";
 import { classifies } from "page/predictions.js";
 import { question, untouchedNote, wordForm } from "page/question.js";
+import { secondText } from "page/request.js";
 import { orNotice } from "page/server.js";
 import { maskPlace } from "page/tokens.js";
 
@@ -30,8 +30,8 @@ function usualAnswers(traces) {
 export async function patchView(trace) {
   const [versus, by] = [secondText(trace.model), here.by === "head" ? "head" : "token"];
   const nodes = await orNotice(async () => {
-    const traces = [trace.asked.text, versus].map((text) =>
-      liveTrace(trace.model, { ...trace.asked, text, changes: [] }),
+    const traces = [trace.request.text, versus].map((text) =>
+      liveTrace(trace.model, { ...trace.request, text, changes: [] }),
     );
     const usual = usualAnswers(await Promise.all(traces));
     const [word, instead] = [here.word, here.instead].map((one, n) => one ?? usual[n]?.text ?? "");
@@ -39,7 +39,7 @@ export async function patchView(trace) {
     const [first, second] = [word, instead].map(
       (text, n) => [usual[n], ...usual].find((one) => one?.text === text)?.id ?? text,
     );
-    const asked = { of: trace.asked, versus, word: first, instead: second, by };
+    const request = { of: trace.request, versus, word: first, instead: second, by };
     return [
       h(
         ".controls",
@@ -59,7 +59,7 @@ export async function patchView(trace) {
         untouchedNote(trace),
       ),
       word && instead
-        ? await question("patch", asked)
+        ? await question("patch", request)
         : hint("Change a word in the second text so that the answer changes, or name two answers."),
     ];
   });

@@ -1,7 +1,6 @@
 // The playground: the text that the reader types, the choice of model, and the view for both.
 import { addressOf, adjust, carry, follow, go, here, lastPlaceIn, remember } from "page/address.js";
 import { tabbedView, tabsOf } from "page/app.js";
-import { askedOf, CARRIED, languagesOf, modelNamed, OF_MODEL, secondText } from "page/asked.js";
 import { compareView } from "page/compare-view.js";
 import { button, element, form, h, hint, input, menu, toggle } from "page/dom.js";
 import { changeList } from "page/editor.js";
@@ -10,6 +9,14 @@ import { linkView } from "page/link-view.js";
 import { liveTrace } from "page/live-source.js";
 import { outcomeLine } from "page/outcome.js";
 import { patchView } from "page/patch-view.js";
+import {
+  CARRIED,
+  languagesOf,
+  modelNamed,
+  OF_MODEL,
+  requestFor,
+  secondText,
+} from "page/request.js";
 import { ask, fetchFile, KEY, notice, orNotice, Refusal, showRefusals } from "page/server.js";
 import { keepDrawn } from "page/stage.js";
 import { startView } from "page/start-view.js";
@@ -42,7 +49,7 @@ let explored;
 
 /** @param {Served} served @param {Model} model @returns {Promise<View>} */
 async function exploreView(served, model) {
-  const trace = await liveTrace(model, askedOf(model));
+  const trace = await liveTrace(model, requestFor(model));
   explored = trace;
   const answers = trace.about.predictions !== null;
   const tabs = [
@@ -57,7 +64,9 @@ async function exploreView(served, model) {
     trace,
     tabs.filter((one) => !!one),
   );
-  const save = button("Save as a page", () => fetchFile("walk.html", "save", { of: trace.asked }));
+  const save = button("Save as a page", () =>
+    fetchFile("walk.html", "save", { of: trace.request }),
+  );
   return { ...view, around: { ...view.around, "#outcome": outcomeLine(trace), "#saving": save } };
 }
 
@@ -115,7 +124,10 @@ async function modeView(served) {
     }),
   );
   const reads = id !== "train" && models.length > 0;
-  showIn(textBox, reads ? (id === "translate" ? passageOf(chosen) : askedOf(chosen).text) : null);
+  showIn(
+    textBox,
+    reads ? (id === "translate" ? passageOf(chosen) : requestFor(chosen).text) : null,
+  );
   showIn(versusBox, ["compare", "patch"].includes(here.view) ? secondText(chosen) : null);
   element("#sampling").hidden = !reads || id !== "write";
   const around = {

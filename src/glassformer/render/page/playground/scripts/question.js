@@ -7,7 +7,7 @@ import { askOnce, notice, orNotice } from "page/server.js";
 
 /**
  * @template {Answer} T
- * @param {string} route @param {{of: Asked}} request @param {(answer: T) => RowActions} [actionsFor]
+ * @param {string} route @param {{of: TraceRequest}} request @param {(answer: T) => RowActions} [actionsFor]
  */
 export const question = (route, request, actionsFor) =>
   orNotice(async () => {
@@ -16,8 +16,8 @@ export const question = (route, request, actionsFor) =>
   });
 
 /** @param {LiveTrace} trace */
-export const untouchedNote = ({ asked }) =>
-  asked.changes.length > 0 && hint("This is about the model without your changes.");
+export const untouchedNote = ({ request }) =>
+  request.changes.length > 0 && hint("This is about the model without your changes.");
 
 /** Each field is a label, a setting of the address, and its value. @param {string} action @param {string[][]} fields */
 export function wordForm(action, fields) {

@@ -20,15 +20,16 @@ async function post(route, body) {
   return response;
 }
 
-/** @param {string} route @param {object} [asked] */
-export const ask = async (route, asked = {}) => (await post(route, JSON.stringify(asked))).json();
+/** @param {string} route @param {object} [request] */
+export const ask = async (route, request = {}) =>
+  (await post(route, JSON.stringify(request))).json();
 
-/** @param {string} route @param {object} asked @param {File | ""} file @param {number} most */
-export async function upload(route, asked, file, most) {
+/** @param {string} route @param {object} request @param {File | ""} file @param {number} most */
+export async function upload(route, request, file, most) {
   if (file && file.size > most) throw new Refusal(`${file.name} is larger than ${most >> 20} MB.`);
   if (file && !file.size) throw new Refusal(`${file.name} is empty.`);
   return (
-    await post(`${route}?${new URLSearchParams({ asked: JSON.stringify(asked) })}`, file)
+    await post(`${route}?${new URLSearchParams({ request: JSON.stringify(request) })}`, file)
   ).json();
 }
 
@@ -39,9 +40,9 @@ export function download(name, content) {
   setTimeout(() => URL.revokeObjectURL(href), 60_000);
 }
 
-/** @param {string} name @param {string} route @param {object} [asked] */
-export const fetchFile = async (name, route, asked = {}) =>
-  download(name, await (await post(route, JSON.stringify(asked))).blob());
+/** @param {string} name @param {string} route @param {object} [request] */
+export const fetchFile = async (name, route, request = {}) =>
+  download(name, await (await post(route, JSON.stringify(request))).blob());
 
 /** Keeps the latest few results, so that a redraw asks for nothing. */
 export function latestFew() {
@@ -59,8 +60,8 @@ export function latestFew() {
 }
 
 const answers = latestFew();
-/** @param {string} route @param {object} asked */
-export const askOnce = (route, asked) => answers([route, asked], () => ask(route, asked));
+/** @param {string} route @param {object} request */
+export const askOnce = (route, request) => answers([route, request], () => ask(route, request));
 
 /** The command line's flags, by their names here @type {Record<string, string>} */
 const FIELDS = { "--versus": "the second text", "--word": "“Word”", "--instead": "“Instead of”" };

@@ -62,7 +62,7 @@ function threads(trace, kind, weight) {
 
 /** @param {LiveTrace} trace */
 function thingsToTry(trace) {
-  const other = trace.model.examples.find((one) => one !== trace.asked.text);
+  const other = trace.model.examples.find((one) => one !== trace.request.text);
   /** @param {string} title @param {Part} text @param {Part} action */
   const item = (title, text, action) => h("li", h("b", title), hint(text), action);
   /** @param {string} label @param {string} view */

@@ -1,8 +1,8 @@
 // The models that were trained here, which stay on the disk until they are deleted.
 import { go, here, remember } from "page/address.js";
-import { OF_MODEL } from "page/asked.js";
 import { digits } from "page/digits.js";
 import { button, card, h, hint } from "page/dom.js";
+import { OF_MODEL } from "page/request.js";
 import { ask, fetchFile } from "page/server.js";
 
 const NO_TEXTS = { text: null, versus: null, passage: null };

@@ -1,9 +1,9 @@
 // A text or a document beside its translation, with doubts marked and aligned words lit.
 import { adjust, here } from "page/address.js";
-import { languagesOf } from "page/asked.js";
 import { digits } from "page/digits.js";
 import { button, card, counted, h, hint, range } from "page/dom.js";
 import { dropZone } from "page/drop.js";
+import { languagesOf } from "page/request.js";
 import { askOnce, download, notice, orNotice, upload } from "page/server.js";
 
 const AT_ONE_GO = 200; // of a document's passages

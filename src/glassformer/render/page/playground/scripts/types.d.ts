@@ -1,4 +1,4 @@
-// What server/playground/ sends and takes. Only the type check reads this file.
+// What server/playground.py sends and takes. Only the type check reads this file.
 
 interface Served {
   models: Model[];
@@ -23,7 +23,7 @@ interface Model {
 type Change = [step: string, place: number[], value: number];
 
 /** All that decides a pass */
-interface Asked {
+interface TraceRequest {
   model: string;
   languages?: string[];
   text: string;
@@ -43,7 +43,7 @@ interface LiveDescription extends Description {
   original: (Outcome & { chances: (number | null)[] }) | null;
 }
 
-type LiveTrace = Trace & { about: LiveDescription; asked: Asked; model: Model };
+type LiveTrace = Trace & { about: LiveDescription; request: TraceRequest; model: Model };
 type Arrays = Record<string, { shape: number[]; decimals: number; width: number; blob: string }>;
 
 /** With the keys that `--json` prints */

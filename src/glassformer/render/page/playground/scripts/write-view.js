@@ -1,9 +1,9 @@
 // A language model, a token at a time.
 import { adjust, follow, go, here } from "page/address.js";
-import { askedOf } from "page/asked.js";
 import { digits } from "page/digits.js";
 import { bar, button, card, counted, h, hint, input, tokenText } from "page/dom.js";
 import { percent } from "page/outcome.js";
+import { requestFor } from "page/request.js";
 import { ask, notice } from "page/server.js";
 import { plainTable } from "page/table.js";
 
@@ -73,7 +73,7 @@ export async function writeView(model) {
     said.textContent = node.value;
     return node.valueAsNumber;
   });
-  const [of, written] = [askedOf(model), writtenNow()];
+  const [of, written] = [requestFor(model), writtenNow()];
   latest = null;
   /** @type {NextToken} */
   const next = await ask("step", { of, written, temperature, top_p });

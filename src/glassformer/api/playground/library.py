@@ -21,13 +21,12 @@ import torch
 from filelock import FileLock, Timeout
 from platformdirs import user_data_path
 
+from glassformer.api.directions import Direction
+from glassformer.api.playground.about import describe_model
 from glassformer.checkpoints.folder import is_model_folder
 from glassformer.checkpoints.loading import open_checkpoint
 from glassformer.errors import GlassformerError, InputError
 from glassformer.files import writing_to
-from glassformer.server.models import Direction
-from glassformer.server.playground.about import describe_model
-from glassformer.server.refusals import RefusalError
 from glassformer.text.visible import visible
 from glassformer.training.log import read_log
 from glassformer.training.validation import best_entry
@@ -36,6 +35,14 @@ DATA_VARIABLE = "GLASSFORMER_DATA"
 NOTE = "playground.json"
 
 _Stamp = frozenset[tuple[str, int, int]]
+
+
+class UnknownModelError(InputError):
+    pass
+
+
+class ModelInUseError(InputError):
+    pass
 
 
 class Note(msgspec.Struct):
@@ -73,7 +80,7 @@ class Library:
 
     def __init__(self, device: torch.device) -> None:
         data = os.environ.get(DATA_VARIABLE) or user_data_path("glassformer", appauthor=False)
-        self._root, self._device = Path(data).expanduser().absolute() / "playground-models", device
+        self._root, self.device = Path(data).expanduser().absolute() / "playground-models", device
         # A folder's stamp is an argument only so that a changed folder is read again.
         self._opened = lru_cache(maxsize=4)(self._open)
         self._described = lru_cache(maxsize=None)(self._describe)
@@ -91,9 +98,9 @@ class Library:
         for folder in self._folders():
             if _name(folder) == name:
                 if is_held(training_lock(folder)):
-                    raise RefusalError(409, f"{name} is still being trained.")
+                    raise ModelInUseError(f"{name} is still being trained.")
                 return folder
-        raise RefusalError(404, f"This server has no model '{name[:200]}'. Choose another.")
+        raise UnknownModelError(f"This server has no model '{name[:200]}'. Choose another.")
 
     def open(self, name: str) -> Direction:
         folder = self.folder_of(name)
@@ -112,9 +119,7 @@ class Library:
             shutil.rmtree(folder)
             training_lock(folder).unlink(missing_ok=True)
         except OSError as error:
-            raise RefusalError(
-                409, f"Cannot delete {folder}: {error.strerror or error}."
-            ) from error
+            raise ModelInUseError(f"Cannot delete {folder}: {error.strerror or error}.") from error
         self._opened.cache_clear()
 
     def listed(self) -> list[dict[str, Any]]:
@@ -151,7 +156,7 @@ class Library:
     def _open(self, folder: Path, _: _Stamp) -> Direction:
         if not is_model_folder(folder):
             raise InputError(f"{folder} holds no model: it is damaged, or its run was cut off.")
-        checkpoint = open_checkpoint(folder, self._device, "fp32")
+        checkpoint = open_checkpoint(folder, self.device, "fp32")
         checkpoint.name = _name(folder)
         return Direction(checkpoint.name, checkpoint)
 

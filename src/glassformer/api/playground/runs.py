@@ -1,39 +1,61 @@
 """The playground's training run. The server holds it, so that it outlasts a page."""
 
 import json
+import re
 import subprocess
 import sys
 import tempfile
 from contextlib import suppress
-from pathlib import Path
+from functools import partial
+from pathlib import Path, PureWindowsPath
 from typing import Any
 
 import msgspec
+import torch
 from filelock import FileLock
 
+from glassformer.api.playground import learner, toys
+from glassformer.api.playground.library import Library, score_of, training_lock
 from glassformer.checkpoints.folder import is_model_folder
 from glassformer.render.page.watch import printable
-from glassformer.server.playground import learner
-from glassformer.server.playground.library import score_of, training_lock
 from glassformer.text.visible import visible
 from glassformer.training.log import read_log
 from glassformer.training.run_folder import RunFolder
 from glassformer.training.watch import watched_so_far
 
 _SAVING_SECONDS = 60
+_ENDING = re.compile(r"(\.[a-z0-9]{1,5}){0,2}$")
 
 
-class Run:
-    def __init__(self, content: bytes, order: learner.Order) -> None:
-        self._order, self._model = order, Path(order.model)
+def plan_training(
+    library: Library, name: str, content: bytes, minutes: float
+) -> tuple[bytes, learner.TrainingJob]:
+    """The pairs and the job: of a file's content or, without any, of the toy with that name."""
+    toy = None if content else toys.TOYS.get(name)
+    title = toy.title if toy else PureWindowsPath(name).name[-200:]
+    model, device = str(library.new_folder(title)), str(library.device)
+    job = partial(learner.TrainingJob, title=title, model=model, device=device)
+    if toy:
+        watch = " => ".join(toy.example)
+        return toy.table().encode(), job(
+            file="pairs.tsv", steps=toy.steps, watch=watch, settings=toys.SETTINGS, threads=1
+        )
+    ending = _ENDING.search(title.lower())
+    assert ending is not None
+    return content, job(file=f"pairs{ending[0]}", minutes=minutes, threads=torch.get_num_threads())
+
+
+class TrainingRun:
+    def __init__(self, content: bytes, job: learner.TrainingJob) -> None:
+        self._job, self._model = job, Path(job.model)
         self.name = self._model.name
         self._scratch = tempfile.TemporaryDirectory(prefix="glassformer-")
         self._folder, self._stopping = Path(self._scratch.name), False
         self._ending: str | None = None
         self._lock = FileLock(self._folder / learner.SERVER_LOCK, thread_local=False)
         self._lock.acquire()
-        (self._folder / order.file).write_bytes(content)
-        (self._folder / learner.ORDER).write_bytes(msgspec.json.encode(order))
+        (self._folder / job.file).write_bytes(content)
+        (self._folder / learner.JOB).write_bytes(msgspec.json.encode(job))
         with (self._folder / "messages").open("wb") as messages:
             self._process = subprocess.Popen(
                 [sys.executable, "-X", "utf8", "-m", learner.__name__, self._folder],
@@ -54,7 +76,7 @@ class Run:
             if code:
                 learner.tidy(self._model)  # a killed learner has not
             training_lock(self._model).unlink(missing_ok=True)
-            (self._folder / self._order.file).unlink(missing_ok=True)
+            (self._folder / self._job.file).unlink(missing_ok=True)
             if not is_model_folder(self._model):
                 self._ending = "cancelled" if self._stopping else "failed"
             else:
@@ -74,7 +96,7 @@ class Run:
                 share = read_log(self._model)[-1]["share"]
         return {
             "name": self.name,
-            "title": visible(self._order.title),
+            "title": visible(self._job.title),
             "state": state,
             "share": share,
             "score": score_of(self._model),
@@ -84,7 +106,7 @@ class Run:
 
     def _messages(self) -> list[str]:
         text = (self._folder / "messages").read_text("utf-8", "replace")
-        text = text.replace(str(self._folder / self._order.file), self._order.title)
+        text = text.replace(str(self._folder / self._job.file), self._job.title)
         return [visible(line) for line in text.splitlines()]
 
     def stop(self) -> None:

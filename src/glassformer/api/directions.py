@@ -9,12 +9,12 @@ import torch
 
 from glassformer.checkpoints.checkpoint import Checkpoint
 from glassformer.checkpoints.codes import closest, short_code
-from glassformer.checkpoints.codes import language_name as language_name
 from glassformer.checkpoints.languages import listed, pairs_of, with_languages
 from glassformer.checkpoints.loading import open_checkpoint
-from glassformer.errors import ConfigError
-from glassformer.server.refusals import RefusalError
-from glassformer.translation.translator import Translator
+from glassformer.errors import ConfigError, InputError
+from glassformer.translation.problems import Problem
+from glassformer.translation.translator import Result as Result  # what a direction gives
+from glassformer.translation.translator import Translation, Translator
 
 UNNAMED = "src", "tgt"  # the codes of a model that does not say what it translates
 
@@ -33,13 +33,19 @@ class Direction:
     pair: tuple[str, str] | None = None  # as it is served
 
     @property
-    def told(self) -> Checkpoint:
+    def with_languages(self) -> Checkpoint:
         """The model, with the languages that it needs to be told."""
         checkpoint = with_languages(self.checkpoint, *self.codes)
         return replace(checkpoint, language_pair=self.pair) if self.pair else checkpoint
 
     def translator(self, n_best: int | None, aligned: bool = False) -> Translator:
-        return Translator(self.told, prefix=self.prefix, n_best=n_best, aligned=aligned)
+        return Translator(self.with_languages, prefix=self.prefix, n_best=n_best, aligned=aligned)
+
+
+def untranslated(texts: Sequence[str], reason: str | None) -> list[Result]:
+    """The texts as they are. With a reason, that is a problem."""
+    problems = [Problem("untranslated", f"it is left as it is. {reason}")] if reason else []
+    return [Result([Translation(text, 0.0)], problems) for text in texts]
 
 
 class Models:
@@ -64,21 +70,16 @@ class Models:
             self.by_model.setdefault(name, {}).update(found)
             self.summary.append(f"{name}: {_described(name, checkpoint, list(found), is_second)}")
 
-    @property
-    def writers(self) -> dict[str, Checkpoint]:
-        named = self.checkpoints.items()
-        return {name: one for name, one in named if one.writes_text and one.languages is None}
-
     def leading_to(self, target: str) -> tuple[list[str], str]:
         """The sources that are translated to a target, and the code that it is served under."""
         if (code := closest(target, {to for _, to in self.directions})) is None:
-            raise RefusalError(400, f"No model here translates to {target:.40}. See /languages.")
+            raise InputError(f"No model here translates to {target:.40}. See /languages.")
         return sorted(source for source, to in self.directions if to == code), code
 
     def direction(self, source: str, target: str) -> Direction:
         if (found := _closest(source, target, self.directions)) is None:
-            raise RefusalError(
-                400, f"No model here translates {source:.40} to {target:.40}. See /languages."
+            raise InputError(
+                f"No model here translates {source:.40} to {target:.40}. See /languages."
             )
         return found
 
@@ -88,9 +89,9 @@ def _directions(name: str, checkpoint: Checkpoint) -> dict[tuple[str, str], Dire
         return {}
     return {
         (source or UNNAMED[0], target or UNNAMED[1]): Direction(
-            name, checkpoint, *asking, pair=(source, target) if source and target else None
+            name, checkpoint, *request, pair=(source, target) if source and target else None
         )
-        for (source, target), asking in pairs_of(checkpoint).items()
+        for (source, target), request in pairs_of(checkpoint).items()
     }
 
 
@@ -102,9 +103,9 @@ def _declared(
     own: Mapping[tuple[str, str], Direction],
 ) -> Direction:
     if checkpoint.languages is None:
-        told = with_languages(checkpoint, source, target)
-        prefix = None if told.prefix == checkpoint.prefix else told.prefix
-        return Direction(name, checkpoint, prefix, pair=told.language_pair)
+        directed = with_languages(checkpoint, source, target)
+        prefix = None if directed.prefix == checkpoint.prefix else directed.prefix
+        return Direction(name, checkpoint, prefix, pair=directed.language_pair)
     if (found := _closest(source, target, own)) is None:
         codes = listed({code for code, _ in own})
         raise ConfigError(f"{name} does not translate {source} to {target}. It has {codes}.")

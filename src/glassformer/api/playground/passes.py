@@ -2,36 +2,46 @@
 
 import math
 import re
+from dataclasses import replace
 from functools import cached_property
 from typing import Annotated, Any
 
 import msgspec
 
-from glassformer.api import model
+from glassformer.api.directions import Direction
+from glassformer.api.model import Model
+from glassformer.checkpoints.prefixes import is_instruction_tuned
 from glassformer.errors import InputError, collecting, warn
 from glassformer.questions.link import sides_of
 from glassformer.questions.prompt import Prompt
+from glassformer.render.page import whole_page
 from glassformer.render.page.answer import describe_answer
 from glassformer.render.page.playground import LiveArrays
-from glassformer.server import limits
-from glassformer.server.models import Direction
 from glassformer.tracing.cells import Change, as_decoding_tap, as_edits, check_changes, fits
 from glassformer.tracing.text import read_text, record_readings
 
-Text = Annotated[str, msgspec.Meta(max_length=limits.PROMPT_CHARACTERS)]
+_MOST_CHARACTERS, _MOST_CHANGES = 2000, 200
+_MOST_KEPT, _MOST_BYTES = 8, 500 << 20  # of traces; the bytes beside those of the newest two
 
-_MOST_KEPT = 8
+Text = Annotated[str, msgspec.Meta(max_length=_MOST_CHARACTERS)]
 
 
-class Model(msgspec.Struct, frozen=True, kw_only=True):
+class ModelRequest(msgspec.Struct, frozen=True, kw_only=True):
     model: str
     languages: tuple[str, str] | None = None
 
 
-class Asked(Model, frozen=True, kw_only=True):
+class TraceRequest(ModelRequest, frozen=True, kw_only=True):
     text: Text
     chat: bool = False
-    changes: Annotated[tuple[Change, ...], msgspec.Meta(max_length=limits.CHANGES)] = ()
+    changes: Annotated[tuple[Change, ...], msgspec.Meta(max_length=_MOST_CHANGES)] = ()
+
+
+def for_exploring(direction: Direction) -> Direction:
+    """Only Translate tells a model that follows instructions to translate."""
+    return (
+        replace(direction, prefix=None) if is_instruction_tuned(direction.checkpoint) else direction
+    )
 
 
 def text_for(direction: Direction, typed: str) -> str:
@@ -46,25 +56,28 @@ def text_for(direction: Direction, typed: str) -> str:
     return typed.strip("\r\n") if len(lines) > 1 else lines[0]
 
 
-def ask(direction: Direction, asked: Asked, question: str, **words: Any) -> dict[str, Any]:
+def ask(direction: Direction, request: TraceRequest, question: str, **words: Any) -> dict[str, Any]:
     """The answer of one of `Model`'s questions, and its explanation for the page to draw."""
-    text, method = text_for(direction, asked.text), getattr(model.Model(direction.told), question)
-    answer = method(text, prefix=direction.prefix, chat=asked.chat, **words)
+    text, method = (
+        text_for(direction, request.text),
+        getattr(Model(direction.with_languages), question),
+    )
+    answer = method(text, prefix=direction.prefix, chat=request.chat, **words)
     return {**answer, "explanation": describe_answer(answer.explanation)}
 
 
 class Pass:
     """With changes, an encoder–decoder is traced over what it writes under them."""
 
-    def __init__(self, direction: Direction, asked: Asked) -> None:
-        self._direction, self._asked = direction, asked
-        checkpoint, changes = direction.told, asked.changes
+    def __init__(self, direction: Direction, request: TraceRequest) -> None:
+        self._direction, self._request = direction, request
+        checkpoint, changes = direction.with_languages, request.changes
         check_changes(checkpoint.config, changes)
         tap = as_decoding_tap(checkpoint.config, changes)
         with collecting() as self._warnings:
-            text = text_for(direction, asked.text)
+            text = text_for(direction, request.text)
             self.reading = read_text(
-                checkpoint, text, None, direction.prefix, chat=asked.chat, tap=tap
+                checkpoint, text, None, direction.prefix, chat=request.chat, tap=tap
             )
             (self.recording,) = record_readings(checkpoint, [self.reading], as_edits(changes))
         self._warnings += [
@@ -78,22 +91,30 @@ class Pass:
     @cached_property
     def description(self) -> dict[str, Any]:
         prompt = Prompt(
-            self._direction.told, self.reading.text, chat=self._asked.chat, given=self.reading
+            self._direction.with_languages,
+            self.reading.text,
+            chat=self._request.chat,
+            given=self.reading,
         )
         words = {
             kind: [[[name, word.positions] for name, word in side.named()] for side in sides]
             for kind, sides in sides_of(prompt).items()
         }
-        own = {"changes": self._asked.changes, "warnings": self._warnings, "words": words}
+        own = {"changes": self._request.changes, "warnings": self._warnings, "words": words}
         return self.arrays.description() | own
+
+    def page(self) -> bytes:
+        return whole_page(self.recording, None)
 
     def chance_of(self, other: "Pass") -> float | None:
         """The probability, under these changes, of all that the other pass wrote."""
         if (labels := other.reading.labels) is None:
             return None
-        recording, edits = self.recording, as_edits(self._asked.changes)
+        recording, edits = self.recording, as_edits(self._request.changes)
         if labels != self.reading.labels:
-            (recording,) = record_readings(self._direction.told, [other.reading], edits, ["logits"])
+            (recording,) = record_readings(
+                self._direction.with_languages, [other.reading], edits, ["logits"]
+            )
         scores = recording.values["logits"].log_softmax(dim=-1)
         return math.exp(scores[range(len(labels)), labels].sum())
 
@@ -102,15 +123,28 @@ class Passes:
     """The latest few. Only the models' thread uses them."""
 
     def __init__(self) -> None:
-        self._kept: dict[Asked, Pass] = {}
+        self._kept: dict[TraceRequest, Pass] = {}
 
-    def get(self, direction: Direction, asked: Asked) -> Pass:
-        found = self._kept.pop(asked) if asked in self._kept else Pass(direction, asked)
-        self._kept[asked] = found
+    def describe(
+        self, direction: Direction, request: TraceRequest, names: list[str]
+    ) -> dict[str, Any]:
+        """With those of the named arrays that it has, which saves the page some round trips."""
+        plain = self.get(direction, msgspec.structs.replace(request, changes=()))
+        found = self.get(direction, request)
+        arrays = found.arrays.packed([x for x in names if x in found.arrays.names])
+        original = request.changes and {
+            "output": plain.description["output"],
+            "predictions": plain.description["predictions"],
+            "chances": [plain.chance_of(plain), found.chance_of(plain)],
+        }
+        return {"about": found.description | {"original": original or None}, "arrays": arrays}
+
+    def get(self, direction: Direction, request: TraceRequest) -> Pass:
+        found = self._kept.pop(request) if request in self._kept else Pass(direction, request)
+        self._kept[request] = found
         older = list(self._kept)[:-2]
         while older and (
-            len(self._kept) > _MOST_KEPT
-            or sum(self._kept[one].size for one in older) > limits.BYTES_OF_TRACES
+            len(self._kept) > _MOST_KEPT or sum(self._kept[one].size for one in older) > _MOST_BYTES
         ):
             del self._kept[older.pop(0)]
         return found

@@ -1,11 +1,12 @@
-"""Models and translations, as the playground's scripts read them."""
+"""The playground's page, and models and translations as its scripts read them."""
 
 from collections.abc import Sequence
 from typing import Any
 
 from glassformer.checkpoints.checkpoint import Checkpoint
+from glassformer.checkpoints.codes import language_name
 from glassformer.questions.masks import masks_of
-from glassformer.server.models import language_name
+from glassformer.render.page.playground import playground_page as playground_page
 from glassformer.translation.translator import Result
 
 _DOUBTFUL = 0.5  # a confidence; any failed check leads below it

@@ -31,8 +31,8 @@ export function setChanges(changes) {
   return go({ ...here, changes: words.join(" ") || null });
 }
 
-/** @param {Model} model @returns {Asked} */
-export const askedOf = (model) => ({
+/** @param {Model} model @returns {TraceRequest} */
+export const requestFor = (model) => ({
   model: model.name,
   languages: languagesOf(model),
   text: here.text ?? model.examples[0],

@@ -1,15 +1,19 @@
-"""Telling a text's language, for `/detect` and for a source of `auto`."""
+"""Naming a language, and telling a text's, for `/detect` and for a source of `auto`."""
 
 from collections.abc import Collection, Sequence
 from functools import cache
 from typing import Any, NamedTuple
 
-from glassformer.checkpoints.codes import closest
+from glassformer.checkpoints.codes import closest, language_name
 
 _SAMPLE = 2000  # characters, from which a language is told
 # A word or two could be any language, so what the client is likely to have sent decides.
 _SOURCE_ODDS, _TARGET_ODDS, _NEIGHBOURS_ODDS = 50, 5, 10
 _CHINESE = ("zh", "yue", "wuu")
+
+
+def describe_language(code: str) -> dict[str, Any]:
+    return {"code": code, "name": language_name(code)}
 
 
 class Guess(NamedTuple):

@@ -1,7 +1,7 @@
 """The `logprobs` of a completion: an entry for each token that its usage counts."""
 
 import re
-from functools import partial
+from collections.abc import Iterator, Sequence
 from itertools import accumulate
 from typing import Any
 
@@ -13,37 +13,38 @@ from glassformer.core.tap import NO_TAP
 from glassformer.devices import device_of
 from glassformer.errors import InputError
 from glassformer.generation.generate import Writer
-from glassformer.server.worker import Worker
 from glassformer.text.tokenizer import Tokenizer
 
 _PLACES_AT_ONCE = 64
 _PART_OF_CHARACTER = re.compile(r"<0x([89A-F][0-9A-F])>")
 
 
-async def log_probabilities(
-    worker: Worker, checkpoint: Checkpoint, writer: Writer, top: int, echo: bool
-) -> dict[str, Any]:
-    """Of the tokens written and, with `echo`, of the prompt's. Temperature plays no part."""
+def log_probabilities(
+    checkpoint: Checkpoint, writer: Writer, top: int, echo: bool
+) -> Iterator[dict[str, list[Any]]]:
+    """Of the tokens written and, with `echo`, of the prompt's. Temperature plays no part.
+
+    The work comes in short slices, whose lists are to be joined.
+    """
     tokenizer = checkpoint.target_tokenizer
     ids, first = writer.read + writer.counted, 0 if echo else len(writer.read)
     if len(ids) - 1 > checkpoint.config.max_length:
         raise InputError("logprobs needs the prompt and the output to fit the model's length.")
-    # Nothing predicts a text's first token.
-    entries: list[tuple[str, float | None, dict[str, float] | None]] = []
-    if echo:
-        entries.append((_name(tokenizer, ids[0], []), None, None))
-    if places := range(max(first, 1), len(ids)):
-        states = await worker.run(partial(_states, checkpoint, ids[:-1]))
-    for start in range(0, len(places), _PLACES_AT_ONCE):
-        some = places[start : start + _PLACES_AT_ONCE]
-        entries += await worker.run(partial(_entries, checkpoint, states, ids, some, top))
     lengths = [len(text) for text, _ in zip(tokenizer.stream(ids), ids, strict=False)]
-    return {
-        "tokens": [name for name, _, _ in entries],
-        "token_logprobs": [chance for _, chance, _ in entries],
-        "top_logprobs": [likeliest for _, _, likeliest in entries],
-        "text_offset": list(accumulate(lengths, initial=0))[first:-1],
-    }
+    if places := range(max(first, 1), len(ids)):
+        states = _states(checkpoint, ids[:-1])
+    # Nothing predicts a text's first token.
+    opening = _columns([(_name(tokenizer, ids[0], []), None, None)] if echo else [])
+    yield opening | {"text_offset": list(accumulate(lengths, initial=0))[first:-1]}
+    for start in range(0, len(places), _PLACES_AT_ONCE):
+        yield _columns(
+            _entries(checkpoint, states, ids, places[start : start + _PLACES_AT_ONCE], top)
+        )
+
+
+def _columns(entries: Sequence[tuple[Any, ...]]) -> dict[str, list[Any]]:
+    keys = "tokens", "token_logprobs", "top_logprobs"
+    return {key: [one[column] for one in entries] for column, key in enumerate(keys)}
 
 
 @torch.inference_mode()

@@ -1,7 +1,7 @@
-"""The process of one training run: python -m glassformer.server.playground.learner FOLDER
+"""The process of one training run: python -m glassformer.api.playground.learner FOLDER
 
 In a process of its own, a run takes no turn from the server's requests. FOLDER is a temporary
-one, with the order and the pairs. The learner saves and ends when a file there tells it to, or when
+one, with the job and the pairs. The learner saves and ends when a file there tells it to, or when
 the server's lock on it is gone. Unlike a signal, both work alike on every platform.
 """
 
@@ -14,23 +14,23 @@ from typing import Any
 import msgspec
 from filelock import FileLock
 
+from glassformer.api.playground.library import NOTE, Note, is_held, training_lock
 from glassformer.checkpoints.folder import is_model_folder
 from glassformer.corpus.reading import open_corpus
 from glassformer.devices import choose_device
 from glassformer.errors import GlassformerError, InputError
 from glassformer.files import remove_partial_files, write_json, writing_to
 from glassformer.render.page import watch
-from glassformer.server.playground.library import NOTE, Note, is_held, training_lock
 from glassformer.training.run import run
 from glassformer.training.run_folder import RunFolder
 from glassformer.training.settings import Request, read_settings
 
-ORDER, WATCHED, STOP, SERVER_LOCK = "order.json", "watched.json", "stop", "server.lock"
+JOB, WATCHED, STOP, SERVER_LOCK = "job.json", "watched.json", "stop", "server.lock"
 
 _WATCHED_CHARACTERS = 30
 
 
-class Order(msgspec.Struct, kw_only=True):
+class TrainingJob(msgspec.Struct, kw_only=True):
     title: str
     file: str  # in the folder
     model: str  # the folder to make
@@ -50,21 +50,21 @@ def learn(folder: Path) -> None:
     def must_end() -> bool:
         return (folder / STOP).exists() or not is_held(folder / SERVER_LOCK)
 
-    order = msgspec.json.decode((folder / ORDER).read_bytes(), type=Order)
-    watched = order.watch or _short_source(folder / order.file)
+    job = msgspec.json.decode((folder / JOB).read_bytes(), type=TrainingJob)
+    watched = job.watch or _short_source(folder / job.file)
     example = watched.partition(" => ")[0].strip()
     request = Request(
-        file=folder / order.file,
-        minutes=order.minutes,
-        steps=order.steps,
+        file=folder / job.file,
+        minutes=job.minutes,
+        steps=job.steps,
         watch=watched,
-        settings=read_settings(None, order.settings),
+        settings=read_settings(None, job.settings),
     )
-    model, device = Path(order.model), choose_device(order.device, order.threads)
+    model, device = Path(job.model), choose_device(job.device, job.threads)
     with writing_to(model), FileLock(training_lock(model)):
         model.mkdir(0o700)
         try:
-            write_json(model / NOTE, msgspec.to_builtins(Note(order.title, example)))
+            write_json(model / NOTE, msgspec.to_builtins(Note(job.title, example)))
             run(request, model, device, False, publish, must_end)
         finally:
             tidy(model)

@@ -1,0 +1,47 @@
+"""The walk of `explain`: of a model on a text, or of a worked example."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from glassformer.checkpoints.checkpoint import Checkpoint
+from glassformer.render import formats
+from glassformer.tracing.arithmetic import with_operands
+from glassformer.tracing.recording import Recording
+from glassformer.tracing.text import record_text
+
+_WORKED_OUT = (".md", ".tex")  # as in the terminal, a step there comes with its arithmetic
+
+
+@dataclass(frozen=True)
+class WalkOutput:
+    """Saves a walk to `path`, or else prints it. `steps` are the globs to show in full."""
+
+    path: Path | None
+    steps: Sequence[str] | None
+
+    def __post_init__(self) -> None:
+        if self.path is not None:
+            formats.check_format(self.path)
+
+    def of_text(self, checkpoint: Checkpoint, text: str, arguments: str, **reading: Any) -> None:
+        """With `arguments`, the command records this again."""
+        kept = self.steps
+        if kept and (self.path is None or self.path.suffix.lower() in _WORKED_OUT):
+            kept = with_operands(checkpoint.config, kept)
+        recording = record_text(checkpoint, text, steps=kept, **reading)
+        self._write(replace(recording, arguments=arguments))
+
+    def of_example(self, name: str, **options: Any) -> None:
+        from glassformer.examples import load_example, record_example
+
+        self._write(record_example(load_example(name), exercise_steps=self.steps, **options))
+
+    def _write(self, recording: Recording) -> None:
+        if self.path is None:
+            from glassformer.render.terminal import lesson, walk
+
+            (walk if recording.lesson is None else lesson).show(recording, self.steps)
+        else:
+            formats.save(recording, self.path, self.steps)

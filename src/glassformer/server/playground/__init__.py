@@ -1,1 +1,0 @@
-"""What the playground asks of the server."""
