@@ -3,13 +3,16 @@
 import base64
 import json
 import re
+import zlib
 
 import numpy as np
 import pytest
 import torch
 
 import glassformer as gf
+from glassformer.training.run_folder import RunFolder
 from glassformer.training.trainer import Trainer
+from glassformer.training.watch import watched_so_far
 from tests.helpers import SMALL
 from tests.training.test_faults import on_call, outcome
 
@@ -20,6 +23,12 @@ SETTINGS = SMALL | {"tokenizer": "character", "dropout": 0.1, "batch_tokens": 20
 def watched(folder):
     page = (folder / "watch.html").read_text("utf-8")
     return json.loads(re.search(r'id="description">(.*?)</script>', page)[1])
+
+
+def unpacked(array):
+    planes = np.frombuffer(zlib.decompress(base64.b64decode(array["blob"])), np.uint8)
+    codes = 256 ** np.arange(array["width"]) @ planes.reshape(array["width"], -1)
+    return ((codes >> 1) ^ -(codes & 1)).reshape(array["shape"]) / 10 ** array["decimals"]
 
 
 @pytest.fixture
@@ -50,8 +59,17 @@ def test_the_last_moment_is_the_model_and_the_weights_are_those_of_an_unwatched_
     assert last["loss"] == pytest.approx(loss.item(), abs=1e-4)
     assert last["loss"] < run["moments"][0]["loss"]
     for name, packed in last["steps"].items():
-        values = np.frombuffer(base64.b64decode(packed["bytes"]), np.int8) * packed["unit"]
-        assert np.abs(values.reshape(packed["shape"]) - trace[name].numpy()).max() < packed["unit"]
+        assert unpacked(packed) == pytest.approx(trace[name].numpy(), abs=0.0051)
+
+
+def test_a_moment_of_an_earlier_release_is_read(tmp_path):
+    folder, name = RunFolder(tmp_path), "decoder.0.self_attention.q"
+    folder.work.mkdir()
+    array = {"shape": [1, 2, 2], "unit": 0.02, "bytes": "f4EAMg=="}  # 127, -127, 0, 50
+    (folder.work / "watch.json").write_text('{"text": "ab", "target": null}')
+    (folder.work / "watch-000000000.json").write_text(json.dumps({"steps": {name: array}}))
+    (moment,) = watched_so_far(folder)["moments"]
+    assert unpacked(moment["steps"][name]).tolist() == [[[2.54, -2.54], [0, 1]]]
 
 
 def test_a_run_that_died_past_its_last_save_gives_the_same_page(train, tmp_path, monkeypatch):

@@ -18,6 +18,7 @@ from glassformer.core.config import Config
 from glassformer.errors import InputError
 from glassformer.files import write_json
 from glassformer.inference.search import search
+from glassformer.render.page.store import decimals_for, pack_numbers
 from glassformer.steps.table import step_table
 from glassformer.tracing.recorder import evaluating, record
 from glassformer.tracing.text import read_text, tokenizers_of
@@ -81,8 +82,17 @@ def _translation_in_data(request: Request, text: str) -> str | None:
 def watched_so_far(folder: RunFolder, first: int = 0) -> dict[str, Any]:
     """The text, and its moments from the `first` on."""
     watched: dict[str, Any] = json.loads((folder.work / _TEXT).read_bytes())
-    moments = [json.loads(path.read_bytes()) for path in _files(folder)[first:]]
+    moments = [_read_moment(path) for path in _files(folder)[first:]]
     return watched | {"moments": moments, "kept": None}
+
+
+def _read_moment(path: Path) -> dict[str, Any]:
+    moment: dict[str, Any] = json.loads(path.read_bytes())
+    for name, array in moment["steps"].items():
+        if "unit" in array:  # earlier releases stored one signed byte for each number
+            units = torch.frombuffer(bytearray(base64.b64decode(array["bytes"])), dtype=torch.int8)
+            moment["steps"][name] = _packed(array["unit"] * units.view(array["shape"]))
+    return moment
 
 
 def _files(folder: RunFolder) -> list[Path]:
@@ -181,8 +191,6 @@ def _moment_due(share: float) -> int:
 
 
 def _packed(x: Tensor) -> dict[str, Any]:
-    """One signed byte for each number, which is enough for a picture."""
-    x = x.nan_to_num(0, 0, 0)
-    unit = float(x.abs().max()) / 127 or 1.0
-    content = (x / unit).round().to(torch.int8).numpy().tobytes()
-    return {"shape": list(x.shape), "unit": unit, "bytes": base64.b64encode(content).decode()}
+    """With one decimal fewer than a trace's page has, which is enough for a picture."""
+    entry, blob = pack_numbers(x.nan_to_num(0, 0, 0), max(2, decimals_for(x) - 1))
+    return entry | {"blob": blob}

@@ -16,8 +16,9 @@ import {
   svg,
   tokenText,
 } from "page/dom.js";
+import { numbersFrom } from "page/packed.js";
 
-/** @typedef {{shape: number[], unit: number, bytes: string}} Packed */
+/** @typedef {{shape: number[], decimals: number, width: number, blob: string, values: Numbers["values"]}} Packed */
 /**
  * @typedef {{step: number, loss: number | null, batch_loss: number | null, output: string,
  *   tokens: Record<string, string[]>, written: string[], steps: Record<string, Packed>}} Moment
@@ -35,6 +36,14 @@ import {
 const KINDS = { cross: "Output to source", encoder: "Encoder", decoder: "Decoder" };
 const PLAY_MS = 350;
 
+/** Gives each step its `values`. @param {Moment} moment */
+async function unpack(moment) {
+  const packed = Object.values(moment.steps).filter((one) => !one.values);
+  await Promise.all(
+    packed.map(async (one) => Object.assign(one, await numbersFrom(one, one.blob))),
+  );
+}
+
 /** @param {Attention} at */
 const kindOf = (at) => (at.stack === at.key_stack ? at.stack : "cross");
 
@@ -43,13 +52,10 @@ const headCount = (moment, at) => moment.steps[at.steps.q].shape[0];
 
 /** One head's matrix. Grouped heads share K and V. @param {Moment} moment @param {Attention} at @param {string} role @param {number} head */
 function matrixOf(moment, at, role, head) {
-  const { shape, unit, bytes } = moment.steps[at.steps[role]];
+  const { shape, values } = moment.steps[at.steps[role]];
   const [count, rows, columns] = shape;
   const first = Math.floor((head * count) / headCount(moment, at)) * rows * columns;
-  const text = atob(bytes);
-  /** @param {number} n */
-  const value = (n) => ((text.charCodeAt(first + n) << 24) >> 24) * unit;
-  return range(rows).map((row) => range(columns, row * columns).map(value));
+  return range(rows).map((row) => range(columns, first + row * columns).map((n) => values[n]));
 }
 
 /** @param {number[][]} matrix @param {Scale} scale */
@@ -86,8 +92,8 @@ function weightsTable(moment, at, head) {
   ];
 }
 
-/** @param {Run} run @param {number} index @param {string} name */
-function curve({ moments }, index, name) {
+/** @param {Moment[]} moments @param {number} index @param {string} name */
+function curve(moments, index, name) {
   const losses = moments.flatMap((one) => [one.loss ?? 0, one.batch_loss ?? 0]);
   const top = Math.ceil(Math.max(...losses, 1));
   /** @param {number} n */
@@ -137,17 +143,17 @@ function clearest(moment, layers) {
  * @param {Run} run @param {boolean} fromEnd or from the model that was kept, if there is one
  */
 export function runView(run, fromEnd) {
-  const { moments } = run;
-  let last = moments[moments.length - 1];
+  /** Those that have been unpacked @type {Moment[]} */
+  let moments = [];
   /** @param {string} kind */
   const layersOf = (kind) => run.attentions.filter((at) => kindOf(at) === kind);
   const kinds = Object.entries(KINDS).filter(([kind]) => layersOf(kind).length);
   let [kind] = kinds[0];
-  let chosen = clearest(last, layersOf(kind));
+  let chosen = { layer: 0, head: 0, score: 0 };
   let [timer, isPicked] = [0, false];
 
-  const slider = input({ type: "range", min: 0, max: moments.length - 1 });
-  const kept = moments.findIndex((one) => one.step === run.kept);
+  const slider = input({ type: "range", min: 0, max: run.moments.length - 1 });
+  const kept = run.moments.findIndex((one) => one.step === run.kept);
   slider.value = String(fromEnd ? (kept < 0 ? slider.max : kept) : 0);
   slider.setAttribute("aria-label", "Moment of the run");
   const [button, step, body] = [h("button", "Play", { type: "button" }), h("output"), h(".parts")];
@@ -188,6 +194,7 @@ export function runView(run, fromEnd) {
 
   function draw() {
     const index = Number(slider.value);
+    if (index >= moments.length) return;
     const [moment, at] = [moments[index], layersOf(kind)[chosen.layer]];
     step.textContent = `Step ${moment.step.toLocaleString("en")}`;
     slider.setAttribute("aria-valuetext", step.textContent);
@@ -199,7 +206,7 @@ export function runView(run, fromEnd) {
     const isOwn = "encoder" in moment.tokens && run.target === null;
     /** @param {string} next */
     const choose = (next) => {
-      [kind, chosen] = [next, clearest(last, layersOf(next))];
+      [kind, chosen] = [next, clearest(moments[moments.length - 1], layersOf(next))];
       draw();
     };
     const left = [
@@ -214,7 +221,7 @@ export function runView(run, fromEnd) {
               : `The model that was kept is that of step ${run.kept.toLocaleString("en")}.`,
           ),
       ),
-      card("Loss", curve(run, index, isOwn ? "Of its own output" : "Of this text")),
+      card("Loss", curve(moments, index, isOwn ? "Of its own output" : "Of this text")),
       card(
         "Every head",
         kinds.length > 1 && choice("Attention", kinds, kind, choose),
@@ -236,23 +243,31 @@ export function runView(run, fromEnd) {
 
   slider.addEventListener("input", () => play(false));
   button.addEventListener("click", () => play(!timer));
-  draw();
 
-  function grown() {
+  async function grown() {
+    const all = [...run.moments];
+    await Promise.all(all.map(unpack));
+    if (all.length < moments.length) return; // a later call has overtaken this one
     const follows = slider.value === slider.max;
-    last = moments[moments.length - 1];
+    moments = all;
     slider.max = String(moments.length - 1);
     if (follows) slider.value = slider.max;
-    if (!isPicked) chosen = clearest(last, layersOf(kind));
+    if (!isPicked) chosen = clearest(moments[moments.length - 1], layersOf(kind));
     draw();
   }
   const title = h("h1", "Learning “", h("bdi", run.text), "”");
-  return { nodes: [title, h(".card.time", button, slider, step), body], grown, draw };
+  return {
+    nodes: [title, h(".card.time", button, slider, step), body],
+    grown,
+    draw,
+    drawn: grown(),
+  };
 }
 
 /** @param {Run} run */
-export function showRun(run) {
-  const { nodes, draw } = runView(run, false);
+export async function showRun(run) {
+  const { nodes, draw, drawn } = runView(run, false);
+  await drawn;
   systemDark.addEventListener("change", draw);
   fill(element("#view"), nodes);
 }
