@@ -18,14 +18,14 @@ from glassformer.devices import device_of, free_memory
 from glassformer.errors import InputError
 from glassformer.inference.batching import pad
 from glassformer.steps.table import matching, shape_of, step_table
-from glassformer.tracing.axis import Rows, Tokens
+from glassformer.tracing.axis import Media, Rows, Tokens
 from glassformer.tracing.edits import Edit, Edits
 from glassformer.tracing.parameters import KeptParameters
 from glassformer.tracing.recording import Recording
 
 _MOST_BYTES = 2e9
 
-Ids = Mapping[str, Sequence[int]]  # by stack
+Inputs = Mapping[str, Sequence[int] | Media]  # by stack
 
 
 class Logit(NamedTuple):
@@ -41,40 +41,57 @@ class Logit(NamedTuple):
 
 def record(
     transformer: Transformer,
-    ids: Ids,
+    inputs: Inputs,
     edits: Mapping[str, Edit] | None = None,
     steps: Sequence[str] | None = None,
     segments: Sequence[int] | None = None,  # of the encoder's tokens, if it reads a pair
 ) -> Recording:
-    return record_batch(transformer, [ids], edits, steps, [segments])[0]
+    return record_batch(transformer, [rows_of(inputs, segments)], edits, steps)[0]
+
+
+def rows_of(inputs: Inputs, segments: Sequence[int] | None) -> dict[str, Tokens | Media]:
+    pair = list(segments) if segments else None
+    return {
+        stack: given
+        if isinstance(given := inputs[stack], Media)
+        else Tokens(list(given), pair if stack == "encoder" else None)
+        for stack in ("encoder", "decoder")
+        if stack in inputs
+    }
+
+
+def batched(
+    transformer: Transformer, rows: Sequence[Tokens | Media]
+) -> tuple[Tensor, Tensor | None]:
+    """One stack's input for a batch, and its mask if any row is padded."""
+    if ids := [one.ids for one in rows if isinstance(one, Tokens)]:
+        return pad(ids, device_of(transformer))
+    inputs = torch.stack([one.inputs for one in rows if not isinstance(one, Tokens)])
+    return inputs.to(transformer.media_embedder.positions.weight), None
 
 
 @torch.inference_mode(False)
 def record_batch(
     transformer: Transformer,
-    batch: Sequence[Ids],
+    batch: Sequence[Mapping[str, Tokens | Media]],
     edits: Mapping[str, Edit] | None,
     steps: Sequence[str] | None,
-    segments: Sequence[Sequence[int] | None],
     gradients_of: Sequence[Logit] = (),
 ) -> list[Recording]:
     """One padded pass. No recording and no edit sees the padding."""
-    device, stacks = device_of(transformer), [s for s in ("encoder", "decoder") if s in batch[0]]
-    ids, masks = zip(*(pad([one[stack] for one in batch], device) for stack in stacks), strict=True)
+    by_stack = [[one[stack] for one in batch] for stack in batch[0]]
+    inputs, masks = zip(*(batched(transformer, rows) for rows in by_stack), strict=True)
     options = dict(zip(("mask", "target_mask"), masks, strict=False))
-    if any(segments):
-        rows = [row or [0] * len(one["encoder"]) for row, one in zip(segments, batch, strict=True)]
-        options["segments"] = pad(rows, device)[0]
+    texts = [one for one in by_stack[0] if isinstance(one, Tokens)]
+    if any(one.segments for one in texts):
+        segments = [one.segments or [0] * len(one) for one in texts]
+        options["segments"] = pad(segments, device_of(transformer))[0]
 
     def run(tap: Tap) -> Tensor:
-        logits: Tensor = transformer(*ids, **options, tap=tap)
+        logits: Tensor = transformer(*inputs, **options, tap=tap)
         return logits
 
-    read = [
-        {s: Tokens(list(one[s]), list(pair) if pair and s == "encoder" else None) for s in stacks}
-        for one, pair in zip(batch, segments, strict=True)
-    ]
-    return record_pass(transformer, transformer.config, run, read, edits, steps, gradients_of)
+    return record_pass(transformer, transformer.config, run, batch, edits, steps, gradients_of)
 
 
 def record_pass(

@@ -11,8 +11,9 @@ from glassformer.core.tap import NO_TAP, Tap
 from glassformer.errors import InputError, warn
 from glassformer.inference.search import search
 from glassformer.text.tokenizer import Tokenizer
+from glassformer.tracing.axis import Media, Tokens
 from glassformer.tracing.edits import Edit
-from glassformer.tracing.recorder import Logit, evaluating, record_batch
+from glassformer.tracing.recorder import Logit, evaluating, record_batch, rows_of
 from glassformer.tracing.recording import Recording
 from glassformer.translation.lines import Line
 from glassformer.translation.protection import Protector, hide
@@ -23,7 +24,7 @@ TextOrIds = str | list[int]
 
 @dataclass(frozen=True)
 class Reading:
-    ids: dict[str, list[int]]  # what each stack reads
+    ids: dict[str, list[int]]  # of each stack that reads tokens
     labels: list[int] | None  # for an encoder–decoder, the token after each of the decoder's
     segments: list[int] | None = None  # of a pair, if the model has a table of segments
     prefix: str = ""  # all the text that was put before the user's
@@ -31,6 +32,14 @@ class Reading:
     stand_ins: Mapping[str, str] | None = None  # and the text that each stands for
     text: str = ""  # as the user gave it
     own_output: bool = True  # false if there was a target
+    media: Media | None = None  # what the encoder reads in place of ids
+
+    @property
+    def rows(self) -> dict[str, Tokens | Media]:
+        """What each stack reads."""
+        return rows_of(
+            {"encoder": self.media, **self.ids} if self.media else self.ids, self.segments
+        )
 
 
 def tokenizers_of(checkpoint: Checkpoint) -> dict[str, Tokenizer]:
@@ -52,6 +61,7 @@ def read_text(
     A decoder-only model reads the text and then `target`. A classifier with two stacks
     reads the text in both. Ids are read as they are.
     """
+    checkpoint.require(checkpoint.config.encoder_input == "tokens", "read a text")
     checkpoint.require(target is None or checkpoint.writes_text, "read a target")
     if isinstance(text, str):
         reading = _read(Preprocessor(checkpoint, prefix), text, target, pair, chat, tap)
@@ -174,8 +184,8 @@ def record_readings(
     steps: Sequence[str] | None = None,
     gradients_of: Sequence[Logit] = (),
 ) -> list[Recording]:
-    batch, segments = [one.ids for one in readings], [one.segments for one in readings]
-    recordings = record_batch(checkpoint.transformer, batch, edits, steps, segments, gradients_of)
+    batch = [one.rows for one in readings]
+    recordings = record_batch(checkpoint.transformer, batch, edits, steps, gradients_of)
     return [
         replace(
             recording,
