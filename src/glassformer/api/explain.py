@@ -1,4 +1,4 @@
-"""The walk of `explain`: of a model on a text, or of a worked example."""
+"""The walk of `explain`: of a model on its input, or of a worked example."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -6,10 +6,10 @@ from pathlib import Path
 from typing import Any
 
 from glassformer.checkpoints.checkpoint import Checkpoint
+from glassformer.questions.prompt import Prompt
 from glassformer.render import formats
 from glassformer.tracing.arithmetic import with_operands
 from glassformer.tracing.recording import Recording
-from glassformer.tracing.text import record_text
 
 _WORKED_OUT = (".md", ".tex")  # as in the terminal, a step there comes with its arithmetic
 
@@ -25,12 +25,12 @@ class WalkOutput:
         if self.path is not None:
             formats.check_format(self.path)
 
-    def of_text(self, checkpoint: Checkpoint, text: str, arguments: str, **reading: Any) -> None:
-        """With `arguments`, the command records this again."""
+    def of_model(self, checkpoint: Checkpoint, arguments: str, **options: Any) -> None:
+        """The options are those of a `Prompt`. With `arguments`, the command records this again."""
         kept = self.steps
         if kept and (self.path is None or self.path.suffix.lower() in _WORKED_OUT):
             kept = with_operands(checkpoint.config, kept)
-        recording = record_text(checkpoint, text, steps=kept, **reading)
+        recording = Prompt(checkpoint, **options).record(kept)
         self._write(replace(recording, arguments=arguments))
 
     def of_example(self, name: str, **options: Any) -> None:

@@ -2,24 +2,26 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from os import PathLike
-from typing import Any, TypedDict, Unpack, overload
+from typing import Any, NamedTuple, TypedDict, Unpack, overload
 
 from torch import Tensor
 
 from glassformer.accelerate.precision import expose
 from glassformer.api.answer import Answer, ChangedText
+from glassformer.api.embedding import embed
 from glassformer.api.generation import Generation
 from glassformer.api.tokenizer import ModelTokenizer
 from glassformer.api.trace import Trace
 from glassformer.api.tracing import Gradient, trace
 from glassformer.api.translation import TranslationJob
 from glassformer.checkpoints.checkpoint import Checkpoint
-from glassformer.checkpoints.languages import with_languages
 from glassformer.checkpoints.loading import open_checkpoint
 from glassformer.core.config import Config
 from glassformer.core.transformer import Transformer
 from glassformer.devices import choose_device
-from glassformer.errors import InputError, strictly
+from glassformer.errors import InputError, ModelError, strictly
+from glassformer.generation.transcribe import in_languages
+from glassformer.inference.answering import LONGEST_ANSWER, answer_question
 from glassformer.questions.heads import rank_heads
 from glassformer.questions.lens import read_lens
 from glassformer.questions.patch import patch_activations
@@ -34,14 +36,25 @@ Row = str | Sequence[int] | Tensor
 
 
 class PromptOptions(TypedDict, total=False):
-    """How a question reads its text."""
+    """What a question reads in place of a text, and how it reads its input."""
 
+    image: Any  # a path, a file's bytes, a PIL image or an array
+    audio: Any  # a path, a file's bytes, or a pair of samples and their rate
     target: str | None
     prefix: str | None
     pair: str | None
     chat: bool
     source_language: str | None
     target_language: str | None
+
+
+class Span(NamedTuple):
+    """What `Model.answer` finds."""
+
+    text: str  # context[start:end]
+    start: int
+    end: int
+    score: float  # P(it starts there) × P(it ends there)
 
 
 class Model:
@@ -101,7 +114,7 @@ class Model:
         With a `format`, each text is a whole document. With `strict`, a warning is an error.
         `columns` and `encoding` are those of the glossary and the memory.
         """
-        checkpoint = with_languages(self._checkpoint, source_language, target_language)
+        checkpoint = in_languages(self._checkpoint, source_language, target_language)
         texts = [texts] if isinstance(texts, str) else list(texts)
         with strictly(strict):
             job = TranslationJob(
@@ -122,8 +135,11 @@ class Model:
 
     def generate(
         self,
-        prompt: str | Sequence[Mapping[str, str]],
+        prompt: str | Sequence[Mapping[str, str]] | None = None,
         *,
+        audio: Any = None,
+        source_language: str | None = None,
+        target_language: str | None = None,
         max_tokens: int | None = None,
         temperature: float | None = None,
         top_k: int | None = None,
@@ -140,12 +156,16 @@ class Model:
     ) -> str:
         """What follows the prompt or, from an encoder–decoder, what answers it.
 
+        With `audio`, its transcript, or with `target_language="en"` its translation.
         With `chat`, the answer to a user's message, or to a list of {"role": …, "content": …}.
         With `silence` or `steer`, the result's `original` is the text without any change.
         """
         silenced = silence if isinstance(silence, list | tuple) else [str(silence)]
         generation = Generation(
             self._checkpoint,
+            audio=audio,
+            source_language=source_language,
+            target_language=target_language,
             max_tokens=max_tokens,
             temperature=temperature,
             top_k=top_k,
@@ -164,6 +184,22 @@ class Model:
             return ChangedText(generation.compare(prompt))
         return "".join(generation.write(prompt))
 
+    def embed(
+        self,
+        texts: Any = None,
+        *,
+        image: Any = None,
+        prompt_name: str | None = None,
+        prefix: str | None = None,
+    ) -> Tensor:
+        """A bare encoder's vector for a text or a picture: (d,), or (n, d) for a list."""
+        return embed(self._checkpoint, texts, image, prompt_name=prompt_name, prefix=prefix)
+
+    def answer(self, question: str, context: str, *, max_tokens: int = LONGEST_ANSWER) -> Span:
+        """The part of the context that answers the question, by a model with a head for that."""
+        found = answer_question(self._checkpoint, question, context, max_tokens=max_tokens)
+        return Span(found.text, found.start, found.end, found.score)
+
     @overload
     def trace(self, text: Row, target: Row | None = None, **options: Any) -> Trace: ...  # type: ignore[overload-overlap, unused-ignore]
 
@@ -172,44 +208,38 @@ class Model:
         self, text: Sequence[Row], target: Row | Sequence[Row] | None = None, **options: Any
     ) -> list[Trace]: ...
 
+    @overload
+    def trace(self, **options: Any) -> Any: ...
+
     def trace(  # type: ignore[misc]
         self,
-        text: Row | Sequence[Row],
+        text: Row | Sequence[Row] | None = None,
         target: Row | Sequence[Row] | None = None,
         *,
         edits: Mapping[str, Edit] | None = None,
         steps: str | Sequence[str] | None = None,
-        prefix: str | None = None,
-        pair: str | Sequence[str] | None = None,
-        chat: bool = False,
         gradient: Gradient | list[Gradient] | None = None,
         position: int | None = None,
         source_language: str | None = None,
         target_language: str | None = None,
+        **options: Any,
     ) -> Trace | list[Trace]:
         """Every intermediate of one forward pass, or those that match the globs in `steps`.
 
-        `text` is a string or a row of ids. A list of them gives a list of traces, from one batch.
-        An encoder–decoder is traced over `target`, or else over its own unedited translation.
+        The input is `text`, which is a string or a row of ids, or `image` or `audio`. A list of
+        them gives a list of traces, from one batch. A text may have `prefix`, `pair` and `chat`.
+        An encoder–decoder is traced over `target`, or else over its own unedited output.
         An edit is a tensor, or a function from tensor to tensor, that replaces a step.
         `gradient` is a word or an id, or a tuple of two for the gap between their logits.
         """
-        return trace(
-            with_languages(self._checkpoint, source_language, target_language),
-            text,
-            target,
-            edits=edits,
-            steps=[steps] if isinstance(steps, str) else steps,
-            prefix=prefix,
-            pair=pair,
-            chat=chat,
-            gradient=gradient,
-            position=position,
-        )
+        checkpoint = in_languages(self._checkpoint, source_language, target_language)
+        steps = [steps] if isinstance(steps, str) else steps
+        options |= {"text": text, "target": target}
+        return trace(checkpoint, options, edits, steps, gradient, position)
 
     def lens(
         self,
-        text: str,
+        text: str | None = None,
         word: str | int | None = None,
         instead: str | int | None = None,
         **options: Unpack[PromptOptions],
@@ -220,7 +250,7 @@ class Model:
 
     def patch(
         self,
-        text: str,
+        text: str | None,
         versus: str,
         word: str | int,
         instead: str | int,
@@ -230,6 +260,11 @@ class Model:
     ) -> Answer:
         """How much of the gap between two words comes back when `versus` is run with one value
         from the pass of `text`: the stream at one token, or one head's output."""
+        if self.config.encoder_input != "tokens":
+            raise ModelError(
+                f"patch compares two texts, and {self._checkpoint.name} reads none. Use why, "
+                "heads or lens; or, in Python, give model.trace another trace's step in edits=."
+            )
         found = patch_activations(self._prompt(text, **options), versus, word, instead, by)
         return Answer(found, patch.explain, self.config)
 
@@ -247,7 +282,7 @@ class Model:
 
         With neither word, every head's scores on probes.
         """
-        prompt = self._prompt(text or "", **options)
+        prompt = self._prompt(text, **options)
         if query is None and key is None:
             flags = {"versus": versus, "attention": attention, **options}
             for flag, value in flags.items():
@@ -264,26 +299,26 @@ class Model:
 
     def why(
         self,
-        text: str,
+        text: str | None = None,
         word: str | None = None,
         instead: str | None = None,
         **options: Unpack[PromptOptions],
     ) -> Answer:
         """What makes the model write `word` and not `instead`, which is by default the runner-up.
 
-        For a classifier both are labels, and one of whole texts needs neither.
+        For a classifier both are labels, and one of whole texts or of pictures needs neither.
         """
         found = compare_words(self._prompt(text, **options), word, instead)
         return Answer(found, why.explain, self.config)
 
     def _prompt(
         self,
-        text: str,
+        text: str | None,
         source_language: str | None = None,
         target_language: str | None = None,
         **options: Any,
     ) -> Prompt:
-        checkpoint = with_languages(self._checkpoint, source_language, target_language)
+        checkpoint = in_languages(self._checkpoint, source_language, target_language)
         return Prompt(checkpoint, text, **options)
 
     def __repr__(self) -> str:
@@ -310,4 +345,4 @@ def open_model(
 ) -> Model:
     """As `load`, for a process that runs one command: it sets threads and languages too."""
     checkpoint = open_checkpoint(name, choose_device(device, threads, precision), precision)
-    return Model(with_languages(checkpoint, *languages))
+    return Model(in_languages(checkpoint, *languages))

@@ -15,11 +15,13 @@ if TYPE_CHECKING:
 
 
 def question(ask: Callable[..., "Answer"]) -> Callable[..., None]:
-    """Makes a command of `ask(model, its own options, **those that say how to read the text)`."""
+    """Makes a command of `ask(model, its own options, **those that say what to read)`."""
 
     def command(
         *,
         model: options.ModelName = None,
+        image: options.Image = None,
+        audio: options.Audio = None,
         target: options.Target = None,
         prefix: options.Prefix = None,
         pair: options.Pair = None,
@@ -35,8 +37,8 @@ def question(ask: Callable[..., "Answer"]) -> Callable[..., None]:
         check_output(output)
         languages = source_language, target_language
         opened = options.open_model(model, device, threads, languages=languages)
-        answer = ask(opened, target=target, prefix=prefix, pair=pair, chat=chat, **own)
-        deliver(answer, as_object, output)
+        own |= {"image": image, "audio": audio, "target": target}
+        deliver(ask(opened, prefix=prefix, pair=pair, chat=chat, **own), as_object, output)
 
     # Typer finds the options in the signature and the annotations.
     _, *own, _ = inspect.signature(ask).parameters.values()

@@ -15,6 +15,8 @@ _DOCUMENTS = (".html", ".md", ".tex")
 def explain(
     text: options.Text = None,
     model: options.ModelName = None,
+    image: options.Image = None,
+    audio: options.Audio = None,
     target: options.Target = None,
     steps: Annotated[
         list[str] | None,
@@ -66,12 +68,15 @@ def explain(
 
     Example: glassformer explain "I love dogs." -o walk.html
 
+    Example: glassformer explain --image cat.jpg -m google/vit-base-patch16-224 -o walk.html
+
     Example: glassformer explain --example i-love-dogs --round
     """
     suffix = None if output is None else output.suffix.lower()
     kinds = {"--exercise": exercise, "--answer-key": answer_key, "--train-step": train_step}
     given = {"--model": model, "--target": target, "--prefix": prefix, "--pair": pair}
     given |= {"--source-language": source_language, "--target-language": target_language}
+    given |= {"--image": image and image.name, "--audio": audio and audio.name}  # a page is shared
     if example is None:
         flags = {"--decimals": decimals is not None, "--round": round_steps, **kinds}
         _refuse(flags, "is for worked examples. Add --example, or drop it.")
@@ -92,12 +97,11 @@ def explain(
     walk = WalkOutput(output, steps)
     if example is None:
         languages = source_language, target_language
-        checkpoint = options.open_model(model, device, threads, languages=languages).checkpoint
-        text = options.text_or_input(text)
+        opened = options.open_model(model, device, threads, languages=languages)
+        reading = {"image": image, "audio": audio, "target": target, "prefix": prefix, "pair": pair}
+        text = options.text_or_input(text, opened, reading)
         arguments = _arguments(text, given, chat)
-        walk.of_text(
-            checkpoint, text, arguments, target=target, prefix=prefix, pair=pair, chat=chat
-        )
+        walk.of_model(opened.checkpoint, arguments, text=text, chat=chat, **reading)
     else:
         walk.of_example(
             example,
@@ -112,11 +116,13 @@ def explain(
         tell("For the answers, put --answer-key in place of --exercise.")
 
 
-def _arguments(text: str, given: Mapping[str, str | None], chat: bool) -> str:
+def _arguments(text: str | None, given: Mapping[str, str | None], chat: bool) -> str:
     flags = [x for pair in given.items() if pair[1] is not None for x in pair if x is not None]
     if chat:
         flags.append("--chat")
-    return shlex.join([*flags, "--", text] if text.startswith("-") else [*flags, text])
+    if text is not None:
+        flags += ["--", text] if text.startswith("-") else [text]
+    return shlex.join(flags)
 
 
 def _refuse(flags: Mapping[str, bool], reason: str) -> None:

@@ -17,6 +17,11 @@ def generate(
         typer.Argument(metavar="PROMPT", help="Without PROMPT, standard input is read."),
     ] = None,
     model: options.ModelName = None,
+    audio: options.Audio = None,
+    source_language: options.SourceLanguage = None,
+    target_language: Annotated[
+        str | None, typer.Option(metavar="en", help="Translate the speech into English.")
+    ] = None,
     max_tokens: Annotated[int | None, typer.Option(metavar="N", help="Tokens to write.")] = None,
     temperature: Annotated[
         float | None, typer.Option(metavar="T", help="0 is greedy; higher is more varied.")
@@ -56,20 +61,25 @@ def generate(
     device: options.Device = None,
     threads: options.Threads = None,
 ) -> None:
-    """Continue a prompt, or answer it with an encoder–decoder.
+    """Continue a prompt, answer it, or write down speech.
 
     With --silence or --steer, show the text with and without that change.
 
     Example: glassformer generate "Once upon a time" -m distilbert/distilgpt2 --seed 1
 
     Example: glassformer generate -m HuggingFaceTB/SmolLM2-135M-Instruct --chat
+
+    Example: glassformer generate --audio speech.wav -m openai/whisper-tiny
     """
     from glassformer.api.generation import Generation
 
     check_output(output)
-    checkpoint = options.open_model(model, device, threads, precision).checkpoint
+    opened = options.open_model(model, device, threads, precision)
     generation = Generation(
-        checkpoint,
+        opened.checkpoint,
+        audio=audio,
+        source_language=source_language,
+        target_language=target_language,
         max_tokens=max_tokens,
         temperature=temperature,
         top_k=top_k,
@@ -86,19 +96,14 @@ def generate(
     if output and not generation.is_changed:
         raise ConfigError("-o draws the text with and without --silence or --steer. Give one.")
     converses = chat and prompt is None
-    if generation.is_changed or as_object:
-        for turn in _turns() if converses else [options.text_or_input(prompt)]:
+    for turn in _turns() if converses else [options.text_or_input(prompt, opened, {})]:
+        if generation.is_changed or as_object:
             deliver(generation.compare(turn), as_object, output)
-        return
-    if converses:
-        for turn in _turns():
-            _show(generation.write(turn))
-        return
-    prompt = options.text_or_input(prompt)
-    pieces = generation.write(prompt)
-    if not (chat or checkpoint.config.is_encoder_decoder):
-        emit(prompt, end="")
-    _show(pieces)
+            continue
+        pieces = generation.write(turn)
+        if turn and not (chat or opened.config.is_encoder_decoder):
+            emit(turn, end="")
+        _show(pieces)
 
 
 def _turns() -> Iterator[str]:

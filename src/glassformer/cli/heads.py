@@ -48,6 +48,6 @@ def heads(
     Example: glassformer heads -m openai-community/gpt2
     """
     if text is not None or None not in (query, key):
-        text = options.text_or_input(text)
+        text = options.text_or_input(text, model, reading)
     with working("Silencing each head in turn"):
         return model.heads(text, query, key, versus=versus, attention=attention, **reading)

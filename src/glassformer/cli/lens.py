@@ -34,6 +34,6 @@ def lens(
 
     Example: glassformer lens "I love dogs." --word liebe
     """
-    text = options.text_or_input(text)
+    text = options.text_or_input(text, model, reading)
     with working("Reading each layer"):
         return model.lens(text, word, instead, **reading)

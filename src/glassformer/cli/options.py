@@ -2,6 +2,7 @@
 
 import gc
 import sys
+from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -53,13 +54,21 @@ Pair = Annotated[
     str | None,
     typer.Option(parser=typed, metavar="TEXT", help="A second text, for an encoder or classifier."),
 ]
+Image = Annotated[
+    Path | None, typer.Option(metavar="FILE", help="A picture in place of a text, as for ViT.")
+]
+Audio = Annotated[
+    Path | None, typer.Option(metavar="FILE", help="A sound in place of a text, as for Whisper.")
+]
 Chat = Annotated[
     bool,
     typer.Option("--chat", help="Put the text in the model's chat template, as a user's turn."),
 ]
 SourceLanguage = Annotated[
     str | None,
-    typer.Option(parser=typed, metavar="CODE", help="The text's language, such as en or eng_Latn."),
+    typer.Option(
+        parser=typed, metavar="CODE", help="The input's language, such as en or eng_Latn."
+    ),
 ]
 TargetLanguage = Annotated[
     str | None,
@@ -108,12 +117,14 @@ def open_model(
     return opened
 
 
-def text_or_input(text: str | None) -> str:
-    """The argument or, without one, all of standard input."""
+def text_or_input(text: str | None, model: "Model", given: Mapping[str, object]) -> str | None:
+    """The argument or, if there is no other input and the model reads text, standard input."""
     from glassformer.text.lines import read_lines
 
     if text is not None:
         return typed(text)
+    if given.get("image") or given.get("audio") or model.config.encoder_input != "tokens":
+        return None
     if sys.stdin.isatty():
         tell("Type the text, then Ctrl-D on a line of its own.")
     return "\n".join(read_lines(None))

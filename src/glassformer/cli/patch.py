@@ -36,6 +36,6 @@ def patch(
 
     Example: glassformer patch "He is here." --versus "She is here." --word Er --instead Sie
     """
-    text = options.text_or_input(text)
+    text = options.text_or_input(text, model, reading)
     with working(f"Patching each {by} in turn"):
         return model.patch(text, versus, word, instead, by=by, **reading)

@@ -38,6 +38,6 @@ def why(
 
     Example: glassformer why "I love dogs." --word liebe --instead mag
     """
-    text = options.text_or_input(text)
+    text = options.text_or_input(text, model, reading)
     with working("Blanking each word, and silencing each head"):
         return model.why(text, word, instead, **reading)

@@ -22,7 +22,7 @@ from glassformer.text.tokenizer import BROKEN
 
 _ANSWER_TOKENS = 2048
 
-Prompt = str | Sequence[Message] | list[int]
+WriterInput = str | Sequence[Message] | list[int]
 Pieces = Generator[str, None, None]
 
 
@@ -89,7 +89,7 @@ class Writer:
         twin._tap, twin._generator = NO_TAP, self._generator.clone_state()
         return twin
 
-    def write(self, prompt: Prompt) -> Pieces:
+    def write(self, prompt: WriterInput) -> Pieces:
         """In a chat, each call goes on with the same conversation."""
         if self._chat:
             return self._answer(_checked_messages(prompt))

@@ -1,5 +1,6 @@
 """From a sound to text."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import torch
@@ -7,7 +8,7 @@ from torch import Tensor
 
 from glassformer.checkpoints.checkpoint import Checkpoint, SpeechSettings
 from glassformer.checkpoints.codes import find_language
-from glassformer.checkpoints.languages import listed, suggestion
+from glassformer.checkpoints.languages import listed, suggestion, with_languages
 from glassformer.checkpoints.outputs import describe_cut, output_text
 from glassformer.core.tap import NO_TAP, Tap
 from glassformer.errors import ConfigError, warn
@@ -25,6 +26,25 @@ class Transcript(NamedTuple):
     language: str  # of the speech, given or detected, as the model's own code
     prompt_ids: list[int]  # what the decoder read first, from the start token on
     ids: list[int]  # what it wrote, with the end token unless it was cut
+
+
+def in_languages(checkpoint: Checkpoint, source: str | None, target: str | None) -> Checkpoint:
+    """Any model, set to the user's languages. One of speech writes its source's, or English."""
+    if (speech := checkpoint.speech) is None:
+        return with_languages(checkpoint, source, target)
+    language, task = _checked(checkpoint, source, None)
+    if target is not None:
+        if language is not None and find_language(target, [language]):
+            task = "transcribe"
+        elif find_language(target, ["en"]):
+            _, task = _checked(checkpoint, source, "translate")
+        else:
+            raise ConfigError(
+                f"{checkpoint.name} translates only into English, so --target-language is en. "
+                "To write down speech in its own language, give --source-language or neither."
+            )
+    language = language if speech.languages else None
+    return replace(checkpoint, speech=replace(speech, language=language, task=task))
 
 
 @torch.inference_mode()

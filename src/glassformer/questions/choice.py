@@ -45,7 +45,7 @@ def find_choice(prompt: Prompt, word: str | None, instead: str | None) -> Choice
 
 def written_choice(prompt: Prompt, word: str, instead: str | None) -> Choice:
     """A word of the output or the target. Without either, the word after the prompt."""
-    labels, target, speller = prompt.reading.labels, prompt.target, Speller(prompt)
+    labels, target, speller = prompt.reading.labels, prompt.typed_target, Speller(prompt)
     tokenizer = speller.tokenizer
     if (words := written_words(prompt)) is not None:
         words.find(split_lead(word)[1])  # or it says which words there are

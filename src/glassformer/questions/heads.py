@@ -89,7 +89,7 @@ def _measure(link: WordLink) -> _Measured:
     value = experiment.untouched()
     silenced = torch.cat([experiment.silencing_heads(one) for one in sublayers]) - value
     summary = {
-        "text": link.prompt.text,
+        "text": link.prompt.typed,
         "output": link.prompt.output,
         "query": link.queries.described(link.query),
         "key": link.keys.described(link.key),

@@ -54,7 +54,11 @@ def find_link(
 
 def sides_of(prompt: Prompt, where: str = "the text") -> dict[str, tuple[Words, Words]]:
     """For each kind of attention that the model has, the words of its queries and of its keys."""
-    reading, source = prompt.reading, prompt.words(where)
+    reading = prompt.reading
+    if reading.media:  # only a transcript has words
+        read = prompt.output_words(reading.ids.get("decoder", []), "the output")
+        return {"decoder": (read, read)} if read.ids else {}
+    source = prompt.words(where)
     sides = {prompt.stack: (source, source)}
     if reading.labels is not None:
         of_output = "the output" if where == "the text" else f"the output of {where}"

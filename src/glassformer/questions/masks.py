@@ -55,7 +55,7 @@ def _lead_of_mask(prompt: Prompt, place: int) -> str:
     tokenizer, row = prompt.checkpoint.source_tokenizer, prompt.ids
     mask, texts = (
         tokenizer.piece(row[place]),
-        (prompt.reading.prefix + prompt.text, prompt.pair or ""),
+        (prompt.reading.prefix + prompt.typed, prompt.pair or ""),
     )
     before = next((text.partition(mask)[0] for text in texts if mask in text), "")
     if LETTER.match(before[-1:]):

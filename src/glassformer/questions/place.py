@@ -14,7 +14,7 @@ def written_words(prompt: Prompt) -> Words | None:
     """Those of the output or the target, if there is one."""
     if (labels := prompt.reading.labels) is not None:
         return prompt.output_words(labels, "the output" if prompt.target is None else "the target")
-    return None if prompt.target is None else prompt.target_words()
+    return None if prompt.typed_target is None else prompt.target_words()
 
 
 def placed(

@@ -15,7 +15,6 @@ from glassformer.checkpoints.inputs import Preprocessor, require_fit
 from glassformer.core.tap import Probe, Tap
 from glassformer.devices import device_of
 from glassformer.errors import ConfigError, InputError
-from glassformer.generation.generate import Writer
 from glassformer.questions.interventions import (
     ATTENTIONS,
     attention_sublayers,
@@ -24,7 +23,6 @@ from glassformer.questions.interventions import (
 )
 from glassformer.steps.step import Sublayer
 from glassformer.steps.table import step_table
-from glassformer.text.chat import Message
 from glassformer.tracing.edits import Edit, decoding_tap
 
 _HEAD = re.compile(rf"(?:({'|'.join(ATTENTIONS)})\.)?([0-9]{{1,9}})\.([0-9]{{1,9}})")
@@ -46,6 +44,11 @@ class Changes:
             )
         if self.steer is None and (self.layer, self.strength) != (None, None):
             raise ConfigError("--layer and --strength need --steer and --against.")
+        if self.steer is not None and self.checkpoint.config.encoder_input != "tokens":
+            raise ConfigError(
+                f"--steer compares two texts in the encoder, and that of {self.checkpoint.name} "
+                "reads no text. Use --silence, or edits= in Python."
+            )
         if not math.isfinite(self._strength):
             raise ConfigError(f"--strength must be a number, not {self.strength}.")
         if self.steer is not None and not 0 <= self._layer < self._depth:
@@ -63,20 +66,7 @@ class Changes:
             own[self._step] = self._vector.add
         return decoding_tap(self.checkpoint.config, edits, own)
 
-    def compare(
-        self, plain: Writer, changed: Writer, prompt: str | Sequence[Message]
-    ) -> dict[str, Any]:
-        """Plain data, with the keys that docs/experiments.md lists."""
-        output = "".join(changed.write(prompt))
-        return {
-            "model": self.checkpoint.name,
-            "prompt": prompt,
-            "output": output,
-            "original": "".join(plain.write(prompt)) if self else output,
-            **self._described(),
-        }
-
-    def _described(self) -> dict[str, Any]:
+    def described(self) -> dict[str, Any]:
         silenced = [
             describe_sublayer(sublayer) | {"head": head}
             for sublayer, heads in self._heads

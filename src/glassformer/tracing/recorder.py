@@ -196,10 +196,12 @@ def _require_memory(
         size += len(lengths) * size_of(list(table)[-1:], longest)  # as large as any logits
     limit = min(_MOST_BYTES, free_memory() / 2)
     if size > limit:
-        tokens = sum(sum(row.values()) for row in lengths)
-        advice = "Shorten the text" if len(lengths) == 1 else "Give fewer texts at once"
+        count, is_text = sum(sum(row.values()) for row in lengths), config.encoder_input == "tokens"
+        advice = "Shorten the text, or keep" if is_text else "Keep"
+        if len(lengths) > 1:
+            advice = f"Give fewer {'texts' if is_text else 'inputs'} at once, or keep"
         raise InputError(
-            f"A trace of {tokens:,} tokens would take {size / 1e9:.1f} GB, and the "
-            f"limit is {limit / 1e9:.1f} GB. {advice}, or keep fewer steps with --step "
+            f"A trace of {count:,} {'tokens' if is_text else 'rows'} would take {size / 1e9:.1f} "
+            f"GB, and the limit is {limit / 1e9:.1f} GB. {advice} fewer steps with --step "
             "(steps= in Python), such as '*.0.self_attention.weights'."
         )
