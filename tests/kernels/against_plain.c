@@ -63,7 +63,7 @@ static void attention(int64_t tokens, int64_t width) {
     attention_forward((int64_t[]){HEADS(x), HEADS(x), HEADS(x), AT(M), 0, 0, 0, HEADS(y), [32] = AT(drawn(tokens * (tokens + 16))), 1, 1, tokens, tokens, width, 1, word(0.5)});
     int64_t sequence[tokens], position[tokens];
     FOR(t, tokens) sequence[t] = 0, position[t] = t;
-    int64_t code[][22] = {{12, width, 0, 0, 0, width, 1, 1, 0, 999, 999, [21] = word(0.5)}, {8, 0, width, 0, 0, width, 1, [13] = AT(gamma)}, {5, width, 0, 0, 0, width, 1}};
+    int64_t code[][23] = {{12, width, 0, 0, 0, width, 1, 1, 0, 999, 999, [21] = word(0.5)}, {8, 0, width, 0, 0, width, 1, [13] = AT(gamma)}, {5, width, 0, 0, 0, width, 1}};
     replay((int64_t[]){AT(code), 3, 2 * width, width, width, width, 1 << 21, AT(x), AT(z), AT(sequence), AT(position), AT(&tokens), [19] = tokens, tokens, 1, 1, tokens, 3});
     FOR(t, tokens) {
         double total = 0, mean = 0, variance = 0, mixed[width];
