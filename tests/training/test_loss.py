@@ -33,7 +33,7 @@ def test_the_loss_is_that_of_the_models_own_logits(cap, change):
     expected = functional.cross_entropy(logits, ids[:, 1:].flatten(), reduction="sum")
     prepare_for_training(model)
     loss, _ = Objective(model, 0.0)(Batch(ids[:, :-1], None, None, ids[:, 1:]))
-    torch.testing.assert_close(loss, expected)
+    torch.testing.assert_close(loss, expected, rtol=1e-4, atol=0)  # products may be of 16 bits
 
 
 def test_the_balancing_loss_is_that_of_transformers():
