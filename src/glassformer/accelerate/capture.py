@@ -32,7 +32,7 @@ from glassformer.core.rotary import Rotary
 from glassformer.core.stack import Stack
 from glassformer.core.tap import NO_TAP
 from glassformer.kernels.linear import Int8Matrix, float_matrix
-from glassformer.kernels.replay import UNLIMITED, Instruction, Operation, Program, Tokens
+from glassformer.kernels.replay import UNLIMITED, Instruction, Operation, Program, RowPositions
 
 _TOKENS = 3
 _ELEMENTWISE = {
@@ -84,7 +84,7 @@ def _check_experts(stack: Stack, experts: Experts) -> None:
     recorder = _InstructionRecorder(stack, x, _stand_in(x.size(-1)), {})
     with recorder:
         output = recorder.mix_experts(experts, x)
-    found = recorder.finish(output).tokens.run(x[0], Tokens.each(1, _TOKENS, 0))
+    found = recorder.finish(output).tokens.run(x[0], RowPositions.each(1, _TOKENS, 0))
     expected = experts.forward(x, NO_TAP)[0]
     agrees = (found - expected).abs().max() <= 1e-4 * expected.abs().max()
     require(agrees, "it mixes its experts in a way that the kernels lack")

@@ -22,7 +22,7 @@ from glassformer.core.stack import Stack
 from glassformer.core.tap import NO_TAP, Tap
 from glassformer.core.transformer import Transformer
 from glassformer.errors import warn
-from glassformer.kernels.replay import Numbers, Tokens
+from glassformer.kernels.replay import Numbers, RowPositions
 
 ModelInput = Sequence[int] | Tensor  # ids, or the pixels or spectrogram that an encoder takes
 ModelInputs = Sequence[ModelInput]
@@ -98,7 +98,7 @@ class ReplayedDecoder:
         self._lengths: Numbers | None = None
         if sources:
             self._lengths = np.array([source_length(transformer.config, one) for one in sources])
-            tokens = Tokens.of(self._lengths)
+            tokens = RowPositions.of(self._lengths)
             if len(passes) == 1:  # on a sound's many rows, torch's attention is the quicker
                 memory = torch.cat([encode_media(transformer, one) for one in sources])
             else:
@@ -113,7 +113,7 @@ class ReplayedDecoder:
 
     def step(self, ids: Tensor) -> Tensor:
         (rows, count), (bias, turns) = ids.shape, self._tables
-        tokens, x = Tokens.each(rows, count, self.length), self._admit(ids)
+        tokens, x = RowPositions.each(rows, count, self.length), self._admit(ids)
         states = self._program.run(
             x,
             tokens,
@@ -134,7 +134,7 @@ class ReplayedDecoder:
         lengths = _stacked([one._lengths for one in decoders])
         return longest._program.run(
             x,
-            Tokens(np.arange(len(decoders)), positions, 1),
+            RowPositions(np.arange(len(decoders)), positions, 1),
             lengths=None if lengths is None else lengths.ravel(),
             own=_stacked([one._own for one in decoders]),
             source=_stacked([one._source for one in decoders]),

@@ -16,7 +16,7 @@ from glassformer.core.rotary import Rotary
 from glassformer.core.stack import Stack
 from glassformer.core.tap import NO_TAP
 from glassformer.core.visibility import Visibility
-from glassformer.kernels.replay import UNLIMITED, Instruction, Operation, Program, Tokens
+from glassformer.kernels.replay import UNLIMITED, Instruction, Operation, Program, RowPositions
 
 _UNDERSTOOD = {"queries", "keys", "causal", "window", "M"}
 
@@ -89,7 +89,7 @@ def check_rotary(stack: Stack) -> None:
     for rotary in (one for one in stack.modules() if isinstance(one, Rotary)):
         table = {"pairs": pairs, "groups": len(kinds), "offset": table_of(rotary, kinds)}
         rotate = Instruction(Operation.ROTATE, 1, (0,), width)._replace(**table)  # type: ignore[arg-type]
-        ours = Program([rotate], width, 1).run(x, Tokens.each(1, len(x), 0), turns=turns)
+        ours = Program([rotate], width, 1).run(x, RowPositions.each(1, len(x), 0), turns=turns)
         agrees = torch.allclose(rotary(x[None, None], positions[None])[0, 0], ours, atol=1e-5)
         require(agrees, "it turns queries and keys in a way that the kernels lack")
 

@@ -29,7 +29,7 @@ def spilling(wanted: bool) -> Iterator[None]:
         _addresses.reset(token)
 
 
-def widened(tensor: Tensor) -> Tensor:
+def to_float32(tensor: Tensor) -> Tensor:
     """A weight in float32, as a model keeps it."""
     addresses = _addresses.get()
     if addresses is None or tensor.numel() < _FLOATS_AT_ONCE:
@@ -43,7 +43,7 @@ def widened(tensor: Tensor) -> Tensor:
     except OSError as error:
         _addresses.set(None)
         warn(f"The float weights stay in memory, as no temporary file can be written: {error}.")
-        return widened(tensor)
+        return to_float32(tensor)
     addresses.add(mapped.data_ptr())
     return mapped.view(tensor.shape)
 

@@ -5,7 +5,7 @@ from os import PathLike, fspath
 from typing import Any
 
 from glassformer.checks.report import Survey
-from glassformer.checks.run import verified
+from glassformer.checks.run import verify_subjects
 from glassformer.errors import InputError
 from glassformer.render.terminal import verdict
 
@@ -20,7 +20,7 @@ class Verification:
         example: str | None,
         settings: Mapping[str, Any],
     ) -> None:
-        self._report = report = verified(subjects, kind, example, settings)
+        self._report = report = verify_subjects(subjects, kind, example, settings)
         self.could_not_run = isinstance(report, Survey) and not (
             report.passed or report.found_mistakes
         )

@@ -11,7 +11,7 @@ from typing import Any
 import msgspec
 import torch
 
-from glassformer.accelerate.spill import widened
+from glassformer.accelerate.spill import to_float32
 from glassformer.checkpoints.checkpoint import (
     ChatTemplate,
     Checkpoint,
@@ -21,7 +21,7 @@ from glassformer.checkpoints.checkpoint import (
     SpeechSettings,
 )
 from glassformer.checkpoints.tensors import read_tensors, write_tensors
-from glassformer.checkpoints.weights import assemble, require_room
+from glassformer.checkpoints.weights import assemble, require_memory_for
 from glassformer.core.config import Config
 from glassformer.errors import ModelError, did_you_mean
 from glassformer.files import replacing, write_bytes, writing_to
@@ -136,14 +136,14 @@ def load_folder(folder: Path) -> Checkpoint:
     _refuse_unknown_settings(stored, path)
     if len(description.label_names) not in (0, config.num_labels):
         raise ModelError(f"{path} must have one name for each of its {config.num_labels} labels.")
-    require_room(config, str(folder))
+    require_memory_for(config, str(folder))
     description.decoding.require_within(config, str(folder))
     _require_fitting_input(description, str(folder))
     target = source = _load_tokenizer(folder, "tokenizer", description, config.vocab_size)
     if "source_tokenizer" in description.tokenizers:
         size = config.source_vocab_size or config.vocab_size
         source = _load_tokenizer(folder, "source_tokenizer", description, size)
-    weights, _ = read_tensors(folder / WEIGHTS, widened)
+    weights, _ = read_tensors(folder / WEIGHTS, to_float32)
     return Checkpoint(
         transformer=assemble(config, weights, str(folder / WEIGHTS)),
         source_tokenizer=source,

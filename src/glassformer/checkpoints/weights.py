@@ -65,7 +65,7 @@ def count_parameters(config: Config) -> int:
     return total
 
 
-def require_room(config: Config, origin: str) -> None:
+def require_memory_for(config: Config, origin: str) -> None:
     """Refuse a model that cannot be real or cannot fit, before anything is allocated for it."""
     for name, most in _LARGEST.items():
         if (size := getattr(config, name) or 0) > most:

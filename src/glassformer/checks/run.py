@@ -39,7 +39,7 @@ _KINDS: dict[str, Callable[[Any], tuple[list[Check], list[str]]]] = {
 _FOUND_AS = {"encoder": "model"}
 
 
-def verified(
+def verify_subjects(
     subjects: Sequence[Any], kind: str | None, example: str | None, settings: Mapping[str, Any]
 ) -> Report | Survey:
     """A survey of several subjects, or of a file or a folder with no object named."""

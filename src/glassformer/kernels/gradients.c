@@ -96,16 +96,16 @@ static void small_product(const float *a, int64_t a_row, int64_t a_step, const f
 }
 
 /* c = a bᵀ, of (queries, width) and (keys, width). */
-static void dots(const Attention *at, const float *a, int64_t a_step, const float *b, int64_t b_step, float *c, int64_t room) {
-    _Alignas(64) float turned[WHOLE(at->width) * room];
-    for (int64_t s = 0; s < room; s += LANES)
+static void dots(const Attention *at, const float *a, int64_t a_step, const float *b, int64_t b_step, float *c, int64_t padded) {
+    _Alignas(64) float turned[WHOLE(at->width) * padded];
+    for (int64_t s = 0; s < padded; s += LANES)
         for (int64_t d = 0; d < at->width; d += LANES) {
             Floats v[LANES];
             UNROLLED for (int i = 0; i < LANES; i++) v[i] = load_some(b + MIN(s + i, at->keys - 1) * b_step + d, at->width - d, 0);
             transpose(v);
-            UNROLLED for (int i = 0; i < LANES; i++) store(turned + (d + i) * room + s, v[i]);
+            UNROLLED for (int i = 0; i < LANES; i++) store(turned + (d + i) * padded + s, v[i]);
         }
-    small_product(a, a_step, 1, turned, room, c, room, at->queries, at->width, room);
+    small_product(a, a_step, 1, turned, padded, c, padded, at->queries, at->width, padded);
 }
 
 #define HEAD(name) head_of(at.name, item / at.heads, item % at.heads)
@@ -113,37 +113,37 @@ static void dots(const Attention *at, const float *a, int64_t a_step, const floa
 static void forward(const void *job, Worker worker) {
     Attention at;
     memcpy(&at, job, sizeof at);
-    int64_t room = WHOLE(at.keys);
+    int64_t padded = WHOLE(at.keys);
     EACH_OF_MINE(item, at.batch * at.heads, worker) {
-        float *weights = at.weights + item * at.queries * room, *M = HEAD(M);
-        dots(&at, HEAD(q), at.q.token, HEAD(k), at.k.token, weights, room);
+        float *weights = at.weights + item * at.queries * padded, *M = HEAD(M);
+        dots(&at, HEAD(q), at.q.token, HEAD(k), at.k.token, weights, padded);
         for (int64_t t = 0; t < at.queries; t++) {
-            float *row = weights + t * room;
-            for (int64_t s = 0; s < room; s += LANES)
+            float *row = weights + t * padded;
+            for (int64_t s = 0; s < padded; s += LANES)
                 store(row + s, load(row + s) * (float)at.scale + load_some(M + t * at.M.token + s, at.keys - s, -INFINITY));
-            softmax(row, room);
+            softmax(row, padded);
         }
-        small_product(weights, room, 1, HEAD(v), at.v.token, HEAD(out), at.out.token, at.queries, at.keys, at.width);
+        small_product(weights, padded, 1, HEAD(v), at.v.token, HEAD(out), at.out.token, at.queries, at.keys, at.width);
     }
 }
 
 static void backward(const void *job, Worker worker) {
     Attention at;
     memcpy(&at, job, sizeof at);
-    int64_t room = WHOLE(at.keys);
+    int64_t padded = WHOLE(at.keys);
     EACH_OF_MINE(item, at.batch * at.heads, worker) {
-        const float *weights = at.weights + item * at.queries * room;
-        _Alignas(64) float d_scores[at.queries * room];
-        small_product(weights, 1, room, HEAD(out), at.out.token, HEAD(d_v), at.d_v.token, at.keys, at.queries, at.width);
-        dots(&at, HEAD(out), at.out.token, HEAD(v), at.v.token, d_scores, room);
-        for (int64_t row = 0; row < at.queries * room; row += room) { /* back through the softmax */
+        const float *weights = at.weights + item * at.queries * padded;
+        _Alignas(64) float d_scores[at.queries * padded];
+        small_product(weights, 1, padded, HEAD(out), at.out.token, HEAD(d_v), at.d_v.token, at.keys, at.queries, at.width);
+        dots(&at, HEAD(out), at.out.token, HEAD(v), at.v.token, d_scores, padded);
+        for (int64_t row = 0; row < at.queries * padded; row += padded) { /* back through the softmax */
             Floats weighted = {0};
-            for (int64_t s = row; s < row + room; s += LANES) weighted += load(weights + s) * load(d_scores + s);
+            for (int64_t s = row; s < row + padded; s += LANES) weighted += load(weights + s) * load(d_scores + s);
             float mean = sum(weighted);
-            for (int64_t s = row; s < row + room; s += LANES) store(d_scores + s, load(weights + s) * (load(d_scores + s) - mean) * (float)at.scale);
+            for (int64_t s = row; s < row + padded; s += LANES) store(d_scores + s, load(weights + s) * (load(d_scores + s) - mean) * (float)at.scale);
         }
-        small_product(d_scores, room, 1, HEAD(k), at.k.token, HEAD(d_q), at.d_q.token, at.queries, at.keys, at.width);
-        small_product(d_scores, 1, room, HEAD(q), at.q.token, HEAD(d_k), at.d_k.token, at.keys, at.queries, at.width);
+        small_product(d_scores, padded, 1, HEAD(k), at.k.token, HEAD(d_q), at.d_q.token, at.queries, at.keys, at.width);
+        small_product(d_scores, 1, padded, HEAD(q), at.q.token, HEAD(d_k), at.d_k.token, at.keys, at.queries, at.width);
     }
 }
 

@@ -23,7 +23,7 @@ def cross_entropy(logits: Tensor, labels: Tensor, smoothing: float) -> Tensor:
     return losses.sum(dim=0)
 
 
-class Dropout(torch.autograd.Function):
+class DropoutFunction(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, x: Tensor, rate: float) -> Tensor:
         ctx.draw = int(torch.randint(2**63 - 1, ())), rate
@@ -59,11 +59,11 @@ def attention(q: Tensor, k: Tensor, v: Tensor, M: Tensor, scale: float) -> Tenso
     """As `scaled_dot_product_attention`, which is slow on sequences as short as sentences."""
     if (sharing := q.size(1) // k.size(1)) > 1:  # the kernel wants keys and values for each head
         k, v = k.repeat_interleave(sharing, dim=1), v.repeat_interleave(sharing, dim=1)
-    heads: Tensor = _Attention.apply(q, k, v, M.expand(*q.shape[:3], k.size(2)), scale)  # type: ignore[no-untyped-call]
+    heads: Tensor = _AttentionFunction.apply(q, k, v, M.expand(*q.shape[:3], k.size(2)), scale)  # type: ignore[no-untyped-call]
     return heads
 
 
-class _Attention(torch.autograd.Function):
+class _AttentionFunction(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, q: Tensor, k: Tensor, v: Tensor, M: Tensor, scale: float) -> Tensor:
         out, weights = _like_heads(q), q.new_empty(*q.shape[:3], k.size(2) + -k.size(2) % 16)

@@ -181,7 +181,7 @@ static void multiply_one(Product one, int64_t index, Panel *b, Worker worker) {
 
 typedef struct {
     Product product;
-    Panel *room;
+    Panel *buffer;
     int64_t panels, apart; /* whether each thread takes products of its own */
 } Plan;
 
@@ -190,11 +190,11 @@ static void multiply_all(const void *job, Worker worker) {
     amx_begin();
     if (plan->apart)
         for (int64_t i; (i = take_next(worker)) < plan->product.count;)
-            multiply_one(plan->product, i, plan->room + worker.index * plan->panels, (Worker){0, 1, NULL});
+            multiply_one(plan->product, i, plan->buffer + worker.index * plan->panels, (Worker){0, 1, NULL});
     else
         for (int64_t i = 0; i < plan->product.count; i++) {
             if (i) wait_for_all(worker);
-            multiply_one(plan->product, i, plan->room, worker);
+            multiply_one(plan->product, i, plan->buffer, worker);
         }
     amx_end();
 }
@@ -205,8 +205,8 @@ int multiply(const Product *given) {
     const Product *p = memcpy(&plan.product, given, sizeof plan.product);
     int64_t threads = p->count * p->rows * p->inner * p->columns < 4 * LEAST_SHARED ? 1 : p->threads;
     plan.panels = PARTS(p->inner, DEPTH) * PARTS(p->columns, LINES), plan.apart = p->count >= threads;
-    if (posix_memalign((void **)&plan.room, 64, (plan.apart ? threads : 1) * plan.panels * sizeof(Panel))) return 0;
+    if (posix_memalign((void **)&plan.buffer, 64, (plan.apart ? threads : 1) * plan.panels * sizeof(Panel))) return 0;
     in_parallel(multiply_all, &plan, threads);
-    free(plan.room);
+    free(plan.buffer);
     return 1;
 }

@@ -46,7 +46,7 @@ def _operand(x: Tensor | None) -> tuple[int, ...]:
     return (0, 0, 0, 0) if x is None else (x.data_ptr(), *(0, *x.stride())[-3:])
 
 
-class Linear(torch.autograd.Function):
+class LinearFunction(torch.autograd.Function):
     """x Wᵀ + b"""
 
     @staticmethod

@@ -21,7 +21,7 @@ typedef struct {
 /* For each sequence, the address of each token's record of keys and values. */
 typedef struct {
     float *const *records;
-    int64_t room;
+    int64_t capacity;
 } Table;
 
 typedef struct {
@@ -33,7 +33,7 @@ typedef struct {
     const int64_t *lengths;             /* of each source */
     Table own, source;
     const float *bias; /* by head, then by the key's position less the query's */
-    int64_t bias_room;
+    int64_t bias_stride;
     const float *turns; /* by position and table: the pairs' cosines, then their sines */
     int64_t most_keys, rows, sequences, sequences_per_source, longest, threads;
 } Run;
@@ -106,14 +106,14 @@ static void route(const Instruction *step, const float *x, float *shares) {
 typedef struct {
     const float *q, *const *rows, *bias;
     float *out, *weights;
-    int64_t k_at, v_at, keys, sharing, bias_room;
+    int64_t k_at, v_at, keys, sharing, bias_stride;
     Range heads;
     float scale, cap;
 } Query;
 
 /* softmax(cap(scale · q Kᵀ) + bias) V. It takes all heads through four keys at a time, since those lie together. */
 INLINE void attend(const Query *at, const int64_t width, const int from_afar) {
-    int64_t keys = at->keys, room = WHOLE(keys), first_group = at->heads.first / at->sharing;
+    int64_t keys = at->keys, padded = WHOLE(keys), first_group = at->heads.first / at->sharing;
     for (int64_t s = 0; s < keys; s += 4) {
         const float *row[4], *next[4];
         UNROLLED for (int i = 0; i < 4; i++) row[i] = at->rows[MIN(s + i, keys - 1)], next[i] = at->rows[MIN(s + 4 + i, keys - 1)];
@@ -127,18 +127,18 @@ INLINE void attend(const Query *at, const int64_t width, const int from_afar) {
                     __builtin_prefetch(next[i] + at->k_at + g * width + d);
                 }
             Floats scores = sums(dots) * at->scale;
-            memcpy(at->weights + h * room + s, &scores, 16);
+            memcpy(at->weights + h * padded + s, &scores, 16);
         }
     }
     for (int64_t h = at->heads.first; h < at->heads.end; h++) {
-        float *weights = at->weights + h * room;
+        float *weights = at->weights + h * padded;
         if (at->cap)
             for (int64_t s = 0; s < keys; s += LANES) store(weights + s, soft_cap(load(weights + s), at->cap));
         if (at->bias)
             for (int64_t s = 0; s < keys; s += LANES)
-                store(weights + s, load(weights + s) + load_some(at->bias + h * at->bias_room + s, keys - s, 0));
-        store(weights + room - LANES, choose(first_lanes(keys - room + LANES), load(weights + room - LANES), every(-INFINITY)));
-        softmax(weights, room);
+                store(weights + s, load(weights + s) + load_some(at->bias + h * at->bias_stride + s, keys - s, 0));
+        store(weights + padded - LANES, choose(first_lanes(keys - padded + LANES), load(weights + padded - LANES), every(-INFINITY)));
+        softmax(weights, padded);
     }
     for (int64_t h = at->heads.first, g = first_group; h < at->heads.end; g += ++h == (g + 1) * at->sharing)
         for (int64_t d = 0; d < width; d += 4 * LANES) {
@@ -146,7 +146,7 @@ INLINE void attend(const Query *at, const int64_t width, const int from_afar) {
             for (int64_t s = 0; s < keys; s++)
                 UNROLLED for (int i = 0; i < 4; i++)
                     if (d + LANES * i < width)
-                        mixed[i] += at->weights[h * room + s] * load_some(at->rows[s] + at->v_at + g * width + d + LANES * i, width - d - LANES * i, 0);
+                        mixed[i] += at->weights[h * padded + s] * load_some(at->rows[s] + at->v_at + g * width + d + LANES * i, width - d - LANES * i, 0);
             UNROLLED for (int i = 0; i < 4; i++) store_some(at->out + h * width + d + LANES * i, width - d - LANES * i, mixed[i]);
         }
 }
@@ -157,7 +157,7 @@ typedef struct {
     float *registers;
     int64_t first, rows;
     Worker worker;
-    float *weights;     /* this thread's own room, for one query's */
+    float *weights;     /* this thread's own buffer, for one query's */
     const float **keys; /* and for the places of its keys */
 } Block;
 
@@ -173,15 +173,15 @@ static void attend_all(const Block *block, const Instruction *step) {
         int64_t known = step->operation == ATTEND_STORED ? position + 1 : run->lengths[source];
         int64_t first = MAX(0, position - step->behind), end = MIN(known, position + step->ahead + 1);
         const float *const *rows = block->keys;
-        if (step->operation == ATTEND_STORED) rows = (const float *const *)run->own.records + sequence * run->own.room;
-        else if (step->operation == ATTEND_SOURCE) rows = (const float *const *)run->source.records + source * run->source.room;
+        if (step->operation == ATTEND_STORED) rows = (const float *const *)run->own.records + sequence * run->own.capacity;
+        else if (step->operation == ATTEND_SOURCE) rows = (const float *const *)run->source.records + source * run->source.capacity;
         else {
             for (int64_t s = first; s < end; s++) block->keys[s] = block->registers + (m - position + s) * kv_width;
             k_at = step->b * block->rows, v_at = step->c * block->rows;
         }
         Range heads = {item - m * step->heads, MIN(step->heads, items.end - m * step->heads)};
         Query query = {reg(block, step->a) + m * step->width, rows + first, step->biased ? run->bias + first - position : NULL,
-                       reg(block, step->out) + m * step->width, block->weights, k_at, v_at, end - first, sharing, run->bias_room, heads, step->number, step->cap};
+                       reg(block, step->out) + m * step->width, block->weights, k_at, v_at, end - first, sharing, run->bias_stride, heads, step->number, step->cap};
         /* Keys that the row before has just read are in the cache. */
         int from_afar = run->longest == 1 && (step->operation == ATTEND_STORED || sequence % run->sequences_per_source == 0);
 #define WITH_WIDTH(width) (from_afar ? attend(&query, width, 1) : attend(&query, width, 0))
@@ -246,7 +246,7 @@ static void perform(const Block *block, const Instruction *step, int64_t rows) {
     case STORE:
         EACH_ROW {
             int64_t row = block->first + m;
-            float *record = run->own.records[run->sequence[row] * run->own.room + run->position[row]] + step->offset;
+            float *record = run->own.records[run->sequence[row] * run->own.capacity + run->position[row]] + step->offset;
             memcpy(record, a + m * width, 4 * width);
             memcpy(record + width, b + m * width, 4 * width);
         }
@@ -284,7 +284,7 @@ typedef struct {
     Run run;
     float *registers;
     int64_t apart, blocks, size;
-    int64_t room, shared, keys, weights; /* in floats: one team's registers, all teams', and a thread's own room */
+    int64_t per_team, shared, keys, weights; /* in floats: one team's registers, all teams', and a thread's own buffer */
 } Plan;
 
 static void run_blocks(const void *job, Worker worker) {
@@ -294,7 +294,7 @@ static void run_blocks(const void *job, Worker worker) {
         int64_t i = plan->apart ? take_next(worker) : turn;
         if (i >= plan->blocks) break;
         int64_t first = boundary(&plan->run, i * plan->size), rows = boundary(&plan->run, (i + 1) * plan->size) - first;
-        Block block = {&plan->run, plan->registers + (plan->apart ? worker.index * plan->room : 0), first, rows,
+        Block block = {&plan->run, plan->registers + (plan->apart ? worker.index * plan->per_team : 0), first, rows,
                        plan->apart ? (Worker){0, 1, NULL} : worker, weights, (const float **)(weights + plan->weights)};
         if (rows) run_block(&block);
     }
@@ -310,7 +310,7 @@ int replay(const Run *given) {
     plan.apart = run->sequences >= threads * (run->longest > 1 ? 8 : run->weights > CACHED_WEIGHTS ? 24 : 1);
     int64_t teams = plan.apart ? threads : 1, keys = 16 * (1 + run->most_keys / 16);
     plan.blocks = teams * PARTS(run->rows, teams * BLOCK_ROWS), plan.size = PARTS(run->rows, plan.blocks);
-    plan.room = 16 * PARTS(run->floats * (plan.size + run->longest - 1), 16), plan.shared = teams * plan.room;
+    plan.per_team = 16 * PARTS(run->floats * (plan.size + run->longest - 1), 16), plan.shared = teams * plan.per_team;
     plan.weights = heads * keys, plan.keys = 2 * keys;
     if (posix_memalign((void **)&plan.registers, 64, 4 * (plan.shared + threads * (plan.weights + plan.keys)))) return 0;
     in_parallel(run_blocks, &plan, threads);

@@ -62,7 +62,7 @@ class Instruction(NamedTuple):
     cap: float = 0.0  # of the scores
 
 
-class Tokens(NamedTuple):
+class RowPositions(NamedTuple):
     """Where each row of a run stands. The rows of one sequence lie together and in order."""
 
     sequence: Numbers
@@ -70,13 +70,13 @@ class Tokens(NamedTuple):
     longest: int  # the most rows that one sequence has in this run
 
     @classmethod
-    def of(cls, counts: Numbers) -> "Tokens":
+    def of(cls, counts: Numbers) -> "RowPositions":
         longest = int(counts.max())
         sequence, position = (np.arange(longest) < counts[:, None]).nonzero()
         return cls(np.ascontiguousarray(sequence), np.ascontiguousarray(position), longest)
 
     @classmethod
-    def each(cls, sequences: int, count: int, first_position: int) -> "Tokens":
+    def each(cls, sequences: int, count: int, first_position: int) -> "RowPositions":
         sequence, position = np.divmod(np.arange(sequences * count), count)
         return cls(sequence, position + first_position, count)
 
@@ -112,7 +112,7 @@ class Program:
     def run(
         self,
         x: Tensor,
-        tokens: Tokens,
+        tokens: RowPositions,
         *,
         lengths: Numbers | None = None,
         own: Numbers | None = None,

@@ -92,10 +92,10 @@ def _environment() -> Any:
 
 def _render(template: str, messages: list[Message], names: dict[str, Any]) -> str:
     given = {"messages": messages, "tools": None, "documents": None}
-    parts, room = [], _MOST_ADDED + len(json.dumps(messages))
+    parts, remaining = [], _MOST_ADDED + len(json.dumps(messages))
     for part in _environment().from_string(template).generate(names | given):
         parts.append(part)
-        if (room := room - len(part)) < 0:
+        if (remaining := remaining - len(part)) < 0:
             raise OverflowError(f"it writes more than {_MOST_ADDED:,} characters")
     return "".join(parts)
 

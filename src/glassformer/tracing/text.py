@@ -16,7 +16,7 @@ from glassformer.tracing.edits import Edit
 from glassformer.tracing.recorder import Logit, evaluating, record_batch, rows_of
 from glassformer.tracing.recording import Recording
 from glassformer.translation.lines import Line
-from glassformer.translation.protection import Protector, hide
+from glassformer.translation.protection import Protector, apply_stand_ins
 from glassformer.translation.sentences import SentenceTranslator
 
 TextOrIds = str | list[int]
@@ -148,7 +148,7 @@ def _read_prose(
         for problem in attempt.problems:
             warn(f"{problem.message[0].upper()}{problem.message[1:]}.")
     else:
-        hidden = hide(request.source, target)
+        hidden = apply_stand_ins(request.source, target)
         labels = preprocessor.target_ids(hidden, "The target", source=prefix + text)
         require_fit(checkpoint, labels, "The target")
         output = output_text(checkpoint, labels) if hidden == target else target

@@ -17,14 +17,14 @@ from glassformer.text.spans import WORD
 from glassformer.text.tokenizer import Tokenizer
 
 
-class WordLink(NamedTuple):
+class AlignedWord(NamedTuple):
     """A word of the output, and its shares of the source's words, which add up to 1."""
 
     target: Range
     shares: list[tuple[Range, float]]
 
     @classmethod
-    def exact(cls, target: Range, source: Range) -> "WordLink":
+    def exact(cls, target: Range, source: Range) -> "AlignedWord":
         return cls(target, [(source, 1.0)])
 
     @property
@@ -35,7 +35,7 @@ class WordLink(NamedTuple):
 @torch.inference_mode()
 def align(
     checkpoint: Checkpoint, source: str, source_ids: list[int], output: str, output_ids: list[int]
-) -> list[WordLink]:
+) -> list[AlignedWord]:
     """`source` is the end of what `source_ids` spell: they may have a prefix too."""
     sources, columns = _words(checkpoint.source_tokenizer, source_ids, source)
     targets, rows = _words(checkpoint.target_tokenizer, output_ids, output)
@@ -63,7 +63,7 @@ def align(
     for axis in (1, 0, 1, 0, 1):  # a source word that all look at says little about any
         weights /= weights.sum(axis=axis, keepdims=True)
     return [
-        WordLink(target, list(zip(sources, shares, strict=True)))
+        AlignedWord(target, list(zip(sources, shares, strict=True)))
         for target, shares in zip(targets, weights.tolist(), strict=True)
     ]
 
@@ -87,7 +87,7 @@ def _words(
     return words, spelled
 
 
-def locate(links: Sequence[WordLink], part: Range, bounds: Range) -> Range:
+def locate(links: Sequence[AlignedWord], part: Range, bounds: Range) -> Range:
     """The run of words within `bounds` that comes most from `part` of the source.
 
     A part with no words gives an empty range, at the place that best parts the same words.
@@ -109,5 +109,5 @@ def locate(links: Sequence[WordLink], part: Range, bounds: Range) -> Range:
     return Range(inside[best[1]].target.start, inside[best[2]].target.end)
 
 
-def _share(link: WordLink, part: Range) -> float:
+def _share(link: AlignedWord, part: Range) -> float:
     return sum(share for one, share in link.shares if one.start < part.end and part.start < one.end)

@@ -24,10 +24,10 @@ _Pieces = list[tuple[str, regex.Match[str]]]
 
 
 @dataclass(slots=True)
-class _Node:
+class _TrieNode:
     """Of a trie. `entries` end here, each under the positions of its pieces in capitals."""
 
-    children: dict[str, "_Node"] = field(default_factory=dict)
+    children: dict[str, "_TrieNode"] = field(default_factory=dict)
     entries: dict[tuple[int, ...], str] = field(default_factory=dict)
 
 
@@ -36,7 +36,7 @@ class Glossary(Lookup):
 
     def __init__(self, pairs: Iterable[Pair], name: str = "the glossary") -> None:
         super().__init__(pairs, name)
-        self._root, halves = _Node(), LineTally()
+        self._root, halves = _TrieNode(), LineTally()
         for pair in pairs:
             if pair.has_empty_side:
                 if pair.source or pair.target:
@@ -55,7 +55,7 @@ class Glossary(Lookup):
         """Returns the translation that the term has from now on."""
         node, pieces = self._root, [piece for piece, _ in _pieces(term)]
         for piece in pieces:
-            node = node.children.setdefault(piece.casefold(), _Node())
+            node = node.children.setdefault(piece.casefold(), _TrieNode())
         shortest = 1 if term.isupper() else 2  # the A of "A dog" is no abbreviation
         capitals = (at for at, one in enumerate(pieces) if one.isupper() and len(one) >= shortest)
         return node.entries.setdefault(tuple(capitals), target)

@@ -14,7 +14,7 @@ from glassformer.text.numbers import Languages
 from glassformer.text.rewrite import Range, Rewrite
 from glassformer.text.spans import UNSPACED, WORD
 from glassformer.text.tags import reinsert_tags, strip_tags, walk_tags
-from glassformer.translation.alignment import WordLink, locate
+from glassformer.translation.alignment import AlignedWord, locate
 from glassformer.translation.comparison import differences
 from glassformer.translation.problems import Problem
 from glassformer.translation.sentences import Output
@@ -22,7 +22,7 @@ from glassformer.translation.sentences import Output
 _UNSPACED = regex.compile(rf"[[{UNSPACED}\u3000-\u303f\uff00-\uffef]--\p{{Thai}}]", regex.V1)
 
 
-class Part(NamedTuple):
+class TranslatedPart(NamedTuple):
     place: Range  # in the plain text
     output: Output
     translated: bool
@@ -30,7 +30,7 @@ class Part(NamedTuple):
 
 class TranslatedLine(NamedTuple):
     text: str
-    links: list[WordLink]  # to the line as typed
+    links: list[AlignedWord]  # to the line as typed
     places: list[Range]  # of the parts
     problems: list[Problem]  # of the last check
 
@@ -61,9 +61,11 @@ class Line:
     def _as_typed(self, plain: Range) -> Range:
         return self._untagged.back(self._plain.back(plain))
 
-    def joined(self, parts: Sequence[Part], aligned: bool, languages: Languages) -> TranslatedLine:
+    def joined(
+        self, parts: Sequence[TranslatedPart], aligned: bool, languages: Languages
+    ) -> TranslatedLine:
         """Its links are complete only if `aligned`."""
-        text, links, places = "", list[list[WordLink]](), list[Range]()
+        text, links, places = "", list[list[AlignedWord]](), list[Range]()
         as_typed = cache(self._as_typed)
         for part, written in zip(parts, _spaced(parts), strict=True):
             at = len(text) + len(written) - len(part.output.text)
@@ -72,7 +74,7 @@ class Line:
             links.append([])
             for target, shares in _links(part) if aligned or self._tags else ():
                 typed = [(as_typed(one.moved(part.place.start)), x) for one, x in shares]
-                links[-1].append(WordLink(target.moved(at), typed))
+                links[-1].append(AlignedWord(target.moved(at), typed))
         starts = [as_typed(part.place).start for part in parts] if self._tags else []
 
         def nearby(wanted: Range, bounds: Range) -> Range:
@@ -88,10 +90,14 @@ class Line:
         def moved(place: Range) -> Range:
             return marked.forward(tagged.forward(place))
 
-        every_link = [WordLink(moved(x), shares) for one in links if aligned for x, shares in one]
+        every_link = [
+            AlignedWord(moved(x), shares) for one in links if aligned for x, shares in one
+        ]
         return TranslatedLine(marked.text, every_link, list(map(moved, places)), problems)
 
-    def _check(self, parts: Sequence[Part], output: str, languages: Languages) -> list[Problem]:
+    def _check(
+        self, parts: Sequence[TranslatedPart], output: str, languages: Languages
+    ) -> list[Problem]:
         """What comes from the user's glossary or memory is not compared."""
         source = self._typed.replace(self._menu, self._menu[1:], 1)
         source = Rewrite(source, normalising_changes(source)).text
@@ -100,17 +106,17 @@ class Line:
         return [] if source == output else list(differences(source, output, languages))
 
 
-def _links(part: Part) -> list[WordLink]:
+def _links(part: TranslatedPart) -> list[AlignedWord]:
     text = part.output.text
     if not part.translated and len(text) == part.place.end - part.place.start:
         words = (Range(*word.span()) for word in WORD.finditer(text))
-        return [WordLink.exact(word, word) for word in words]
+        return [AlignedWord.exact(word, word) for word in words]
     if part.output.links or not text:
         return part.output.links
-    return [WordLink.exact(Range(0, len(text)), Range(0, part.place.end - part.place.start))]
+    return [AlignedWord.exact(Range(0, len(text)), Range(0, part.place.end - part.place.start))]
 
 
-def _spaced(parts: Sequence[Part]) -> list[str]:
+def _spaced(parts: Sequence[TranslatedPart]) -> list[str]:
     """Each part's text. Chinese and Japanese sentences have no space between them; others do."""
     texts = [part.output.text for part in parts]
     sentences = [at for at, part in enumerate(parts) if part.translated and texts[at]]

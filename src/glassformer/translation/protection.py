@@ -204,7 +204,7 @@ def _merge_neighbours(spans: list[Span], sentence: str) -> list[Span]:
     return merged
 
 
-def hide(source: ProtectedSentence, translation: str) -> str:
+def apply_stand_ins(source: ProtectedSentence, translation: str) -> str:
     """Someone's translation, as the model would have written it."""
     spans = list[Span]()
     for span, stand_in in source.hidden:

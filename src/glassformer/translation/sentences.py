@@ -17,7 +17,7 @@ from glassformer.inference.beam import Hypothesis, length_divisor
 from glassformer.inference.search import search
 from glassformer.text.rewrite import Change, Range, Rewrite
 from glassformer.text.spans import Span, is_movable
-from glassformer.translation.alignment import WordLink, align, locate
+from glassformer.translation.alignment import AlignedWord, align, locate
 from glassformer.translation.negation import lost_negation
 from glassformer.translation.problems import (
     Problem,
@@ -49,7 +49,7 @@ class Output:
     score: float = 0.0
     confidence: float = 1.0
     problems: list[Problem] = field(default_factory=list)
-    links: list[WordLink] = field(default_factory=list)
+    links: list[AlignedWord] = field(default_factory=list)
     overrides: Sequence[
         tuple[str, str]
     ] = ()  # what the user's glossary or memory translated, and how
@@ -170,10 +170,10 @@ class SentenceTranslator:
     def output(self, attempt: Attempt, aligned: bool = False) -> Output:
         """Its links go from the finished text to the sentence as it was given."""
         (_, source, ids, _), (written_ids, score) = attempt.request, attempt.hypothesis
-        text, links = attempt.restored.rewrite.text, list[WordLink]()
+        text, links = attempt.restored.rewrite.text, list[AlignedWord]()
         if aligned or attempt.restored.lost or source.all_caps_words:
             links = [
-                WordLink(
+                AlignedWord(
                     attempt.restored.rewrite.forward(target),
                     [(source.rewrite.back(word), share) for word, share in shares],
                 )
@@ -184,7 +184,7 @@ class SentenceTranslator:
             for place, span in attempt.restored.placed:  # where these went is known exactly
                 place = attempt.restored.rewrite.forward(place)
                 links = [link for link in links if not place.contains(link.target)]
-                links = sorted([*links, WordLink.exact(_stripped(text, place), span.range)])
+                links = sorted([*links, AlignedWord.exact(_stripped(text, place), span.range)])
         for word in source.all_caps_words:
             start, end = locate(links, word, Range(0, len(text)))
             if not any(one.span.kept in text[start:end] for one in source.hidden):
@@ -214,8 +214,8 @@ def _problem_count(attempt: Attempt) -> int:
 
 
 def _insert_lost_span(
-    text: str, links: list[WordLink], span: Span, source: ProtectedSentence
-) -> tuple[str, list[WordLink]]:
+    text: str, links: list[AlignedWord], span: Span, source: ProtectedSentence
+) -> tuple[str, list[AlignedWord]]:
     """A lost span takes the place of what the model made of it. If that is nothing, it goes
     where the words before it end."""
     at, end = locate(links, span.range, Range(0, len(text)))
@@ -230,9 +230,11 @@ def _insert_lost_span(
     links = [link for link in links if not Range(at, end).contains(link.target)]
     text, links = _apply_change(text, links, (at, end, before + span.kept + after))
     place = Range(at, at + len(span.kept)).moved(len(before))
-    return text, sorted([*links, WordLink.exact(place, span.range)])
+    return text, sorted([*links, AlignedWord.exact(place, span.range)])
 
 
-def _apply_change(text: str, links: list[WordLink], change: Change) -> tuple[str, list[WordLink]]:
+def _apply_change(
+    text: str, links: list[AlignedWord], change: Change
+) -> tuple[str, list[AlignedWord]]:
     rewrite = Rewrite(text, [change])
-    return rewrite.text, [WordLink(rewrite.forward(target), shares) for target, shares in links]
+    return rewrite.text, [AlignedWord(rewrite.forward(target), shares) for target, shares in links]

@@ -10,7 +10,7 @@ from glassformer.documents import Passage, Translated
 from glassformer.errors import ConfigError, warn
 from glassformer.text.rewrite import Range
 from glassformer.translation.glossary import Glossary
-from glassformer.translation.lines import Part
+from glassformer.translation.lines import TranslatedPart
 from glassformer.translation.memory import Memory
 from glassformer.translation.planning import LinePlan, PlannedPart, Planner
 from glassformer.translation.problems import Problem, has_problem
@@ -199,7 +199,9 @@ class Translator:
         problems = [problem for output in outputs for problem in output.problems]
         confidence = min((output.confidence for output in outputs), default=1.0)
         for plan in plans:
-            parts = [Part(at, next(left), x.request is not None) for at, x in plan.placed()]
+            parts = [
+                TranslatedPart(at, next(left), x.request is not None) for at, x in plan.placed()
+            ]
             line = plan.line.joined(parts, self._aligned, self._sentences.languages(plan.prefix))
             places += [one.moved(len(text)) for one in line.places]
             alignment += [

@@ -35,7 +35,7 @@ from glassformer.checkpoints.huggingface.preprocessor import (
 from glassformer.checkpoints.huggingface.speech_settings import read_speech
 from glassformer.checkpoints.huggingface.weight_files import open_tensors, weights_file
 from glassformer.checkpoints.prefixes import ANY_TASK
-from glassformer.checkpoints.weights import assemble, require_room
+from glassformer.checkpoints.weights import assemble, require_memory_for
 from glassformer.core.config import Config
 from glassformer.core.transformer import Transformer
 from glassformer.errors import ConfigError, ModelError
@@ -83,7 +83,7 @@ def read_config(settings: JsonFile, origin: str) -> tuple[Family, Config]:
             config = without_head(config)
     except ConfigError as error:
         raise ModelError(f"{settings.path} describes an impossible model: {error}") from error
-    require_room(config, origin)
+    require_memory_for(config, origin)
     return family, config
 
 
@@ -184,7 +184,7 @@ def _completed(
                 f"which is not a multiple of its patch_size, {config.patch_size}."
             )
         config = replace(config, image_size=image.side)
-        require_room(config, origin)
+        require_memory_for(config, origin)
         return config, image
     # A folder with a Pooling module may still name the class that it was made from.
     if may_embed_text(family, config) and (

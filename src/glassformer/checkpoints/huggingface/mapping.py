@@ -7,7 +7,7 @@ from functools import lru_cache
 import torch
 from torch import Tensor
 
-from glassformer.accelerate.spill import widened
+from glassformer.accelerate.spill import to_float32
 from glassformer.checkpoints.huggingface.families.family import Family
 from glassformer.checkpoints.huggingface.json_file import JsonFile
 from glassformer.checkpoints.huggingface.weight_files import LazyTensors
@@ -42,7 +42,7 @@ def import_weights(
             tensor = family.converted(name, read(their_name), settings)
         except (RuntimeError, IndexError, ValueError) as error:
             raise ModelError(f"In {origin}, {their_name} has not its config's shape.") from error
-        weights[name] = widened(tensor)
+        weights[name] = to_float32(tensor)
     return assemble(config, weights, origin)
 
 
@@ -66,7 +66,7 @@ def _token_tables(
             found[name] = next((one for one in found.values() if torch.equal(one, table)), table)
             del table
     once = {id(table): table for table in found.values()}  # however many its names
-    once = {key: widened(table) for key, table in once.items()}
+    once = {key: to_float32(table) for key, table in once.items()}
     found = {name: once[id(table)] for name, table in found.items()}
 
     source, target = names[roles[0]], names[roles[-1]]

@@ -27,11 +27,11 @@ def read_speech(model: JsonFile, tokenizer: Tokenizer) -> SpeechSettings:
 
 def _listed(settings: JsonFile) -> SpeechSettings:
     """A model for English alone is told neither language nor task, whatever tokens it has."""
-    told = settings.get("is_multilingual", True)
-    languages = settings.typed("lang_to_id", dict[str, int], {}) if told else {}
+    multilingual = settings.get("is_multilingual", True)
+    languages = settings.typed("lang_to_id", dict[str, int], {}) if multilingual else {}
     return SpeechSettings(
         languages={token.strip("<|>"): index for token, index in languages.items()},
-        tasks=settings.typed("task_to_id", dict[str, int], {}) if told else {},
+        tasks=settings.typed("task_to_id", dict[str, int], {}) if multilingual else {},
         no_timestamps_id=settings.typed("no_timestamps_token_id", int),
         alignment_heads=settings.typed("alignment_heads", tuple[tuple[int, int], ...], ()),
     )

@@ -37,7 +37,7 @@ _VARIANTS = {
 }
 _RELU = {"relu", "clamp", "clamp_min", "maximum", "threshold"}
 
-Part = Callable[[Any], tuple[list[Check], list[str]]]
+PartCheck = Callable[[Any], tuple[list[Check], list[str]]]
 
 
 def check_inside(model: nn.Module, nodes: list[FlowNode]) -> tuple[list[Check], list[str]]:
@@ -129,11 +129,11 @@ def _other_differences(
 
 def _parts(
     model: nn.Module, nodes: list[FlowNode], attentions: Sequence[anatomy.FoundAttention]
-) -> dict[nn.Module, tuple[str, str, Part]]:
+) -> dict[nn.Module, tuple[str, str, PartCheck]]:
     """One module of each class of theirs that does one part's job, and no more."""
-    found: dict[type, tuple[nn.Module, tuple[str, str, Part]]] = {}
+    found: dict[type, tuple[nn.Module, tuple[str, str, PartCheck]]] = {}
 
-    def note(name: str, module: nn.Module, kind: str, check: Part) -> None:
+    def note(name: str, module: nn.Module, kind: str, check: PartCheck) -> None:
         if module is not model and not type(module).__module__.startswith("torch."):
             found.setdefault(type(module), (module, (name, kind, check)))
 
@@ -154,7 +154,7 @@ def _parts(
     return dict(found.values())
 
 
-def _part(title: str, name: str, module: nn.Module, check: Part) -> Check:
+def _part(title: str, name: str, module: nn.Module, check: PartCheck) -> Check:
     """Only a known mistake counts, since a part may depart from the paper on purpose."""
     try:
         checks, _ = check(module)

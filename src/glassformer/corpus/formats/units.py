@@ -37,7 +37,7 @@ def bilingual_tags(source: str, target: str) -> tuple[str, str]:
 
 def open_units(file: CorpusFile, units: Callable[[], Iterator[TranslationUnit]]) -> PairReader:
     columns, choices = file.columns, file.choices
-    languages, left_out = _Languages(file), LeftOut()
+    languages, left_out = _LanguageTags(file), LeftOut()
     formatted = False
     for unit in units():
         languages.add(unit)
@@ -77,7 +77,7 @@ def open_units(file: CorpusFile, units: Callable[[], Iterator[TranslationUnit]])
     return read
 
 
-class _Languages:
+class _LanguageTags:
     """A file's language tags. A side of the pairs is a list of the tags of one language."""
 
     def __init__(self, file: CorpusFile) -> None:

@@ -22,7 +22,7 @@ _CHOICE_END = re.compile(r"\s*+\}")
 _NO_TEXT = re.compile(r"(\$t\([^()]*\)|@(?:\.\w+)?:\w+(?:\.\w+)*|(?<= )\|(?= ))")
 
 
-class _Choice(NamedTuple):
+class _Selector(NamedTuple):
     branches: list[tuple[str, list[Piece]]]  # each after the syntax that leads to it
     end: str
     in_plural: bool
@@ -87,14 +87,14 @@ class _IcuMessage:
             raise ValueError("has a brace with no partner")
         return [*pieces, self._text[self._at :]]
 
-    def translate(self, pieces: list[Piece], within: _Choice | None = None) -> Iterator[Piece]:
+    def translate(self, pieces: list[Piece], within: _Selector | None = None) -> Iterator[Piece]:
         pieces = self._passages.translate(pieces, self._place, self._reflow)
         for index, piece in enumerate(pieces):
             if isinstance(piece, str):
                 before = getattr(pieces[index - 1], "markup", "") if index else ""
                 follows_quote = isinstance(before, str) and before.endswith("'")
                 yield self._escaped(piece, within, follows_quote, index + 1 == len(pieces))
-            elif isinstance(choice := piece.markup, _Choice):
+            elif isinstance(choice := piece.markup, _Selector):
                 for syntax, branch in choice.branches:
                     yield from [syntax, *self.translate(branch, choice)]
                 yield choice.end
@@ -127,7 +127,7 @@ class _IcuMessage:
         self._at = quoted.end()
         return Tag(Kind.WORD, quoted[0])
 
-    def _choice(self, syntax: str, depth: int, counted: str) -> _Choice:
+    def _choice(self, syntax: str, depth: int, counted: str) -> _Selector:
         if depth > MAX_DEPTH:
             raise ValueError(f"has choices nested more than {MAX_DEPTH} deep")
         branches = []
@@ -138,10 +138,10 @@ class _IcuMessage:
         if not (end := _CHOICE_END.match(self._text, self._at)):
             raise ValueError("has a choice that cannot be read")
         self._at = end.end()
-        return _Choice(branches, syntax + end[0], in_plural=bool(counted))
+        return _Selector(branches, syntax + end[0], in_plural=bool(counted))
 
     def _escaped(
-        self, words: str, within: _Choice | None, follows_quote: bool, is_last: bool
+        self, words: str, within: _Selector | None, follows_quote: bool, is_last: bool
     ) -> str:
         if not self._has_quoting:
             return words.translate(str.maketrans("{}", "()"))
