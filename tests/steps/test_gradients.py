@@ -10,7 +10,8 @@ from glassformer.steps.table import step_table
 from glassformer.tracing.arithmetic import work_out
 from glassformer.tracing.parameters import equation_parameters
 from glassformer.tracing.recorder import record
-from tests.helpers import random_classifier, random_config, random_transformer
+from tests.helpers import random_config, random_transformer
+from tests.tracing.recordings import every_kind, inputs_for
 
 IDS = {"encoder": [3, 0, 3], "decoder": [1, 4]}
 SMALL = {"d_model": 3, "d_ff": 3, "heads": 2, "d_head": 2, "encoder_layers": 1, "decoder_layers": 1}
@@ -18,9 +19,7 @@ ROTARY = {"positions": "rotary", "d_head": 4, "rotary_fraction": 0.5, "heads": 4
 ROTARY |= {"rotary_scaling": "yarn", "rotary_factor": 4, "qk_norm": True}
 CONFIGS = [
     random_config(0, "encoder-decoder", **SMALL | ROTARY),
-    *(random_config(seed, "encoder-decoder", **SMALL) for seed in range(16)),
-    *(random_classifier(seed, "encoder-decoder", **SMALL) for seed in range(12)),
-    random_classifier(0, **SMALL | {"decoder_layers": 0, "pooling": "first"}),
+    *every_kind(14, d_model=3, d_ff=3, heads=2, d_head=2),
 ]
 
 
@@ -33,7 +32,10 @@ def cut_apart(model, ids):
         leaves[name] = tensor.detach().requires_grad_(tensor.is_floating_point())
         return leaves[name]
 
-    inputs = (torch.tensor([row]) for row in ids.values())
+    inputs = (
+        torch.tensor([row]) if isinstance(row, list) else row.inputs[None].double()
+        for row in ids.values()
+    )
     model(*inputs, tap=Probe(set(step_table(model.config)), visit))
     return computed, leaves
 
@@ -63,12 +65,14 @@ def test_every_rule_gives_what_autograd_gives():
         model = random_transformer(config).double()
         if config is CONFIGS[1]:  # logits so large that their softmax is shifted
             model.output_head.w_out.weight.data *= 50
-        ids = {stack: row for stack, row in IDS.items() if getattr(config, f"{stack}_layers")}
+        ids = inputs_for(config, IDS)
         recording, (computed, leaves) = record(model, ids), cut_apart(model, ids)
         weights = equation_parameters(model)
         for step in recording.steps:
             kind = variant_of(step, config), step.axes, len(step.operands), step.factor > 1
-            if not step.operands or (kind in seen and config not in CONFIGS[:2]):
+            if not step.operands or step.operation == "top":
+                continue
+            if kind in seen and config not in CONFIGS[:2]:
                 continue
             seen.add(kind)
             arriving = torch.randn_like(computed[step.name])
@@ -76,7 +80,7 @@ def test_every_rule_gives_what_autograd_gives():
             checked += used
             for name, total in zip(step.operands, totals, strict=True):
                 if name in leaves and not leaves[name].requires_grad:
-                    continue  # ids
+                    continue  # ids, or chosen experts
                 operand = leaves.get(name, weights.get(name))
                 is_transposed = name in weights and operand._base is not None
                 (true,) = torch.autograd.grad(

@@ -3,6 +3,7 @@ import random
 import re
 from typing import get_args
 
+import numpy as np
 import pytest
 import torch
 
@@ -11,14 +12,20 @@ from glassformer.steps.operations import OPERATIONS, case, variant_of
 from glassformer.steps.step import Operation
 from glassformer.tracing.arithmetic import with_operands, work_out
 from glassformer.tracing.recorder import record
-from tests.helpers import random_classifier, random_config, random_transformer
+from tests.helpers import random_config, random_media_config, random_transformer
 from tests.render.document.reading import calculate
-
-IDS = {"encoder": [3, 0, 5, 2, 4], "decoder": [1, 4, 3, 3, 5, 2]}
+from tests.tracing.recordings import IDS, MEAN, STD, every_kind, recorded
 
 
 def result_of(working, value):
     """From the printed line where that has arithmetic, by a calculator of its own."""
+    if "place" in working.values:  # a choice among experts
+        x, row = working.values["x"], int(working.values["t"])
+        expert = (-x[row]).argsort(stable=True)[int(working.values["place"]) - 1]
+        assert (
+            f"probability {x[row, expert]:.6f}".rstrip("0") in calculation(working, 0, 6, False)[0]
+        )
+        return expert
     if not working.case.lines:
         return -math.inf if re.search("after|window", working.case.note) else 0
     formula = working.case.lines[-1].value
@@ -28,29 +35,52 @@ def result_of(working, value):
     return float(calculate(re.split(" [=≈] ", line)[-2]))
 
 
+def check(recording, step, cell):
+    value = recording.values[step.name][cell].item()
+    result = result_of(work_out(recording, step.name, cell, 2), value)
+    assert result == pytest.approx(value, abs=1e-4), (step.name, cell)
+
+
 def test_every_operation_gives_its_cell_from_the_largest_terms_and_the_rest():
     rng, seen = random.Random(0), set()
-    for seed in range(30):
-        config = (random_config if seed < 20 else random_classifier)(seed, "encoder-decoder")
-        segments = [0, 0, 1, 1, 1] if config.segments else None
-        recording = record(random_transformer(config, seed), IDS, segments=segments)
+    for config in every_kind(14):
+        recording = recorded(config)
         kinds = {(variant_of(one, config), one.axes, one.stack): one for one in recording.steps}
         for step in kinds.values():
-            values = recording.values[step.name]
-            if values.is_floating_point():
-                cell = tuple(rng.randrange(size) for size in values.shape)
-                value = values[cell].item()
-                result = result_of(work_out(recording, step.name, cell, 2), value)
-                assert result == pytest.approx(value, abs=1e-4), (seed, step.name)
-                seen.add(step.operation)
-    assert seen == set(get_args(Operation))
+            seen.add(variant_of(step, config))
+            if step.role != "ids":
+                check(recording, step, tuple(map(rng.randrange, recording.values[step.name].shape)))
+    assert seen == OPERATIONS.keys()
+    assert {key.split()[0] for key in seen} == set(get_args(Operation))
 
 
-def test_every_operation_is_in_the_table():
-    assert {key.split()[0] for key in OPERATIONS} == set(get_args(Operation))
-    config = random_config(0, "encoder-decoder")
-    steps = record(random_transformer(config), IDS).steps
-    assert all(variant_of(step, config) in OPERATIONS for step in steps)
+@pytest.mark.parametrize("kind", ["image", "audio"])
+def test_every_cell_that_is_cut_from_a_picture_or_a_sound(kind):
+    recording = recorded(random_media_config(1, kind, channels=3, d_model=3))
+    for step in recording.steps:
+        if step.operation in ("patches", "prepend", "windows"):
+            for cell in np.ndindex(recording.values[step.name].shape):
+                check(recording, step, cell)
+
+
+def test_a_pixel_comes_from_the_pictures_byte():
+    recording = recorded(random_media_config(0, "image", channels=3))
+    patches = recording.rows["encoder"]
+    for (row, column, channel), byte in np.ndenumerate(patches.picture[:2]):
+        cell = channel, row, column
+        value = recording.values["encoder.pixels"][cell].item()
+        line = calculation(work_out(recording, "encoder.pixels", cell), value, 3, False)[-1]
+        assert line.startswith(f"({byte} / 255 − {MEAN[channel]}) / {STD[channel]} ")
+    patches.picture[..., 1], patches.inputs[1] = 7, 0.3
+    assert "the same byte" in work_out(recording, "encoder.pixels", (1, 0, 0)).case.note
+
+
+def test_each_layer_turns_by_its_own_base():
+    rotary = {"positions": "rotary", "d_head": 4, "rotary_fraction": 1, "rotary_window_base": 20}
+    layers = {"decoder_layers": 2, "window": 3, "window_layers": (0,)}
+    recording = recorded(random_config(0, "decoder", **rotary | layers))
+    for step in recording.table.find("q_rotated"):
+        check(recording, step, (0, 5, 1))
 
 
 @pytest.mark.parametrize("formula", ["x if t else 0", "import x", "x.T", "0 < t < 3"])

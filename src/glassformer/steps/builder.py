@@ -7,7 +7,7 @@ from typing import Any, Self
 
 from glassformer.core.config import Config
 from glassformer.steps.step import Axis, Operation, Parameter, Part, Step, Sublayer, SublayerKind
-from glassformer.steps.wording import ACTIVATIONS, WORDING
+from glassformer.steps.wording import ACTIVATIONS, WHOLE, WORDING
 
 _ROWS: tuple[Axis, ...] = ("token", "width")
 _HIDDEN: tuple[Axis, ...] = ("token", "hidden")
@@ -348,7 +348,7 @@ class Builder:
         self.enter("head")
         row: Axis = "token" if config.pooling == "none" else "text"
         rows: tuple[Axis, ...] = (row, "width" if config.d_pooled == config.d_model else "pooled")
-        whole = {"tokens": "text", "image": "picture", "audio": "sound"}[config.encoder_input]
+        whole = WHOLE[config.encoder_input]
         self.say("whole", whole)
         self.say("guessed", "label" if config.num_labels else "token")
         self.say("vectors", "each vector" if row == "token" else "that vector")

@@ -7,9 +7,10 @@ Python (tracing/arithmetic.py) and the page (scripts/expressions.js) both work f
                     An operand with fewer axes ignores the first, and an absent one is not printed
     y, g            the step itself, and the gradient that arrives at it
     sum(…), argmax(…)   over i, from 0 to below a second argument, which is n if it is not given
-    n               the number of columns of the first operand
+    n               the number of columns of the first operand, unless `where` says otherwise
     rounded(…)      is worked out first, so its line is printed before and after that
-    unless_one(…)   a factor that is not printed if it is 1
+    in_full(…)      is printed with all its digits, as a setting is
+    unless_one(…)   likewise, for a factor that is not printed if it is 1
     any other name  a setting: see `settings_of` in tracing/arithmetic.py
 """
 
@@ -77,6 +78,7 @@ _TOP = "top = x[argmax(x[i])]"
 _KV_HEAD = "kv = h // (heads // groups)"
 _PAIR = "pairs = rotary_pairs; a = j % pairs; b = a + pairs; minus_a = -a"
 _ANGLE = "θ = t * rotary_base ** (minus_a / pairs) / unless_one(slowdown[a])"
+_WINDOW = "r = factor * t + j % 3 - 1; c = j // 3"
 _POINT = {
     "note": "a and b are columns {a} and {b}; the angle is in radians",
     "sentence": "Columns {a} and {b} are the point (a, b) of pair {a}. The angle θ is in radians.",
@@ -101,6 +103,32 @@ OPERATIONS: dict[str, list[Case]] = {
     "given sinusoidal_halves": _waves(
         "half = (d_model + 1) // 2; cosine = j // half; two_i = 2 * (j % half)"
     ),
+    # These two work back from the cell to what it was made of, which is no step.
+    "given pixels": [
+        case(when="pixel_std[h] == 0", note="every pixel has the same byte in this channel"),
+        case(
+            "(byte / 255 - in_full(pixel_mean[h])) / in_full(pixel_std[h])",
+            where="byte = (255 * (y * pixel_std[h] + pixel_mean[h]) + 0.5) // 1",
+            note="the picture's byte here is {byte}, on a scale from 0 to 255",
+        ),
+    ],
+    "given spectrogram": [case(
+        "(power + 4) / 4", where="power = 4 * y - 4",
+        note="this band's energy in this frame counts as 10 to the power of {power}",
+    )],
+    "patches": [_taken(
+        "x[channel, r, c]", "The pixel in row {r} and column {c} of channel {channel}, unchanged.",
+        where="side = patch_size; across = image_size // side; channel = j // side ** 2;"
+        "r = t // across * side + j // side % side; c = t % across * side + j % side",
+    )],
+    "prepend": [
+        _taken("C[0, j]", "Column {j} of the learned vector C.", operands="C x", when="t == 0"),
+        _taken("x[t - 1, j]", "The patch's own number, one row further down.", operands="C x"),
+    ],
+    "windows": [
+        case(where=_WINDOW, when="r < 0 or r > 2 * rows - 1", note="beyond the ends are zeros"),
+        _taken("x[r, c]", "Column {c} of frame {r}, unchanged.", where=_WINDOW),
+    ],
     "lookup embedding": [
         case(when="zero_start and ids[t] == zero_start_id", note=_ZERO_START),
         _taken("x[id, j]", "Read from row {id}, column {j} of E.", where="id = ids[t]"),
@@ -125,6 +153,18 @@ OPERATIONS: dict[str, list[Case]] = {
     "pool last": [_taken(
         "x[r, j]", "Column {j} of the last token, “{r:row}”, unchanged.", where="r = rows - 1"
     )],
+    "pool mean": [case("sum(x[i, j]) / n", "x[i, j] += g / n", where="n = rows")],
+    "pool max": [_taken(
+        "x[r, j]", "“{r:row}” has the largest number in column {j}.",
+        where="r = argmax(x[i, j], rows)",
+    )],
+    "pool first_and_mean": [
+        _taken("x", "Column {j} of the class token, unchanged.", when="j < d_model"),
+        case(
+            "sum(x[i + 1, c]) / n", "x[i + 1, c] += g / n", where="n = rows - 1; c = j - d_model",
+            note="the mean of column {c} over the {n} patches",
+        ),
+    ],
     "scale": [  # every factor is a square root or its inverse
         case("x * sqrt(d)", "x += g * factor", where="d = factor ** 2", when="factor > 1"),
         case("x / sqrt(d)", "x += g * factor", where="d = factor ** -2"),
@@ -134,6 +174,25 @@ OPERATIONS: dict[str, list[Case]] = {
     "linear": [case(
         "sum(x[i] * W[i, c]) + bias[c]", "x[i] += g * W[i, c]; W[i, c] += g * x[i]; bias[c] += g",
         operands="x W bias", where="c = h * d_k + j", signs="×+",
+    )],
+    "top": [case(  # a small change to x changes no choice, so no gradient flows back
+        where="e = y; p = x[e]; place = j + 1",
+        note="expert {e} has the probability {p}, which ranks {place} of {n} in this row",
+    )],
+    "gather": [_taken(
+        "x[e]", "Choice {j} of “{t:row}” is expert {e}. This is its probability.",
+        operands="x chosen", where="e = chosen",
+    )],
+    "expert_linear": [case(
+        "sum(x[i] * W[e, i, j]) + bias[e, j]",
+        "x[i] += g * W[e, i, j]; W[e, i, j] += g * x[i]; bias[e, j] += g",
+        operands="x chosen W bias", where="e = chosen[t, h]", signs=" ×+",
+        note="with the weights of expert {e}",
+        sentence="Choice {h} of “{t:row}” is expert {e}, so the weights are that expert's.",
+    )],
+    "blend": [case(
+        "sum(s[i] * x[i, t, j])", "s[i] += g * x[i, t, j]; x[i, t, j] += g * s[i]",
+        operands="s x", signs="×",
     )],
     "dot": [case(
         "sum(q[i] * k[kv, j, i])", "q[i] += g * k[kv, j, i]; k[kv, j, i] += g * q[i]",
@@ -167,6 +226,15 @@ OPERATIONS: dict[str, list[Case]] = {
         ),
         case(where=_TOP, when="top == -infinity", note="the query may see no key"),
         case("sum = sum(rounded(exp(x[i]))); rounded(exp(x)) / sum", _SOFTMAX_GRADIENT),
+    ],
+    "cap": [case("factor * tanh(x / factor)", "x += g * (1 - (y / factor) ** 2)")],
+    "normalize sum": [case("sum = sum(x[i]); x / sum", "x += (g - sum(g[i] * y[i])) / sum")],
+    "normalize length": [
+        case(when="sum(abs(x[i])) == 0", note="a vector of zeros stays as it is"),
+        case(
+            "sum = sum(rounded(x[i] ** 2)); x / sqrt(sum)",
+            "x += (g - y * sum(g[i] * y[i])) / sqrt(sum)",
+        ),
     ],
     "norm layer": [case(
         "mean = sum(x[i]) / n; variance = sum((x[i] - mean) ** 2) / n;"
@@ -206,7 +274,6 @@ def variant_of(step: Step, config: Config) -> str:
     forms = {
         "given": config.positions if step.role == "position" else step.role,
         "lookup": step.role,
-        "pool": config.pooling,
         "norm": config.norm,
     }
     return f"{step.operation} {forms.get(step.operation, step.function)}".strip()

@@ -79,7 +79,8 @@ def glob_of(step: Step) -> str:
     """For its whole layer, or for the output head before the logits; otherwise for it alone."""
     if step.layer is not None:
         return f"{step.stack}.{step.layer}.*"
-    return "output_head.*" if step.name.startswith("output_head.") else step.name
+    is_bare = step.name == step.role
+    return "output_head.*" if step.part == "head" and not is_bare else step.name
 
 
 def shape_of(step: Step, config: Config, lengths: Mapping[str, int]) -> tuple[int, ...]:

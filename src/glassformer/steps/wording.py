@@ -418,6 +418,8 @@ WORDING = {
     ),
 }  # fmt: skip
 
+WHOLE = {"tokens": "text", "image": "picture", "audio": "sound"}  # by Config.encoder_input
+
 # As text and as LaTeX
 ACTIVATIONS = {
     "relu": ("max(0, Z)", r"\max(0, Z)"),

@@ -15,6 +15,7 @@ from glassformer.steps.expressions import Equation, Expression
 from glassformer.steps.operations import OPERATIONS, Case, case, variant_of
 from glassformer.steps.step import Step
 from glassformer.steps.table import matching, step_table
+from glassformer.tracing.axis import Patches
 from glassformer.tracing.lesson import Cell
 from glassformer.tracing.recording import Recording
 
@@ -22,9 +23,9 @@ FUNCTIONS: dict[str, Callable[..., Tensor]] = {
     "+": torch.add, "−": torch.sub, "×": torch.mul, "/": torch.div, "^": torch.pow,
     "//": torch.floor_divide, "%": torch.remainder, "==": torch.eq, "<": torch.lt, ">": torch.gt,
     "and": torch.logical_and, "or": torch.logical_or, "max": torch.maximum,
-    "rounded": torch.clone, "unless_one": torch.clone, "negative": torch.neg, "abs": torch.abs,
-    "sqrt": torch.sqrt, "exp": torch.exp, "sin": torch.sin, "cos": torch.cos, "tanh": torch.tanh,
-    "erf": torch.erf,
+    "rounded": torch.clone, "unless_one": torch.clone, "in_full": torch.clone,
+    "negative": torch.neg, "abs": torch.abs, "sqrt": torch.sqrt, "exp": torch.exp,
+    "sin": torch.sin, "cos": torch.cos, "tanh": torch.tanh, "erf": torch.erf,
 }  # fmt: skip
 CONSTANTS = {"π": math.pi, "infinity": math.inf}
 
@@ -118,6 +119,8 @@ def work_out_formula(formula: str, **numbers: float) -> Working:
 def settings_of(recording: Recording, step: Step) -> dict[str, Any]:
     """The numbers, and lists of numbers, that the step's formulas name. None counts as 0."""
     config, stack, rows = recording.config, step.stack, len(recording.rows[step.stack])
+    if step.layer is not None:
+        config = config.of_layer(step.layer)
 
     def setting(name: str) -> Any:
         match name:
@@ -137,6 +140,8 @@ def settings_of(recording: Recording, step: Step) -> dict[str, Any]:
                 return positions.buckets(torch.arange(1 - rows, rows)).tolist()
             case "slowdown":
                 return _slowdowns(config)
+            case "pixel_mean" | "pixel_std" if isinstance(read := recording.rows[stack], Patches):
+                return _normalisation(read)[name]
         return getattr(step if hasattr(step, name) else config, name) or 0
 
     names = {name for one in OPERATIONS[variant_of(step, config)] for name in one.settings}
@@ -148,6 +153,15 @@ def _slowdowns(config: Config) -> list[float]:
     unscaled = config.rotary_base ** -(as_number(range(config.rotary_pairs)) / config.rotary_pairs)
     ratios = (unscaled / frequencies(config)).tolist()
     return [1.0 if config.rotary_scaling == "none" else float(f"{x:.6g}") for x in ratios]
+
+
+def _normalisation(patches: Patches) -> dict[str, list[float]]:
+    """From each channel's darkest and brightest pixel. If they are the same, the std is 0."""
+    low, high = (as_number(patches.picture).flatten(0, 1) / 255).aminmax(dim=0)
+    least, most = patches.inputs.double().flatten(1).aminmax(dim=1)
+    std = ((high - low) / (most - least)).nan_to_num(0, 0, 0)
+    found = {"pixel_mean": low - least * std, "pixel_std": std}
+    return {name: [round(x, 5) + 0.0 for x in one.tolist()] for name, one in found.items()}
 
 
 def with_operands(config: Config, patterns: Sequence[str]) -> list[str]:

@@ -8,9 +8,10 @@ from torch import Tensor
 from glassformer.core.config import Config
 from glassformer.steps.step import Axis, Step
 from glassformer.steps.table import StepTable, step_table
+from glassformer.steps.wording import WHOLE
 from glassformer.text.tokenizer import Tokenizer
 from glassformer.text.visible import token_label, visible
-from glassformer.tracing.axis import Rows, Tokens
+from glassformer.tracing.axis import Frames, Rows, Tokens
 from glassformer.tracing.lesson import Lesson
 
 
@@ -41,6 +42,11 @@ class Recording:
     @property
     def steps(self) -> list[Step]:
         return [self.table[name] for name in self.values]
+
+    @property
+    def whole(self) -> str:
+        """What the model was given: a "text", a "picture" or a "sound"."""
+        return WHOLE[self.config.encoder_input]
 
     @property
     def tokens(self) -> dict[str, list[str]]:
@@ -86,7 +92,11 @@ class Recording:
             return self.label(step.stack, index)
         if axis == "label":
             return self.label_name(index)
-        return "text" if axis == "text" else str(index)
+        if axis == "patch":
+            return self.row_label(step.stack, index + 1)
+        if axis == "frame" and isinstance(rows := self.rows[step.stack], Frames):
+            return f"{index * rows.spacing / 2:.2f}s"
+        return self.whole if axis == "text" else str(index)
 
     def axis_labels(self, step: Step, axis: Axis) -> list[str]:
         if axis in ("token", "query", "key"):

@@ -9,30 +9,36 @@ from glassformer.render.document.calculation import calculation
 from glassformer.steps.operations import MOST_TERMS, OPERATIONS, variant_of
 from glassformer.tracing.arithmetic import work_out
 from glassformer.tracing.lesson import Lesson
+from glassformer.tracing.recorder import record
 from glassformer.tracing.rounding import rounded
-from glassformer.tracing.text import record_text
-from tests.helpers import random_checkpoint
+from tests.helpers import random_checkpoint, random_transformer
 from tests.render.page.checks import address_of
 from tests.render.page.reader import SHAPES
+from tests.tracing.recordings import NEW_KINDS, inputs_for
 
 MORE = {"paper": {"d_model": 34}, "gpt2": {"scale_scores": False, "d_head": 64}}
 WHOLE = 32  # a lesson's page lists a sum of up to so many terms whole
 
 
-def rounded_recording(shape):
+def configs():
+    for shape in ("paper", "bert", "gpt2", "t5", "nllb", "qwen", "pythia", "sentiment", "topics"):
+        kind, sizes = SHAPES[shape]
+        yield random_checkpoint(kind, **sizes | MORE.get(shape, {})).config
+    yield from NEW_KINDS.values()
+
+
+def rounded_recording(config):
     """Each step is rounded before the next uses it, so the page holds every digit there is."""
-    kind, sizes = SHAPES[shape]
-    checkpoint = random_checkpoint(kind, **sizes | MORE.get(shape, {}))
-    for parameter in checkpoint.transformer.double().parameters():
+    model = random_transformer(config).double()
+    for parameter in model.parameters():
         parameter.data = rounded(parameter.data, 2)
-    target = "fed" if kind == "encoder-decoder" else None
-    recording = record_text(checkpoint, "a bad", target, edits={"*": partial(rounded, decimals=2)})
+    recording = record(model, inputs_for(config), edits={"*": partial(rounded, decimals=2)})
     return replace(recording, edited=frozenset(), lesson=Lesson(title="", rounded=True))
 
 
 def plain(line):
     """The page keeps a number's last zeros, needs no brackets in a table, and has its own ≈."""
-    line = re.sub(r"(\.\d*?)0+\b", lambda found: found[1].rstrip("."), line)
+    line = re.sub(r"(\.\d*?)0+(?!\d)", lambda found: found[1].rstrip("."), line)
     return re.sub(r"(?<![a-z√])\((−[\d.∞]+)\)", r"\1", line).replace("≈", "=")
 
 
@@ -49,7 +55,7 @@ def on_the_page(view):
         hows, values = (
             " + ".join([row[part] for row in terms] + rest + bias) for part in ("how", "value")
         )
-        named = f"sum = {hows} = {values} = {total['value']}"
+        named = " = ".join(["sum", *dict.fromkeys(map(plain, (hows, values))), total["value"]])
         lines.insert(0, named if lines else f"{hows} = {view['answer']}")
     return [plain(line) for line in lines]
 
@@ -58,6 +64,8 @@ def check(view, working, value):
     *lines, last = calculation(working, value, 2, exact=True)
     if not working.case.lines:
         assert view["lines"] == [] and plain(last).startswith(f"{plain(view['answer'])} [")
+        if "place" in working.values:
+            assert plain(last).partition("[")[2][1:-1] in plain(view["working"])
         return
     last = re.sub(r" = −?[\d.]+(?= ≈ \S+$)", "", last)  # a document also gives the exact result
     printed = [plain(line) for line in (*lines, last) if not line.startswith("[")]
@@ -68,19 +76,22 @@ def check(view, working, value):
 
 
 def test_every_case_of_every_operation_is_printed_alike(read):
-    rng, seen = random.Random(0), []
-    for shape in ("paper", "bert", "gpt2", "t5", "nllb", "qwen", "pythia", "sentiment", "topics"):
-        recording, chosen = rounded_recording(shape), {}
+    rng, seen, visited = random.Random(0), [], set()
+    for config in configs():
+        recording, chosen = rounded_recording(config), {}
         for step in recording.steps:
             sizes = recording.values[step.name].shape
-            for cell in (tuple(map(rng.randrange, sizes)) for _ in range(4)):
+            corners = [(0,) * len(sizes), tuple(size - 1 for size in sizes)]
+            for cell in corners + [tuple(map(rng.randrange, sizes)) for _ in range(2)]:
                 working = work_out(recording, step.name, cell)
                 if working.values["n"] > WHOLE:
                     working = replace(working, most_terms=MOST_TERMS)
                 variant = variant_of(step, recording.config)
                 kind = variant, OPERATIONS[variant].index(working.case)
-                chosen[*kind, step.axes, len(step.operands)] = step, cell, working
+                if (key := (*kind, step.axes, len(step.operands), config.d_k)) not in visited:
+                    chosen[key] = step, cell, working
                 seen.append(kind)
+        visited |= chosen.keys()
         views = read(recording).visit_all(address_of(*one[:2]) for one in chosen.values())
         for (step, cell, working), view in zip(chosen.values(), views, strict=True):
             check(view, working, recording.values[step.name][cell].item())

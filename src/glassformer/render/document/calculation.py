@@ -102,7 +102,7 @@ class EquationFormatter:
         if node.op == "result":
             result = _number(self.results[node.name], self.interim)
             return result._replace(text=node.name) if before else result
-        if node.op in ("number", "setting", "unless_one"):
+        if node.op in ("number", "setting", "in_full", "unless_one"):
             value = working.value_of(node).item()
             if node.name == "π":
                 return _Written("π", value)

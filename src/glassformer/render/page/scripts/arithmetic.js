@@ -28,7 +28,7 @@ async function caseOf({ trace, step, own, head, row, col }) {
   const scope = {
     numbers: { π: Math.PI, infinity: Infinity, h: head, t: row, j: col, n },
     arrays: { y: { decimals: own.decimals, at: ([, t, j]) => own.at(t, j) } },
-    decimals: operands[0]?.decimals ?? 0,
+    decimals: operands[0]?.decimals ?? own.decimals,
   };
   for (const [name, value] of Object.entries(step.settings)) {
     if (Array.isArray(value)) scope.arrays[name] = { decimals: 0, at: ([, , j]) => value[j] };
@@ -66,14 +66,14 @@ function readingOf({ where, lines }, operand, scope) {
  * @param {StepCell} cell @param {Case & {scope: Scope}} one @param {number} at @returns {Promise<Use[]>}
  */
 async function usesOf({ trace, step, head }, one, at) {
-  const [name, sign] = [step.operands[at], one.signs[at - 1] ?? null];
+  const [name, sign] = [step.operands[at], one.signs[at - 1]?.trim() || null];
   const read = readingOf(one, one.operands[at], one.scope);
   if (!read || !trace.holds(name)) return [];
   if (name in trace.steps) {
     const { axes, shape } = trace.steps[name];
     const heads = read.head === undefined && axes.length === 3 ? range(shape[0]) : [read.head];
     const sheets = await Promise.all(heads.map((n) => stepSheet(trace, name, n)));
-    return sheets.map((sheet, n) => ({ ...read, name, sheet, sign, head: heads[n] }));
+    return sheets.map((sheet, n) => ({ ...read, name, sheet, sign: n ? null : sign, head: heads[n] }));
   }
   const { axes } = trace.table.parameters[name];
   const own = axes.at(-1) === "concat" ? head : null; // only that head's columns are shown
@@ -173,6 +173,11 @@ export async function workingOf(cell) {
   const one = await caseOf(cell);
   const names = step.operands.slice(0, one.operands.length);
   const uses = (await Promise.all(names.map((_, at) => usesOf(cell, one, at)))).flat();
+  // What only picks a row or a matrix comes last, so that it stands between no two factors.
+  const inLines = one.lines.flatMap(([, value]) => nodesOf(value)).map(([, , name]) => name);
+  /** @param {string} name */
+  const onlyPicks = (name) => Number(!inLines.includes(one.operands[names.indexOf(name)]));
+  uses.sort((a, b) => onlyPicks(a.name) - onlyPicks(b.name));
   if (isBlank(own.at(row, col), own.lesson))
     return { uses, blank: true, text: "Yours to work out." };
   if (trace.lesson?.exercise && uses.some(readsBlank)) {
@@ -180,9 +185,14 @@ export async function workingOf(cell) {
   }
   const text = sentenceOf(cell, one);
   const [op, indices = []] = one.lines.at(-1)?.[1] ?? [];
-  const lacking = names.filter((name) => !trace.holds(name));
-  if (!op || (op === "cell" && names.length === 1 && lacking.length)) return { uses, text };
-  if (lacking.length) return { uses: [], lacking };
+  const lacking = names.filter(
+    (name, at) => !trace.holds(name) && readingOf(one, one.operands[at], one.scope),
+  );
+  // A cell that is just taken needs no operand, unless one says which to take.
+  const picked = one.where.flatMap(([, value]) => nodesOf(value)).map(([, , name]) => name);
+  const needsNone = (!op || op === "cell") && !one.operands.some((name) => picked.includes(name));
+  if (lacking.length) return needsNone ? { uses, text } : { uses: [], lacking };
+  if (!op) return { uses, text };
   if (op !== "cell") return { uses, text, ...workedOut(cell, one, uses) };
   const { name } = uses[0];
   const [source, parameter] = [trace.steps[name], trace.table.parameters[name]];

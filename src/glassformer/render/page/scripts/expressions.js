@@ -26,7 +26,8 @@ const FUNCTIONS = {
   and: (a, b) => Boolean(a && b),
   or: (a, b) => Boolean(a || b),
   negative: (a) => -a,
-  ...{ rounded: Number, unless_one: Number, abs, sqrt, exp, sin, cos, tanh, max, erf },
+  ...{ rounded: Number, in_full: Number, unless_one: Number },
+  ...{ abs, sqrt, exp, sin, cos, tanh, max, erf },
 };
 /** @type {Record<string, number>} */
 const PRECEDENCE = { "+": 1, "−": 1, "×": 2, "/": 2, "^": 3 };
@@ -133,7 +134,7 @@ export class Formatter {
     if (op === "result") {
       return { ...number(this.#results[name], this.#interim), ...(before && { text: name }) };
     }
-    if (["number", "setting", "unless_one"].includes(op)) {
+    if (["number", "setting", "in_full", "unless_one"].includes(op)) {
       const value = evaluate(node, scope);
       if (name === "π") return { text: name, value };
       if (Number(value.toPrecision(7)) !== value) return number(value, this.#interim);

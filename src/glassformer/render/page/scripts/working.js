@@ -4,7 +4,7 @@ import { digits, rounded } from "page/digits.js";
 import { clamp, counted, h, hint, range, symbol } from "page/dom.js";
 import { heatMap, outlineOn } from "page/heatmap.js";
 import { isSmall } from "page/matrix.js";
-import { parameterSymbol, shown } from "page/sheet.js";
+import { axisName, parameterSymbol, shown } from "page/sheet.js";
 import { labelOf, numberTable } from "page/table.js";
 
 // By the step's sheet, so that moving the cell redraws no canvas
@@ -14,10 +14,14 @@ const pictures = new WeakMap();
 /** @param {Trace} trace @param {Use} use */
 function operandName(trace, { name, row, col, head }) {
   const step = trace.steps[name];
-  if (!step) return symbol(parameterSymbol(trace, name));
-  if (!trace.shows(name)) return step.title;
-  const place = { view: name, head: step.axes.length === 3 ? head : null, row, col };
-  return h("a", step.title, { href: addressOf(place) });
+  const { axes } = step ?? trace.table.parameters[name];
+  const which = axes.length === 3 && ` ${axisName(axes[0])} ${head}`;
+  const place = { view: name, head: which ? head : null, row, col };
+  const title = step ? step.title : symbol(parameterSymbol(trace, name));
+  return [
+    trace.shows(name) ? h("a", title, { href: addressOf(place) }) : title,
+    which && h("span.size", which, ","),
+  ];
 }
 
 /** What a cell reads of a matrix too wide for a table. @param {Use} use */
