@@ -8,7 +8,7 @@ import pytest
 from matplotlib.figure import Figure
 from rich.cells import cell_len
 
-from glassformer.render.figure.plate import plate_of
+from glassformer.render.figure.heatmap_data import heatmap_data
 from glassformer.render.figure.rotation import RotationDials, rotated_pairs
 from glassformer.render.formats import save
 from glassformer.render.terminal import walk as terminal
@@ -98,7 +98,7 @@ def test_a_grouped_head_says_whose_keys_it_shares(shown, markdown):
     for step, title in [("k", "kv head 1 (heads 2–3)"), ("weights", "head 2 (kv head 1)")]:
         name = f"{AT}.{step}"
         assert title in shown(recording, [name])
-        assert title in plate_of(recording, recording.table[name]).panels
+        assert title in heatmap_data(recording, recording.table[name]).panels
         (table,) = (one for one in markdown(recording, [name])[name].tables if title in one)
         printed = markdown(recording, [name])[name].matrix(table).astype(float)
         head = 1 if step == "k" else 2
@@ -140,7 +140,7 @@ def test_a_pair_shows_its_segments(shown, markdown):
 def test_a_window_is_hatched_even_if_its_mask_was_not_recorded():
     name = f"{AT}.weights"
     whole, part = (traced(FIXED["later"], steps=steps) for steps in (None, [name]))
-    masked = [plate_of(one, one.table[name]).masked for one in (whole, part)]
+    masked = [heatmap_data(one, one.table[name]).masked for one in (whole, part)]
     assert (masked[0] == masked[1]).all() and masked[1][0, 5].tolist() == [1, 1, 1, 0, 0, 0]
 
 
@@ -148,7 +148,7 @@ def test_a_window_is_hatched_even_if_its_mask_was_not_recorded():
 def test_the_arrows_of_a_rotation_point_as_the_pairs_do(steps):
     whole, recording = traced(FIXED["later"]), traced(FIXED["later"], steps=steps)
     step = recording.table[f"{AT}.k_rotated"]
-    dials = RotationDials(plate_of(recording, step), rotated_pairs(recording, step))
+    dials = RotationDials(heatmap_data(recording, step), rotated_pairs(recording, step))
     figure = Figure((dials.width, dials.height))
     dials.draw(figure, 0)
     arrows = [one.get_xy() for one in figure.axes[0].patches if hasattr(one, "set_data")]
@@ -198,5 +198,5 @@ def test_views_show_steps_and_rows_that_they_have_never_met(shown, markdown, mon
     assert "The cell for patch “#4”, column" in parts[routed.name].prose
     assert sum(map(check_line, parts[routed.name].lines))
     assert [title[-8:] for title in parts[tripled.name].tables] == [f"choice {n}" for n in range(3)]
-    drawn = plate_of(recording, tripled)
+    drawn = heatmap_data(recording, tripled)
     assert drawn.panels == ["choice 0", "choice 1", "choice 2"] and drawn.rows.name == "patch"

@@ -15,7 +15,7 @@ from PIL import Image
 from glassformer.errors import ConfigError, GlassformerWarning
 from glassformer.render.figure import fonts
 from glassformer.render.figure.heatmap import Heatmaps
-from glassformer.render.figure.plate import plate_of, plates_of
+from glassformer.render.figure.heatmap_data import heatmap_data, heatmap_parts
 from glassformer.render.formats import save
 from glassformer.text.vocabulary import WordTokenizer
 from glassformer.tracing.lesson import Lesson
@@ -38,7 +38,7 @@ def labelled(*pieces):
 
 
 def drawn(recording, name):
-    maps = Heatmaps(plate_of(recording, recording.table[name]), vector=True)
+    maps = Heatmaps(heatmap_data(recording, recording.table[name]), vector=True)
     figure = Figure((maps.width, maps.height))
     maps.draw(figure, 0)
     return figure
@@ -81,18 +81,18 @@ def test_masked_cells_are_hatched_even_if_the_mask_was_not_recorded(steps):
 
 def test_a_wide_vocabulary_keeps_each_rows_best_token_and_says_so():
     recording = traced(alphabet="ab c" + "".join(map(chr, range(0x410, 0x450))))
-    plate, values = plate_of(recording, recording.table["logits"]), recording.values["logits"]
-    assert "14 of 71 tokens" in plate.columns.name
-    for shown, row in zip(plate.values[0], values, strict=True):
+    data, values = heatmap_data(recording, recording.table["logits"]), recording.values["logits"]
+    assert "14 of 71 tokens" in data.columns.name
+    for shown, row in zip(data.values[0], values, strict=True):
         assert shown.max() == row.max()
-        assert plate.columns.labels[shown.argmax()] == recording.label("decoder", int(row.argmax()))
+        assert data.columns.labels[shown.argmax()] == recording.label("decoder", int(row.argmax()))
 
 
 def test_the_ids_of_a_long_text_are_all_shown():
     recording = traced("abc de." * 6)
-    plates = plates_of(recording, recording.table["encoder.ids"])
-    assert [one for plate in plates for one in plate.values.flat] == recording.token_ids("encoder")
-    assert plates[-1].columns.name == "tokens 32–42" and plates[-1].columns.labels[-1] == "</s>"
+    parts = heatmap_parts(recording, recording.table["encoder.ids"])
+    assert [one for data in parts for one in data.values.flat] == recording.token_ids("encoder")
+    assert parts[-1].columns.name == "tokens 32–42" and parts[-1].columns.labels[-1] == "</s>"
 
 
 def test_an_exercise_keeps_its_blanks():

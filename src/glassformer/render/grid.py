@@ -19,7 +19,7 @@ def number(value: float, decimals: int) -> str:
     return f"{value:z.{decimals}f}"
 
 
-def fitted(label: str, width: int, right: bool = False) -> str:
+def pad_or_truncate(label: str, width: int, right: bool = False) -> str:
     if cell_len(label) > width:
         return set_cell_size(label, width - 1) + "…"
     gap = " " * (width - cell_len(label))
@@ -43,7 +43,7 @@ def shade(share: float) -> str:
 
 
 @dataclass
-class Grid:
+class TextMatrix:
     values: Tensor  # (rows, columns)
     rows: Sequence[str]
     columns: Sequence[str] | None  # None for no heading
@@ -68,10 +68,13 @@ class Grid:
         """The columns from `start` to before `stop`."""
         margin = self.label_width if labelled else 0
         if self.columns is not None:
-            names = (fitted(name, self.cell_width - 1, True) for name in self.columns[start:stop])
+            names = (
+                pad_or_truncate(name, self.cell_width - 1, True)
+                for name in self.columns[start:stop]
+            )
             yield Text(" " * margin + "".join(" " + name for name in names), "dim")
         for label, row in zip(self.rows, self.values[:, start:stop].tolist(), strict=True):
-            line = Text.assemble((fitted(label, margin) if labelled else "", "cyan"))
+            line = Text.assemble((pad_or_truncate(label, margin) if labelled else "", "cyan"))
             for value in row:
                 line.append(*self._cell(value))
             yield line

@@ -16,7 +16,7 @@ from glassformer.render.document.numbers import (
     fewest_decimals,
     printed_rows,
 )
-from glassformer.render.grid import fitted
+from glassformer.render.grid import pad_or_truncate
 from glassformer.render.titles import RANKED_AXES, ROW_AXES, axis_noun, matrix_titles, plural
 from glassformer.steps.step import Axis, Step
 from glassformer.tracing.lesson import Cell, Lesson
@@ -28,14 +28,14 @@ _LETTERS = {"gamma": "γ", "beta": "β"}
 _NOUNS: dict[Axis, str] = {"kv_head": "key-value head", "vocabulary": "vocabulary entry"}
 
 
-class Window(NamedTuple):
+class TableLimits(NamedTuple):
     matrices: int
     rows: int
     columns: int
 
 
 def short(label: str) -> str:
-    return label if cell_len(label) <= _LONGEST_LABEL else fitted(label, _LONGEST_LABEL)
+    return label if cell_len(label) <= _LONGEST_LABEL else pad_or_truncate(label, _LONGEST_LABEL)
 
 
 def symbol_of(step: Step) -> str:
@@ -47,7 +47,7 @@ def symbol_of(step: Step) -> str:
 
 
 class TableBuilder:
-    def __init__(self, recording: Recording, lesson: Lesson, window: Window | None) -> None:
+    def __init__(self, recording: Recording, lesson: Lesson, window: TableLimits | None) -> None:
         self.recording, self.lesson, self.window = recording, lesson, window
 
     def shown(self, step: Step) -> list[list[int]]:

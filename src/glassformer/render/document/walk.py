@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from glassformer.render.document import blocks
 from glassformer.render.document.blocks import Block, Calculation, Heading, Paragraph, Tables
 from glassformer.render.document.numbers import in_full, printed
-from glassformer.render.document.tables import TableBuilder, Window
+from glassformer.render.document.tables import TableBuilder, TableLimits
 from glassformer.render.document.training import training_blocks
 from glassformer.render.document.worked_cell import cell_to_explain, describe_cell, worked_lines
 from glassformer.render.titles import RANKED_AXES, embedder_title, output_title, plural, text_facts
@@ -17,7 +17,10 @@ from glassformer.tracing.arithmetic import with_operands
 from glassformer.tracing.lesson import Cell, Lesson
 from glassformer.tracing.recording import Recording
 
-_DEFAULT_WINDOW, _CHOSEN_WINDOW = Window(matrices=2, rows=16, columns=8), Window(64, 64, 32)
+_DEFAULT_WINDOW, _CHOSEN_WINDOW = (
+    TableLimits(matrices=2, rows=16, columns=8),
+    TableLimits(64, 64, 32),
+)
 
 
 def document(recording: Recording, names: list[str] | None) -> Iterator[Block]:

@@ -27,7 +27,7 @@ from glassformer.render.answers.blocks import (
 from glassformer.render.figure.fonts import choose_fonts
 from glassformer.render.figure.heatmap import FONT_SIZE
 from glassformer.render.figure.style import styled
-from glassformer.render.grid import fitted
+from glassformer.render.grid import pad_or_truncate
 
 _WIDTH = 6.5  # the text width of a paper
 _LETTER, _LINE, _ROW, _PAD = 0.062, 0.135, 0.17, 0.1
@@ -210,4 +210,4 @@ def _number(text: str) -> str:
 
 
 def _short(label: str) -> str:
-    return fitted(label, _LONGEST_LABEL).rstrip()
+    return pad_or_truncate(label, _LONGEST_LABEL).rstrip()

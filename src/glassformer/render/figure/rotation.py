@@ -12,7 +12,7 @@ from rich.cells import cell_len
 
 from glassformer.core.rotary import frequencies
 from glassformer.render.figure.heatmap import FONT_SIZE
-from glassformer.render.figure.plate import Plate
+from glassformer.render.figure.heatmap_data import HeatmapData
 from glassformer.steps.step import Step
 from glassformer.tracing.recording import Recording
 
@@ -63,12 +63,12 @@ def rotated_pairs(recording: Recording, step: Step) -> RotatedPairs | None:
 
 @dataclass
 class RotationDials:
-    plate: Plate  # of the same step, for its words
+    data: HeatmapData  # of the same step, for its words
     turns: RotatedPairs
 
     def __post_init__(self) -> None:
         rows, columns = self.turns.after.shape
-        self.tokens = self.plate.rows.labels[:columns]
+        self.tokens = self.data.rows.labels[:columns]
         longest = max(map(cell_len, self.tokens))
         self.slanted = longest > 8
         self.top = _TOP + (longest * 0.045 if self.slanted else 0.1) + 0.15
@@ -77,14 +77,14 @@ class RotationDials:
 
     def draw(self, figure: Figure, offset: float) -> None:
         """`offset` is the height that the steps above have taken."""
-        plate, turns = self.plate, self.turns
+        data, turns = self.data, self.turns
         full_width, full_height = figure.get_size_inches()
         bottom = 1 - (offset + self.height) / full_height
         axes = figure.add_axes((0, bottom, self.width / full_width, self.height / full_height))
         axes.set(xlim=(0, self.width), ylim=(-self.height, 0))  # inches from the top left
         axes.set_axis_off()
-        axes.text(0, -0.14, plate.title, size=FONT_SIZE + 2)
-        axes.text(0, -0.3, f"{plate.caption}  {self._shown()}", color="0.35")
+        axes.text(0, -0.14, data.title, size=FONT_SIZE + 2)
+        axes.text(0, -0.3, f"{data.caption}  {self._shown()}", color="0.35")
         for column, token in enumerate(self.tokens):
             x = _LEFT + (column + 0.5) * _ACROSS
             slant = {"rotation": 45, "ha": "left"} if self.slanted else {"ha": "center"}
@@ -107,8 +107,8 @@ class RotationDials:
         axes.legend(handles=keys, loc="upper left", bbox_to_anchor=corner, ncols=3)
 
     def _shown(self) -> str:
-        tokens, turns = len(self.plate.rows.labels), self.turns
-        parts = [self.plate.panels[0]]
+        tokens, turns = len(self.data.rows.labels), self.turns
+        parts = [self.data.panels[0]]
         if tokens > _MOST_TOKENS:
             parts.append(f"the first {len(self.tokens)} of {tokens:,} tokens")
         if len(turns.pairs) < turns.count:

@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from glassformer.errors import ConfigError
 from glassformer.render.figure.fonts import choose_fonts
 from glassformer.render.figure.heatmap import Heatmaps
-from glassformer.render.figure.plate import plates_of
+from glassformer.render.figure.heatmap_data import heatmap_parts
 from glassformer.render.figure.rotation import RotationDials, rotated_pairs
 from glassformer.render.figure.style import styled
 from glassformer.tracing.recording import Recording
@@ -25,13 +25,13 @@ def write(recording: Recording, names: list[str] | None, path: Path) -> None:
 
 def drawing(recording: Recording, names: list[str] | None, kind: str) -> bytes:
     steps = [recording.table[name] for name in names or _default(recording)]
-    plates = [(step, plate) for step in steps for plate in plates_of(recording, step)]
-    families, spelled = choose_fonts(text for _, plate in plates for text in plate.texts)
+    parts = [(step, data) for step in steps for data in heatmap_parts(recording, step)]
+    families, spelled = choose_fonts(text for _, data in parts for text in data.texts)
     maps: list[Heatmaps | RotationDials] = []
-    for step, plate in plates:
+    for step, data in parts:
         if turns := rotated_pairs(recording, step):
-            maps.append(RotationDials(plate.respelled(spelled), turns))
-        maps.append(Heatmaps(plate.respelled(spelled), vector=kind != "png"))
+            maps.append(RotationDials(data.respelled(spelled), turns))
+        maps.append(Heatmaps(data.respelled(spelled), vector=kind != "png"))
     if kind != "pdf" and len(steps) > 1 and sum(one.height for one in maps) > _TALLEST:
         raise ConfigError(
             f"{len(steps)} steps are too many for one picture. Choose fewer with --step "

@@ -16,7 +16,7 @@ from glassformer.render.answers.blocks import (
     TextBlock,
 )
 from glassformer.render.grid import bar
-from glassformer.render.terminal.cells import Cells
+from glassformer.render.terminal.shaded_table import ShadedTable
 
 
 def show(explanation: Explanation) -> None:
@@ -72,10 +72,10 @@ def _table(block: TableBlock) -> Table:
     return table
 
 
-def _cells(block: GridBlock) -> Cells:
+def _cells(block: GridBlock) -> ShadedTable:
     def number(value: float) -> str:
         return f"{value:.{block.decimals}f}" if round(value, block.decimals) else "·"
 
     texts = block.texts or [list(map(number, row)) for row in block.values]
     shares = [[one / block.legend.largest for one in row] for row in block.values]
-    return Cells(block.axes[0], block.rows, block.columns, texts, shares)
+    return ShadedTable(block.axes[0], block.rows, block.columns, texts, shares)

@@ -9,7 +9,7 @@ from rich.text import Text
 from glassformer.render.document import blocks
 from glassformer.render.document.blocks import BLANK, Block, Table
 from glassformer.render.document.walk import document
-from glassformer.render.grid import fitted
+from glassformer.render.grid import pad_or_truncate
 from glassformer.steps.table import matching
 from glassformer.tracing.recording import Recording
 
@@ -67,10 +67,12 @@ def _table(table: Table) -> list[Text]:
     """Lines of one width."""
     label, *widths = table.widths
     gap = " " * _BETWEEN_COLUMNS
-    heading = (gap + fitted(*pair, True) for pair in zip(table.columns, widths, strict=True))
+    heading = (
+        gap + pad_or_truncate(*pair, True) for pair in zip(table.columns, widths, strict=True)
+    )
     lines = [Text(table.title, "bold"), Text(" " * label + "".join(heading), "cyan")]
     for row, (name, cells) in enumerate(zip(table.rows, table.cells, strict=True)):
-        line = Text.assemble((fitted(name, label), "cyan"))
+        line = Text.assemble((pad_or_truncate(name, label), "cyan"))
         for column, (cell, size) in enumerate(zip(cells, widths, strict=True)):
             line.append(gap + " " * (size - len(cell)))
             stands_out = (row, column) == table.marked or cell == BLANK

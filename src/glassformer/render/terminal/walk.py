@@ -11,7 +11,7 @@ from rich.text import Text
 from glassformer.render.document.blocks import wrapped
 from glassformer.render.document.tables import TableBuilder
 from glassformer.render.document.worked_cell import cell_to_explain, describe_cell, worked_lines
-from glassformer.render.grid import Grid, bar, fitted, number
+from glassformer.render.grid import TextMatrix, bar, number, pad_or_truncate
 from glassformer.render.titles import (
     embedder_title,
     matrix_titles,
@@ -161,7 +161,7 @@ class _TerminalWalk:
             self._note(step.sentence)
         lead, title = next(iter(matrix_titles(recording, step).items()))
         decimals = 2 if values.is_floating_point() else 0
-        grid = Grid(values[lead][rows], [labels[row] for row in rows], None, decimals)
+        grid = TextMatrix(values[lead][rows], [labels[row] for row in rows], None, decimals)
         tail = "".join(
             f"  {name} {number(value[(*lead, rows[0])].item(), 2)}"
             for name, value in recording.norm_statistics(step).items()
@@ -187,7 +187,7 @@ class _TerminalWalk:
             return
         rows, columns = (recording.axis_labels(step, axis) for axis in step.axes[-2:])
         if step.axes[-1] == "vocabulary":  # thousands of tokens read better downwards
-            self._blocks(Grid(values.T, columns, rows, 4))
+            self._blocks(TextMatrix(values.T, columns, rows, 4))
             self._note("The largest in each row of the step:")
             self._candidates(step, len(rows))
         else:
@@ -197,9 +197,9 @@ class _TerminalWalk:
             for lead, title in matrix_titles(recording, step).items():
                 if title:
                     self._lines([Text(title, "bold")])
-                self._blocks(Grid(values[lead], rows, columns, decimals, shading=shading))
+                self._blocks(TextMatrix(values[lead], rows, columns, decimals, shading=shading))
                 for name, value in statistics.items():
-                    self._blocks(Grid(value[lead][None], [f"{name} of x"], rows, 3))
+                    self._blocks(TextMatrix(value[lead][None], [f"{name} of x"], rows, 3))
         self._work_out(step, MOST_TERMS)
 
     def _work_out(self, step: Step, most_terms: int, shown: list[list[int]] | None = None) -> None:
@@ -223,7 +223,7 @@ class _TerminalWalk:
     def _lines(self, lines: Iterable[Text]) -> None:
         self.console.print(Text("\n").join(Text(_INDENT) + line for line in lines), soft_wrap=True)
 
-    def _blocks(self, grid: Grid) -> None:
+    def _blocks(self, grid: TextMatrix) -> None:
         count = grid.columns_within(self.width)
         for start in range(0, grid.values.size(1), count):
             self._lines(grid.lines(start, start + count))
@@ -233,13 +233,13 @@ class _TerminalWalk:
         rows = {"id": self.recording.values[step.name].tolist()}
         if segments := self.recording.segments(step.stack):
             rows["segment"] = segments
-        self._blocks(Grid(torch.tensor([*rows.values()]).double(), list(rows), tokens, 0))
+        self._blocks(TextMatrix(torch.tensor([*rows.values()]).double(), list(rows), tokens, 0))
 
     def _heads_side_by_side(self, step: Step) -> None:
         weights = self.recording.values[step.name]
         rows, columns = (self.recording.axis_labels(step, axis) for axis in step.axes[1:])
         shown = rows[:_MOST_ROWS]
-        grids = [Grid(w[: len(shown)], shown, columns, 2, 5, self.shading) for w in weights]
+        grids = [TextMatrix(w[: len(shown)], shown, columns, 2, 5, self.shading) for w in weights]
         count = min(len(columns), grids[0].columns_within(self.width))
         span = count * grids[0].cell_width + 2
         grids = grids[: max(1, (self.width - grids[0].label_width) // span)]
@@ -267,7 +267,7 @@ class _TerminalWalk:
             drawn = bar(value) if step.role == "probabilities" else ""
             rest = f" {number(value, 3):>7}  {drawn}".rstrip()
             style = "bold" if is_answer and not lines else ""
-            lines.append(Text.assemble((fitted(name, width), "cyan"), rest, style=style))
+            lines.append(Text.assemble((pad_or_truncate(name, width), "cyan"), rest, style=style))
         self._lines(lines)
         if len(names) < values.size(1):
             self._note(f"… the highest {len(names)} of {values.size(1):,} labels")
@@ -283,11 +283,11 @@ class _TerminalWalk:
         marked = values.argmax(dim=1).tolist() if "label" in step.axes else recording.labels
         lines = []
         for row in rows:
-            line = Text.assemble((fitted(tokens[row], 12), "cyan"), (" →", "dim"))
+            line = Text.assemble((pad_or_truncate(tokens[row], 12), "cyan"), (" →", "dim"))
             for value, token in zip(
                 best.values[row].tolist(), best.indices[row].tolist(), strict=True
             ):
-                label = fitted(recording.axis_label(step, step.axes[-1], token), 12)
+                label = pad_or_truncate(recording.axis_label(step, step.axes[-1], token), 12)
                 stands_out = marked is not None and marked[row] == token
                 line.append(f" {number(value, 2):>6} {label}", "bold" if stands_out else None)
             line.rstrip()

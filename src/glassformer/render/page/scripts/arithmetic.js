@@ -73,7 +73,13 @@ async function usesOf({ trace, step, head }, one, at) {
     const { axes, shape } = trace.steps[name];
     const heads = read.head === undefined && axes.length === 3 ? range(shape[0]) : [read.head];
     const sheets = await Promise.all(heads.map((n) => stepSheet(trace, name, n)));
-    return sheets.map((sheet, n) => ({ ...read, name, sheet, sign: n ? null : sign, head: heads[n] }));
+    return sheets.map((sheet, n) => ({
+      ...read,
+      name,
+      sheet,
+      sign: n ? null : sign,
+      head: heads[n],
+    }));
   }
   const { axes } = trace.table.parameters[name];
   const own = axes.at(-1) === "concat" ? head : null; // only that head's columns are shown

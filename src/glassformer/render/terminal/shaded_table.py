@@ -7,13 +7,13 @@ from rich.cells import cell_len
 from rich.console import Console, ConsoleOptions
 from rich.text import Text
 
-from glassformer.render.grid import fitted, shade
+from glassformer.render.grid import pad_or_truncate, shade
 
 _WIDEST = 14
 
 
 @dataclass
-class Cells:
+class ShadedTable:
     corner: str
     rows: Sequence[str]
     columns: Sequence[str]
@@ -32,11 +32,14 @@ class Cells:
             while stop < len(widths) and (used := used + widths[stop] + 1) <= options.max_width:
                 stop += 1
             shown = range(start, stop)
-            names = "".join(" " + fitted(self.columns[n], widths[n], True) for n in shown)
+            names = "".join(" " + pad_or_truncate(self.columns[n], widths[n], True) for n in shown)
             if start:
                 yield Text()
-            yield Text(fitted(self.corner, margin, True) + names, "dim")
+            yield Text(pad_or_truncate(self.corner, margin, True) + names, "dim")
             for label, texts, shares in zip(self.rows, self.texts, self.shares, strict=True):
-                cells = ((" " + fitted(texts[n], widths[n], True), shade(shares[n])) for n in shown)
-                yield Text.assemble((fitted(label, margin, True), "cyan"), *cells)
+                cells = (
+                    (" " + pad_or_truncate(texts[n], widths[n], True), shade(shares[n]))
+                    for n in shown
+                )
+                yield Text.assemble((pad_or_truncate(label, margin, True), "cyan"), *cells)
             start = stop

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from glassformer.core.visibility import Visibility
-from glassformer.render.grid import fitted
+from glassformer.render.grid import pad_or_truncate
 from glassformer.render.titles import RANKED_AXES, ROW_AXES, axis_noun, matrix_titles
 from glassformer.steps.step import Axis, Step
 from glassformer.tracing.recording import Recording
@@ -25,41 +25,41 @@ _AXIS_NAMES = {
 
 
 @dataclass(frozen=True)
-class Side:
+class AxisLabels:
     name: str
     labels: list[str]
     words: bool  # false if the labels only count
 
 
 @dataclass(frozen=True)
-class Plate:
+class HeatmapData:
     title: str
     caption: str
     panels: list[str]  # the title of each matrix
     values: NDArray[np.float64]  # (panel, row, column)
     masked: NDArray[np.bool_]
     blank: NDArray[np.bool_]  # left for a student to fill in
-    rows: Side
-    columns: Side
+    rows: AxisLabels
+    columns: AxisLabels
     scale: str  # "shares", "numbers", or "none" where size means nothing
     decimals: int
 
     @property
     def texts(self) -> list[str]:
-        sides = [text for side in (self.rows, self.columns) for text in (side.name, *side.labels)]
-        return [self.title, self.caption, *sides]
+        labels = [text for axis in (self.rows, self.columns) for text in (axis.name, *axis.labels)]
+        return [self.title, self.caption, *labels]
 
-    def respelled(self, table: dict[int, str]) -> "Plate":
+    def respelled(self, table: dict[int, str]) -> "HeatmapData":
         rows, columns = (
-            replace(side, labels=[label.translate(table) for label in side.labels])
-            for side in (self.rows, self.columns)
+            replace(axis, labels=[label.translate(table) for label in axis.labels])
+            for axis in (self.rows, self.columns)
         )
         return replace(self, rows=rows, columns=columns)
 
 
-def plates_of(recording: Recording, step: Step) -> list[Plate]:
-    """One plate or, for the ids of a long text, one for each run of them."""
-    whole = plate_of(recording, step)
+def heatmap_parts(recording: Recording, step: Step) -> list[HeatmapData]:
+    """One heat map or, for the ids of a long text, one for each run of them."""
+    whole = heatmap_data(recording, step)
     count = len(whole.columns.labels)
     if len(step.axes) > 1 or count <= _IDS_IN_A_ROW:
         return [whole]
@@ -70,13 +70,15 @@ def plates_of(recording: Recording, step: Step) -> list[Plate]:
             values=whole.values[..., run],
             masked=whole.masked[..., run],
             blank=whole.blank[..., run],
-            columns=Side(f"tokens {run.start}–{run.stop - 1}", whole.columns.labels[run], True),
+            columns=AxisLabels(
+                f"tokens {run.start}–{run.stop - 1}", whole.columns.labels[run], True
+            ),
         )
         for run in runs
     ]
 
 
-def plate_of(recording: Recording, step: Step) -> Plate:
+def heatmap_data(recording: Recording, step: Step) -> HeatmapData:
     values, lesson = recording.values[step.name].double(), recording.lesson
     masked, blank = _masked(recording, step), torch.zeros_like(values, dtype=torch.bool)
     for cell in lesson.blanks.get(step.name, ()) if lesson else ():
@@ -86,11 +88,11 @@ def plate_of(recording: Recording, step: Step) -> Plate:
         kept, units = _leading_tokens(values), "labels" if axis == "label" else "tokens"
         name = f"{axis}: the {len(kept)} of {values.size(-1):,} {units} that rank highest"
         labels = [_short(recording.axis_label(step, axis, one)) for one in kept]
-        columns = Side(name, labels, True)
+        columns = AxisLabels(name, labels, True)
         values, masked, blank = values[:, kept], masked[:, kept], blank[:, kept]
     else:
-        columns = _side(recording, step, step.axes[-1])
-    rows = Side("", ["id"], False) if is_ids else _side(recording, step, step.axes[-2])
+        columns = _axis_labels(recording, step, step.axes[-1])
+    rows = AxisLabels("", ["id"], False) if is_ids else _axis_labels(recording, step, step.axes[-2])
     shape = (-1, len(rows.labels), len(columns.labels))
     sizes = " × ".join(f"{size:,}" for size in recording.values[step.name].shape)
     plain = is_ids or step.role == "mask" or not recording.values[step.name].is_floating_point()
@@ -98,7 +100,7 @@ def plate_of(recording: Recording, step: Step) -> Plate:
     decimals = lesson.decimals if lesson else 2
     if plain and values.nan_to_num(0, 0, 0).frac().eq(0).all():
         decimals = 0
-    return Plate(
+    return HeatmapData(
         title=f"{step.title}:  {step.formula}",
         caption=f"{step.name}  ({sizes}){'  edited' if step.name in recording.edited else ''}",
         panels=list(matrix_titles(recording, step).values()),
@@ -112,16 +114,16 @@ def plate_of(recording: Recording, step: Step) -> Plate:
     )
 
 
-def _side(recording: Recording, step: Step, axis: Axis) -> Side:
+def _axis_labels(recording: Recording, step: Step, axis: Axis) -> AxisLabels:
     name = "" if axis == "text" else _AXIS_NAMES.get(axis) or axis_noun(recording, step, axis)
     if axis in ("query", "key") and step.stack != step.key_stack:
         name += " (decoder input)" if axis == "query" else " (source)"
     labels = [_short(label) for label in recording.axis_labels(step, axis)]
-    return Side(name, labels, axis in (*ROW_AXES, *RANKED_AXES, "text"))
+    return AxisLabels(name, labels, axis in (*ROW_AXES, *RANKED_AXES, "text"))
 
 
 def _short(label: str) -> str:
-    return fitted(label, _LONGEST_LABEL).rstrip(" ")
+    return pad_or_truncate(label, _LONGEST_LABEL).rstrip(" ")
 
 
 def _leading_tokens(values: Tensor) -> list[int]:
