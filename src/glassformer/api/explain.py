@@ -27,11 +27,14 @@ class WalkOutput:
 
     def of_model(self, checkpoint: Checkpoint, arguments: str, **options: Any) -> None:
         """The options are those of a `Prompt`. With `arguments`, the command records this again."""
-        kept = self.steps
+        prompt, kept = Prompt(checkpoint, **options), self.steps
         if kept and (self.path is None or self.path.suffix.lower() in _WORKED_OUT):
             kept = with_operands(checkpoint.config, kept)
-        recording = Prompt(checkpoint, **options).record(kept)
-        self._write(replace(recording, arguments=arguments))
+        elif kept is None and self.path and self.path.suffix.lower() == ".html":
+            from glassformer.render.page.contents import steps_to_record
+
+            kept = steps_to_record(checkpoint.config, prompt.reading.rows)
+        self._write(replace(prompt.record(kept), arguments=arguments))
 
     def of_example(self, name: str, **options: Any) -> None:
         from glassformer.examples import load_example, record_example

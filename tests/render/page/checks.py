@@ -10,10 +10,13 @@ import torch
 from tests.render.page.reader import is_rounding_of, number
 
 
-def check_every_step(reader, recording, steps=None):
+def check_every_step(reader, recording, steps=None, most_rows=None, row=None):
     """Opens a seeded cell of each step. Returns the names of the matrices shown as numbers."""
     rng, steps = random.Random(0), steps or recording.steps
-    cells = [tuple(map(rng.randrange, recording.values[step.name].shape)) for step in steps]
+    cells = [list(map(rng.randrange, recording.values[step.name].shape)) for step in steps]
+    for cell in (one for one in cells if len(one) > 1):
+        cell[-2] = row or (cell[-2] % most_rows if most_rows else cell[-2])
+    cells = list(map(tuple, cells))
     seen = reader.visit_all(map(address_of, steps, cells))
     for step, cell, view in zip(steps, cells, seen, strict=True):
         assert (view["title"], view["sentence"]) == (step.title, step.sentence)
@@ -63,15 +66,17 @@ def check_working(view, recording, step, cell):
     if view["sum"]:
         *parts, total = (number(row["value"]) for row in view["sum"])
         assert sum(parts) == total, step.name
-    if step.operation in ("linear", "dot", "mix"):
+    if step.operation in ("linear", "expert_linear", "dot", "mix"):
         check_products(view["sum"], recording, step, cell)
         return
-    if step.operation in ("scale", "add", "multiply", "softmax", "activation", "norm"):
-        assert view["lines"], step.name
+    assert "does not hold" not in view["working"] or step.operation == "given", step.name
+    if step.operation not in ("given", "lookup", "copy", "top", "windows"):
+        assert view["lines"] or view["sum"], step.name
     exponentials = [(row["how"], "= " + row["value"]) for row in view["sum"] if "exp" in row["how"]]
     for how, outcome in view["lines"] + exponentials:
         if taken := re.fullmatch(r"(?!exp|max|sin|cos|tanh)\w+\(([\d, ]+)\)", how):
-            source = recording.operand(step.operands[0])
+            first = step.operation != "prepend" or cell[0] == 0
+            source = recording.operand(step.operands[0 if first else 1])
             assert source[tuple(map(int, taken[1].split(",")))] == value, (step.name, how)
             continue
         shown = number(outcome[2:])
@@ -89,6 +94,9 @@ def check_products(rows, recording, step, cell):
     if step.operation == "linear":
         col += head[0] * recording.config.d_k if head else 0
         left, right = x[row], y[:, col]
+    elif step.operation == "expert_linear":
+        weights, *bias = (one[y[row, head[0]]] for one in bias)
+        left, right = x[row] if x.dim() == 2 else x[head[0], row], weights[:, col]
     else:
         left = x[head[0], row]
         y = y.repeat_interleave(len(x) // len(y), dim=0)

@@ -4,7 +4,12 @@ from dataclasses import replace
 
 import pytest
 
+from glassformer.checkpoints.loading import load_checkpoint
+from glassformer.inference.answering import answer_question
+from glassformer.tracing.text import record_text
+from tests.checkpoints.peers import write_peer
 from tests.render.page.reader import is_rounding_of, recording_of
+from tests.tracing.recordings import NEW_KINDS, recorded
 
 LABELS = ["good", "<img src=x>", "</script>"]
 
@@ -67,3 +72,25 @@ def test_tokens_outside_every_name_are_set_back(read):
     names = tuple("O" if n == best[0] else "B-PER" for n in range(3))
     reader = read(replace(recording, label_names=names))
     assert reader.texts("[data-outside] .tag") == ["O"] * int((best == best[0]).sum())
+
+
+@pytest.mark.filterwarnings("ignore:.*outside the model")
+def test_an_answer_is_marked_in_its_context(read, tmp_path):
+    write_peer("distilbert", tmp_path, "QuestionAnswering", max_position_embeddings=66)
+    checkpoint, question, context = load_checkpoint(tmp_path), "Who?", "My sister keeps goats."
+    answer = answer_question(checkpoint, question, context)
+    recording = record_text(checkpoint, question, pair=context)
+    reader, tokens = read(recording), [recording.row_label("encoder", n) for n in answer.tokens]
+    assert reader.texts(".hero .text")[1] == answer.text
+    assert reader.texts("[data-answer]") == tokens
+    assert reader.visit("output")["title"] == f"The answer is {answer.text}"
+    assert "--pair" in read(record_text(checkpoint, question)).texts(".hero")[0]
+
+
+def test_a_bare_encoder_shows_its_vector(read):
+    recording = recorded(NEW_KINDS["mean"])
+    reader, (vector,) = read(recording), recording.values["output_head.unit"]
+    assert f"A vector of {len(vector)} numbers for the whole text" in reader.texts(".hero")[0]
+    reader.click("a.vector")
+    shown = reader.texts("[data-cell]")
+    assert all(is_rounding_of(*one) for one in zip(shown, vector, strict=True))

@@ -79,3 +79,13 @@ def test_a_pair_shows_its_segments_and_reads_their_rows(read):
     for row, segment in ((second - 1, 0), (second, 1)):
         assert f"Read from row {segment}," in reader.visit(f"encoder.segment?row={row}")["working"]
         assert reader.visit(f"token?at={row}")["title"].endswith(f"segment {segment}")
+
+
+def test_the_map_and_the_bar_have_both_norms_the_scale_and_the_caps(read):
+    gemma = {"norm_placement": "both", "layer_scale": True, "score_cap": 2.0, "logit_cap": 3.0}
+    recording = recording_of("gpt2", **gemma)
+    reader, scaled = read(recording), recording.table[f"{AT}.update_scaled"]
+    assert reader.texts(".pill") == ["Norm", "Norm", scaled.title, "Add"] * 2
+    reader.click("a.pill >> nth=1")
+    assert reader.address == f"{AT}.update_norm"
+    assert {"capped", "update norm", "update scaled"} <= set(reader.texts(".siblings a"))

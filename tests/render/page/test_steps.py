@@ -6,6 +6,7 @@ import torch
 import glassformer as gf
 from tests.render.page.checks import check_every_step, check_products, check_working
 from tests.render.page.reader import SHAPES, is_rounding_of, recording_of
+from tests.tracing.recordings import NEW_KINDS, recorded
 
 Q = "encoder.0.self_attention.q"
 
@@ -15,6 +16,14 @@ def test_every_step_equals_the_trace_and_adds_up(read, shape):
     recording = recording_of(shape)
     reader = read(recording)
     check_every_step(reader, recording)
+    assert all(view["title"] for view in reader.visit_all(["attention", "token", "output"]))
+
+
+@pytest.mark.parametrize("kind", NEW_KINDS)
+def test_the_steps_of_media_experts_and_other_heads_add_up(read, kind):
+    recording = recorded(NEW_KINDS[kind])
+    reader, distinct = read(recording), {(one.title, one.axes): one for one in recording.steps}
+    check_every_step(reader, recording, list(distinct.values()))
     assert all(view["title"] for view in reader.visit_all(["attention", "token", "output"]))
 
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from glassformer.errors import GlassformerWarning
 from glassformer.render.page.blanks import without_answers
-from glassformer.render.page.contents import budget_for, choose_contents
+from glassformer.render.page.contents import budget_for, choose_contents, default_steps
 from glassformer.render.page.description import describe
 from glassformer.render.page.document import document
 from glassformer.render.page.store import Store, pack_json
@@ -18,7 +18,7 @@ def write(recording: Recording, names: list[str] | None, path: Path) -> None:
 
 def whole_page(recording: Recording, names: list[str] | None) -> bytes:
     recording = without_answers(recording)
-    shown = names or list(recording.values)
+    shown = names or default_steps(recording)
     description = describe(recording, shown)
     # The step graph repeats itself from layer to layer, so it compresses well.
     graph = {
@@ -27,7 +27,8 @@ def whole_page(recording: Recording, names: list[str] | None) -> bytes:
     description["graph"] = pack_json(graph).blob
     budget = budget_for(recording, shown)
     store = Store(budget - len(document(description, [])))
-    notice = choose_contents(recording, shown, store, budget)
+    notice, worked = choose_contents(recording, shown, store, budget)
     if notice:
         warnings.warn(notice, GlassformerWarning, stacklevel=3)
-    return document(description | {"arrays": store.entries, "notice": notice}, store.blobs)
+    contents = {"arrays": store.entries, "notice": notice, "workedRows": worked}
+    return document(description | contents, store.blobs)

@@ -1,28 +1,61 @@
 """Filling the page's budget in order of priority, and saying what did not fit."""
 
+import json
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Mapping, Sized
 from functools import partial
 from itertools import groupby
 
+from glassformer.core.config import Config
 from glassformer.render.page.description import parameter_count
-from glassformer.render.page.packing import pack_drift, pack_parameter, pack_step, pack_update
+from glassformer.render.page.excerpt import excerpt, reads_media, worked_rows
+from glassformer.render.page.packing import pack_parameter, pack_step, pack_summaries, pack_update
 from glassformer.render.page.store import Packed, Store
-from glassformer.render.page.terms import FEWEST_TERMS, Ranked, rank_weights
+from glassformer.render.page.terms import FEWEST_TERMS, Ranked, rank_experts, rank_weights
 from glassformer.steps.operations import MOST_TERMS
 from glassformer.steps.step import Step
-from glassformer.steps.table import glob_of
+from glassformer.steps.table import glob_of, shape_of, step_table
 from glassformer.tracing.recording import Recording
 
 _SMALL_MODEL = 20_000_000  # parameters
 _SMALL_BUDGET, _LARGE_BUDGET = 5_000_000, 25_000_000  # bytes
 _FOR_NOTICE = 5_000
 _FOR_WEIGHTS = 0.1  # the share of the page that steps may not take
+_FOR_MEDIA_WEIGHTS = 0.2  # likewise, with a picture or a sound
+_FOR_EXCERPT, _FOR_NAMED_EXCERPT = (
+    0.2,
+    0.4,
+)  # for their embedder's rows, and again for their layers'
 _FOR_LOGITS = 0.25  # if they need no more than this share, they come before the later layers
-_SMALL_TABLE = 20_000  # numbers
+_SMALL_TABLE, _MEDIA_TABLE = 20_000, 1_200_000  # numbers
+_MOST_RECORDED = 225_000_000  # numbers, of four bytes each
 _MOST_PRODUCTS = 4e9  # to search for largest terms
 _BYTES_A_WEIGHT, _BYTES_A_TERM = 1.7, 2.6  # low guesses, to skip what has no chance to fit
-_BYTES_A_LOGIT = 2.5
+_BYTES_A_NUMBER = 2.5
+
+
+def steps_to_record(config: Config, rows: Mapping[str, Sized]) -> list[str] | None:
+    """For a page of no particular steps, with these rows in each stack. None is every step.
+
+    A sound's trace can take many gigabytes, of which a page would hold the first layers at most.
+    """
+    table, names, free = step_table(config), set[str](), _MOST_RECORDED
+    if config.encoder_input == "tokens":
+        return None
+    lengths = {stack: len(one) for stack, one in rows.items()}
+    for group in _groups(config, table.values(), logits_early=True):
+        count = sum(math.prod(shape_of(step, config, lengths)) for step in group)
+        if count <= free:
+            names |= {step.name for step in group}
+            free -= count
+    return None if len(names) == len(table) else [name for name in table if name in names]
+
+
+def default_steps(recording: Recording) -> list[str]:
+    """Those that were recorded or, if only the page's limit chose them, all."""
+    needed = steps_to_record(recording.config, recording.rows)
+    is_limited = needed is not None and recording.values.keys() >= set(needed)
+    return list(recording.table if is_limited else recording.values)
 
 
 def budget_for(recording: Recording, shown: list[str]) -> int:
@@ -31,27 +64,49 @@ def budget_for(recording: Recording, shown: list[str]) -> int:
     return _SMALL_BUDGET if small else _LARGE_BUDGET
 
 
-def choose_contents(recording: Recording, shown: list[str], store: Store, budget: int) -> str:
-    """Fills the store, and returns a notice of what was left out, if anything was."""
-    store.free_bytes -= _FOR_NOTICE
-    store.add(pack_drift(recording))
-    operands = {name for one in shown for name in recording.table[one].operands}
-    wanted = [step for step in recording.steps if step.name in {*shown, *operands}]
+def choose_contents(
+    whole: Recording, shown: list[str], store: Store, budget: int
+) -> tuple[str, dict[str, int]]:
+    """Fills the store. Returns a notice of anything left out, and the `worked_rows`."""
+    names = {*shown, *(name for one in shown for name in whole.table[one].operands)}
+    wanted = [step for step in whole.steps if step.name in names]
+    share = _FOR_EXCERPT if len(shown) == len(whole.table) else _FOR_NAMED_EXCERPT
+    recording = excerpt(whole, wanted, budget * share / _BYTES_A_NUMBER)
+    worked = worked_rows(whole, recording)
+    store.free_bytes -= _FOR_NOTICE + len(json.dumps(worked))
+    store.add(pack_summaries(whole))
     _add_steps(recording, wanted, store, budget)
     has_update = store.add(pack_update(recording))
 
     kept = sorted((recording.table[n] for n in shown if n in store.entries), key=_depth)
-    linear = [s for s in kept if s.operation == "linear" and s.operands[0] in store.entries]
-    linear = [step for step in linear if step.operands[1] in recording.parameters]
-    for name in dict.fromkeys(name for step in kept for name in step.operands):
-        one = recording.parameters.get(name)
-        if one is not None and (one.dim() == 1 or one.numel() <= _SMALL_TABLE):
-            store.add(pack_parameter(recording, name))
-    _add_weights(recording, [s for s in linear if s.operands[1] not in store.entries], store)
+    _add_tables(recording, kept, store)
+    linear = [step for step in kept if step.operation in ("linear", "expert_linear")]
+    linear = [step for step in linear if _can_multiply(recording, step, store)]
+    _add_weights(recording, [s for s in linear if _matrix_of(s) not in store.entries], store)
 
     missing = [recording.table[name] for name in shown if name not in store.entries]
-    unworked = [step for step in linear if step.operands[1] not in store.entries]
-    return _notice(budget, missing, unworked, has_update)
+    unworked = [step for step in linear if _matrix_of(step) not in store.entries]
+    return _notice(budget, bool(worked), missing, unworked, has_update), worked
+
+
+def _matrix_of(step: Step) -> str:
+    return step.operands[1 if step.operation == "linear" else 2]
+
+
+def _can_multiply(recording: Recording, step: Step, store: Store) -> bool:
+    inputs = [name for name in step.operands if name in recording.table]
+    return _matrix_of(step) in recording.parameters and all(n in store.entries for n in inputs)
+
+
+def _add_tables(recording: Recording, steps: list[Step], store: Store) -> None:
+    """The parameters that are small, and those that turn a picture or a sound into vectors."""
+    for step in steps:
+        embeds_media = step.part == "embedder" and reads_media(recording.config, step.stack)
+        for name in step.operands:
+            one = None if name in store.entries else recording.parameters.get(name)
+            most = _MEDIA_TABLE if embeds_media else _SMALL_TABLE
+            if one is not None and (one.dim() == 1 or one.numel() <= most):
+                store.add(pack_parameter(recording, name))
 
 
 def _depth(step: Step) -> float:
@@ -61,13 +116,25 @@ def _depth(step: Step) -> float:
     return math.inf if "vocabulary" in step.axes else -1
 
 
-def _priority(step: Step, streams: list[Step], logits_early: bool) -> tuple[int, float, str]:
-    """Lower comes first. Steps of equal priority are kept or left out together."""
-    if step.role == "ids":
-        return 0, 0, ""
-    if step.role == "weights":
+def _groups(config: Config, steps: Iterable[Step], logits_early: bool) -> Iterator[list[Step]]:
+    """In order of priority. The steps of a group are kept or left out together."""
+    table = step_table(config)
+    streams = {step.name for stack in ("encoder", "decoder") for step in table.streams(stack)}
+    priority = partial(_priority, config=config, streams=streams, logits_early=logits_early)
+    return (list(group) for _, group in groupby(sorted(steps, key=priority), key=priority))
+
+
+def _priority(
+    step: Step, config: Config, streams: set[str], logits_early: bool
+) -> tuple[int, float, str]:
+    of_media = reads_media(config, step.stack)
+    if step.role == "ids" or (of_media and step.layer is None):
+        return 0, 0, step.part
+    # Among a sound's frames, one layer's attention is as large as all the decoder's.
+    among_frames = of_media and config.encoder_input == "audio"
+    if (step.role == "weights" and not among_frames) or step.axes[-1] in ("expert", "choice"):
         return 1, _depth(step), step.name
-    if step in streams or (step.part, step.role) == ("end", "output"):
+    if step.name in streams or (step.part, step.role) == ("end", "output"):
         return 2, _depth(step), step.name
     if "vocabulary" in step.axes:
         return 3, 0.5 if logits_early else _depth(step), step.name
@@ -75,13 +142,11 @@ def _priority(step: Step, streams: list[Step], logits_early: bool) -> tuple[int,
 
 
 def _add_steps(recording: Recording, steps: list[Step], store: Store, budget: int) -> None:
-    leaving, logits = int(budget * _FOR_WEIGHTS), recording.values.get("logits")
-    early = logits is not None and logits.numel() * _BYTES_A_LOGIT <= budget * _FOR_LOGITS
-    streams = [step for stack in recording.rows for step in recording.table.streams(stack)]
-    priority = partial(_priority, streams=streams, logits_early=early)
+    share = _FOR_MEDIA_WEIGHTS if reads_media(recording.config, "encoder") else _FOR_WEIGHTS
+    leaving, logits = int(budget * share), recording.values.get("logits")
+    early = logits is not None and logits.numel() * _BYTES_A_NUMBER <= budget * _FOR_LOGITS
     too_many = math.inf  # as many numbers as have failed to fit
-    for _, members in groupby(sorted(steps, key=priority), key=priority):
-        group = list(members)
+    for group in _groups(recording.config, steps, early):
         count = sum(recording.values[step.name].numel() for step in group)
         # Shares are mostly zeros, which take next to no room.
         least_bytes = count / 10 if group[0].operation == "softmax" else count
@@ -93,7 +158,7 @@ def _add_steps(recording: Recording, steps: list[Step], store: Store, budget: in
 
 def _add_weights(recording: Recording, steps: list[Step], store: Store) -> None:
     """Whole matrices if they fit; else as many largest terms as fit, for the first layers first."""
-    names = [step.operands[1] for step in steps]
+    names = [_matrix_of(step) for step in steps]
     size = sum(recording.parameters[name].numel() for name in names)
     if size * _BYTES_A_WEIGHT < store.free_bytes and _add_whole(recording, names, store):
         return
@@ -122,12 +187,16 @@ def _add_whole(
 def _rank(recording: Recording, steps: list[Step], free_bytes: float) -> dict[str, Ranked]:
     ranked, products = {}, 0
     for step in steps:
-        x, weights = recording.values[step.operands[0]], recording.parameters[step.operands[1]]
-        products += len(x) * weights.numel()
+        name, x = _matrix_of(step), recording.values[step.operands[0]]
+        weights = recording.parameters[name]
+        products += recording.values[step.name].numel() * x.size(-1)
         if free_bytes < 0 or products > _MOST_PRODUCTS:
             break
-        ranked[step.operands[1]] = one = rank_weights(x, weights)
-        free_bytes -= one.count(FEWEST_TERMS) * _BYTES_A_TERM
+        if step.operation == "linear":
+            ranked[name] = rank_weights(x, weights)
+        else:
+            ranked[name] = rank_experts(x, recording.values[step.operands[1]], weights)
+        free_bytes -= ranked[name].count(FEWEST_TERMS) * _BYTES_A_TERM
     return ranked
 
 
@@ -135,8 +204,11 @@ def _merged(parts: Iterable[dict[str, Packed]]) -> dict[str, Packed]:
     return {name: one for part in parts for name, one in part.items()}
 
 
-def _notice(budget: int, missing: list[Step], unworked: list[Step], has_update: bool) -> str:
+def _notice(
+    budget: int, is_cut: bool, missing: list[Step], unworked: list[Step], has_update: bool
+) -> str:
     parts = [
+        *(["all but the first rows of the largest steps"] if is_cut else []),
         *([f"the numbers of {_listed(missing)}"] if missing else []),
         *([f"the weights behind the arithmetic of {_listed(unworked)}"] if unworked else []),
         *([] if has_update else ["the training step"]),
@@ -144,13 +216,14 @@ def _notice(budget: int, missing: list[Step], unworked: list[Step], has_update: 
     if not parts:
         return ""
     steps = missing or unworked
-    example = steps[0].name if steps else "logits"
+    example = steps[0].name if steps else "*.0.*" if is_cut else "logits"
     if len(set(map(glob_of, steps))) > 1:
         example = glob_of(steps[0])
+    advice = "ask" if is_cut else "shorten the text or ask"
     return (
         f"To stay under {budget / 1e6:g} MB and to be made quickly, the page leaves out "
-        f"{', and '.join(parts)}. To see them, shorten the text or ask for fewer steps, as with "
-        f"--step '{example}' (steps= in Python). A .npz file holds every step."
+        f"{', and '.join(parts)}. To see them, {advice} for fewer steps, as with "
+        f"--step '{example}' (steps= in Python). A .npz file holds each step in full."
     )
 
 

@@ -9,6 +9,7 @@ import torch
 from latex2mathml.converter import convert
 
 from glassformer.render.page.masks import mask_of
+from glassformer.render.page.media import describe_media
 from glassformer.render.page.summaries import (
     compared_steps,
     nearest_tokens,
@@ -17,7 +18,9 @@ from glassformer.render.page.summaries import (
 )
 from glassformer.steps.operations import MOST_TERMS, OPERATIONS, variant_of
 from glassformer.steps.step import Step, Sublayer
+from glassformer.steps.table import shape_of
 from glassformer.text.visible import visible
+from glassformer.tracing.answer import traced_answer
 from glassformer.tracing.arithmetic import settings_of
 from glassformer.tracing.lesson import Lesson
 from glassformer.tracing.recording import Recording
@@ -32,6 +35,7 @@ def describe(recording: Recording, shown: list[str]) -> dict[str, Any]:
     config, lesson, table = recording.config, recording.lesson, recording.table
     steps = [step for step in table.values() if step.stack in recording.rows]
     formulas = list(dict.fromkeys(step.latex for step in steps))
+    answer = traced_answer(recording)
     variants = dict.fromkeys(variant_of(step, config) for step in steps)
     return {
         "title": visible(lesson.title if lesson else recording.text[:80] or recording.model_name),
@@ -52,7 +56,9 @@ def describe(recording: Recording, shown: list[str]) -> dict[str, Any]:
         "mostTerms": MOST_TERMS,
         "shown": shown,
         "predictions": predictions(recording),
+        "answer": answer and {"text": visible(answer.text), "tokens": list(answer.tokens)},
         "lesson": lesson and _lesson(recording, lesson),
+        **describe_media(recording),
     }
 
 
@@ -71,12 +77,13 @@ def _mathml(latex: str) -> str:
 
 def _step(recording: Recording, step: Step) -> dict[str, Any]:
     values, mask = recording.values.get(step.name), mask_of(recording, step)
+    lengths = {stack: len(rows) for stack, rows in recording.rows.items()}
     return {field: getattr(step, field) for field in _STEP_FIELDS} | {
         "keyStack": step.key_stack,
         "variant": variant_of(step, recording.config),
         "settings": settings_of(recording, step),
         "mask": mask and {"name": mask.name, "window": mask.window},
-        "shape": [] if values is None else list(values.shape),
+        "shape": shape_of(step, recording.config, lengths) if values is None else values.shape,
         "edited": step.name in recording.edited,
     }
 

@@ -22,7 +22,7 @@ def forbidden_cells(recording: Recording, weights: Step) -> Tensor:
     """(queries, keys): from the trace where it has the mask, and otherwise from the rule."""
     values, mask = recording.values[weights.name], mask_of(recording, weights)
     M = recording.values.get(weights.operands[0], recording.values.get(mask.name) if mask else None)
-    if M is None:
+    if M is None or M.shape[-2:] != values.shape[1:]:  # either may be cut to its first rows
         queries, keys = (torch.arange(size) for size in values.shape[1:])
         window = mask.window if mask else None
         M = Visibility(queries, keys, causal=weights.key_stack == "decoder", window=window).M

@@ -3,6 +3,8 @@
 from torch import Tensor
 
 from glassformer.render.document.numbers import exact_decimals
+from glassformer.render.page.excerpt import reads_media
+from glassformer.render.page.media import pack_media
 from glassformer.render.page.store import Packed, decimals_for, pack_json, pack_numbers
 from glassformer.render.page.summaries import attention_summaries, compared_steps, drift
 from glassformer.steps.step import Step
@@ -47,8 +49,10 @@ def pack_line(recording: Recording, name: str, axis: int, index: int) -> Packed:
     return _pack(recording, values, _parameter_decimals(recording, values))
 
 
-def pack_drift(recording: Recording) -> dict[str, Packed]:
-    return {name: pack_numbers(one, 2) for name, one in drift(recording).items()}
+def pack_summaries(recording: Recording) -> dict[str, Packed]:
+    """What the views need of the pass as a whole."""
+    drifts = {name: pack_numbers(one, 2) for name, one in drift(recording).items()}
+    return drifts | pack_media(recording)
 
 
 def pack_update(recording: Recording) -> dict[str, Packed]:
@@ -82,9 +86,9 @@ def pack_vocabulary(recording: Recording, stack: str, size: int) -> dict[str, Pa
 
 def _used_part(recording: Recording, name: str, values: Tensor) -> Tensor:
     parameter = recording.table.parameters[name]
-    return (
-        values[: len(recording.rows[parameter.stack])] if "position" in parameter.axes else values
-    )
+    if "position" not in parameter.axes:
+        return values
+    return values[: len(recording.values.get(parameter.step, recording.rows[parameter.stack]))]
 
 
 def _step_decimals(recording: Recording, step: Step) -> int:
@@ -96,8 +100,8 @@ def _step_decimals(recording: Recording, step: Step) -> int:
         return recording.lesson.decimals
     if step.role == "probabilities":
         return 4
-    if step.operation == "softmax":
-        return 3
+    if step.operation == "softmax":  # among hundreds of patches or frames, most weights are tiny
+        return 4 if reads_media(recording.config, step.key_stack) else 3
     if step.axes[-1] in ("key", "vocabulary", "label"):
         # A softmax magnifies what rounding takes from its scores, however large they are.
         return max(decimals_for(values), 3)

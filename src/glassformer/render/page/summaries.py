@@ -10,6 +10,7 @@ from torch.nn import functional
 
 from glassformer.render.page.masks import forbidden_cells
 from glassformer.steps.step import Step
+from glassformer.tracing.axis import Frames
 from glassformer.tracing.lesson import Update
 from glassformer.tracing.recording import Recording
 from glassformer.tracing.rounding import rounded
@@ -19,7 +20,10 @@ ATTENTION_SUMMARIES = "mean", "special", "masked"
 
 
 def special_places(recording: Recording, stack: str) -> list[int]:
-    tokenizer = recording.tokenizers.get(stack)
+    """Of the tokens that are no text, or of the frames that pad a sound."""
+    rows, tokenizer = recording.rows[stack], recording.tokenizers.get(stack)
+    if isinstance(rows, Frames):
+        return list(range(rows.heard, len(rows)))
     markers = tokenizer.special_ids if tokenizer else frozenset()
     return [place for place, one in enumerate(recording.token_ids(stack)) if one in markers]
 

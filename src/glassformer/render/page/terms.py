@@ -16,7 +16,7 @@ class Ranked(NamedTuple):
     """Entries of W, each with the best rank that its term has in any row of x · W."""
 
     weights: Tensor
-    places: Tensor  # counted down each column in turn
+    places: Tensor  # counted down each column in turn, and on through each expert's matrix
     ranks: Tensor  # 0 is the largest
 
     def count(self, terms: int) -> int:
@@ -24,9 +24,8 @@ class Ranked(NamedTuple):
 
     def pack(self, name: str, terms: int) -> dict[str, Packed]:
         places = self.places[self.ranks < terms].long()
-        inner = self.weights.size(0)
-        kept = self.weights[places % inner, places // inner]
-        values = pack_numbers(kept, decimals_for(self.weights[:, :256]))
+        kept = self.weights.mT.flatten()[places]
+        values = pack_numbers(kept, decimals_for(self.weights[..., :256]))
         values.entry.update(shape=list(self.weights.shape), terms=terms)
         gaps = places.diff(prepend=places.new_zeros(1))
         return {name: values, f"{name}#gaps": pack_numbers(gaps, 0)}
@@ -46,4 +45,14 @@ def rank_weights(x: Tensor, weights: Tensor) -> Ranked:
         places.append(found + done)
         ranks.append(best.flatten()[found])
         done += best.numel()
+    return Ranked(weights.detach(), torch.cat(places), torch.cat(ranks))
+
+
+def rank_experts(x: Tensor, chosen: Tensor, weights: Tensor) -> Ranked:
+    """Each expert's matrix is ranked by the rows that went to it."""
+    x, places, ranks = x.expand(chosen.size(1), -1, -1), [], []
+    for expert in chosen.unique().tolist():
+        one = rank_weights(x[expert == chosen.T], weights[expert])
+        places.append(one.places + expert * weights[expert].numel())
+        ranks.append(one.ranks)
     return Ranked(weights.detach(), torch.cat(places), torch.cat(ranks))

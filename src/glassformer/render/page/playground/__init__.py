@@ -26,7 +26,7 @@ def playground_page() -> bytes:
 class LiveArrays:
     def __init__(self, recording: Recording) -> None:
         self._recording = recording
-        self._drift = packing.pack_drift(recording)
+        self._drift = packing.pack_summaries(recording)
         # A table of positions is cut to the length of the text.
         self._large = {
             name: list(one.shape)

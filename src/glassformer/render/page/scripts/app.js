@@ -3,14 +3,19 @@ import { addressOf, here, lastPlaceIn } from "page/address.js";
 import { attentionKinds } from "page/attention.js";
 import { attentionView } from "page/attention-view.js";
 import { h } from "page/dom.js";
+import { expertsView, routersOf } from "page/experts-view.js";
 import { hasHeads, isShared } from "page/heads.js";
 import { outputView } from "page/output-view.js";
 import { overview } from "page/overview.js";
+import { isPicture } from "page/picture.js";
+import { isSound } from "page/sound.js";
+import { soundView } from "page/sound-view.js";
 import { keepDrawn } from "page/stage.js";
 import { stepView } from "page/step-view.js";
 import { tokenView } from "page/token-view.js";
 import { Trace } from "page/trace.js";
 import { heldUpdate, updateView } from "page/update-view.js";
+import { outputVector, vectorView } from "page/vector-view.js";
 
 let lastStep = "";
 
@@ -18,13 +23,21 @@ let lastStep = "";
 export function tabsOf(trace) {
   const [{ predictions }, update] = [trace.about, heldUpdate(trace)];
   const attends = attentionKinds(trace).length > 0;
+  const [routers, followed] = [routersOf(trace), isPicture(trace) ? "patch" : "token"];
   /** @type {(Tab | false | null | undefined)[]} */
   const tabs = [
     { id: "overview", title: "Overview", build: () => overview(trace) },
     { id: "steps", title: "Steps", build: () => stepView(trace, trace.steps[lastStep]) },
+    isSound(trace) && { id: "sound", title: "Sound", build: () => soundView(trace) },
     attends && { id: "attention", title: "Attention", build: () => attentionView(trace) },
-    { id: "token", title: "Follow a token", build: () => tokenView(trace) },
+    routers.length > 0 && {
+      id: "experts",
+      title: "Experts",
+      build: () => expertsView(trace, routers),
+    },
+    { id: "token", title: `Follow a ${followed}`, build: () => tokenView(trace) },
     predictions && { id: "output", title: "Output", build: () => outputView(trace, predictions) },
+    outputVector(trace) && { id: "output", title: "Output", build: () => vectorView(trace) },
     update && { id: "training", title: "Training", build: () => updateView(trace, update) },
   ];
   return tabs.filter((tab) => !!tab);

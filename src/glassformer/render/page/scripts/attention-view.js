@@ -3,19 +3,23 @@ import { addressOf, adjust, go, here } from "page/address.js";
 import {
   attentionKinds,
   attentionSheet,
-  hidesSpecial,
+  chosenHead,
   meanHead,
   specialToggle,
 } from "page/attention.js";
 import { legend } from "page/colours.js";
 import { digits } from "page/digits.js";
-import { choice, clamp, h, hint, indexIn, range, reveal, sum } from "page/dom.js";
+import { choice, h, hint, indexIn, range, reveal, sum } from "page/dom.js";
+import { queriesNote } from "page/excerpt.js";
 import { headGrid, headName } from "page/head-grid.js";
 import { isGrouped, sharesWith } from "page/heads.js";
-import { linesView } from "page/lines.js";
+import { lineCanvas, linesView } from "page/lines.js";
 import { windowNote } from "page/masks.js";
 import { isSmall, matrixView } from "page/matrix.js";
+import { isPicture } from "page/picture.js";
+import { pictureAttentionView } from "page/picture-view.js";
 import { hasMasked, peakOf } from "page/sheet.js";
+import { isSound, paddingNote } from "page/sound.js";
 import { numberTable, withAxes } from "page/table.js";
 import { rowNote, tokenNotes } from "page/tokens.js";
 
@@ -45,29 +49,29 @@ function weightTable(trace, sheet, head, query) {
   );
 }
 
-/** @param {Sheet} sheet */
-function hiddenNote({ extras: [hidden], rows, lesson }) {
+/** @param {Sheet} sheet @param {string} holders */
+function hiddenNote({ extras: [hidden], rows, lesson }, holders) {
   const mean = sum(range(rows.size).map(hidden.at)) / rows.size;
-  return `Special tokens hold ${digits(100 * mean, 0, lesson)}% of this head's weight. The other weights are as they were.`;
+  return `${holders} hold ${digits(100 * mean, 0, lesson)}% of this head's weight. The other weights are as they were.`;
 }
 
 /** @param {Trace} trace @returns {Promise<View>} */
 export async function attentionView(trace) {
-  const kind =
-    attentionKinds(trace).find((one) => one.id === here.kind) ?? attentionKinds(trace)[0];
-  const layer = kind.layers.find((one) => `${one}` === here.layer) ?? kind.layers[0];
-  const lastHead = trace.config.heads > 1 ? meanHead(trace) : 0;
-  const head = indexIn(here.head, lastHead + 1, 0);
+  const all = attentionKinds(trace);
+  const kind = all.find((one) => one.id === (here.kind ?? (isSound(trace) && "cross"))) ?? all[0];
+  if (isPicture(trace, kind.keyStack)) return pictureAttentionView(trace, kind);
+  const { layer, head, keys } = chosenHead(trace, kind);
   const sheet = await attentionSheet(trace, kind.nameAt(layer), head);
   const query = indexIn(here.query, sheet.rows.size, null);
-  const asLines = here.as === "lines";
-  const kinds = attentionKinds(trace).map((one) => [one.id, one.title]);
+  const hears = isSound(trace, kind.keyStack); // frames are too many for lines
+  const asLines = here.as === "lines" && !hears;
+  const kinds = all.map((one) => [one.id, one.title]);
   const styles = [
     ["heat", "Heat maps"],
     ["lines", "Lines"],
   ];
   const place = { view: sheet.name, head: head === meanHead(trace) ? null : head, row: query };
-  const lines = linesView(sheet, query, (row) => adjust({ query: row, key: null }));
+  const lines = !hears && linesView(sheet, query, (row) => adjust({ query: row, key: null }));
   const detail = h(
     "section.card.detail",
     h(
@@ -87,37 +91,40 @@ export async function attentionView(trace) {
     h(
       ".card-foot",
       hint(
-        hidesSpecial() && sheet.extras.length
-          ? hiddenNote(sheet)
-          : "Click a query to see its lines alone, here and in the grid of lines.",
+        sheet.extras.length
+          ? hiddenNote(sheet, hears ? "The frames that pad the sound" : "Special tokens")
+          : !hears && "Click a query to see its lines alone, here and in the grid of lines.",
       ),
       legend(sheet.scale, hasMasked(sheet)),
     ),
+    hears && paddingNote(trace),
+    queriesNote(trace, sheet),
     kind.stack === "decoder" && rowNote(trace, query ?? 0),
     tokenNotes(trace),
   );
   const controls = h(
     ".controls",
     choice("Attention", kinds, kind.id, (id) => adjust({ kind: id, query: null, key: null })),
-    choice("Grid", styles, asLines ? "lines" : "heat", (as) => adjust({ as })),
+    !hears && choice("Grid", styles, asLines ? "lines" : "heat", (as) => adjust({ as })),
     specialToggle(trace, [kind]),
   );
   const grid = h(
     "section.card.every-head",
     { "data-scroll": "heads" },
-    await headGrid(trace, kind, adjust, { chosen: { layer, head }, query, asLines }),
+    await headGrid(trace, kind, adjust, {
+      chosen: { layer, head },
+      ...(asLines && {
+        look: `lines ${query}`,
+        draw: (one, side) => lineCanvas(one, query, side, side),
+      }),
+    }),
   );
-  /** @param {number} down @param {number} right */
-  const shift = (down, right) => {
-    const row = clamp(kind.layers.indexOf(layer) + down, 0, kind.layers.length - 1);
-    adjust({ layer: kind.layers[row], head: clamp(head + right, 0, lastHead) });
-  };
   return {
     nodes: [controls, h(".attention", { "data-many": trace.config.heads > 5 }, grid, detail)],
-    advance: (by) => shift(0, by),
-    descend: (by) => shift(by, 0),
+    ...keys,
     placed() {
-      for (const box of [grid, lines]) reveal(box, box.querySelector("[aria-pressed=true]"));
+      for (const box of [grid, lines])
+        if (box) reveal(box, box.querySelector("[aria-pressed=true]"));
     },
   };
 }

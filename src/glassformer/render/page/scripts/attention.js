@@ -1,8 +1,9 @@
 // The attention weights that the page holds, as sheets.
 import { adjust, here } from "page/address.js";
 import { shareScale } from "page/colours.js";
-import { capital, range, toggle } from "page/dom.js";
-import { worded } from "page/sheet.js";
+import { capital, clamp, indexIn, range, toggle } from "page/dom.js";
+import { rowsAxis } from "page/sheet.js";
+import { isSound } from "page/sound.js";
 
 /** The mean of the heads stands after the last of them. @param {Trace} trace */
 export const meanHead = (trace) => trace.config.heads;
@@ -26,32 +27,41 @@ export function attentionKinds(trace) {
   return kinds.filter((kind) => kind.layers.length);
 }
 
+/** The head that the address names, and a way to its neighbours. @param {Trace} trace @param {AttentionKind} kind */
+export function chosenHead(trace, kind) {
+  const layer = kind.layers.find((one) => `${one}` === here.layer) ?? kind.layers[0];
+  const lastHead = trace.config.heads > 1 ? meanHead(trace) : 0;
+  const head = indexIn(here.head, lastHead + 1, 0);
+  /** @param {number} down @param {number} right */
+  const shift = (down, right) => {
+    const row = clamp(kind.layers.indexOf(layer) + down, 0, kind.layers.length - 1);
+    adjust({ layer: kind.layers[row], head: clamp(head + right, 0, lastHead) });
+  };
+  /** @type {Pick<View, "advance" | "descend">} */
+  const keys = { advance: (by) => shift(0, by), descend: (by) => shift(by, 0) };
+  return { layer, head, keys };
+}
+
 export const hidesSpecial = () => here.special === "hide";
 
 /** @param {Trace} trace @param {AttentionKind[]} kinds */
 export function specialToggle(trace, kinds) {
-  const any = kinds.some((kind) => trace.stacks[kind.keyStack].special.length);
+  const any = kinds.some(
+    ({ keyStack }) => trace.stacks[keyStack].special.length && !isSound(trace, keyStack),
+  );
   return (
     any &&
     toggle("Hide special tokens", hidesSpecial(), (on) => adjust({ special: on ? "hide" : null }))
   );
 }
 
-/**
- * @param {Trace} trace @param {StackName} stack @param {string} name @param {boolean} hiding
- * @returns {AttentionSheet["cols"]}
- */
-function kept(trace, stack, name, hiding) {
+/** A sound's padding is always hidden. @param {Trace} trace @param {StackName} stack */
+function shownKeys(trace, stack) {
   const { tokens, special } = trace.stacks[stack];
-  const places = range(tokens.length).filter((place) => !(hiding && special.includes(place)));
-  if (!places.length) return kept(trace, stack, name, false);
-  return {
-    ...worded(
-      name,
-      places.map((place) => tokens[place]),
-    ),
-    places,
-  };
+  const hidden = new Set(hidesSpecial() || isSound(trace, stack) ? special : []);
+  return range(tokens.length).filter(
+    (place) => hidden.size === tokens.length || !hidden.has(place),
+  );
 }
 
 /**
@@ -68,14 +78,13 @@ export async function attentionSheet(trace, name, head) {
   const [{ values, shape, decimals }, special, forbidden] = await Promise.all(
     names.map((one) => trace.numbers(one)),
   );
-  const [rows, cols] = [
-    kept(trace, stack, "query", false),
-    kept(trace, keyStack, "key", hidesSpecial()),
-  ];
   const [queries, keys] = shape.slice(-2);
+  const rows = await rowsAxis(trace, stack, "query", range(queries));
+  const cols = await rowsAxis(trace, keyStack, "key", shownKeys(trace, keyStack));
+  const label = isSound(trace, keyStack) ? "padding" : "hidden";
   const start = head === meanHead(trace) ? 0 : head * queries * keys;
   /** @type {Extra} */
-  const hidden = { label: "hidden", decimals, at: (row) => special.values[head * queries + row] };
+  const hidden = { label, decimals, at: (row) => special.values[head * queries + row] };
   return {
     name,
     rows,

@@ -42,6 +42,12 @@ export function shareScale(count) {
   return { least: 0, most: 1, colour: (value) => along(stops, Math.max(value, 0) ** power) };
 }
 
+/** @param {number} least @param {number} most @returns {Scale} */
+export function linearScale(least, most) {
+  const stops = RAMPS[theme()].share.map(channels);
+  return { least, most, colour: (value) => along(stops, (value - least) / (most - least) || 0) };
+}
+
 /**
  * In a large array a few huge numbers would wash out the rest, so the scale ends before them.
  * @param {Float64Array} values @returns {Scale}
@@ -67,15 +73,21 @@ export function shading(scale, value) {
   return `background:rgb(${r} ${g} ${b});color:${ink}`;
 }
 
-/** @param {Scale} scale @param {boolean} masked */
-export function legend({ least, most, clipped, colour }, masked) {
+/** @param {Scale} scale */
+export function ramp({ least, most, colour }) {
   const stops = range(33).map((n) => `rgb(${colour(least + ((most - least) * n) / 32)})`);
+  return h("span.ramp", { style: `background:linear-gradient(90deg,${stops})` });
+}
+
+/** @param {Scale} scale @param {boolean} masked */
+export function legend(scale, masked) {
+  const { least, most, clipped } = scale;
   const decimals = most === 1 ? 0 : clamp(2 - Math.floor(Math.log10(most)), 0, 5);
   return h(
     ".legend",
     masked && [h("span.swatch.masked"), h("span", "masked")],
-    h("span", clipped && "≤ ", digits(least, decimals)),
-    h("span.ramp", { style: `background:linear-gradient(90deg,${stops})` }),
+    h("span", clipped && "≤ ", least ? digits(least, decimals) : 0),
+    ramp(scale),
     h("span", clipped && "≥ ", digits(most, decimals)),
   );
 }

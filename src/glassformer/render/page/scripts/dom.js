@@ -1,5 +1,13 @@
 // Building elements. Strings only ever become text nodes, so a user's text stays text.
 
+/** Down and to the right, by key @type {Record<string, number[]>} */
+export const MOVES = {
+  ArrowUp: [-1, 0],
+  ArrowDown: [1, 0],
+  ArrowLeft: [0, -1],
+  ArrowRight: [0, 1],
+};
+
 /** `spec` is a tag and classes, as in "p.hint". @param {string} spec @param {Part[]} parts */
 export function h(spec, ...parts) {
   const [tag, ...classes] = spec.split(".");

@@ -1,6 +1,6 @@
 // The source of a saved page: the description and the packed arrays in the file itself.
 import { element } from "page/dom.js";
-import { jsonFrom, labelsFrom, numbersFrom } from "page/packed.js";
+import { jsonFrom, numbersFrom } from "page/packed.js";
 
 /** @typedef {{blob: number, width: number} & Omit<Numbers, "values">} Entry */
 
@@ -16,11 +16,12 @@ export function fileSource(file) {
     const { terms } = arrays[name];
     const { shape, decimals, values } = await numbersFrom(arrays[name], blobOf(name));
     if (!terms) return { shape, decimals, values };
-    const columns = Array.from({ length: shape[1] }, () => new Map());
+    const [width, height, matrices = 1] = shape.toReversed();
+    const columns = Array.from({ length: matrices * width }, () => new Map());
     let place = 0;
     (await numbers(`${name}#gaps`)).values.forEach((gap, n) => {
       place += gap;
-      columns[Math.floor(place / shape[0])].set(place % shape[0], values[n]);
+      columns[Math.floor(place / height)].set(place % height, values[n]);
     });
     return { shape, decimals, values, terms, columns };
   }
@@ -29,6 +30,6 @@ export function fileSource(file) {
     describe: async () => ({ ...description, ...(await jsonFrom(graph)) }),
     holds: (name) => name in arrays,
     numbers,
-    labels: (name) => labelsFrom(blobOf(name)),
+    labels: (name) => jsonFrom(blobOf(name)),
   };
 }

@@ -4,11 +4,10 @@ import { theme } from "page/colours.js";
 import { h, range } from "page/dom.js";
 import { groupOf, groupSize, isGrouped, readBy } from "page/heads.js";
 import { heatMap } from "page/heatmap.js";
-import { lineCanvas } from "page/lines.js";
 import { withAxes } from "page/table.js";
 
 // Kept, so that choosing a head does not redraw all the others
-/** @type {WeakMap<Trace, {look: string, tiles: Map<string, HTMLElement>}>} */
+/** @type {WeakMap<Trace, {state: string, tiles: Map<string, HTMLElement>}>} */
 const drawnGrids = new WeakMap();
 
 /** @param {Trace} trace @param {number} head */
@@ -31,23 +30,24 @@ const groupMarks = (trace, head) =>
 /**
  * Without a `chosen` one, each head is a switch, which is on while the head is silenced.
  * @param {Trace} trace @param {AttentionKind} kind @param {(place: Head) => unknown} pick
- * @param {{chosen?: Head, query?: number | null, asLines?: boolean}} [options]
+ * @param {{chosen?: Head, look?: string, draw?: (sheet: Sheet, side: number) => HTMLElement}} [options]
+ *   `look` tells one way to `draw` a head from another
  */
-export async function headGrid(trace, kind, pick, { chosen, query = null, asLines } = {}) {
+export async function headGrid(trace, kind, pick, { chosen, look = "", draw = heatMap } = {}) {
   const hasMean = Boolean(chosen) && trace.config.heads > 1;
   const heads = range(trace.config.heads + Number(hasMean));
   const side = trace.config.heads > 5 ? 56 : 112;
-  const look = [kind.id, asLines && query, hidesSpecial(), theme()].join();
+  const state = [kind.id, look, hidesSpecial(), theme()].join();
   const drawn = drawnGrids.get(trace);
-  const tiles = drawn?.look === look ? drawn.tiles : new Map();
-  drawnGrids.set(trace, { look, tiles });
+  const tiles = drawn?.state === state ? drawn.tiles : new Map();
+  drawnGrids.set(trace, { state, tiles });
 
   /** @param {number} layer @param {number} head */
   async function tile(layer, head) {
     const key = `${layer} ${head}`;
     if (!tiles.has(key)) {
       const sheet = await attentionSheet(trace, kind.nameAt(layer), head);
-      tiles.set(key, asLines ? lineCanvas(sheet, query, side, side) : heatMap(sheet, side));
+      tiles.set(key, draw(sheet, side));
     }
     const isChosen = layer === chosen?.layer && head === chosen.head;
     const isSilenced = Boolean(trace.editor?.isSilenced(kind.nameAt(layer), head));

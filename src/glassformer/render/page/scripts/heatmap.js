@@ -2,11 +2,13 @@
 import { theme } from "page/colours.js";
 import { canvasAndPen, h } from "page/dom.js";
 
+/** @typedef {Pick<Sheet, "rows" | "cols" | "at" | "masked" | "scale">} Drawn */
+
 const MOST_PIXELS = 512; // along a side: fewer than the screen gives it, or a lone peak could be lost
 
 /**
  * Where cells must share a pixel, it shows the one that stands out: a word's by being high.
- * @param {Sheet} sheet @param {number} top @param {number} bottom @param {number} left
+ * @param {Drawn} sheet @param {number} top @param {number} bottom @param {number} left
  * @param {number} right
  */
 function pooled(sheet, top, bottom, left, right) {
@@ -23,7 +25,7 @@ function pooled(sheet, top, bottom, left, right) {
 
 /**
  * Masked cells stay clear, so that the hatching behind the canvas shows.
- * @param {Sheet} sheet @param {number} [most]
+ * @param {Drawn} sheet @param {number} [most]
  */
 export function heatMap(sheet, most = MOST_PIXELS) {
   const [rows, cols] = [sheet.rows.size, sheet.cols.size];
@@ -48,6 +50,10 @@ export function heatMap(sheet, most = MOST_PIXELS) {
   pen.putImageData(image, 0, 0);
   return canvas;
 }
+
+/** One row's numbers as a strip. @param {Sheet} sheet @param {number} row */
+export const rowStrip = (sheet, row) =>
+  heatMap({ ...sheet, rows: { ...sheet.rows, size: 1 }, at: (_, col) => sheet.at(row, col) });
 
 /**
  * An outline over a heat map. Without `row` or `col`, it spans all of them.

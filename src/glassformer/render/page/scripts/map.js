@@ -3,8 +3,10 @@ import { addressOf, adjust, here } from "page/address.js";
 import { capital, choice, h, indexIn, range, svg } from "page/dom.js";
 import { heatMap } from "page/heatmap.js";
 import { sublayerNoun } from "page/outline.js";
+import { isPicture, pictureOf } from "page/picture.js";
 import { pooledPlace } from "page/predictions.js";
 import { stepSheet } from "page/sheet.js";
+import { isSound, spectrogram } from "page/sound.js";
 import { isPair } from "page/tokens.js";
 
 /** The first of the steps that the page shows. @param {Trace} trace @param {Step[]} steps */
@@ -13,14 +15,20 @@ const firstShown = (trace, steps) => steps.find((step) => trace.shows(step.name)
 /** @param {Step[]} steps @param {string} operation */
 const having = (steps, operation) => steps.filter((step) => step.operation === operation);
 
+/** @param {Trace} trace @param {Step} step */
+async function thumbnail(trace, { name }) {
+  if (name === trace.about.picture?.step) return (await pictureOf(trace)).canvas();
+  if (name === trace.about.sound?.step) return (await spectrogram(trace)).canvas;
+  return trace.holds(name) ? heatMap(await stepSheet(trace, name), 96) : h("span.size", "left out");
+}
+
 /**
  * @param {Trace} trace @param {string} kind @param {string} title @param {Step | undefined} step
  * @param {boolean} [optional]
  */
 async function block(trace, kind, title, step, optional = true) {
   if (!step && optional) return null;
-  const sheet = step && trace.holds(step.name) && (await stepSheet(trace, step.name));
-  const picture = h(".thumb", sheet ? heatMap(sheet, 96) : step && h("span.size", "left out"));
+  const picture = h(".thumb", step && (await thumbnail(trace, step)));
   const size = step && h("span.size", step.shape.join(" × "));
   const href = step && addressOf({ view: step.name });
   return h(`${step ? "a" : "span"}.block.${kind}`, { href }, picture, h("span.title", title), size);
@@ -55,6 +63,8 @@ async function branch(trace, sublayer) {
   const window = telling[0].mask?.window;
   let title = capital(sublayerNoun(kind));
   if (stack === "decoder" && kind === "self_attention") title = "Masked self\u2011attention";
+  if (having(work, "blend").length)
+    title = `Experts, ${trace.config.experts_per_token} of ${trace.config.experts}`;
   if (window) title = `Self\u2011attention, window ${window}`;
   /** @param {Step} one */
   const pillOf = (one) =>
@@ -91,7 +101,7 @@ async function sublayers(trace, stack, layer) {
   return h(".parallel", inRow, lower, sumPill(trace, beside));
 }
 
-/** What the stack is given, such as pixels; its embedding; and what is added to that. @param {Trace} trace @param {StackName} stack */
+/** What the stack is given, such as pixels; how it is embedded; and what is added to that. @param {Trace} trace @param {StackName} stack */
 async function inputBlocks(trace, stack) {
   const steps = trace.table.find({ stack, part: "embedder" });
   const ids = steps.filter((step) => step.role === "ids");
@@ -101,7 +111,10 @@ async function inputBlocks(trace, stack) {
       const shown = firstShown(trace, [step]);
       if (step.role === "segment" && !isPair(trace, stack)) return null;
       if (added.includes(step.name)) return block(trace, "embedding", `+ ${step.title}`, shown);
-      if (n === 0 && step.axes.length > 1) return block(trace, "embedding", step.title, shown);
+      if (isPicture(trace, stack) || isSound(trace, stack)) {
+        const isLandmark = n === 0 || ["patches", "linear"].includes(step.operation);
+        return isLandmark ? block(trace, "embedding", step.title, shown) : null;
+      }
       if (step.role !== "embedding") return null;
       return block(trace, "embedding", "Embedding", firstShown(trace, [step, ...ids]));
     }),
@@ -123,7 +136,8 @@ function outputBlocks(trace, stack) {
   return Promise.all(
     landmarks.map((step) => {
       const isToken = step.operation === "pool" && pooledPlace(trace, stack) !== undefined;
-      const title = isToken ? `${capital(trace.config.pooling)} token` : step.title;
+      const which = isPicture(trace) ? "class" : trace.config.pooling;
+      const title = isToken ? `${capital(which)} token` : step.title;
       return block(trace, "head", title, firstShown(trace, [step]));
     }),
   );

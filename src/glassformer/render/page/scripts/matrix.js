@@ -1,10 +1,9 @@
 // A sheet with one cell selected: all its numbers if it is small, else a heat map and a window.
-import { clamp, element, fill, h, hint, range, reveal } from "page/dom.js";
+import { clamp, element, fill, h, hint, MOVES, range, reveal } from "page/dom.js";
 import { heatMap, outlineOn } from "page/heatmap.js";
+import { axisName } from "page/sheet.js";
 import { labelOf, numberTable } from "page/table.js";
 
-/** @type {Record<string, number[]>} */
-const MOVES = { ArrowUp: [-1, 0], ArrowDown: [1, 0], ArrowLeft: [0, -1], ArrowRight: [0, 1] };
 const MOST_LABELLED_ROWS = 32;
 
 const blur = () => document.activeElement instanceof HTMLElement && document.activeElement.blur();
@@ -48,7 +47,15 @@ function overviewOf(sheet, select) {
   picture.addEventListener("mousemove", (event) => event.buttons === 1 && point(event));
   const labelled = sheet.rows.size <= MOST_LABELLED_ROWS;
   const labels = labelled && range(sheet.rows.size).map((n) => h("span", labelOf(sheet.rows, n)));
-  return { marks, node: h(".whole", { "data-tall": !labelled }, h(".labels", labels), picture) };
+  return {
+    marks,
+    node: h(
+      ".whole",
+      { "data-tall": !labelled, "data-square": sheet.rows.name === axisName("pixel_row") },
+      h(".labels", labels),
+      picture,
+    ),
+  };
 }
 
 /** @param {Sheet} sheet @param {Cell} start @param {(cell: Cell) => void} [changed] */

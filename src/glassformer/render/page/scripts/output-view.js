@@ -1,16 +1,22 @@
 // The output, a token at a time: what the model weighed, and where it looked.
-import { adjust, here, remember } from "page/address.js";
+import { adjust, go, here, remember } from "page/address.js";
 import { attentionKinds, attentionSheet, meanHead, specialToggle } from "page/attention.js";
 import { digits } from "page/digits.js";
 import { card, choice, clamp, fill, h, hint, indexIn, input, range, tokenText } from "page/dom.js";
+import { brightnessLegend, isPicture, pictureOf } from "page/picture.js";
 import {
   candidateTable,
   classifies,
+  findsSpans,
   isOutside,
   labelsText,
+  NO_ANSWER,
   pooledPlace,
   tagged,
 } from "page/predictions.js";
+import { rowOf, stepSheet, wholeInput } from "page/sheet.js";
+import { isSound, soundPlayer, weightsOverTime } from "page/sound.js";
+import { numberTable } from "page/table.js";
 import { decoderText, direction, maskPlace, rowNote, tokenChips, tokenNotes } from "page/tokens.js";
 
 /** @param {Sheet} sheet @param {number} at @param {Attributes} runs */
@@ -42,6 +48,27 @@ function attendedColumns(sheet, at, runs) {
 }
 
 /**
+ * A heading, and a way to draw a query's weights: over the picture, along the sound, or as columns
+ * @param {Trace} trace @param {AttentionKind} kind @param {Sheet} sheet
+ * @returns {Promise<[string, (at: number) => Part]>}
+ */
+async function keysView(trace, { id, keyStack }, sheet) {
+  if (isPicture(trace, keyStack)) {
+    const picture = await pictureOf(trace);
+    /** @param {number[]} weights */
+    const lit = (weights) =>
+      h(".lit", h("figure", picture.grid({ weights }), brightnessLegend(weights)));
+    return ["Patches attended to", (at) => lit(rowOf(sheet, at))];
+  }
+  if (isSound(trace, keyStack)) {
+    const { node } = await soundPlayer(trace);
+    return ["Moments attended to", (at) => [node, weightsOverTime(trace, rowOf(sheet, at))]];
+  }
+  const heading = id === "cross" ? "Source tokens attended to" : "Tokens attended to";
+  return [heading, (at) => attendedColumns(sheet, at, direction(trace, keyStack))];
+}
+
+/**
  * A card of what the token at a place attends to, and the way to choose the place
  * @param {Trace} trace @param {StackName} stack
  */
@@ -52,14 +79,14 @@ async function attendedCard(trace, stack) {
   const sheet = await attentionSheet(trace, kind.nameAt(layer), meanHead(trace));
   const options = kind.layers.map((n) => [n, n]);
   const layers = choice("Layer", options, layer, (n) => adjust({ layer: n }));
-  const columns = h("");
+  const [columns, [heading, draw]] = [h(""), await keysView(trace, kind, sheet)];
   const node = card(
-    kind.id === "cross" ? "Source tokens attended to" : "Tokens attended to",
+    heading,
     columns,
     h(".card-foot", layers, specialToggle(trace, [kind]), hint("The mean of the layer's heads.")),
   );
   /** @param {number} at */
-  const show = (at) => fill(columns, attendedColumns(sheet, at, direction(trace, kind.keyStack)));
+  const show = (at) => fill(columns, draw(at));
   return { node, show };
 }
 
@@ -69,23 +96,59 @@ async function textLabelView(trace, predictions) {
   const at = pooledPlace(trace, stack);
   const attended = at === undefined ? null : await attendedCard(trace, stack);
   attended?.show(at ?? 0);
+  const [which, others] = isPicture(trace)
+    ? ["class", "patches"]
+    : [trace.config.pooling, "other tokens"];
   const how = hint(
     at === undefined
       ? trace.table.find({ operation: "pool" })[0].sentence
-      : `The classifier reads only the ${trace.config.pooling} token's last vector. ` +
-          "What it knows of the other tokens came to it through attention.",
+      : `The classifier reads only the ${which} token's last vector. ` +
+          `What it knows of the ${others} came to it through attention.`,
   );
   const labels = card("Labels", candidateTable(trace, predictions, 0));
   return {
     nodes: [
-      h("section.card", h("h1", "A label for the whole text"), tokenChips(trace, stack, at), how),
+      h(
+        "section.card",
+        h("h1", `A label for the whole ${wholeInput(trace)}`),
+        !isPicture(trace) && tokenChips(trace, stack, at),
+        how,
+      ),
       h(".choosing", labels, attended?.node),
     ],
   };
 }
 
 /** @param {Trace} trace @param {Predictions} predictions @returns {Promise<View>} */
+async function spanView(trace, { stack, step }) {
+  const { answer } = trace.about;
+  const logits = trace.holds(step) && (await stepSheet(trace, step));
+  /** @param {Cell} cell */
+  const pick = (cell) => go({ view: step, ...cell });
+  const title = h(
+    "h1",
+    answer ? ["The answer is ", h("mark", h("bdi", answer.text))] : "No answer",
+  );
+  const how = hint(
+    trace.steps[step].sentence,
+    " It must lie in the context. ",
+    !answer && NO_ANSWER,
+  );
+  return {
+    nodes: [
+      h("section.card", title, tokenChips(trace, stack), how),
+      logits &&
+        card(
+          "Each token's logits",
+          h(".scroll", numberTable(logits, trace.shows(step) ? { pick } : {})),
+        ),
+    ],
+  };
+}
+
+/** @param {Trace} trace @param {Predictions} predictions @returns {Promise<View>} */
 export async function outputView(trace, predictions) {
+  if (findsSpans(trace)) return spanView(trace, predictions);
   if (labelsText(trace)) return textLabelView(trace, predictions);
   const { rows, stack } = predictions;
   const { tokens } = trace.stacks[stack];

@@ -4,8 +4,20 @@ import { digits } from "page/digits.js";
 import { counted, h, hint, tokenText } from "page/dom.js";
 import { isGrouped } from "page/heads.js";
 import { architectureMap } from "page/map.js";
-import { classifies, isOutside, labelsText, numbersNote, tagged } from "page/predictions.js";
+import { isPicture, pictureOf } from "page/picture.js";
+import { rolloutOf } from "page/picture-view.js";
+import {
+  classifies,
+  findsSpans,
+  isOutside,
+  labelsText,
+  NO_ANSWER,
+  numbersNote,
+  tagged,
+} from "page/predictions.js";
+import { isSound, soundPlayer } from "page/sound.js";
 import { direction, maskPlace, tokenChips, tokenNotes } from "page/tokens.js";
+import { outputVector, vectorSummary } from "page/vector-view.js";
 
 /** @param {string} label @param {string | null} text @param {Part[]} parts */
 const side = (label, text, ...parts) =>
@@ -38,6 +50,40 @@ function labelSide(trace, predictions) {
 }
 
 /** @param {Trace} trace */
+async function pictureSide(trace) {
+  const [picture, weights] = await Promise.all([pictureOf(trace), rolloutOf(trace, 0)]);
+  const { across, patchSize } = picture;
+  /** @param {number} at */
+  const pick = (at) => go({ view: "token", at });
+  const looks = h("a", "Where the class token looks →", { href: addressOf({ view: "attention" }) });
+  const seen = h(
+    ".seen",
+    h("figure", picture.grid({ pick }), h("figcaption.name", "As the model sees it")),
+    weights && h("figure", picture.grid({ weights }), h("figcaption.name", looks)),
+    h(
+      "",
+      h("p.text", { dir: "auto" }, trace.about.text),
+      hint(
+        `The picture is cut into ${across} × ${across} patches of ${patchSize} × ${patchSize} pixels, `,
+        "which the model reads as it would tokens. A class token stands before them, and gathers ",
+        "what they show. Patch r2c5 is in row 2 and column 5, counting from 0.",
+      ),
+    ),
+  );
+  return side("Input", null, seen);
+}
+
+/** @param {Trace} trace */
+async function inputSide(trace) {
+  if (isPicture(trace)) return pictureSide(trace);
+  if (!isSound(trace))
+    return side("Input", trace.about.text, tokenChips(trace, trace.stackNames[0]));
+  const { node, control } = await soundPlayer(trace);
+  const link = h("a", "Each word and its sound →", { href: addressOf({ view: "sound" }) });
+  return side("Input", null, h(".controls", control, h("bdi", trace.about.text), link), node);
+}
+
+/** @param {Trace} trace */
 function decoderSide(trace) {
   const { output, ownOutput } = trace.about;
   const label = output === null ? "Decoder" : ownOutput ? "Output" : "Target";
@@ -45,8 +91,11 @@ function decoderSide(trace) {
 }
 
 /** @param {Trace} trace */
-function outputSide(trace) {
-  const { predictions } = trace.about;
+async function outputSide(trace) {
+  const [{ predictions, answer }, vector] = [trace.about, outputVector(trace)];
+  if (vector) return side("Output", null, await vectorSummary(trace, vector));
+  if (answer) return side("Answer", answer.text, hint("Its tokens are marked above."));
+  if (findsSpans(trace)) return side("Answer", null, hint(NO_ANSWER));
   if (predictions && classifies(trace)) return labelSide(trace, predictions);
   if (!predictions || trace.stackNames.length === 2) return null;
   const { rows, stack, decimals } = predictions;
@@ -89,13 +138,14 @@ function facts(trace) {
     ...layers,
     counted(trace.config.heads, "head") +
       (isGrouped(trace) ? ` sharing ${counted(trace.config.kv_heads, "key-value head")}` : ""),
+    trace.config.experts > 0 && counted(trace.config.experts, "expert"),
     `width ${trace.config.d_model}`,
     parameters,
   ];
   return h(
     "p.facts",
     !trace.lesson && h("b", trace.about.model.replace(/^the /, "The ")),
-    parts.map((part) => h("span", part)),
+    parts.map((part) => part && h("span", part)),
   );
 }
 
@@ -123,15 +173,15 @@ export async function overview(trace) {
   const keys = [
     h("kbd", "←"),
     h("kbd", "→"),
-    " step through. Click a block to open it, or a token to follow it.",
+    ` step through. Click a block to open it, or a ${isPicture(trace) ? "patch" : "token"} to follow it.`,
   ];
   const nodes = [
     trace.lesson && lessonHead(trace, trace.lesson),
     h(
       ".hero",
-      side("Input", trace.about.text, tokenChips(trace, trace.stackNames[0])),
+      await inputSide(trace),
       trace.stackNames.length === 2 && decoderSide(trace),
-      outputSide(trace),
+      await outputSide(trace),
     ),
     tokenNotes(trace),
     edited.length > 0 && h("p.card.notice", `This pass was edited at ${edited.join(", ")}.`),

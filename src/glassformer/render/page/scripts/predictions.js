@@ -9,6 +9,10 @@ export const classifies = (trace) => trace.about.labels.length > 0;
 /** @param {Trace} trace */
 export const labelsText = (trace) => trace.config.pooling !== "none";
 
+/** Whether it gives each token a logit for starting an answer, and one for ending it. @param {Trace} trace */
+export const findsSpans = (trace) => trace.config.output_function === "span";
+export const NO_ANSWER = "For an answer, give a question as the text, and its context with --pair.";
+
 /** The token whose vector stands for the text, if one does. @param {Trace} trace @param {StackName} stack */
 export const pooledPlace = (trace, stack) =>
   ({ first: 0, last: trace.stacks[stack].tokens.length - 1 })[trace.config.pooling];

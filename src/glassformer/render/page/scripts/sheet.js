@@ -2,6 +2,7 @@
 import { shareScale, signedScale } from "page/colours.js";
 import { digits } from "page/digits.js";
 import { range } from "page/dom.js";
+import { isPicture, pictureOf } from "page/picture.js";
 
 /** @type {Record<string, string>} */
 const AXIS_NAMES = {
@@ -26,8 +27,6 @@ export const worded = (name, words) => ({
 });
 /** @param {string} axis */
 export const axisName = (axis) => AXIS_NAMES[axis] ?? axis.replaceAll("_", " ");
-/** @param {Step} step */
-export const rowStack = (step) => (step.axes.at(-2) === "key" ? step.keyStack : step.stack);
 
 /** @param {Sheet} sheet @param {number} row @param {number} col */
 export const shown = (sheet, row, col) => digits(sheet.at(row, col), sheet.decimals, sheet.lesson);
@@ -47,19 +46,40 @@ export function parameterSymbol(trace, name) {
   return symbol === "W_out" && trace.config.tie_output ? "Eᵀ" : (LETTERS[symbol] ?? symbol);
 }
 
-/** @param {Trace} trace @param {Step} step @param {string} axis @param {number} size */
+/** @param {Trace} trace @param {Step} step @param {string} axis @param {number} size @returns {Promise<Axis>} */
 async function axisOf(trace, step, axis, size) {
   if (axis === "vocabulary") {
     const words = await trace.labelsIfHeld(`${step.stack}#vocabulary`);
     return words ? worded(axisName(axis), words) : numbered("row", size);
   }
   if (axis === "label") return worded(axis, trace.about.labels);
-  if (axis === "text") return worded(axis, ["text"]);
+  if (axis === "text") return worded(wholeInput(trace), [wholeInput(trace)]);
+  if (axis === "patch") return rowsAxis(trace, step.stack, axis, range(size, 1));
+  if (axis === "frame") {
+    const spacing = (trace.about.sound?.spacing ?? 0) / 2; // two for each of the encoder's rows
+    return { ...numbered(axis, size), label: (n) => `${(n * spacing).toFixed(2)}s` };
+  }
   const stack = { token: step.stack, query: step.stack, key: step.keyStack }[axis];
   if (!stack) return numbered(axisName(axis), size);
-  const { noun, tokens } = trace.stacks[stack];
-  return worded(axis === "token" ? noun : axis, tokens);
+  return rowsAxis(trace, stack, axis === "token" ? trace.stacks[stack].noun : axis, range(size));
 }
+
+/** What a pooled row stands for. @param {Trace} trace */
+export const wholeInput = (trace) => (isPicture(trace) ? "picture" : "text");
+
+/**
+ * Some of a stack's rows
+ * @param {Trace} trace @param {StackName} stack @param {string} name @param {number[]} places
+ * @returns {Promise<AttentionSheet["cols"]>}
+ */
+export async function rowsAxis(trace, stack, name, places) {
+  const picture = isPicture(trace, stack) ? await pictureOf(trace) : null;
+  const words = places.map((place) => trace.stacks[stack].tokens[place]);
+  return { ...worded(name, words), places, icon: (n) => picture?.thumbnail(places[n]) };
+}
+
+/** @param {Sheet} sheet @param {number} row */
+export const rowOf = (sheet, row) => range(sheet.cols.size).map((col) => sheet.at(row, col));
 
 /**
  * `variant` picks an array of the same shape that is derived from the step, such as "#after".
@@ -147,13 +167,13 @@ export async function parameterSheet(trace, name, head = null, variant = "", rea
   const cols =
     (await labelled(axes.at(-1), width)) ??
     numbered("column", head === null ? width : trace.config.d_head, first);
-  const start = axes.length === 3 ? (read.head ?? 0) * height * width : 0;
+  const matrix = axes.length === 3 ? (read.head ?? 0) : 0;
   /** @type {Sheet["at"]} */
   const at = columns
-    ? (row, col) => columns[first + col].get(row) ?? Number.NaN
+    ? (row, col) => columns[matrix * width + first + col].get(row) ?? Number.NaN
     : large
       ? (row, col) => values[read.row === undefined ? row : first + col]
-      : (row, col) => values[start + row * width + first + col];
+      : (row, col) => values[(matrix * height + row) * width + first + col];
   const scale = columns || large ? null : signedScale(values);
   return {
     name: name + variant,

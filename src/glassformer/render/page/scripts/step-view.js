@@ -18,6 +18,7 @@ import {
   reveal,
   tokenText,
 } from "page/dom.js";
+import { excerptNote, workedRows } from "page/excerpt.js";
 import { fitToScreen } from "page/fit.js";
 import {
   groupOf,
@@ -30,8 +31,9 @@ import {
   sharesWith,
 } from "page/heads.js";
 import { isSmall, matrixView } from "page/matrix.js";
+import { isPicture, pictureOf } from "page/picture.js";
 import { plainTurn, rotationView } from "page/rotation-view.js";
-import { axisName, hasMasked, peakOf, rowStack, stepSheet } from "page/sheet.js";
+import { axisName, hasMasked, peakOf, stepSheet, wholeInput } from "page/sheet.js";
 import { stepBar } from "page/step-bar.js";
 import { numberTable, withAxes } from "page/table.js";
 import { commandFor, operandsView, workingView } from "page/working.js";
@@ -47,9 +49,9 @@ function heading(trace, step) {
 
 /** @param {Trace} trace @param {Step} step */
 function shapeOf(trace, step) {
-  const axes = step.axes.map((axis, n) =>
-    counted(step.shape[n], axis === "token" ? trace.stacks[step.stack].noun : axisName(axis)),
-  );
+  /** @type {Record<string, string>} */
+  const nouns = { token: trace.stacks[step.stack].noun, text: wholeInput(trace) };
+  const axes = step.axes.map((axis, n) => counted(step.shape[n], nouns[axis] ?? axisName(axis)));
   return h(".shape", h("code", step.name), h("span", axes.join(" × ")));
 }
 
@@ -59,7 +61,7 @@ function shapeOf(trace, step) {
  */
 async function startingCell(trace, step, own, head) {
   if (own.asked?.length && trace.isAnswerKey && !here.col) return own.asked[0];
-  const row = indexIn(here.row, own.rows.size, Math.floor(own.rows.size / 2));
+  const row = indexIn(here.row, own.rows.size, Math.floor(workedRows(trace, own) / 2));
   const measure = own.cols.words ? undefined : Math.abs;
   // Sinusoids end flat, and the largest numbers tend to be in pairs that hardly turn.
   const plain = step.operation === "rotate" ? plainTurn(step, row) : null;
@@ -148,13 +150,26 @@ function headFor(trace, step, other) {
   return isShared(other) ? { head: groupOf(trace, head), for: head } : { head };
 }
 
+/** Where in the picture a cell's row or pixel is. @param {StepCell} cell */
+async function patchOf({ trace, step, row, col }) {
+  if (!isPicture(trace, step.stack)) return null;
+  const picture = await pictureOf(trace);
+  const ofPixel = picture.patchAt(
+    Math.floor(row / picture.patchSize),
+    Math.floor(col / picture.patchSize),
+  );
+  const chosen = { pixel_row: ofPixel, patch: row + 1, text: 0 }[step.axes.at(-2) ?? ""] ?? row;
+  const caption = h("figcaption.name", "This cell belongs to ", picture.name(chosen));
+  return chosen > 0 && h("figure", caption, picture.grid({ chosen }));
+}
+
 /** @param {Trace} trace @param {Step} step */
 async function stepBody(trace, step) {
   const askedHead = step.axes.length === 3 ? trace.lesson?.questions[step.name]?.[0][0] : 0;
   const head = indexIn(here.head, matrixCount(step), askedHead ?? 0);
   const own = await stepSheet(trace, step.name, head);
   const asNumbers = Boolean(trace.lesson) && isSmall(own);
-  const [operands, tools] = [h(".operand-place"), h(".tools")];
+  const [operands, tools, where] = [h(".operand-place"), h(".tools"), h(".where-in")];
   const picture = step.operation === "rotate" && h("section.card.rotation");
   const [working, editing] = [h(".working", { "aria-live": "polite" }), h(".editing")];
   /** @type {StepCell} */
@@ -165,13 +180,18 @@ async function stepBody(trace, step) {
     const cell = { trace, step, own, head, row, col, all };
     latest = cell;
     working.setAttribute("aria-busy", "true");
-    const worked = await workingOf(cell);
+    const worked =
+      row < workedRows(trace, own)
+        ? await workingOf(cell)
+        : { uses: [], lacking: ["the operands of this row"] };
+    const patch = await patchOf(cell);
     if (cell !== latest) return;
     fill(operands, operandsView(worked, cell, asNumbers));
     fill(
       working,
       workingView(worked, cell, () => showCell(cell, true)),
     );
+    fill(where, patch);
     fill(editing, trace.editor?.cellForm(cell));
     const [read] = worked.uses;
     if (picture && read && !worked.blank) {
@@ -203,6 +223,7 @@ async function stepBody(trace, step) {
         "section.card.matrix",
         h(".card-head", shapeOf(trace, step), headPicker(step, head)),
         sharingNote(trace, step, head),
+        excerptNote(trace, own),
         asNumbers ? h(".equation", operands, result) : result,
         tools,
         h(
@@ -212,9 +233,22 @@ async function stepBody(trace, step) {
         ),
       ),
     ),
-    h("aside.card", h("h2", "The arithmetic"), working, editing, !asNumbers && operands),
+    h(
+      "aside.card",
+      h("h2", "The arithmetic"),
+      working,
+      editing,
+      !asNumbers && operands,
+      isPicture(trace) && where,
+    ),
   );
   return { node, move: matrix.move };
+}
+
+/** Steps with the same rows keep the reader's row. @param {Step} step */
+function rowsOf({ axes, stack, keyStack }) {
+  const axis = axes.at(-2) ?? "token";
+  return { token: stack, query: stack, key: keyStack }[axis] ?? axis;
 }
 
 /** @param {Trace} trace @param {Step} step */
@@ -234,7 +268,7 @@ export async function stepView(trace, step) {
   const placeFor = (other) => ({
     view: other.name,
     ...(!(trace.isAnswerKey && trace.lesson?.questions[other.name]) && headFor(trace, step, other)),
-    row: rowStack(other) === rowStack(step) ? here.row : null,
+    row: rowsOf(other) === rowsOf(step) ? here.row : null,
   });
   const body = trace.holds(step.name) ? await stepBody(trace, step) : leftOut(trace, step);
   return {

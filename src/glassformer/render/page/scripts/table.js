@@ -3,8 +3,9 @@ import { shading } from "page/colours.js";
 import { digits, isBlank } from "page/digits.js";
 import { counted, h, range, tokenText } from "page/dom.js";
 
-/** @param {Axis} axis @param {number} n */
-export const labelOf = (axis, n) => (axis.words ? tokenText(axis.label(n)) : axis.label(n));
+/** @param {Axis} axis @param {number} n @returns {Part} */
+export const labelOf = (axis, n) =>
+  axis.words ? [axis.icon?.(n), tokenText(axis.label(n))] : axis.label(n);
 
 /**
  * `chosen` is the selected cell; `used` is a row, a column or a cell that some arithmetic reads.

@@ -3,12 +3,33 @@ import { addressOf, adjust, go, here } from "page/address.js";
 import { attentionKinds, attentionSheet, meanHead, specialToggle } from "page/attention.js";
 import { legend } from "page/colours.js";
 import { digits } from "page/digits.js";
-import { bar, capital, card, choice, clamp, h, hint, indexIn, range, tokenText } from "page/dom.js";
+import {
+  bar,
+  capital,
+  card,
+  choice,
+  clamp,
+  h,
+  hint,
+  indexIn,
+  input,
+  range,
+  tokenText,
+} from "page/dom.js";
 import { isGrouped, sharesWith } from "page/heads.js";
-import { heatMap } from "page/heatmap.js";
-import { candidateTable, classifies, labelsText, pooledPlace } from "page/predictions.js";
-import { hasMasked, numbered, stepSheet } from "page/sheet.js";
-import { numberTable, withAxes } from "page/table.js";
+import { rowStrip } from "page/heatmap.js";
+import { matrixView } from "page/matrix.js";
+import { classTokenButton, isPicture, pictureOf } from "page/picture.js";
+import {
+  candidateTable,
+  classifies,
+  findsSpans,
+  labelsText,
+  pooledPlace,
+} from "page/predictions.js";
+import { hasMasked, rowOf, stepSheet, wholeInput } from "page/sheet.js";
+import { isSound, soundOf } from "page/sound.js";
+import { labelOf, numberTable, withAxes } from "page/table.js";
 import { isPair, maskPlace, tokenChips } from "page/tokens.js";
 
 /**
@@ -17,10 +38,13 @@ import { isPair, maskPlace, tokenChips } from "page/tokens.js";
  */
 function labelCard(trace, stack, at) {
   const { predictions } = trace.about;
-  if (!classifies(trace) || predictions?.stack !== stack) return null;
+  if (!classifies(trace) || findsSpans(trace) || predictions?.stack !== stack) return null;
   if (!labelsText(trace)) return card("Its label", candidateTable(trace, predictions, at));
   if (at !== pooledPlace(trace, stack)) return null;
-  return card("The text's label is read from it", candidateTable(trace, predictions, 0));
+  return card(
+    `The ${wholeInput(trace)}'s label is read from it`,
+    candidateTable(trace, predictions, 0),
+  );
 }
 
 /** @param {Trace} trace @param {StackName} stack @param {number} at */
@@ -46,33 +70,35 @@ function nearestCard(trace, stack, at) {
  * @param {Trace} trace @param {AttentionKind} kind @param {number} at
  */
 async function linksCard(trace, kind, at) {
-  const { tokens, special } = trace.stacks[kind.keyStack];
-  const best = new Map();
+  const { noun, special } = trace.stacks[kind.keyStack];
+  const [best, skipped] = [new Map(), new Set(special)];
   for (const layer of kind.layers) {
     for (const head of range(trace.config.heads)) {
       const sheet = await attentionSheet(trace, kind.nameAt(layer), head);
+      if (at >= sheet.rows.size) continue;
       sheet.cols.places.forEach((place, col) => {
         const weight = sheet.at(at, col);
-        const isOther = !special.includes(place) && (kind.id === "cross" || place !== at);
+        const isOther = !skipped.has(place) && (kind.id === "cross" || place !== at);
         if (isOther && weight > (best.get(place)?.weight ?? 0)) {
-          best.set(place, { place, weight, layer, head, text: digits(weight, sheet.decimals) });
+          best.set(place, { col, weight, layer, head, sheet });
         }
       });
     }
   }
   const links = [...best.values()].sort((a, b) => b.weight - a.weight).slice(0, 6);
-  const rows = links.map(({ place, layer, head, text }) => {
+  const rows = links.map(({ col, weight, layer, head, sheet }) => {
     const href = addressOf({ view: "attention", kind: kind.id, layer, head, query: at });
     return h(
       "tr",
-      h("th", tokenText(tokens[place])),
+      h("th", labelOf(sheet.cols, col)),
       h("td.name", h("a", `layer ${layer}, head ${head}`, { href })),
-      h("td", text),
+      h("td", digits(weight, sheet.decimals)),
     );
   });
+  const others = { patch: "other patches", frame: "moments of the sound" }[noun] ?? "other words";
   return (
     rows.length > 0 &&
-    card("Its strongest links to other words", h("table.ranking.strongest", h("tbody", rows)))
+    card(`Its strongest links to ${others}`, h("table.ranking.strongest", h("tbody", rows)))
   );
 }
 
@@ -84,6 +110,20 @@ async function attendsCard(trace, kind, at, head) {
   const sheets = await Promise.all(
     kind.layers.map((layer) => attentionSheet(trace, kind.nameAt(layer), head)),
   );
+  if (at >= sheets[0].rows.size) {
+    return card("What it attends to", hint("To stay small, the page leaves out these weights."));
+  }
+  if (isPicture(trace, kind.keyStack)) {
+    const picture = await pictureOf(trace);
+    const figures = kind.layers.map((layer, n) => {
+      const href = addressOf({ view: "attention", layer, head, query: at });
+      return h("a", { href }, h("figure", picture.canvas(rowOf(sheets[n], at)), `layer ${layer}`));
+    });
+    const note = hint(
+      "The brighter a patch, the larger its weight. Click a layer for the numbers.",
+    );
+    return card("What it attends to", h(".lit-layers", figures), note);
+  }
   /** @type {AttentionSheet} */
   const sheet = {
     ...sheets[0],
@@ -103,10 +143,20 @@ async function attendsCard(trace, kind, at, head) {
       query: at,
       special: here.special,
     });
+  const hears = isSound(trace, kind.keyStack); // frames are too many for a table
   return card(
     kind.id === "cross" ? "What it attends to in the source" : "What it attends to",
-    withAxes(sheet, h(".scroll", numberTable(sheet, { pick }))),
-    h(".card-foot", hint("Click a layer to see its heads."), legend(sheet.scale, hasMasked(sheet))),
+    withAxes(
+      sheet,
+      hears
+        ? matrixView(sheet, { row: 0, col: 0 }).nodes
+        : h(".scroll", numberTable(sheet, { pick })),
+    ),
+    h(
+      ".card-foot",
+      hint(!hears && "Click a layer to see its heads."),
+      legend(sheet.scale, hasMasked(sheet)),
+    ),
   );
 }
 
@@ -120,11 +170,12 @@ async function vectorRow(trace, { name, layer }, at) {
     ),
   ]);
   const [length, ...cosines] = statistics.map((one) => one?.values[at]);
-  const strip =
-    sheet && heatMap({ ...sheet, rows: numbered("", 1), at: (_, col) => sheet.at(at, col) });
-  const title = trace.shows(name)
-    ? h("a", label, { href: addressOf({ view: name, row: at }) })
-    : label;
+  const isHeld = sheet && at < sheet.rows.size;
+  const strip = isHeld ? rowStrip(sheet, at) : h("span.size", "left out");
+  const title =
+    isHeld && trace.shows(name)
+      ? h("a", label, { href: addressOf({ view: name, row: at }) })
+      : label;
   return h(
     "tr",
     { "data-vector": name },
@@ -171,19 +222,35 @@ async function vectorCard(trace, stack, at) {
   );
 }
 
+/** @param {Trace} trace @param {StackName} stack @param {number | null} current */
+async function rowPicker(trace, stack, current) {
+  /** @param {number} at */
+  const pick = (at) => adjust({ stack, at });
+  if (isPicture(trace, stack)) {
+    const grid = (await pictureOf(trace)).grid({ chosen: current ?? 0, pick });
+    return h(".seen", grid, classTokenButton("Click a patch, or", current ?? 0, pick));
+  }
+  if (!isSound(trace, stack)) return tokenChips(trace, stack, current);
+  const limits = { type: "range", min: 0, max: soundOf(trace).heard - 1, value: current ?? 0 };
+  const slider = input(limits, { "aria-label": "Frame", "data-key": "frame" });
+  slider.onchange = () => pick(Number(slider.value));
+  return h(".slider", h("span.name", "a moment of the sound"), slider);
+}
+
 /** @param {Trace} trace @returns {Promise<View>} */
 export async function tokenView(trace) {
-  const stack = trace.stackNames.find((one) => one === here.stack) ?? trace.stackNames[0];
+  const first = isSound(trace) ? "decoder" : trace.stackNames[0];
+  const stack = trace.stackNames.find((one) => one === here.stack) ?? first;
   const { tokens, ids, segments } = trace.stacks[stack];
   const at = indexIn(here.at, tokens.length, maskPlace(trace, stack) ?? 0);
   const head = indexIn(here.head, trace.config.heads, trace.config.heads > 1 ? meanHead(trace) : 0);
   const kinds = attentionKinds(trace).filter((kind) => kind.stack === stack);
   const heads = [[meanHead(trace), "mean"], ...range(trace.config.heads).map((n) => [n, n])];
-  const pickers = trace.stackNames.map((one) =>
+  const pickers = trace.stackNames.map(async (one) =>
     h(
       ".token-picker",
       h("span.name", capital(one)),
-      tokenChips(trace, one, one === stack ? at : null),
+      await rowPicker(trace, one, one === stack ? at : null),
     ),
   );
   const title = h(
@@ -204,7 +271,7 @@ export async function tokenView(trace) {
   const attends = await Promise.all(kinds.map((kind) => attendsCard(trace, kind, at, head)));
   return {
     nodes: [
-      pickers,
+      await Promise.all(pickers),
       h(".controls", title, picker, specialToggle(trace, kinds)),
       isGrouped(trace) && head !== meanHead(trace) && h("p.hint.sharing", sharesWith(trace, head)),
       h(

@@ -12,6 +12,7 @@ const MEANINGS = [
   [/^(<s>|<pad>|\[CLS\])$/, "marks the start"],
   [/^(<\/s>|\[SEP\]|<\|endoftext\|>)$/, "marks the end of a text"],
   [/^(<unk>|\[UNK\])$/, "stands for text that the vocabulary cannot spell"],
+  [/^<\|startoftranscript\|>$/, "starts the prompt, which sets the language and the task"],
   [MASK, "is a blank for the model to fill"],
 ];
 
@@ -79,6 +80,7 @@ export function tokenChips(trace, stack, current) {
     h(special.includes(at) ? "a.chip.special" : "a.chip", tokenText(token), {
       href: addressOf({ view: "token", stack, at }),
       "aria-current": at === current && "true",
+      "data-answer": trace.about.answer?.tokens.includes(at),
       "data-key": `${stack} ${at}`,
     }),
   ]);

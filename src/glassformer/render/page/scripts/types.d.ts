@@ -1,6 +1,7 @@
 // The shapes that the scripts pass around. Only the type check reads this file.
 
 type Trace = import("page/trace.js").Trace;
+type Picture = import("page/picture.js").Picture;
 type StackName = "encoder" | "decoder";
 type SublayerKind = "self_attention" | "cross_attention" | "feed_forward";
 
@@ -14,12 +15,13 @@ interface Source {
 }
 
 interface Numbers {
+  /** A saved page may hold only a step's first rows. */
   shape: number[];
   decimals: number;
   values: Float64Array;
   /** If only the weights behind each cell's largest terms are held: how many terms */
   terms?: number;
-  /** With `terms`: for each column, a map from row to weight */
+  /** With `terms`: for each column of each matrix, a map from row to weight */
   columns?: Map<number, number>[];
 }
 
@@ -49,8 +51,45 @@ interface Description {
   /** A classifier's */
   labels: string[];
   predictions: Predictions | null;
+  /** Of a model that finds the answer to a question in its context */
+  answer: { text: string; tokens: number[] } | null;
+  picture?: PictureFacts;
+  sound?: SoundFacts;
   lesson: Lesson | null;
   notice: string;
+  /** By step, where only its first rows have their operands on the page: how many */
+  workedRows?: Record<string, number>;
+}
+
+/** The arrays are `step#picture` and `step#rollout`. */
+interface PictureFacts {
+  step: string;
+  across: number;
+}
+
+/** The arrays are `step#sound`, `#heard`, `#alignment` and `#stretches`, which each layer has too. */
+interface SoundFacts {
+  step: string;
+  /** Samples in a second */
+  rate: number;
+  /** Seconds from one frame to the next */
+  spacing: number;
+  /** How many frames hold the sound. The rest pad it. */
+  heard: number;
+  /** The middle of each band */
+  hertz: number[];
+  /** The layers and heads that the model names as following the sound, if any */
+  heads: number[][];
+  /** With the decoder's rows that predict each */
+  words: { text: string; rows: number[] }[];
+}
+
+/** The names of a layer's chosen experts and of their shares */
+interface Router {
+  stack: StackName;
+  layer: number;
+  chosen: string;
+  shares: string;
 }
 
 interface Config {
@@ -61,6 +100,9 @@ interface Config {
   kv_heads: number;
   d_head: number;
   parallel_residual: boolean;
+  experts: number;
+  experts_per_token: number;
+  headless: boolean;
   pooling: string;
   output_function: string;
   norm: "layer" | "rms";
@@ -101,7 +143,6 @@ interface Step {
   function: string;
   /** For a mask, and the steps of a self-attention that it hides keys from */
   mask: { name: string; window: number | null } | null;
-  /** Empty if the step was not recorded */
   shape: number[];
   edited: boolean;
 }
@@ -208,6 +249,8 @@ interface Axis {
   size: number;
   words?: string[];
   label(n: number): string;
+  /** A patch's thumbnail */
+  icon?(n: number): Part;
 }
 
 interface Scale {

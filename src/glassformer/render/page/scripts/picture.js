@@ -1,0 +1,132 @@
+// A picture as the model saw it, its patches, and weights drawn over them.
+// Row 0 is the class token. The patches follow, row by row.
+import { legend } from "page/colours.js";
+import { digits } from "page/digits.js";
+import { canvasAndPen, choice, clamp, h, MOVES, range } from "page/dom.js";
+
+const VEIL = [14, 10, 40];
+/** @type {WeakMap<Trace, Promise<Picture>>} */
+const pictures = new WeakMap();
+
+/** @param {Trace} trace @param {StackName} [stack] */
+export const isPicture = (trace, stack = "encoder") =>
+  stack === "encoder" && Boolean(trace.about.picture);
+
+/** @param {Trace} trace */
+export function pictureOf(trace) {
+  const picture = pictures.get(trace) ?? loadPicture(trace);
+  pictures.set(trace, picture);
+  return picture;
+}
+
+/** @param {Trace} trace */
+async function loadPicture(trace) {
+  const { step, across } = /** @type {PictureFacts} */ (trace.about.picture);
+  const { shape, values } = await trace.numbers(`${step}#picture`);
+  const [side, , channels] = shape;
+  const image = new ImageData(side, side);
+  image.data.forEach((_, n) => {
+    const [pixel, channel] = [Math.floor(n / 4), n % 4];
+    image.data[n] = channel === 3 ? 255 : values[pixel * channels + (channel % channels)];
+  });
+  const { canvas, pen } = canvasAndPen([], side, side);
+  pen.putImageData(image, 0, 0);
+  return new Picture(canvas, across, trace.stacks.encoder.tokens);
+}
+
+/** From 0 to the largest weight on a patch. A root spreads out the small ones. @param {number[]} weights */
+function brightness(weights) {
+  const most = Math.max(...weights.slice(1).filter(Number.isFinite), 1e-9);
+  /** @param {number} weight */
+  const lit = (weight) => 0.08 + 0.92 * Math.sqrt(clamp(weight / most || 0, 0, 1));
+  /** @param {number} weight */
+  const colour = (weight) => VEIL.map((dark) => Math.round(dark + (255 - dark) * lit(weight)));
+  return { least: 0, most, colour, lit };
+}
+
+export class Picture {
+  /** @param {HTMLCanvasElement} source @param {number} across @param {string[]} labels */
+  constructor(source, across, labels) {
+    this.source = source;
+    this.across = across;
+    this.labels = labels;
+    this.patchSize = source.width / across;
+  }
+
+  /** A patch's row and column in the picture. @param {number} at */
+  placeOf(at) {
+    return [Math.floor((at - 1) / this.across), (at - 1) % this.across];
+  }
+
+  /** @param {number} row @param {number} col */
+  patchAt(row, col) {
+    return 1 + clamp(row, 0, this.across - 1) * this.across + clamp(col, 0, this.across - 1);
+  }
+
+  /** The class token has none. @param {number} at */
+  thumbnail(at) {
+    if (at === 0) return null;
+    const { canvas, pen } = canvasAndPen(["patch"], this.patchSize, this.patchSize);
+    const [row, col] = this.placeOf(at);
+    pen.drawImage(this.source, -col * this.patchSize, -row * this.patchSize);
+    return canvas;
+  }
+
+  /** @param {number} at */
+  name(at) {
+    return [this.thumbnail(at), at === 0 ? "the class token" : `patch ${this.labels[at]}`];
+  }
+
+  /** With a weight for each row, a patch is as bright as its weight is large. @param {number[]} [weights] */
+  canvas(weights, side = this.source.width) {
+    const { canvas, pen } = canvasAndPen(["photo"], side, side);
+    pen.drawImage(this.source, 0, 0, side, side);
+    if (!weights) return canvas;
+    const { lit } = brightness(weights);
+    /** @param {number} n */
+    const edge = (n) => Math.round((n * side) / this.across);
+    for (const at of range(this.across ** 2, 1)) {
+      const [row, col] = this.placeOf(at);
+      pen.fillStyle = `rgba(${VEIL},${1 - lit(weights[at])})`;
+      pen.fillRect(edge(col), edge(row), edge(col + 1) - edge(col), edge(row + 1) - edge(row));
+    }
+    return canvas;
+  }
+
+  /**
+   * The picture under a grid of its patches. After Tab, the arrow keys move the chosen one.
+   * @param {{weights?: number[], decimals?: number, chosen?: number, pick?: (at: number) => unknown}} [options]
+   */
+  grid({ weights, decimals = 4, chosen = 0, pick } = {}) {
+    const cells = range(this.across ** 2, 1).map((at) =>
+      h("span", {
+        title: this.labels[at] + (weights ? `: ${digits(weights[at], decimals)}` : ""),
+        "data-patch": at,
+        "data-on": at === chosen,
+        onclick: pick && (() => pick(at)),
+      }),
+    );
+    const node = h(".patches", this.canvas(weights), cells, {
+      style: `--across:${this.across}`,
+      role: pick ? "group" : "img",
+      "aria-label": pick ? "The picture. Choose a patch with the arrow keys." : "The picture",
+      tabindex: pick && "0",
+      "data-key": pick && (weights ? "lit patches" : "patches"),
+      "data-lit": Boolean(weights),
+    });
+    node.addEventListener("keydown", (event) => {
+      if (!pick || !(event.key in MOVES) || !node.matches(":focus-visible")) return;
+      event.preventDefault();
+      const [[row, col], [down, right]] = [this.placeOf(chosen), MOVES[event.key]];
+      pick(chosen ? this.patchAt(row + down, col + right) : 1);
+    });
+    return node;
+  }
+}
+
+/** @param {number[]} weights */
+export const brightnessLegend = (weights) => legend(brightness(weights), false);
+
+/** @param {string} lead @param {number} chosen @param {(at: number) => unknown} pick */
+export const classTokenButton = (lead, chosen, pick) =>
+  choice(lead, [["class", "the class token"]], chosen ? "" : "class", () => pick(0));
