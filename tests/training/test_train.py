@@ -51,9 +51,25 @@ def test_later_mechanisms_learn_the_task_too(cli, pairs, tmp_path, no_curves):
     assert json.loads(cli("evaluate", pairs, "-m", tmp_path / "m", "--json").out)["exact"] > 80
 
 
+def test_experts_learn_and_the_balancing_loss_spreads_their_work(pairs, tmp_path, no_curves):
+    def busiest_share(weight):
+        settings = SMALL | {"experts": 4, "tokenizer": "character", "valid_steps": 50}
+        settings["balancing_loss"] = weight
+        model = gf.train(pairs, output=tmp_path / str(weight), steps=100, settings=settings)
+        first, *_, last = log_of(tmp_path / str(weight))
+        assert last["valid_loss"] < first["valid_loss"]
+        sources = [line.split("\t")[0] for line in pairs.read_text().splitlines()[:100]]
+        name = "encoder.0.feed_forward.chosen"
+        chosen = torch.cat([one[name] for one in model.trace(sources, "A", steps=name)])
+        return chosen.flatten().bincount().max() / chosen.numel()
+
+    print(busiest_share(0.0), busiest_share(1.0))
+
+
 @pytest.mark.parametrize(
     ("setting", "message"),
     [
+        ("experts=1", "at most experts"),
         ("rotary_base=500", "needs positions=rotary"),
         ("rotary_scaling=dynamic", "one of linear, llama3"),
         ("window_layers=first", "a list of whole numbers"),

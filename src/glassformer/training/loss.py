@@ -57,7 +57,9 @@ class Objective(nn.Module):
                 self.smoothing,
             )
             return smoothed, plain
-        return _losses(head(states, NO_TAP).float().log_softmax(dim=-1), labels, self.smoothing)
+        logits = head(states, NO_TAP)
+        precise = torch.promote_types(logits.dtype, torch.float32)
+        return _losses(logits.log_softmax(dim=-1, dtype=precise), labels, self.smoothing)
 
 
 def balancing_loss(probabilities: Tensor, chosen: Tensor) -> Tensor:
