@@ -63,7 +63,7 @@ def test_experts_learn_and_the_balancing_loss_spreads_their_work(pairs, tmp_path
         chosen = torch.cat([one[name] for one in model.trace(sources, "A", steps=name)])
         return chosen.flatten().bincount().max() / chosen.numel()
 
-    print(busiest_share(0.0), busiest_share(1.0))
+    assert busiest_share(1.0) < busiest_share(0.0)
 
 
 @pytest.mark.parametrize(
