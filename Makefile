@@ -20,7 +20,7 @@ floors:
 	$(PYTHON) -m venv --clear build/floors
 	$(PYTHON) -c 'import tomllib; project = tomllib.load(open("pyproject.toml", "rb"))["project"]; \
 	    extras = project["optional-dependencies"]; \
-	    print(*(x.split(",")[0].replace(">=", "==") for x in project["dependencies"] + extras["xlsx"] + extras["docx"]), sep="\n")' > build/floors.txt
+	    print(*(x.split(",")[0].replace(">=", "==") for x in project["dependencies"] + extras["xlsx"] + extras["image"] + extras["audio"]), sep="\n")' > build/floors.txt
 	build/floors/bin/python -m pip install --quiet --constraint build/floors.txt --editable '.[test]'
 	build/floors/bin/pytest --numprocesses auto --maxprocesses 4 --dist worksteal
 
