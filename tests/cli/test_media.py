@@ -43,7 +43,8 @@ def test_a_sound_is_written_down_and_traced(cli):
     assert model.generate(audio=SOUND) == text == cli("generate", *HEARS).out.strip("\n")
     assert json.loads(cli("generate", *HEARS, "--json").out)["output"] == text
     samples = read_audio(model.checkpoint, SOUND).samples
-    own, given = model.trace(audio=[SOUND, (samples, 16000)], target=[None, "the goats"])
+    _, own = model.trace(audio=[SOUND, (samples, 16000)])
+    given = model.trace(audio=SOUND, target="the goats")
     assert (own["decoder.ids"].tolist(), given.output) == (EXPECTED["speech"][:-1], "the goats")
 
     def prompt(**languages):
