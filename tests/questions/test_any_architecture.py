@@ -16,15 +16,22 @@ from tests.helpers import (
     random_config,
     random_transformer,
 )
+from tests.questions.oracles import without_head
 
 pytestmark = pytest.mark.filterwarnings("ignore::glassformer.GlassformerWarning")
 TEXT, VERSUS = "a c d", "a d b"
+
+
+# `random_config` draws each of these seldom.
+NEWEST = {"norm_placement": "both", "layer_scale": True, "experts": 3}
+NEWEST |= {"score_cap": 2.0, "logit_cap": 3.0}
 
 
 def drawn_model(seed, draw=random_config, **fixed):
     kind = (
         KINDS[seed % 3] if draw is random_classifier else ("encoder-decoder", "decoder")[seed % 2]
     )
+    fixed |= NEWEST if seed < 3 else {}
     config = draw(seed, kind, vocab_size=13, source_vocab_size=None, d_model=8, **fixed)
     checkpoint = replace(random_checkpoint(kind), transformer=random_transformer(config, seed))
     target = "b a" if config.is_encoder_decoder and not config.num_labels else None
@@ -106,3 +113,25 @@ def test_the_lens_and_patches_equal_traces(seed):
         logits = model.trace(VERSUS, edits=edits, **options)["logits"][patch["position"]]
         gap = patch["versus_gap"] + shares[0] * (patch["gap"] - patch["versus_gap"])
         assert gap == pytest.approx(float(logits[0] - logits[1]), abs=1e-4)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_why_and_silencing_equal_edits(seed):
+    model, options = drawn_model(seed)
+    answer = model.heads(TEXT, "d", "a", **options)
+    top = max(answer["heads"], key=lambda one: abs(one["silenced"]))
+    name = f"{answer['attention']}.{top['layer']}.{top['head']}"
+    edits = {f"{top['sublayer']}.heads": lambda x: x.index_fill(0, torch.tensor(top["head"]), 0)}
+    writing = {"max_tokens": 6, "temperature": 0}
+    assert model.generate(TEXT, silence=name, **writing) == model.generate(
+        TEXT, edits=edits, **writing
+    )
+    steered = model.generate(TEXT, steer="a b", against="c", strength=0, **writing)
+    assert steered == steered.original
+
+    why = model.why(TEXT, "##b", "##c", **options)
+    top = why["heads"][0]
+    changed = without_head(model.transformer, top["sublayer"], top["head"])
+    without = gf.Model(replace(model.checkpoint, transformer=changed))
+    gap = without.why(TEXT, "##b", "##c", **options)["gap"]
+    assert gap == pytest.approx(why["gap"] + top["change"], abs=1e-3)

@@ -1,6 +1,7 @@
 """The public `Model`, and loading one."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from functools import partial
 from os import PathLike
 from typing import Any, NamedTuple, TypedDict, Unpack, overload
 
@@ -25,10 +26,13 @@ from glassformer.inference.answering import LONGEST_ANSWER, answer_question
 from glassformer.questions.heads import rank_heads
 from glassformer.questions.lens import read_lens
 from glassformer.questions.patch import patch_activations
+from glassformer.questions.pictures import rank_picture_heads
 from glassformer.questions.prompt import Prompt
+from glassformer.questions.sounds import rank_sound_heads
 from glassformer.questions.survey import survey_heads
 from glassformer.questions.why import compare_words
-from glassformer.render.answers import heads, lens, patch, survey, why
+from glassformer.render.answers import heads, lens, media, patch, survey, why
+from glassformer.tracing.axis import Patches
 from glassformer.tracing.edits import Edit, decoding_tap
 
 StrPath = str | PathLike[str]
@@ -280,16 +284,15 @@ class Model:
     ) -> Answer:
         """Every head, ranked by its weight from `query` to `key`, or by the change in `versus`.
 
-        With neither word, every head's scores on probes.
+        With neither word, every head's scores on probes. A picture and a sound need neither.
         """
         prompt = self._prompt(text, **options)
+        if prompt.image is not None or prompt.audio is not None:
+            return _media_heads(prompt, query, key, versus=versus, attention=attention)
         if query is None and key is None:
-            flags = {"versus": versus, "attention": attention, **options}
-            for flag, value in flags.items():
-                if value and flag not in ("source_language", "target_language"):
-                    raise InputError(
-                        f"--{flag} needs --query and --key. Without them heads surveys."
-                    )
+            reason = "needs --query and --key. Without them heads surveys."
+            reading = {name: options.get(name) for name in ("target", "prefix", "pair", "chat")}
+            _refuse(reason, versus=versus, attention=attention, **reading)
             return Answer(survey_heads(prompt.checkpoint, text), survey.explain, self.config)
         if text is None or query is None or key is None:
             raise InputError(
@@ -307,9 +310,10 @@ class Model:
         """What makes the model write `word` and not `instead`, which is by default the runner-up.
 
         For a classifier both are labels, and one of whole texts or of pictures needs neither.
+        For a model that answers questions both are spans of `pair`, and it needs neither.
         """
-        found = compare_words(self._prompt(text, **options), word, instead)
-        return Answer(found, why.explain, self.config)
+        found = compare_words(prompt := self._prompt(text, **options), word, instead)
+        return Answer(found, partial(why.explain, media=prompt.reading.media), self.config)
 
     def _prompt(
         self,
@@ -324,6 +328,24 @@ class Model:
     def __repr__(self) -> str:
         parameters = self._checkpoint.parameter_count
         return f"<glassformer.Model: {self._checkpoint.name}, {parameters:,} parameters>"
+
+
+def _media_heads(prompt: Prompt, query: str | None, key: str | None, **others: Any) -> Answer:
+    _refuse("goes with a text, not with a picture or a sound. Drop it.", **others)
+    config = prompt.checkpoint.config
+    if isinstance(rows := prompt.reading.media, Patches):
+        found = rank_picture_heads(prompt, query, key)
+        return Answer(found, partial(media.explain_picture_heads, patches=rows), config)
+    assert rows is not None
+    _refuse("does not go with --audio: a word's key is its own sound. Drop it.", key=key)
+    found = rank_sound_heads(prompt, rows, query)
+    return Answer(found, partial(media.explain_sound_heads, sound=rows), config)
+
+
+def _refuse(reason: str, **flags: object) -> None:
+    for flag, value in flags.items():
+        if value is not None and value is not False:
+            raise InputError(f"--{flag} {reason}")
 
 
 def load(

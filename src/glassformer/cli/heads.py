@@ -20,7 +20,8 @@ def heads(
         typer.Option(
             parser=typed,
             metavar="WORD",
-            help="The word that looks. WORD#2 is its second occurrence.",
+            help="The word that looks. WORD#2 is its second occurrence. "
+            "In a picture, a patch such as r3c7.",
         ),
     ] = None,
     key: Annotated[
@@ -41,13 +42,15 @@ def heads(
     """Rank heads by the weight from one word to another, and test whether they matter.
 
     With neither word, survey the model for previous-token, induction, duplicate-token and
-    first-token heads.
+    first-token heads. With --image or --audio, show where the heads look.
 
     Example: glassformer heads "The dog ran because it was late." --query it --key dog
 
     Example: glassformer heads -m openai-community/gpt2
+
+    Example: glassformer heads --image cat.jpg -m google/vit-base-patch16-224 -o heads.html
     """
     if text is not None or None not in (query, key):
         text = options.text_or_input(text, model, reading)
-    with working("Silencing each head in turn"):
+    with working("Measuring each head"):
         return model.heads(text, query, key, versus=versus, attention=attention, **reading)

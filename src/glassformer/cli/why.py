@@ -22,8 +22,8 @@ def why(
             parser=typed,
             metavar="WORD",
             help="A word of the output (WORD#2 is its second occurrence), "
-            "a language model's next word, the word for a [MASK], or a classifier's label. "
-            "A classifier of whole texts needs none.",
+            "a language model's next word, the word for a [MASK], a classifier's label, "
+            "or an answer in --pair. The last two are by default the likeliest.",
         ),
     ] = None,
     instead: Annotated[
@@ -34,10 +34,12 @@ def why(
     ] = None,
     **reading: Any,
 ) -> "Answer":
-    """Find the source words and the heads that decide between two words or labels.
+    """Find the parts of the input and the heads that decide between two words or labels.
 
     Example: glassformer why "I love dogs." --word liebe --instead mag
+
+    Example: glassformer why --image cat.jpg -m google/vit-base-patch16-224 -o why.html
     """
     text = options.text_or_input(text, model, reading)
-    with working("Blanking each word, and silencing each head"):
+    with working("Measuring each part of the input, and each head"):
         return model.why(text, word, instead, **reading)

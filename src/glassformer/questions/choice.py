@@ -1,9 +1,11 @@
-"""Two words or labels for one place, and a way to measure the gap between them."""
+"""Two words, labels or answers for one place, and a way to measure the gap between them."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from math import exp
 from typing import Any
 
+import torch
 from torch import Tensor
 
 from glassformer.errors import InputError
@@ -14,6 +16,7 @@ from glassformer.questions.logit import checked_words
 from glassformer.questions.masks import mask_logit, word_for
 from glassformer.questions.place import placed, written_words
 from glassformer.questions.prompt import Prompt
+from glassformer.questions.spans import Spans, finds_spans
 from glassformer.questions.words import Word, split_lead
 from glassformer.text.tokenizer import Tokenizer
 from glassformer.tracing.recorder import Logit
@@ -28,12 +31,18 @@ class Choice:
     source: list[tuple[str, Word]]
     measure: str = "log-probability"
     subject: dict[str, Any] | None = None  # the word whose label it is
+    logit: Logit | None = None  # of a label
+
+    def gap_of(self, scores: Callable[[Experiment], Tensor]) -> Tensor:
+        return torch.stack([sign * scores(one) for sign, one in self.gap]).sum(dim=0)
 
 
 def find_choice(prompt: Prompt, word: str | None, instead: str | None) -> Choice:
     """Use it in `measuring`."""
     checkpoint = prompt.checkpoint
     word, instead = checked_words(prompt, word, instead)
+    if finds_spans(prompt):
+        return _span_choice(prompt, word, instead)
     if checkpoint.config.num_labels:
         return _label_choice(prompt, word, instead)
     if word is None:
@@ -125,6 +134,24 @@ def _label_choice(prompt: Prompt, word: str | None, instead: str | None) -> Choi
         source=prompt.source_words(),
         measure=labels.measure,
         subject=None if subject is None else prompt.words().described(subject),
+        logit=Logit(row, chosen, other),
+    )
+
+
+def _span_choice(prompt: Prompt, word: str | None, instead: str | None) -> Choice:
+    spans, tokenizer = Spans(prompt), prompt.checkpoint.source_tokenizer
+    chosen, other = spans.rivals(word, instead)
+
+    def described(span: range) -> dict[str, Any]:
+        ids, score = prompt.ids[span.start : span.stop], spans.experiment(span).untouched()
+        return _described(tokenizer, spans.text_of(span), ids, score)
+
+    return Choice(
+        output=None,
+        before=None,
+        words=(described(chosen), described(other)),
+        gap=[(1, spans.experiment(chosen, other))],
+        source=prompt.source_words(),
     )
 
 

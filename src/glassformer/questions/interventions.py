@@ -52,7 +52,7 @@ def describe_head(config: Config, sublayer: Sublayer, head: int) -> dict[str, An
 def require_finite(checkpoint: Checkpoint, scores: Tensor) -> Tensor:
     if not scores.isfinite().all():
         raise ModelError(
-            f"{checkpoint.name} gives numbers that are not finite on this text. "
+            f"{checkpoint.name} gives numbers that are not finite on this input. "
             "Use explain to find the first step that has them."
         )
     return scores
@@ -112,7 +112,8 @@ class Experiment:
 
     @property
     def _batch_size(self) -> int:
-        return max(1, BATCH_TOKENS // sum(self.prompt.lengths.values()))
+        # A sound's rows are computed once for a whole batch.
+        return max(1, BATCH_TOKENS // sum(map(len, self.prompt.reading.ids.values())))
 
     def _owned(self, words: Sequence[Sequence[int]]) -> Tensor:
         """(words, T): 1 at each word's rows of the first stack."""

@@ -1,5 +1,7 @@
 """A classifier's labels: finding one by its name, and measuring it."""
 
+import re
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
@@ -15,6 +17,8 @@ from glassformer.questions.prompt import Prompt
 from glassformer.questions.words import Word, folded, listed
 from glassformer.tracing.recorder import Logit
 
+_MOST_OFFERED = 60
+
 
 @dataclass(frozen=True)
 class Labels:
@@ -23,10 +27,14 @@ class Labels:
     prompt: Prompt
 
     @cached_property
-    def names(self) -> tuple[str, ...]:
-        checkpoint = self.prompt.checkpoint
-        unnamed = (f"LABEL_{index}" for index in range(checkpoint.config.num_labels))
-        return checkpoint.label_names or tuple(unnamed)
+    def names(self) -> list[str]:
+        """Labels that share a name are numbered, as in crane#2."""
+        checkpoint, seen = self.prompt.checkpoint, Counter[str]()
+        totals, names = Counter(checkpoint.label_names), []
+        for name in checkpoint.label_names:
+            seen[name] += 1
+            names.append(f"{name}#{seen[name]}" if totals[name] > 1 else name)
+        return names or [f"LABEL_{index}" for index in range(checkpoint.config.num_labels)]
 
     @property
     def function(self) -> str:
@@ -73,21 +81,33 @@ class Labels:
         return Experiment(self.prompt, lambda x: score(logits_at(checkpoint, x, row).double()))
 
     def _index(self, label: WordOrId) -> int:
-        """In any case, unless two labels differ only in that."""
+        """By its whole name in any case, or else by a part between commas, or by some words."""
         if not isinstance(label, str):
             return label
         if (label := label.strip()) in self.names:
             return self.names.index(label)
-        found = [index for index, name in enumerate(self.names) if folded(name) == folded(label)]
-        if len(found) != 1:
-            raise InputError(
-                f"{self.prompt.checkpoint.name} has no label '{label}'."
-                f"{did_you_mean(label, self.names)} Its labels are: {listed(self.names)}."
-            )
-        return found[0]
+        model, wanted = self.prompt.checkpoint.name, re.escape(folded(label))
+        for pattern in (f"^{wanted}$", f"(^|, ){wanted}($|,|#)", rf"(^|\s){wanted}($|[\s,#])"):
+            found = [name for name in self.names if re.search(pattern, folded(name))]
+            if len(found) == 1:
+                return self.names.index(found[0])
+            if found:
+                choices = listed(found, "; ")
+                raise InputError(f"'{label}' fits {len(found)} labels. Choose: {choices}.")
+        parts = [part for name in self.names for part in name.split(", ")]
+        offer = f"Its labels are: {listed(self.names)}."
+        if len(self.names) > _MOST_OFFERED:
+            likeliest = "; ".join(self.names[one] for one in self.ranked(0)[:5])
+            offer = f"It has {len(self.names):,}, of which the likeliest here are: {likeliest}."
+        raise InputError(f"{model} has no label '{label}'.{did_you_mean(label, parts)} {offer}")
 
     def _subject(self, name: str | None) -> tuple[Word, str | None]:
         """The word that was named, or else the only one with the label that was. And that label."""
+        if self.prompt.reading.media is not None:
+            raise InputError(
+                f"{self.prompt.checkpoint.name} gives each patch a label. Use lens without --word, "
+                "or model.trace with gradient= and position=."
+            )
         name, words = name and name.strip(), self.prompt.words()
         if name is not None and name in words:
             return words.find(name), None

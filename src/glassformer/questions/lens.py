@@ -11,8 +11,10 @@ from glassformer.errors import InputError
 from glassformer.questions.candidates import WordOrId
 from glassformer.questions.contributions import contributions
 from glassformer.questions.interventions import measuring, require_finite
-from glassformer.questions.logit import described, find_logit, logits_step, name_of
+from glassformer.questions.logit import column_names, described, find_logit, logits_step
 from glassformer.questions.prompt import Prompt
+from glassformer.questions.spans import Spans, finds_spans
+from glassformer.tracing.recorder import Logit
 
 
 def read_lens(
@@ -21,31 +23,37 @@ def read_lens(
     """Plain data, with the keys that docs/experiments.md lists."""
     if word is None and instead is not None:
         raise InputError("--instead needs --word, the word that it is set against.")
-    checkpoint, logit = prompt.checkpoint, None
+    checkpoint, stack, logit = prompt.checkpoint, prompt.last_stack, None
     logits_step(prompt)
     function = checkpoint.config.output_function if prompt.table.find("probabilities") else "none"
     tokens, probabilities, ranks, chances = [], [], [], []
     with measuring(checkpoint):
         if word is not None:
             prompt, logit = find_logit(prompt, word, instead)
-        for logits in _logits_by_layer(prompt):
+        layers, followed = _logits_by_layer(prompt), logit
+        inputs, name_of = prompt.row_names(stack), column_names(prompt)
+        if finds_spans(prompt):  # the tokens compete for each end, so rows and columns swap
+            layers, function = map(Spans(prompt).by_end, layers), "softmax"
+            inputs, name_of = ["start", "end"], inputs.__getitem__
+            followed = logit and Logit(logit.word, logit.row)
+        elif checkpoint.config.pooling != "none":
+            inputs = ["text" if prompt.reading.media is None else "picture"]
+        for logits in layers:
             measured, best = _measured(function, logits), logits.argmax(dim=-1, keepdim=True)
-            tokens.append([name_of(checkpoint, one) for one in best[:, 0].tolist()])
+            tokens.append(list(map(name_of, best[:, 0].tolist())))
             probabilities.append(measured.gather(1, best)[:, 0].tolist())
-            if logit:
-                ranks.append((1 + (logits > logits[:, logit.word, None]).sum(dim=-1)).tolist())
-                chances.append(measured[:, logit.word].tolist())
-    of_word = logit and {
-        **described(checkpoint, logit),
-        "ranks": ranks,
-        "probabilities": chances,
-        **contributions(prompt, logit),
-    }
-    stack, is_pooled = prompt.last_stack, checkpoint.config.pooling != "none"
+            if followed:
+                ranks.append((1 + (logits > logits[:, followed.word, None]).sum(dim=-1)).tolist())
+                chances.append(measured[:, followed.word].tolist())
+    of_word = None
+    if logit and followed:
+        of_word = described(followed, name_of) | {"ranks": ranks, "probabilities": chances}
+        of_word |= contributions(prompt, logit)
     return {
         **prompt.described(),
         "stack": stack,
-        "inputs": ["text"] if is_pooled else prompt.row_names(stack),
+        "inputs": inputs,
+        "span": finds_spans(prompt),
         "measure": "score" if function == "none" else "probability",
         "tokens": tokens,
         "probabilities": probabilities,

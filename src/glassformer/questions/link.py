@@ -16,6 +16,7 @@ from glassformer.questions.interventions import (
 )
 from glassformer.questions.labels import Labels
 from glassformer.questions.prompt import Prompt
+from glassformer.questions.spans import Spans, finds_spans
 from glassformer.questions.words import Word, Words
 
 
@@ -93,6 +94,9 @@ def metric_of(link: WordLink) -> tuple[str, Experiment]:
     """The name of what a silenced head is judged by, and the way to measure it."""
     prompt, checkpoint, query = link.prompt, link.prompt.checkpoint, link.query
     ids, labels = prompt.reading.ids, prompt.reading.labels
+    if finds_spans(prompt):
+        answer = (spans := Spans(prompt)).find(None)
+        return f"log-probability of the answer '{spans.text_of(answer)}'", spans.experiment(answer)
     if checkpoint.config.num_labels:
         return _label(link)
     if not checkpoint.config.decoder_layers:

@@ -1,9 +1,9 @@
 """From a user's words to the logit that they mean: its row, and its column or two."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
-from glassformer.checkpoints.checkpoint import Checkpoint
 from glassformer.checkpoints.inputs import require_fit
 from glassformer.checkpoints.outputs import output_text
 from glassformer.errors import InputError, ModelError, warn
@@ -12,6 +12,7 @@ from glassformer.questions.labels import Labels
 from glassformer.questions.masks import mask_logit
 from glassformer.questions.place import placed
 from glassformer.questions.prompt import Prompt
+from glassformer.questions.spans import Spans, finds_spans
 from glassformer.questions.words import checked_word
 from glassformer.steps.step import Step
 from glassformer.tracing.recorder import Logit
@@ -28,7 +29,14 @@ def find_logit(
     word, instead = checked_words(prompt, word, instead)
     words = [word] if instead is None else [word, instead]
     row = None if position is None else _checked_row(prompt, position)
-    if checkpoint.config.num_labels:
+    if finds_spans(prompt) and row is None:
+        if instead is not None:
+            raise InputError(
+                "Two answers start at different tokens, and this follows the logits of one token. "
+                "Name one answer, or compare two with why or patch."
+            )
+        logit = Logit(Spans(prompt).find(word).start, 0)
+    elif checkpoint.config.num_labels:
         logit, _ = Labels(prompt).logit(word, instead, row)
     elif checkpoint.writes_text:
         prompt, logit = _written(prompt, words, row)
@@ -37,20 +45,20 @@ def find_logit(
     if logit.word == logit.instead:
         raise InputError(
             f"'{word}' and '{instead}' both go by the logit of "
-            f"'{name_of(checkpoint, logit.word)}'. Give another one to --instead."
+            f"'{column_names(prompt)(logit.word)}'. Give another one to --instead."
         )
     return prompt, logit
 
 
-def name_of(checkpoint: Checkpoint, column: int) -> str:
-    """A token as the vocabulary spells it, or a label."""
-    if not checkpoint.config.num_labels:
-        return checkpoint.target_tokenizer.any_piece(column)
-    return checkpoint.label_names[column] if checkpoint.label_names else f"LABEL_{column}"
+def column_names(prompt: Prompt) -> Callable[[int], str]:
+    """Of the logits: a token as the vocabulary spells it, or a label."""
+    if prompt.checkpoint.config.num_labels:
+        return Labels(prompt).names.__getitem__
+    return prompt.checkpoint.target_tokenizer.any_piece
 
 
-def described(checkpoint: Checkpoint, logit: Logit) -> dict[str, Any]:
-    word, instead = (None if one is None else name_of(checkpoint, one) for one in logit[1:])
+def described(logit: Logit, name_of: Callable[[int], str]) -> dict[str, Any]:
+    word, instead = (None if one is None else name_of(one) for one in logit[1:])
     return {"word": word, "instead": instead, "position": logit.row}
 
 
@@ -58,7 +66,7 @@ def logits_step(prompt: Prompt) -> Step:
     if not (found := prompt.table.find("logits")):
         raise ModelError(
             f"{prompt.checkpoint.name} gives vectors, and has no logits to ask about. "
-            "Use explain or heads."
+            "Use explain, heads or model.embed."
         )
     return found[0]
 

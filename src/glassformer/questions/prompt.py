@@ -168,7 +168,7 @@ class Prompt:
 
     def source_words(self, ids: Sequence[int] | None = None) -> list[tuple[str, Word]]:
         """Those that can be blanked, by name."""
-        if self.reading.media:
+        if self.reading.media is not None:
             return []
         words = self.words(ids=ids)
         markers = words.tokenizer.special_ids

@@ -5,6 +5,7 @@ import pytest
 import glassformer as gf
 from tests.helpers import random_checkpoint
 from tests.render.page.reader import is_rounding_of
+from tests.test_stored_formats import FORMAT_3
 
 pytestmark = pytest.mark.filterwarnings("ignore::glassformer.GlassformerWarning")
 ODD = "</script><b> $x$ \x1b"
@@ -77,3 +78,29 @@ def test_a_long_lens_scrolls_to_its_word_and_its_cells_keep_their_size(model, op
     cell = grid.locator(".cell").last.bounding_box()
     assert cell["height"] > 25 and cell["width"] > 35 and 0 < cell["x"] < 1280
     assert 0 < grid.locator("tbody th").first.bounding_box()["x"] < 100
+
+
+@pytest.mark.parametrize("kind", ["image", "audio"])
+@pytest.mark.parametrize("question", ["why", "heads"])
+def test_a_grid_covers_its_picture(opened, question, kind, tmp_path):
+    folder, options = "picture", {"image": FORMAT_3 / "picture.png"}
+    if kind == "audio":
+        folder, options = "speech", {"audio": FORMAT_3 / "sound.wav", "target": "the <b> goats"}
+        options |= {"word": "goats", "instead": "the"} if question == "why" else {}
+    answer = getattr(gf.load(FORMAT_3 / folder), question)(**options)
+    page = opened(answer)
+    blocks = [x for one in answer.explanation.sections for x in (*one.blocks, *one.charts)]
+    overlays = [one for one in blocks if one.kind == "overlay"]
+    assert overlays and page.locator("main b").count() == 0
+    for block, picture in zip(overlays, page.locator(".picture").all(), strict=True):
+        assert picture.locator("img").evaluate("image => image.naturalWidth") > 0
+        if block.values:
+            whole, last = (picture.locator(x).last.bounding_box() for x in ("img", "span"))
+            for start, size, count in (("x", "width", block.columns), ("y", "height", block.rows)):
+                expected = whole[start] + whole[size] * (1 - 1 / len(count))
+                assert last[start] == pytest.approx(expected, abs=1)
+    page.set_viewport_size({"width": 375, "height": 700})
+    assert page.evaluate("document.documentElement.scrollWidth") == 375
+    answer.save(tmp_path / "answer.svg")
+    figure = (tmp_path / "answer.svg").read_text("utf-8")
+    assert figure.count("<image") == sum(2 if one.values else 1 for one in overlays)

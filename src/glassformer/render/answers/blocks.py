@@ -1,4 +1,4 @@
-"""An explanation: sentences, tables, grids and bars. page/answer/ has the same types."""
+"""An explanation: sentences, tables, grids, bars and overlays. page/answer/ has the same types."""
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, fields, is_dataclass, replace
@@ -14,6 +14,7 @@ class Legend:
     measure: str
     largest: float = 1
     poles: tuple[str, str] | None = None  # what it means to be below 0, and above
+    clipped: bool = False  # some values are above `largest`, and get its colour
 
     @classmethod
     def signed(cls, measure: str, values: Iterable[float], below: str, above: str) -> "Legend":
@@ -69,7 +70,22 @@ class BarsBlock:
     kind: Literal["bars"] = "bars"
 
 
-Block = FactsBlock | TextBlock | TableBlock | GridBlock
+@dataclass(frozen=True)
+class OverlayBlock:
+    """A grid of equal cells that covers a picture. Without values, it is the picture alone."""
+
+    title: str
+    picture: str  # a PNG file, in base 64
+    rows: Sequence[str] = ()
+    columns: Sequence[str] = ()  # a painter leaves out those that it has no room for
+    values: Sequence[Sequence[float]] = ()
+    legend: Legend | None = None
+    note: str = ""  # about the picture, so the terminal leaves it out
+    wide: bool = False  # or else it is a square
+    kind: Literal["overlay"] = "overlay"
+
+
+Block = FactsBlock | TextBlock | TableBlock | GridBlock | OverlayBlock
 
 
 @dataclass(frozen=True)
@@ -77,7 +93,7 @@ class Section:
     title: str
     note: str = ""
     blocks: Sequence[Block] = ()
-    charts: Sequence[GridBlock | BarsBlock] = ()  # for a page or a figure, but not the terminal
+    charts: Sequence[GridBlock | BarsBlock | OverlayBlock] = ()  # not for the terminal
 
 
 @dataclass(frozen=True)

@@ -2,6 +2,7 @@
 
 from glassformer.render.answers.blocks import (
     BarsBlock,
+    Block,
     Explanation,
     GridBlock,
     Legend,
@@ -18,6 +19,7 @@ from glassformer.render.answers.wording import (
     logit_name,
     probability_text,
     sentences,
+    word_label,
 )
 from glassformer.steps.table import StepTable
 from glassformer.text.visible import token_label
@@ -26,22 +28,27 @@ _signed = "{:+z.2f}".format
 
 
 def explain(answer: Data, steps: StepTable) -> Explanation:
-    tokens = [list(map(token_label, row)) for row in answer["tokens"]]
-    sections = [
-        Section(
-            "The likeliest after each layer",
-            "Each layer's output is read through the final norm and the output head. A column is "
-            "named for the token that it reads.",
-            [_by_layer(answer, "", answer["probabilities"], tokens, "likeliest")],
-        )
-    ]
+    tokens, chances = [list(map(word_label, x)) for x in answer["tokens"]], answer["probabilities"]
+    note = "Each layer's output is read through the final norm and the output head."
+    likeliest: Block = _by_layer(answer, "", chances, tokens, "likeliest")
+    if _is_pooled(steps):
+        rows = [
+            [str(layer), label, _shown(answer, chance), chance]
+            for layer, ((label,), (chance,)) in enumerate(zip(tokens, chances, strict=True))
+        ]
+        likeliest = table(["layer", "<label", answer["measure"], "<"], rows)
+    elif answer["span"]:
+        note += " A cell has the token at which the answer would then start, or end."
+    else:
+        note += " A column is named for the token that it reads."
+    sections = [Section("The likeliest after each layer", note, [likeliest])]
     if word := answer["word"]:
-        sections += [_layers(answer, word), _heads(word, steps)]
+        sections += [_layers(answer, word, steps), _heads(word, steps)]
     return Explanation(
         "What would the model say if it stopped after each layer?",
         "This is the logit lens. The last row is the model's real prediction, and the rows above "
-        "show how it takes shape. Early layers were not trained to be read so, and often just "
-        "repeat their input.",
+        "show how it takes shape. Early layers were not trained to be read so, and may "
+        "just repeat their input, or say nonsense.",
         input_facts(answer),
         sections,
     )
@@ -56,17 +63,17 @@ def _by_layer(
     layers = [str(layer) for layer in range(len(values))]
     inputs = list(map(token_label, answer["inputs"]))
     marked = answer["word"]["position"] if answer["word"] else None
-    axes = "layer", "token read"
+    axes = "layer", "end of the answer" if answer["span"] else "token read"
     return GridBlock(title, axes, layers, inputs, values, legend, texts, marked=marked, name=name)
 
 
-def _layers(answer: Data, word: Data) -> Section:
-    at, name, measure = word["position"], token_label(word["word"]), answer["measure"]
+def _layers(answer: Data, word: Data, steps: StepTable) -> Section:
+    at, name, measure = word["position"], word_label(word["word"]), answer["measure"]
     rows = []
     for layer, feed_forward in enumerate(word["feed_forward"]):
         chance = word["probabilities"][layer][at]
         heads = sum(one["contribution"] for one in word["heads"] if one["layer"] == layer)
-        shown = _signed(chance) if measure == "score" else probability_text(chance)
+        shown = _shown(answer, chance)
         added = _signed(heads), _signed(feed_forward["contribution"])
         rows.append([str(layer), f"{word['ranks'][layer][at]:,}", shown, chance, *added])
     ranks = [[f"{rank:,}" for rank in row] for row in word["ranks"]]
@@ -74,8 +81,18 @@ def _layers(answer: Data, word: Data) -> Section:
     others |= {f"feed-forward {one['layer']}": one["contribution"] for one in word["feed_forward"]}
     others["biases"] = word["biases"]
     legend = _legend(word, list(others.values()))
+    charts: list[BarsBlock | GridBlock] = [
+        BarsBlock("What all but the heads add", list(others), list(others.values()), legend)
+    ]
+    title = f"'{name}'"
+    if answer["span"]:
+        title += " as the answer's start"
+    elif not _is_pooled(steps):
+        title += f" at position {at} ({token_label(answer['inputs'][at])})"
+        heading = f"The rank of '{name}' at every position; 1 is the likeliest"
+        charts.append(_by_layer(answer, heading, word["probabilities"], ranks, "ranks"))
     return Section(
-        f"'{name}' at position {at} ({token_label(answer['inputs'][at])})",
+        title,
         sentences(
             f"Its rank and {measure} after each layer, and what that layer adds to "
             f"{logit_name(word)} = {_signed(word['logit'])}. The embedding adds "
@@ -83,17 +100,16 @@ def _layers(answer: Data, word: Data) -> Section:
             word["note"],
         ),
         [table(["layer", "rank", measure, "<", "heads", "feed-forward"], rows)],
-        [
-            BarsBlock("What all but the heads add", list(others), list(others.values()), legend),
-            _by_layer(
-                answer,
-                f"The rank of '{name}' at every position; 1 is the likeliest",
-                word["probabilities"],
-                ranks,
-                "ranks",
-            ),
-        ],
+        charts,
     )
+
+
+def _is_pooled(steps: StepTable) -> bool:
+    return bool(steps.find("pooled"))
+
+
+def _shown(answer: Data, value: float) -> str:
+    return _signed(value) if answer["measure"] == "score" else probability_text(value)
 
 
 def _heads(word: Data, steps: StepTable) -> Section:
@@ -111,8 +127,8 @@ def _heads(word: Data, steps: StepTable) -> Section:
 
 
 def _legend(word: Data, values: list[float]) -> Legend:
-    name, other = token_label(word["word"]), word["instead"]
-    against = f"speaks against '{name}'" if other is None else f"speaks for '{token_label(other)}'"
+    name, other = word_label(word["word"]), word["instead"]
+    against = f"speaks against '{name}'" if other is None else f"speaks for '{word_label(other)}'"
     return Legend.signed(
         f"contribution to {logit_name(word)}", values, against, f"speaks for '{name}'"
     )

@@ -13,6 +13,7 @@ from glassformer.render.answers.wording import (
     input_facts,
     layer_names,
     logit_name,
+    word_label,
 )
 from glassformer.steps.table import StepTable
 from glassformer.text.visible import token_label
@@ -22,7 +23,7 @@ _LEAST_SHOWN = 3
 
 
 def explain(answer: Data, steps: StepTable) -> Explanation:
-    word, instead = (token_label(answer[key]) for key in ("word", "instead"))
+    word, instead = (word_label(answer[key]) for key in ("word", "instead"))
     sections = [
         Section(
             f"The gap goes from {answer['gap']:+.2f} to {answer['versus_gap']:+.2f}",

@@ -7,6 +7,7 @@ from glassformer.render.answers.blocks import (
     Section,
     table,
 )
+from glassformer.render.answers.media import over_picture, over_sound, plain_picture, share_legend
 from glassformer.render.answers.wording import (
     MOST_ROWS,
     Data,
@@ -23,19 +24,32 @@ from glassformer.render.answers.wording import (
 )
 from glassformer.steps.table import StepTable
 from glassformer.text.visible import token_label
+from glassformer.tracing.axis import Frames, Media, Patches
 
 _LONGEST_CONTEXT = 50
 _MOST_BARS = 30
 
 
-def explain(answer: Data, steps: StepTable) -> Explanation:
+def explain(answer: Data, steps: StepTable, media: Media | None = None) -> Explanation:
     word, other = answer["word"]["word"], answer["instead"]
+    if isinstance(media, Patches):
+        summary = (
+            f"The picture is cut into {media.across} × {media.across} patches. Gradients are "
+            "followed back from the label to those patches, and to each head of attention."
+        )
+        of_input = _patches(answer, media)
+    else:
+        summary = (
+            "The model is run again and again, each time without one "
+            f"{'stretch of the sound' if media else 'word of the input'} or one head of "
+            f"attention. A part speaks for '{word}' if that does worse without it."
+        )
+        of_input = _stretches(answer, media) if media else _source_words(answer)
     return Explanation(
         f"Why '{word}' and not '{other['word']}'?" if other else f"Why '{word}'?",
-        "The model is run again and again, each time without one word of the input or one head "
-        f"of attention. A part speaks for '{word}' if that does worse without it.",
+        summary,
         input_facts(answer, ("After", _context(answer["before"]))),
-        [_contest(answer), _source_words(answer), _heads(answer, steps)],
+        [_contest(answer), of_input, _heads(answer, steps, media)],
     )
 
 
@@ -102,27 +116,72 @@ def _source_words(answer: Data) -> Section:
     )
 
 
-def _heads(answer: Data, steps: StepTable) -> Section:
+def _patches(answer: Data, patches: Patches) -> Section:
+    grids = {key: grid for key in ("word", "instead") if (grid := answer["relevance"][key])}
+    legend = share_legend("share of the relevance", *grids.values())
+    overlays = [
+        over_picture(f"Behind '{answer[key]['word']}'", patches, grid, legend)
+        for key, grid in grids.items()
+    ]
+    return Section(
+        "Patches",
+        "A patch's relevance to a label is the attention that reaches it, through all layers, by "
+        "the weights that raise that label's logit (gradient-weighted rollout). It is an estimate, "
+        "and the shares of all patches add up to 1. Lone dull patches may light up, as these "
+        "models keep notes there.",
+        overlays,
+        [plain_picture(patches)],
+    )
+
+
+def _stretches(answer: Data, sound: Frames) -> Section:
+    stretches, value = answer["stretches"], _value_name(answer)
+    effects = [-one["change"] for one in stretches]
+    rows = [
+        [f"{one['start']:.2f}s to {one['end']:.2f}s", *_outcome(answer, one["change"])]
+        for one in sorted(stretches, key=lambda one: -abs(one["change"]))[:MOST_ROWS]
+    ]
+    headings = ["<stretch", "effect", f"{value} without", "<"]
+    title, legend = "The effect of each stretch", _legend(answer, effects)
+    return Section(
+        "Stretches of the sound",
+        f"Each stretch is made silent in turn, and its effect is how far the {value} then falls. "
+        f"One above 0 spoke for '{answer['word']['word']}'.",
+        [table(headings, rows, excerpt(stretches, "stretches"))],
+        [over_sound(title, sound, stretches, [""], [effects], legend)],
+    )
+
+
+def _heads(answer: Data, steps: StepTable, media: Media | None) -> Section:
     heads, typical, value = answer["heads"], answer["typical_head_change"], _value_name(answer)
+    method = (
+        f"Each head's output is set to zero in turn, and its effect is again how far the {value} "
+        "falls."
+    )
+    outcomes = ["effect", f"{value} without", "<"]
+    if isinstance(media, Patches):
+        method = (
+            f"A head's effect is how far the {value} would fall if its output were set to zero, "
+            f"as estimated from the gradient. One above 0 speaks for '{answer['word']['word']}'."
+        )
+        outcomes = ["effect"]
+    elif media:
+        method += " The encoder's heads are not tried."
     which = head_columns(heads)
     rows = [
         [
             *(str(one[key]) for key in ("sublayer", *which.values())),
-            *(times(one["change"], typical), *_outcome(answer, one["change"])),
+            times(one["change"], typical),
+            *_outcome(answer, one["change"])[: len(outcomes)],
         ]
         for one in heads[:MOST_ROWS]
     ]
-    headings = ["<sublayer", *which, "× typical", "effect", f"{value} without", "<"]
     legend = _legend(answer, [one["change"] for one in heads])
+    median = f"The typical head (the median) has an effect of ±{typical:.{decimals_for(typical)}f}."
     return Section(
         "Heads",
-        sentences(
-            "Each head's output is set to zero in turn, and its effect is again how far the "
-            f"{value} falls. The typical head (the median) moves it by "
-            f"{typical:.{decimals_for(typical)}f}.",
-            grouping_note(heads),
-        ),
-        [table(headings, rows, excerpt(heads, "heads"))],
+        sentences(method, median, grouping_note(heads)),
+        [table(["<sublayer", *which, "× typical", *outcomes], rows, excerpt(heads, "heads"))],
         [head_grid("The effect of each head", steps, heads, lambda one: -one["change"], legend)],
     )
 

@@ -77,8 +77,13 @@ def grouping_note(heads: Sequence[Data]) -> str | None:
     return None
 
 
+def word_label(name: str) -> str:
+    """Of a token, or of a label or an answer, whose spaces stay as they are."""
+    return name if " " in name.strip() else token_label(name)
+
+
 def logit_name(answer: Data) -> str:
-    words = (token_label(one) for one in (answer["word"], answer["instead"]) if one is not None)
+    words = (word_label(one) for one in (answer["word"], answer["instead"]) if one is not None)
     return " − ".join(f"logit({word})" for word in words)
 
 

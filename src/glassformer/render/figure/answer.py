@@ -1,14 +1,18 @@
 """The answer to a question, as a figure. Lengths are in inches, measured from the top left."""
 
+import base64
 import io
+import math
 import textwrap
 from collections.abc import Iterator, Sequence
+from functools import partial
 from itertools import accumulate
 from typing import Any
 
 import numpy as np
 from matplotlib import colormaps
 from matplotlib.figure import Figure
+from matplotlib.image import imread
 from matplotlib.patches import Rectangle
 from rich.cells import cell_len
 
@@ -20,10 +24,12 @@ from glassformer.render.answers.blocks import (
     FactsBlock,
     GridBlock,
     Legend,
+    OverlayBlock,
     TableBlock,
     TextBlock,
     map_text,
 )
+from glassformer.render.answers.wording import decimals_for
 from glassformer.render.figure.fonts import choose_fonts
 from glassformer.render.figure.heatmap import FONT_SIZE
 from glassformer.render.figure.style import styled
@@ -32,6 +38,7 @@ from glassformer.render.grid import pad_or_truncate
 _WIDTH = 6.5  # the text width of a paper
 _LETTER, _LINE, _ROW, _PAD = 0.062, 0.135, 0.17, 0.1
 _GAUGE, _RAMP, _BARS = 0.7, 1.2, 1.5  # the lengths of a full gauge, a legend, and the longest bar
+_SQUARE, _LEAST_HEIGHT = 1.75, 1.1  # of a square picture, and of a wide one
 _LONGEST_LABEL = 18
 _MOST_CELLS = 4000
 _FAINT = "0.35"
@@ -70,11 +77,23 @@ class _Canvas:
             self.y += 2 * _PAD
             self.paragraph(section.title, size=FONT_SIZE + 2)
             self.paragraph(section.note, color=_FAINT)
-            for block in (*section.blocks, *section.charts):
-                self.block(block)
+            self.blocks((*section.blocks, *section.charts))
         self.figure.set_size_inches(_WIDTH, self.y)
         self.axes.set(xlim=(0, _WIDTH), ylim=(self.y, 0))
         return self.figure
+
+    def blocks(self, blocks: Sequence[Block | BarsBlock]) -> None:
+        """Square pictures stand three in a row."""
+        top, column = self.y, 0
+        for block in blocks:
+            if isinstance(block, OverlayBlock) and not block.wide:
+                top = top if column else self.y + _PAD
+                bottom, self.y = self.y, top
+                self.overlay(block, column * _WIDTH / 3)
+                self.y, column = max(self.y, bottom), (column + 1) % 3
+            else:
+                self.block(block)
+                column = 0
 
     def block(self, block: Block | BarsBlock) -> None:
         self.y += _PAD
@@ -93,6 +112,8 @@ class _Canvas:
                 self.grid(block)
             case BarsBlock():
                 self.bars(block)
+            case OverlayBlock():
+                self.overlay(block, 0)
 
     def text(self, x: float, text: str, height: float = _ROW, **style: Any) -> None:
         self.axes.text(x, self.y + height / 2, text, va="center_baseline", **style)
@@ -157,13 +178,44 @@ class _Canvas:
             self.y += _PAD / 2
         self.legend(block.legend, block.decimals)
 
-    def legend(self, legend: Legend, decimals: int) -> None:
+    def overlay(self, block: OverlayBlock, x: float) -> None:
+        self.text(x, fitted(block.title, 90 if block.wide else 38).rstrip())
+        self.y += _ROW
+        self.paragraph(block.note, color=_FAINT)
+        labels = list(map(_short, block.rows))
+        left = x + (_width(labels) if block.wide else 0.28)
+        width = _WIDTH - left if block.wide else _SQUARE
+        height = max(_LEAST_HEIGHT, _LINE * len(labels)) if block.wide else _SQUARE
+        top, pixels = self.y, imread(io.BytesIO(base64.b64decode(block.picture)))
+        extent = left, left + width, top + height, top
+        draw = partial(self.axes.imshow, extent=extent, aspect="auto", interpolation="none")
+        draw(pixels, "gray", vmin=0, vmax=1)
+        self.y += height
+        if block.legend is None:
+            return
+        values = np.array(block.values)
+        colours = _colours(block.legend, values)
+        colours[..., 3] = 0.85 * np.sqrt(np.abs(values / block.legend.largest).clip(max=1))
+        draw(colours)
+        small = {"color": _FAINT, "size": FONT_SIZE - 1}
+        for n in range(0, len(labels), math.ceil(0.1 * len(labels) / height)):
+            y = top + (n + 0.5) * height / len(labels)
+            self.axes.text(left - _PAD / 3, y, labels[n], ha="right", va="center", **small)
+        step = width / len(block.columns)
+        for n in range(0, len(block.columns), math.ceil(_width(block.columns) / step)):
+            self.text(left + n * step, block.columns[n], **small)
+        self.y += _ROW
+        self.legend(block.legend, decimals_for(block.legend.largest), x)
+
+    def legend(self, legend: Legend, decimals: int, x: float = 0) -> None:
         least = -legend.largest if legend.poles else 0
         low, high = (_number(f"{one:.{decimals}f}") for one in (least, legend.largest))
         if legend.poles:
             low, high = f"{legend.poles[0]}  {low}", f"+{high}  {legend.poles[1]}"
-        self.paragraph(f"Colour: {legend.measure}", color=_FAINT)
-        left = _width([low])
+        elif legend.clipped:
+            high = f"≥ {high}"
+        self.paragraph(f"Colour: {legend.measure}", x, color=_FAINT)
+        left = x + _width([low])
         ramp = _colours(legend, np.linspace(least, legend.largest, 32)[None])
         edges = np.linspace(left, left + _RAMP, 33), [self.y + 0.04, self.y + _ROW - 0.04]
         self.axes.pcolormesh(*edges, ramp)

@@ -12,6 +12,8 @@ from glassformer.render.answers.blocks import (
     Explanation,
     FactsBlock,
     GridBlock,
+    Legend,
+    OverlayBlock,
     TableBlock,
     TextBlock,
 )
@@ -52,6 +54,13 @@ def _parts(block: Block) -> Iterator[RenderableType]:
             if block.title:
                 yield Text(f"\n{block.title}")
             yield _cells(block)
+        case OverlayBlock(legend=Legend() as legend):
+            most = f"{legend.largest:.2g}{' or more' if legend.clipped else ''}"
+            scale = f"The {legend.measure}, in digits: 9 is {most}."
+            yield Text.assemble("\n", block.title and f"{block.title}  ", (scale, "dim"))
+            shares = [[min(one / legend.largest, 1) for one in row] for row in block.values]
+            texts = [[str(round(9 * one) or "·") for one in row] for row in shares]
+            yield Cells("", block.rows, block.columns, texts, shares)
 
 
 def _facts(block: FactsBlock, style: str) -> Table:

@@ -1,4 +1,4 @@
-// The answer to a question: its sentences, tables, grids and bars. This knows no question.
+// The answer to a question: its sentences, tables, grids, bars and overlays. This knows no question.
 import { legend, shading, shareScale, signedScale, systemDark } from "page/colours.js";
 import { digits } from "page/digits.js";
 import { bar, element, fill, h, hint, reveal, tokenText } from "page/dom.js";
@@ -30,11 +30,21 @@ function tableFigure({ headings, rows, flush_left, excerpt, name }, actions) {
   return h("figure", scrollingTable(name, "plain", head, body), excerpt && hint(excerpt));
 }
 
+/** @param {Legend} legend @returns {Scale} */
+function scaleOf({ largest, poles, clipped }) {
+  if (poles) return signedScale(Float64Array.of(largest));
+  const { colour } = shareScale(1);
+  return { least: 0, most: largest, clipped, colour: (value) => colour(value / largest) };
+}
+
+/** @param {Scale} scale @param {Legend} legend */
+const poleLegend = (scale, { poles }) =>
+  h(".poles", poles && h("span", poles[0]), legend(scale, false), poles && h("span", poles[1]));
+
 /** @param {GridBlock} block */
 function gridFigure(block) {
   const { axes, texts, decimals } = block;
-  const { measure, largest, poles } = block.legend;
-  const scale = poles ? signedScale(Float64Array.of(largest)) : shareScale(1);
+  const scale = scaleOf(block.legend);
   const head = block.columns.map((one, n) =>
     h("th", tokenText(one), { scope: "col", "data-marked": n === block.marked }),
   );
@@ -51,10 +61,45 @@ function gridFigure(block) {
     block.title && h("h3", block.title),
     hint(
       `A row for each ${axes[0]}, and a column for each ${axes[1]} (${block.columns.length}). `,
-      `The ${texts ? "small number" : "number"} and the colour show the ${measure}.`,
+      `The ${texts ? "small number" : "number"} and the colour show the ${block.legend.measure}.`,
     ),
     scrollingTable(block.name, "shaded", [h("th", axes[0], { scope: "col" }), head], body),
-    h(".poles", poles && h("span", poles[0]), legend(scale, false), poles && h("span", poles[1])),
+    poleLegend(scale, block.legend),
+  );
+}
+
+/** @param {OverlayBlock} block */
+function overlayFigure({ title, picture, rows, columns, values, legend, note, wide }) {
+  const scale = legend && scaleOf(legend);
+  const cells = values.map((ofRow, row) =>
+    ofRow.map((value, column) => {
+      const opacity = 0.85 * Math.sqrt(Math.min(Math.abs(value) / (scale?.most ?? 1), 1));
+      return h("span", {
+        style: `background:rgb(${scale?.colour(value).join(" ")} / ${opacity})`,
+        title: `${rows[row]} ${columns[column]}: ${digits(value, 4)}`,
+      });
+    }),
+  );
+  const every = Math.ceil(columns.length / (wide ? 10 : 7));
+  const across = `--rows:${rows.length || 1};--columns:${columns.length || 1}`;
+  return h(
+    wide ? "figure.overlay-figure.wide" : "figure.overlay-figure",
+    title && h("h3", title),
+    note && hint(note),
+    h(
+      ".laid-over",
+      { style: across },
+      h(
+        ".row-names",
+        rows.map((one) => h("bdi", one)),
+      ),
+      h(".picture", h("img", { src: `data:image/png;base64,${picture}`, alt: title }), cells),
+      h(
+        ".column-names",
+        columns.map((one, n) => h("span", n % every === 0 && n + every / 2 < columns.length && one)),
+      ),
+    ),
+    legend && scale && [hint(`The colour shows the ${legend.measure}.`), poleLegend(scale, legend)],
   );
 }
 
@@ -92,6 +137,8 @@ function drawn(block, actions) {
       return gridFigure(block);
     case "bars":
       return barsFigure(block);
+    case "overlay":
+      return overlayFigure(block);
   }
 }
 

@@ -4,6 +4,7 @@ interface Legend {
   measure: string;
   largest: number;
   poles: [below: string, above: string] | null;
+  clipped: boolean;
 }
 
 type FactsBlock = { kind: "facts"; facts: [name: string, fact: string][] };
@@ -40,7 +41,19 @@ interface BarsBlock {
   legend: Legend;
 }
 
-type AnswerBlock = FactsBlock | TextBlock | TableBlock | GridBlock | BarsBlock;
+interface OverlayBlock {
+  kind: "overlay";
+  title: string;
+  picture: string;
+  rows: string[];
+  columns: string[];
+  values: number[][];
+  legend: Legend | null;
+  note: string;
+  wide: boolean;
+}
+
+type AnswerBlock = FactsBlock | TextBlock | TableBlock | GridBlock | BarsBlock | OverlayBlock;
 
 interface Explanation {
   title: string;
