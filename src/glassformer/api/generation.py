@@ -74,7 +74,7 @@ class Generation:
 
 def _search_options(
     max_tokens: int | None, temperature: float | None, chat: bool, **others: Any
-) -> dict[str, int | None]:
+) -> dict[str, Any]:
     """Those that a transcript takes. Any other is refused."""
     for name, value in (
         others | {"temperature": temperature or None, "chat": chat or None}

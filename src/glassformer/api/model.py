@@ -215,7 +215,7 @@ class Model:
     @overload
     def trace(self, **options: Any) -> Any: ...
 
-    def trace(  # type: ignore[misc]
+    def trace(
         self,
         text: Row | Sequence[Row] | None = None,
         target: Row | Sequence[Row] | None = None,

@@ -76,7 +76,8 @@ def explain(
     kinds = {"--exercise": exercise, "--answer-key": answer_key, "--train-step": train_step}
     given = {"--model": model, "--target": target, "--prefix": prefix, "--pair": pair}
     given |= {"--source-language": source_language, "--target-language": target_language}
-    given |= {"--image": image and image.name, "--audio": audio and audio.name}  # a page is shared
+    # Without their folders, since a page is shared
+    given |= {flag: path.name for flag, path in (("--image", image), ("--audio", audio)) if path}
     if example is None:
         flags = {"--decimals": decimals is not None, "--round": round_steps, **kinds}
         _refuse(flags, "is for worked examples. Add --example, or drop it.")

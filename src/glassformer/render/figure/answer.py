@@ -179,7 +179,7 @@ class _Canvas:
         self.legend(block.legend, block.decimals)
 
     def overlay(self, block: OverlayBlock, x: float) -> None:
-        self.text(x, fitted(block.title, 90 if block.wide else 38).rstrip())
+        self.text(x, pad_or_truncate(block.title, 90 if block.wide else 38).rstrip())
         self.y += _ROW
         self.paragraph(block.note, color=_FAINT)
         labels = list(map(_short, block.rows))
@@ -197,7 +197,7 @@ class _Canvas:
         colours = _colours(block.legend, values)
         colours[..., 3] = 0.85 * np.sqrt(np.abs(values / block.legend.largest).clip(max=1))
         draw(colours)
-        small = {"color": _FAINT, "size": FONT_SIZE - 1}
+        small: dict[str, Any] = {"color": _FAINT, "size": FONT_SIZE - 1}
         for n in range(0, len(labels), math.ceil(0.1 * len(labels) / height)):
             y = top + (n + 0.5) * height / len(labels)
             self.axes.text(left - _PAD / 3, y, labels[n], ha="right", va="center", **small)

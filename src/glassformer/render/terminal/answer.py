@@ -60,7 +60,7 @@ def _parts(block: Block) -> Iterator[RenderableType]:
             yield Text.assemble("\n", block.title and f"{block.title}  ", (scale, "dim"))
             shares = [[min(one / legend.largest, 1) for one in row] for row in block.values]
             texts = [[str(round(9 * one) or "·") for one in row] for row in shares]
-            yield Cells("", block.rows, block.columns, texts, shares)
+            yield ShadedTable("", block.rows, block.columns, texts, shares)
 
 
 def _facts(block: FactsBlock, style: str) -> Table:

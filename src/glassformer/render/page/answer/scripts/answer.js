@@ -31,15 +31,21 @@ function tableFigure({ headings, rows, flush_left, excerpt, name }, actions) {
 }
 
 /** @param {Legend} legend @returns {Scale} */
-function scaleOf({ largest, poles, clipped }) {
+function scaleOf({ largest, poles }) {
   if (poles) return signedScale(Float64Array.of(largest));
   const { colour } = shareScale(1);
-  return { least: 0, most: largest, clipped, colour: (value) => colour(value / largest) };
+  return { least: 0, most: largest, colour: (value) => colour(value / largest) };
 }
 
 /** @param {Scale} scale @param {Legend} legend */
-const poleLegend = (scale, { poles }) =>
-  h(".poles", poles && h("span", poles[0]), legend(scale, false), poles && h("span", poles[1]));
+const poleLegend = (scale, { poles, clipped }) =>
+  h(
+    ".poles",
+    poles && h("span", poles[0]),
+    legend(scale, false),
+    poles && h("span", poles[1]),
+    clipped && "or more",
+  );
 
 /** @param {GridBlock} block */
 function gridFigure(block) {
@@ -96,7 +102,9 @@ function overlayFigure({ title, picture, rows, columns, values, legend, note, wi
       h(".picture", h("img", { src: `data:image/png;base64,${picture}`, alt: title }), cells),
       h(
         ".column-names",
-        columns.map((one, n) => h("span", n % every === 0 && n + every / 2 < columns.length && one)),
+        columns.map((one, n) =>
+          h("span", n % every === 0 && n + every / 2 < columns.length && one),
+        ),
       ),
     ),
     legend && scale && [hint(`The colour shows the ${legend.measure}.`), poleLegend(scale, legend)],
