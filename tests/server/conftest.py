@@ -13,6 +13,8 @@ from glassformer.checkpoints.folder import save_folder
 from glassformer.checkpoints.loading import load_checkpoint
 from glassformer.server import app
 from tests.checkpoints.peers import write_peer
+from tests.checkpoints.test_every_kind import WRITERS
+from tests.server.visitor import Visitor
 
 TURNS = "{% for one in messages %}{{ one.role[0] }}:{{ one.content }}\n{% endfor %}a:"
 
@@ -76,6 +78,22 @@ def models(writer):
     return Models(["starter", writer], torch.device("cpu"), "fp32")
 
 
+@pytest.fixture(scope="session")
+def kinds(tmp_path_factory):
+    """A tiny folder of each kind, by a short name."""
+    root = tmp_path_factory.mktemp("kinds")
+    names = "gemma2", "mixtral", "embedder", "answerer", "vit", "dinov2", "whisper"
+    for name in names:
+        WRITERS[name](root / name)
+    return {name: str(root / name) for name in names}
+
+
+@pytest.fixture(scope="module")
+def served_kinds(kinds):
+    with serving(Models(list(kinds.values()), torch.device("cpu"), "fp32")) as server:
+        yield server
+
+
 @pytest.fixture(scope="module")
 def served(models):
     with serving(models) as server:
@@ -86,3 +104,16 @@ def served(models):
 def locked(models):
     with serving(models, key="sesame") as server:
         yield server
+
+
+@pytest.fixture
+def user(request, browser_named, served):
+    """The test fails if the page has an error, or asks anyone but its server."""
+    page, trouble = browser_named(getattr(request, "param", "chromium")).new_page(), []
+    page.set_default_timeout(60_000)
+    page.on("pageerror", lambda one: trouble.append(one.message))
+    own = "http://127.0.0.1:", "data:", "blob:", "about:", "file:"
+    page.on("request", lambda one: one.url.startswith(own) or trouble.append(one.url))
+    yield Visitor(page, served.url)
+    page.close()
+    assert trouble == []

@@ -4,14 +4,14 @@ import re
 import shlex
 import zipfile
 from pathlib import Path
-from urllib.parse import urlencode
 
 import pytest
 import torch
 
 import glassformer as gf
-from tests.render.page.reader import Reader, is_rounding_of
+from tests.render.page.reader import is_rounding_of
 from tests.server.conftest import serving
+from tests.server.visitor import in_each_browser
 
 pytestmark = pytest.mark.filterwarnings("ignore::glassformer.GlassformerWarning")
 SHE, HE = "I know that she has a dog.", "I know that he has a dog."
@@ -21,68 +21,12 @@ PLACES = (
 )
 
 
-class Visitor(Reader):
-    def __init__(self, page, url):
-        self.page, self.url = page, url
-
-    def open(self, view="", **settings):
-        self.page.goto("about:blank")
-        self.page.goto(f"{self.url}/#{view}?{urlencode(settings)}")
-        self.settle()
-        return self
-
-    def type(self, selector, text):
-        self.page.fill(selector, "")
-        self.page.locator(selector).press_sequentially(text)
-        self.settle()
-
-    def tab_to(self, text):
-        """By the Tab key alone."""
-        for _ in range(80):
-            self.page.keyboard.press("Tab")
-            if self.page.evaluate("document.activeElement.textContent") == text:
-                return
-        pytest.fail(f"Tab never reaches {text}.")
-
-    def download(self, label, path):
-        """What the page hands the browser to save."""
-        catch = """() => { window.saved = new Promise((done) => {
-            HTMLAnchorElement.prototype.click = () => {};
-            URL.createObjectURL = (blob) => { done(blob); return "#" };
-        }) }"""
-        self.page.evaluate(catch)
-        self.click(f"button:text('{label}')")
-        read = "async () => [...new Uint8Array(await (await saved).arrayBuffer())].map((x) => x.toString(16).padStart(2, 0)).join('')"  # noqa: E501
-        path.write_bytes(bytes.fromhex(self.page.evaluate(read)))
-        return path
-
-    def drop(self, name, text):
-        script = """(zone, [name, text]) => {
-            const dataTransfer = new DataTransfer();
-            dataTransfer.items.add(new File([text], name));
-            zone.dispatchEvent(new DragEvent("drop", { dataTransfer, cancelable: true }));
-        }"""
-        self.page.locator(".drop").evaluate(script, [name, text])
-
-
-@pytest.fixture(params=["chromium", "firefox"])
-def user(request, browser_named, served):
-    """The test fails if the page has an error, or asks anyone but its server."""
-    page, trouble = browser_named(request.param).new_page(), []
-    page.set_default_timeout(60_000)
-    page.on("pageerror", lambda one: trouble.append(one.message))
-    own = "http://127.0.0.1:", "data:", "blob:", "about:", "file:"
-    page.on("request", lambda one: one.url.startswith(own) or trouble.append(one.url))
-    yield Visitor(page, served.url)
-    page.close()
-    assert trouble == []
-
-
 @pytest.fixture(scope="module")
 def model():
     return gf.load()
 
 
+@in_each_browser
 def test_typing_is_followed_and_the_address_holds_it(user, model, tmp_path):
     assert user.open().texts(OUTPUT) == model.translate([SHE])
     user.type("#text", text := "We <b>like</b> tea.")
@@ -102,9 +46,10 @@ def test_typing_is_followed_and_the_address_holds_it(user, model, tmp_path):
 
 def test_a_head_is_silenced_and_brought_back(user, model):
     original = user.open().texts(OUTPUT)
-    for layer in range(4):
-        for head in range(4):
-            user.click(f"[data-key='tile {layer} {head}']")
+    silenced = [f"decoder.{n // 4}.cross_attention.heads*{n % 4}*0" for n in range(16)]
+    user.open(changes=" ".join(silenced[:5] + silenced[7:]))
+    for tile in ("1 1", "1 2"):
+        user.click(f"[data-key='tile {tile}']")
     edits = {f"decoder.{n}.cross_attention.heads": torch.zeros_like for n in range(4)}
     assert user.texts(".original .output") == original != user.texts(".changed .output")
     address = f"logits?row=0&col=9&{user.address.partition('?')[2]}"
@@ -112,9 +57,11 @@ def test_a_head_is_silenced_and_brought_back(user, model):
         user.visit(address)["answer"], model.trace(SHE, edits=edits)["logits"][0, 9]
     )
     user.click("button:text('Undo')")
-    assert len(user.texts("#changes .chip")) == 15
+    chips = user.texts("#changes .chip")
+    assert len(chips) == 15 and "Head 1 of decoder layer 1, cross-attention, is" in chips[-1]
 
 
+@in_each_browser
 def test_a_number_is_changed_by_keyboard(user, model):
     original = user.open("logits", row=0, col=500).texts(OUTPUT)
     user.tab_to("Change it")
@@ -177,6 +124,7 @@ def test_a_final_line_break_changes_no_translation(user, model):
     assert user.texts(".text.output") == model.translate(["Hello"]) * 3
 
 
+@in_each_browser
 def test_a_language_model_a_token_at_a_time(user, writer):
     user.open("write", text="The old")
     user.page.get_by_label("Top-p").focus()
@@ -195,6 +143,7 @@ def test_a_language_model_a_token_at_a_time(user, writer):
     assert user.texts(".chips button")[2:] == [other]
 
 
+@in_each_browser
 def test_a_text_and_a_document_are_translated(user, model, tmp_path):
     user.open("translate", passage="😀 I love dogs. Zyxqv wrrgl plenipotentiary qoph.")
     assert "Hunde" not in "".join(user.texts(".doubt")) and user.texts(".passage .warning")
@@ -209,6 +158,7 @@ def test_a_text_and_a_document_are_translated(user, model, tmp_path):
     assert saved.read_text() == f"# {model.translate(['I love dogs.'])[0]}\n\n`x = 1`\n"
 
 
+@in_each_browser
 def test_a_model_outlasts_a_reload_a_bad_file_and_the_server(user, models, tmp_path, monkeypatch):
     monkeypatch.setenv("GLASSFORMER_DATA", str(tmp_path / "my data"))
     with serving(models) as server:
@@ -251,10 +201,12 @@ def test_a_model_outlasts_a_reload_a_bad_file_and_the_server(user, models, tmp_p
         assert list(folder.parent.iterdir()) == []
 
 
+@in_each_browser
 def test_every_view_fits_a_phone(user):
     user.page.set_viewport_size({"width": 390, "height": 800})
+    user.open()
     for place in PLACES.split():
-        user.open(place)
+        user.go(place)
         assert user.page.evaluate("document.documentElement.scrollWidth") <= 390, place
         assert user.texts("main .notice") == [] or place == "train", place
 

@@ -1,13 +1,10 @@
 """Completions for many clients at once, a piece at a time. One thread runs them all."""
 
-from collections import deque
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
-from glassformer.api.directions import Models
-from glassformer.api.logprobs import log_probabilities
-from glassformer.checkpoints.checkpoint import Checkpoint
+from glassformer.checkpoints.checkpoint import Checkpoint as Checkpoint
 from glassformer.checkpoints.inputs import checked_ids
 from glassformer.errors import GlassformerError
 from glassformer.generation.generate import Writer
@@ -16,22 +13,25 @@ from glassformer.inference.stepper import Stepper
 CompletionPrompt = str | Sequence[Mapping[str, str]] | list[int]
 
 
-class Completion:
-    def __init__(self, checkpoint: Checkpoint, prompt: CompletionPrompt, **options: Any) -> None:
-        self._checkpoint, self._prompt = checkpoint, prompt
-        self.writer = Writer(checkpoint, **options)
+class Completion(Writer):
+    """Bad input is refused as it is made, before the first piece."""
 
-    def start(self) -> None:
-        """Bad input is refused here, before the first piece."""
-        self.pieces = self.writer.write(self._prompt)
-
-    def log_probabilities(self, top: int, echo: bool) -> Iterator[dict[str, list[Any]]]:
-        return log_probabilities(self._checkpoint, self.writer, top, echo)
+    def __init__(
+        self,
+        checkpoint: Checkpoint,
+        prompt: CompletionPrompt,
+        repetition_penalty: float | None,
+        **options: Any,
+    ) -> None:
+        decoding = checkpoint.decoding.override(repetition_penalty=repetition_penalty)
+        self.checkpoint = replace(checkpoint, decoding=decoding)
+        super().__init__(self.checkpoint, **options)
+        self.pieces = self.write(prompt)
 
 
 def next_pieces(completions: Sequence[Completion]) -> list[str | Exception | None]:
     """From one batch. None is a completion's end."""
-    Stepper.look_ahead([one.writer.stepper for one in completions if one.writer.stepper])
+    Stepper.look_ahead([one.stepper for one in completions if one.stepper])
     found: list[str | Exception | None] = []
     for one in completions:
         try:
@@ -41,32 +41,17 @@ def next_pieces(completions: Sequence[Completion]) -> list[str | Exception | Non
     return found
 
 
-@dataclass(frozen=True)
-class CompletionModel:
-    checkpoint: Checkpoint
-    conversations: deque[Stepper]  # whose caches are kept for their next turn
-
-    def read(self, given: Any) -> tuple[CompletionPrompt, str]:
-        """A text or its ids, as a prompt and as a text."""
-        if isinstance(given, str):
-            return given, given
-        tokenizer = self.checkpoint.source_tokenizer
-        ids = checked_ids(given, len(tokenizer))
-        return ids, tokenizer.decode(ids)
-
-    def complete(
-        self, prompt: CompletionPrompt, repetition_penalty: float | None, **options: Any
-    ) -> Completion:
-        decoding = self.checkpoint.decoding.override(repetition_penalty=repetition_penalty)
-        checkpoint = replace(self.checkpoint, decoding=decoding)
-        return Completion(checkpoint, prompt, earlier=self.conversations, **options)
+def read_prompt(checkpoint: Checkpoint, given: Any) -> tuple[CompletionPrompt, str]:
+    """A text or its ids, as a prompt and as a text."""
+    if isinstance(given, str):
+        return given, given
+    ids = checked_ids(given, len(checkpoint.source_tokenizer))
+    return ids, checkpoint.source_tokenizer.decode(ids)
 
 
-def completion_models(models: Models, conversations: int) -> dict[str, CompletionModel]:
-    """Those that can go on from a prompt. Together they keep that many conversations."""
-    kept = deque[Stepper](maxlen=conversations)
-    return {
-        name: CompletionModel(one, kept)
-        for name, one in models.checkpoints.items()
-        if one.writes_text and one.languages is None
-    }
+def why_no_completions(checkpoint: Checkpoint) -> str | None:
+    if checkpoint.languages is not None:
+        return "it must be told its languages. Use /translate"
+    if checkpoint.config.encoder_input != "tokens":
+        return "it reads no text. Drop a file on the playground"
+    return None if checkpoint.writes_text else "it writes no text. Explore it in the playground"

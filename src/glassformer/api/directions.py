@@ -42,6 +42,11 @@ class Direction:
         return Translator(self.with_languages, prefix=self.prefix, n_best=n_best, aligned=aligned)
 
 
+def translates(checkpoint: Checkpoint) -> bool:
+    config = checkpoint.config
+    return config.is_encoder_decoder and config.encoder_input == "tokens" and checkpoint.writes_text
+
+
 def untranslated(texts: Sequence[str], reason: str | None) -> list[Result]:
     """The texts as they are. With a reason, that is a problem."""
     problems = [Problem("untranslated", f"it is left as it is. {reason}")] if reason else []
@@ -85,7 +90,7 @@ class Models:
 
 
 def _directions(name: str, checkpoint: Checkpoint) -> dict[tuple[str, str], Direction]:
-    if not (checkpoint.config.is_encoder_decoder and checkpoint.writes_text):
+    if not translates(checkpoint):
         return {}
     return {
         (source or UNNAMED[0], target or UNNAMED[1]): Direction(
@@ -102,6 +107,7 @@ def _declared(
     target: str,
     own: Mapping[tuple[str, str], Direction],
 ) -> Direction:
+    checkpoint.require(checkpoint.config.encoder_input == "tokens", "translate")
     if checkpoint.languages is None:
         directed = with_languages(checkpoint, source, target)
         prefix = None if directed.prefix == checkpoint.prefix else directed.prefix
@@ -125,6 +131,8 @@ def _closest(
 def _described(
     name: str, checkpoint: Checkpoint, pairs: list[tuple[str, str]], is_second: bool
 ) -> str:
+    if checkpoint.image or checkpoint.audio:
+        return f"reads a {'picture' if checkpoint.image else 'sound'}. Drop one on the playground"
     if not checkpoint.writes_text:
         return "writes no text, so it is in the playground only"
     if is_second:

@@ -8,11 +8,11 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from glassformer.api.completions import Completion
 from glassformer.checkpoints.checkpoint import Checkpoint
 from glassformer.core.tap import NO_TAP
 from glassformer.devices import device_of
 from glassformer.errors import InputError
-from glassformer.generation.generate import Writer
 from glassformer.text.tokenizer import Tokenizer
 
 _PLACES_AT_ONCE = 64
@@ -20,14 +20,14 @@ _PART_OF_CHARACTER = re.compile(r"<0x([89A-F][0-9A-F])>")
 
 
 def log_probabilities(
-    checkpoint: Checkpoint, writer: Writer, top: int, echo: bool
+    completion: Completion, top: int, echo: bool
 ) -> Iterator[dict[str, list[Any]]]:
     """Of the tokens written and, with `echo`, of the prompt's. Temperature plays no part.
 
     The work comes in short slices, whose lists are to be joined.
     """
-    tokenizer = checkpoint.target_tokenizer
-    ids, first = writer.read + writer.counted, 0 if echo else len(writer.read)
+    checkpoint, tokenizer = completion.checkpoint, completion.checkpoint.target_tokenizer
+    ids, first = completion.read + completion.counted, 0 if echo else len(completion.read)
     if len(ids) - 1 > checkpoint.config.max_length:
         raise InputError("logprobs needs the prompt and the output to fit the model's length.")
     lengths = [len(text) for text, _ in zip(tokenizer.stream(ids), ids, strict=False)]

@@ -40,8 +40,10 @@ def build(models: Models, key: str | None) -> ASGIApp:
     @asynccontextmanager
     async def lifespan(app: Starlette) -> AsyncIterator[None]:
         with worker, suppress(asyncio.CancelledError):  # by a second Ctrl-C
-            async with playground.lifespan(app):
+            try:
                 yield
+            finally:
+                playground.close_run()
 
     worker = Worker()
     routes = LibreTranslate(models, worker, key).routes + OpenAI(models, worker, key).routes

@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any
 
 from glassformer.api.completions import Completion
+from glassformer.api.logprobs import log_probabilities
 from glassformer.server.worker import Worker
 
 
@@ -17,7 +18,7 @@ class StreamedChoice:
     finish_reason: str | None = field(default=None, init=False)
 
     async def log_probabilities(self, worker: Worker, top: int, echo: bool) -> dict[str, list[Any]]:
-        slices, found = self.completion.log_probabilities(top, echo), dict[str, list[Any]]()
+        slices, found = log_probabilities(self.completion, top, echo), dict[str, list[Any]]()
         while part := await worker.run(lambda: next(slices, None)):
             for key, values in part.items():
                 found.setdefault(key, []).extend(values)
@@ -35,14 +36,11 @@ class StreamedChoice:
                 if free:
                     yield held[:free]
                 held = held[free:]
-            await worker.run(
-                self.completion.pieces.close
-            )  # its cache goes before the next one's comes
+            # Its cache goes before the next one's comes.
+            await worker.run(self.completion.pieces.close)
         if held:
             yield held
-        self.finish_reason = self.finish_reason or (
-            "stop" if self.completion.writer.ended else "length"
-        )
+        self.finish_reason = self.finish_reason or ("stop" if self.completion.ended else "length")
 
 
 def _before_possible_stop(text: str, stops: Sequence[str]) -> int:

@@ -17,7 +17,12 @@ from glassformer.server.refusals import RefusalError, busy, is_openai, refuse
 
 # A page from anywhere may translate text, as browser extensions do. It may do nothing else.
 _OPEN = ("/translate", "/detect", "/languages", "/frontend/settings", "/health")
-_UPLOADS = ("/translate_file", "/playground/document", "/playground/train")
+_UPLOAD_BYTES = {
+    "/translate_file": limits.FILE_BYTES,
+    "/playground/document": limits.FILE_BYTES,
+    "/playground/train": limits.FILE_BYTES,
+    "/playground/upload": limits.MEDIA_BYTES,
+}
 
 
 def is_loopback(host: str | None) -> bool:
@@ -108,7 +113,7 @@ class Guard:
             self._free(body)
 
     async def _read(self, request: Request, body: bytearray) -> None:
-        most = limits.FILE_BYTES if request.scope["path"] in _UPLOADS else limits.BODY_BYTES
+        most = _UPLOAD_BYTES.get(request.scope["path"], limits.BODY_BYTES)
         too_large = RefusalError(400, f"The request is larger than {most >> 20} MB.")
         if int(request.headers.get("content-length", 0)) > most:
             raise too_large

@@ -15,6 +15,7 @@ from starlette.routing import Route
 from glassformer.api.directions import Models, Result, untranslated
 from glassformer.api.documents import SUFFIXES, file_upload, html_upload
 from glassformer.api.languages import Detector, Guess, describe_language
+from glassformer.api.stored_files import StoredFile, StoredFiles
 from glassformer.errors import collecting
 from glassformer.server import documents, limits
 from glassformer.server.parameters import parameters
@@ -90,7 +91,7 @@ class _LanguageRouter:
 class LibreTranslate:
     def __init__(self, models: Models, worker: Worker, key: str | None) -> None:
         self._models, self._worker, self._key = models, worker, key
-        self._downloads = documents.Downloads()
+        self._downloads = StoredFiles(limits.STORED_BYTES, limits.FILE_SECONDS)
         self._targets: dict[str, list[str]] = {}
         for source, target in sorted(models.directions):
             self._targets.setdefault(source, []).append(target)
@@ -151,17 +152,20 @@ class LibreTranslate:
         if router.needs_nothing:
             done, warnings = content, []
         warnings = [*ignored, *warnings]
-        address = request.url_for("download_file", token=self._downloads.add(name, done))
+        address = request.url_for(
+            "download_file", token=self._downloads.add(StoredFile(name, done))
+        )
         answer = {"translatedFileUrl": str(address)}
         return JSONResponse(answer | {"warnings": warnings} if warnings else answer)
 
     async def download_file(self, request: Request) -> Response:
-        name, content, _ = self._downloads.get(request.path_params["token"])
+        if (file := self._downloads.get(request.path_params["token"])) is None:
+            raise RefusalError(404, "There is no such file, or it has expired. Translate it again.")
         headers = {
-            "Content-Disposition": f"attachment; filename*=UTF-8''{quote(name, safe='')}",
+            "Content-Disposition": f"attachment; filename*=UTF-8''{quote(file.name, safe='')}",
             "X-Content-Type-Options": "nosniff",
         }
-        return Response(content, headers=headers, media_type="application/octet-stream")
+        return Response(file.content, headers=headers, media_type="application/octet-stream")
 
     async def detect(self, request: Request) -> Response:
         texts = (await parameters(request, _DetectRequest, self._key)).texts

@@ -1,11 +1,13 @@
 """How much the server takes on. docs/serving.md states each.
 
-The limits of the playground's traces are in api/playground/passes.py.
+The limits of the playground's texts and traces are in api/playground/requests.py and passes.py.
 """
 
 BODY_BYTES = 1 << 20
 FILE_BYTES = 10 << 20
-BYTES_IN_FLIGHT = 100 << 20  # of all bodies; and as much again of files that wait to be fetched
+MEDIA_BYTES = 30 << 20  # of a picture or a sound
+BYTES_IN_FLIGHT = 100 << 20  # of all bodies
+STORED_BYTES = 100 << 20  # of pictures and sounds; and as much again of translated files
 REQUESTS_IN_FLIGHT = 256
 
 CHARACTERS = 100_000  # of one request's texts, or of a document's

@@ -4,16 +4,24 @@ import asyncio
 import json
 import secrets
 import time
+from collections import deque
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import aclosing
 from functools import partial
+from itertools import product
 from typing import Any
 
 from starlette.requests import Request
 from starlette.responses import JSONResponse, Response, StreamingResponse
 from starlette.routing import Route
 
-from glassformer.api.completions import CompletionModel, CompletionPrompt, completion_models
+from glassformer.api.completions import (
+    Checkpoint,
+    Completion,
+    CompletionPrompt,
+    read_prompt,
+    why_no_completions,
+)
 from glassformer.api.directions import Models
 from glassformer.errors import GlassformerError, collecting
 from glassformer.server import limits
@@ -26,8 +34,8 @@ from glassformer.server.worker import Worker
 
 class OpenAI:
     def __init__(self, models: Models, worker: Worker, key: str | None) -> None:
-        self._models = completion_models(models, limits.CONVERSATIONS)
-        self._worker, self._key = worker, key
+        self._models, self._worker, self._key = models.checkpoints, worker, key
+        self._conversations = deque[Any](maxlen=limits.CONVERSATIONS)  # their caches
         self._started = int(time.time())
         self.routes = [
             Route("/v1/models", self.models),
@@ -42,22 +50,21 @@ class OpenAI:
         if (name := request.path_params.get("name")) is not None:
             self._model(name)
             return JSONResponse({"id": name, **about})
-        return JSONResponse({"object": "list", "data": [{"id": x, **about} for x in self._models]})
+        names = [name for name, one in self._models.items() if not why_no_completions(one)]
+        return JSONResponse({"object": "list", "data": [{"id": x, **about} for x in names]})
 
     async def completions(self, request: Request) -> Response:
         require_key(self._key, request)
         body = parsed(await request.body(), CompletionRequest)
         model, given = self._model(body.model), body.prompt
-        if body.logprobs is not None and (
-            body.stream or model.checkpoint.config.is_encoder_decoder
-        ):
+        if body.logprobs is not None and (body.stream or model.config.is_encoder_decoder):
             raise RefusalError(
                 400, "logprobs is for a decoder-only model, without stream.", "logprobs"
             )
         listed = [given] if isinstance(given, str) or isinstance(given[0], int) else given
         if len(listed) * body.n > limits.CHOICES:
             raise RefusalError(400, f"The prompts times n may be up to {limits.CHOICES}.", "n")
-        prompts, texts = zip(*map(model.read, listed), strict=True)
+        prompts, texts = zip(*(read_prompt(model, one) for one in listed), strict=True)
         echoes = [text if body.echo else "" for text in texts for _ in range(body.n)]
         return await self._answer(body, prompts, echoes)
 
@@ -66,10 +73,14 @@ class OpenAI:
         body = parsed(await request.body(), ChatRequest)
         return await self._answer(body, [body.messages], [""] * body.n)
 
-    def _model(self, name: str) -> CompletionModel:
+    def _model(self, name: str) -> Checkpoint:
         if name not in self._models:
             message = f"There is no model '{name[:200]}' here. See /v1/models."
             raise RefusalError(404, message, "model", "model_not_found")
+        if reason := why_no_completions(self._models[name]):
+            raise RefusalError(
+                404, f"{name} has no completions: {reason}.", "model", "model_not_found"
+            )
         return self._models[name]
 
     async def _answer(
@@ -77,7 +88,9 @@ class OpenAI:
     ) -> Response:
         is_chat = isinstance(body, ChatRequest)
         complete = partial(
-            self._model(body.model).complete,
+            Completion,
+            self._model(body.model),
+            earlier=self._conversations,
             repetition_penalty=body.repetition_penalty,
             chat=is_chat,
             ending=body.ending if isinstance(body, ChatRequest) else "new turn",
@@ -85,16 +98,11 @@ class OpenAI:
             **body.sampling,
         )
         seeds = [None if body.seed is None else (body.seed + n) % 2**63 for n in range(body.n)]
-        choices = [
-            StreamedChoice(
-                complete(prompt=prompt, seed=seed), body.stops, silent=body.max_tokens == 0
-            )
-            for prompt in prompts
-            for seed in seeds
-        ]
+        choices = []
         with collecting() as warnings:
-            for choice in choices:
-                await self._worker.run(choice.completion.start)
+            for prompt, seed in product(prompts, seeds):
+                completion = await self._worker.run(partial(complete, prompt, seed=seed))
+                choices.append(StreamedChoice(completion, body.stops, silent=body.max_tokens == 0))
         warnings = [*body.warnings, *warnings]
         of_chat = "chat.completion.chunk" if body.stream else "chat.completion"
         about = {
@@ -160,8 +168,8 @@ def _entry(index: int, finish_reason: str | None, content: Mapping[str, Any]) ->
 
 
 def _usage(choices: list[StreamedChoice], n: int) -> dict[str, int]:
-    read = sum(len(one.completion.writer.read) for one in choices[::n])
-    written = sum(len(one.completion.writer.counted) for one in choices)
+    read = sum(len(one.completion.read) for one in choices[::n])
+    written = sum(len(one.completion.counted) for one in choices)
     return {"prompt_tokens": read, "completion_tokens": written, "total_tokens": read + written}
 
 

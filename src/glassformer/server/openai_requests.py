@@ -8,7 +8,7 @@ import msgspec
 from glassformer.server import limits
 from glassformer.server.refusals import RefusalError
 
-Tokens = Annotated[int, msgspec.Meta(ge=0, le=limits.TOKENS)]
+TokenCount = Annotated[int, msgspec.Meta(ge=0, le=limits.TOKENS)]
 Stop = Annotated[str, msgspec.Meta(max_length=200)]
 
 # About billing, caching and speed
@@ -42,7 +42,7 @@ _IDLE: dict[str, list[object]] = {
 
 class OpenAIRequest(msgspec.Struct, kw_only=True):
     model: str
-    max_tokens: Tokens | None = None
+    max_tokens: TokenCount | None = None
     temperature: Annotated[float, msgspec.Meta(ge=0, le=2)] | None = None
     top_p: Annotated[float, msgspec.Meta(ge=0, le=1)] | None = None
     top_k: Annotated[int, msgspec.Meta(ge=-1, le=2**31)] | None = None
@@ -72,20 +72,20 @@ class CompletionRequest(OpenAIRequest, kw_only=True):
     logprobs: Annotated[int, msgspec.Meta(ge=0, le=20)] | None = None
 
 
-class _Part(msgspec.Struct):
+class _TextPart(msgspec.Struct):
     type: Literal["text"]
     text: str
 
 
 class _Message(msgspec.Struct):
     role: Literal["system", "developer", "user", "assistant", "tool"]
-    content: str | list[_Part] | None = None
+    content: str | list[_TextPart] | None = None
     tool_calls: list[dict[str, Any]] | None = None
 
 
 class ChatRequest(OpenAIRequest, kw_only=True):
     messages: Annotated[list[dict[str, Any]], msgspec.Meta(min_length=1)]
-    max_completion_tokens: Tokens | None = None
+    max_completion_tokens: TokenCount | None = None
     continue_final_message: bool = False
     add_generation_prompt: bool | None = None
 
@@ -110,7 +110,7 @@ def parsed(body: bytes, kind: type[A]) -> A:
     try:
         sent = msgspec.json.decode(body, type=dict[str, Any])
         given = {name: value for name, value in sent.items() if value is not None}
-        asked = msgspec.convert(given | {"warnings": []}, kind)
+        request = msgspec.convert(given | {"warnings": []}, kind)
     except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
         raise RefusalError(400, f"Invalid request: {error}") from error
     passed = {*kind.__struct_fields__, *_HARMLESS}
@@ -119,11 +119,11 @@ def parsed(body: bytes, kind: type[A]) -> A:
             passed.add(offered)
     for name, value in given.items():
         if name not in passed and name not in _IDLE:
-            asked.warnings.append(f"The field '{name:.40}' is unknown, and was ignored.")
+            request.warnings.append(f"The field '{name:.40}' is unknown, and was ignored.")
         elif name not in passed and value not in _IDLE[name]:
             message = f"This server does not support {name:.40} here. Leave it out."
             raise RefusalError(400, message, name[:40])
-    return asked
+    return request
 
 
 def _for_template(given: dict[str, Any], number: int) -> dict[str, Any]:

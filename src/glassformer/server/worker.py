@@ -28,7 +28,7 @@ class _Job(NamedTuple):
     results: "asyncio.Future[list[Result]]"
 
 
-class _Batch(NamedTuple):
+class _JobsInProgress(NamedTuple):
     jobs: list[_Job]
     slices: Generator[None, None, list[Result]]
 
@@ -49,7 +49,7 @@ class Worker:
     def __init__(self) -> None:
         self._thread = ThreadPoolExecutor(1, "model")
         self._waiting: list[_Job] = []
-        self._begun = deque[_Batch]()
+        self._begun = deque[_JobsInProgress]()
         self._characters = 0
         self._draining: asyncio.Task[None] | None = None
         self._turns: list[_Turn] = []
@@ -121,7 +121,7 @@ class Worker:
         while self._waiting or self._begun:
             began, jobs = time.monotonic(), self._next_jobs()
             if jobs:
-                await self._advance(self._batch(jobs))
+                await self._advance(self._begin(jobs))
             if self._begun:
                 await self._advance(self._begun.popleft())
             if not self._begun:
@@ -147,14 +147,14 @@ class Worker:
         while 1 < clients > len(self._waiting) and time.monotonic() < deadline:
             await asyncio.sleep(0.001)
 
-    def _batch(self, jobs: list[_Job]) -> _Batch:
+    def _begin(self, jobs: list[_Job]) -> _JobsInProgress:
         def slices() -> Generator[None, None, list[Result]]:
             texts = [text for job in jobs for text in job.texts]
             return (yield from self._translator(*jobs[0].settings).translating(texts))
 
-        return _Batch(jobs, slices())
+        return _JobsInProgress(jobs, slices())
 
-    async def _advance(self, batch: _Batch) -> None:
+    async def _advance(self, batch: _JobsInProgress) -> None:
         if all(job.results.done() for job in batch.jobs):  # their clients have left
             await self.run(batch.slices.close)
             return
@@ -163,7 +163,7 @@ class Worker:
         except Exception as error:
             for job in batch.jobs:
                 if len(batch.jobs) > 1:  # the others are innocent
-                    self._begun.append(self._batch([job]))
+                    self._begun.append(self._begin([job]))
                 elif not job.results.done():
                     job.results.set_exception(error)
             return

@@ -18,18 +18,29 @@ _EXAMPLES = {
     "language": (_PROMPT, _PROMPT.replace("John gave", "Mary gave")),
     "labels": ("Anna loved every minute in Paris.", "Anna hated every minute in Paris."),
     "vectors": (_ANIMAL.format("tired"), _ANIMAL.format("wide")),
+    "answers": ("Where does Anna live?", "Where does Tom live?"),
 }
+_CONTEXT = "Anna lives in Paris with two cats. Her brother Tom has moved to Rome."
+
+
+def _kind(checkpoint: Checkpoint) -> str:
+    config = checkpoint.config
+    if config.encoder_input != "tokens":
+        return config.encoder_input
+    if checkpoint.writes_text:
+        return "translation" if config.is_encoder_decoder else "language"
+    if config.output_function == "span":
+        return "answers"
+    return "labels" if config.num_labels else "vectors"
 
 
 def describe_model(
     name: str, checkpoint: Checkpoint, pairs: Sequence[tuple[str, str]], example: str | None = None
 ) -> dict[str, Any]:
-    config = checkpoint.config
-    kind = "labels" if config.num_labels else "vectors"
-    if checkpoint.writes_text:
-        kind = "translation" if config.is_encoder_decoder else "language"
-    examples: Sequence[str] = _EXAMPLES[kind]
-    if kind == "vectors" and (masks := masks_of(checkpoint.source_tokenizer)):
+    kind = _kind(checkpoint)
+    examples: Sequence[str] = _EXAMPLES.get(kind, ())
+    fills_blanks = kind == "vectors" and not checkpoint.config.headless
+    if fills_blanks and (masks := masks_of(checkpoint.source_tokenizer)):
         examples = [f"The capital of {land} is {masks[0]}." for land in ("France", "Italy")]
     sides = [dict.fromkeys(side) for side in zip(*pairs, strict=True)]
     return {
@@ -37,6 +48,8 @@ def describe_model(
         "kind": kind,
         "chat": checkpoint.chat_template is not None,
         "examples": [example] if example else examples,
+        "context": _CONTEXT if kind == "answers" else None,
+        "seconds": checkpoint.audio and checkpoint.audio.seconds,
         "languages": [[[code, language_name(code)] for code in side] for side in sides],
         "pair": pairs[0] if pairs else None,
     }

@@ -37,7 +37,7 @@ NOTE = "playground.json"
 _Stamp = frozenset[tuple[str, int, int]]
 
 
-class UnknownModelError(InputError):
+class NotFoundError(InputError):
     pass
 
 
@@ -100,7 +100,7 @@ class Library:
                 if is_held(training_lock(folder)):
                     raise ModelInUseError(f"{name} is still being trained.")
                 return folder
-        raise UnknownModelError(f"This server has no model '{name[:200]}'. Choose another.")
+        raise NotFoundError(f"This server has no model '{name[:200]}'. Choose another.")
 
     def open(self, name: str) -> Direction:
         folder = self.folder_of(name)

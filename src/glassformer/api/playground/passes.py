@@ -1,52 +1,38 @@
-"""The pass that a reader is looking at. Each request names it whole, so none can expire."""
+"""The pass that a reader is looking at, and the latest few others."""
 
 import math
+import operator
 import re
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
-from typing import Annotated, Any
+from itertools import dropwhile
+from typing import Any
 
-import msgspec
-
-from glassformer.api.directions import Direction
-from glassformer.api.model import Model
-from glassformer.checkpoints.prefixes import is_instruction_tuned
+from glassformer.api.directions import Direction, translates
+from glassformer.api.playground.requests import TraceRequest, check_request
+from glassformer.api.stored_files import StoredFile
 from glassformer.errors import InputError, collecting, warn
+from glassformer.inference.answering import best_span
 from glassformer.questions.link import sides_of
 from glassformer.questions.prompt import Prompt
-from glassformer.render.page import whole_page
-from glassformer.render.page.answer import describe_answer
 from glassformer.render.page.playground import LiveArrays
-from glassformer.tracing.cells import Change, as_decoding_tap, as_edits, check_changes, fits
-from glassformer.tracing.text import read_text, record_readings
+from glassformer.render.page.summaries import predictions
+from glassformer.steps.table import shape_of, step_table
+from glassformer.text.imported import PipelineTokenizer
+from glassformer.text.visible import visible
+from glassformer.tracing.cells import as_decoding_tap, as_edits
+from glassformer.tracing.media import read_picture, read_sound
+from glassformer.tracing.recording import Recording
+from glassformer.tracing.text import Reading, read_text, record_readings
 
-_MOST_CHARACTERS, _MOST_CHANGES = 2000, 200
-_MOST_KEPT, _MOST_BYTES = 8, 500 << 20  # of traces; the bytes beside those of the newest two
-
-Text = Annotated[str, msgspec.Meta(max_length=_MOST_CHARACTERS)]
-
-
-class ModelRequest(msgspec.Struct, frozen=True, kw_only=True):
-    model: str
-    languages: tuple[str, str] | None = None
-
-
-class TraceRequest(ModelRequest, frozen=True, kw_only=True):
-    text: Text
-    chat: bool = False
-    changes: Annotated[tuple[Change, ...], msgspec.Meta(max_length=_MOST_CHANGES)] = ()
-
-
-def for_exploring(direction: Direction) -> Direction:
-    """Only Translate tells a model that follows instructions to translate."""
-    return (
-        replace(direction, prefix=None) if is_instruction_tuned(direction.checkpoint) else direction
-    )
+_MOST_PASSES = 8
+_MOST_BYTES = 500 << 20  # of traces, beside the newest
 
 
 def text_for(direction: Direction, typed: str) -> str:
     """As in Translate, the Enter that ends a line is no part of what is translated."""
-    if not (direction.checkpoint.config.is_encoder_decoder and direction.checkpoint.writes_text):
+    if not translates(direction.checkpoint):
         return typed
     lines = [one for one in re.split(r"[\r\n]", typed) if one.strip()]
     if not lines:
@@ -56,95 +42,131 @@ def text_for(direction: Direction, typed: str) -> str:
     return typed.strip("\r\n") if len(lines) > 1 else lines[0]
 
 
-def ask(direction: Direction, request: TraceRequest, question: str, **words: Any) -> dict[str, Any]:
-    """The answer of one of `Model`'s questions, and its explanation for the page to draw."""
-    text, method = (
-        text_for(direction, request.text),
-        getattr(Model(direction.with_languages), question),
-    )
-    answer = method(text, prefix=direction.prefix, chat=request.chat, **words)
-    return {**answer, "explanation": describe_answer(answer.explanation)}
+class ForwardPass:
+    """What the model reads, which is small, and from which the trace can be made at any time.
 
+    With changes, an encoder–decoder is traced over what it writes under them.
+    """
 
-class Pass:
-    """With changes, an encoder–decoder is traced over what it writes under them."""
-
-    def __init__(self, direction: Direction, request: TraceRequest) -> None:
-        self._direction, self._request = direction, request
-        checkpoint, changes = direction.with_languages, request.changes
-        check_changes(checkpoint.config, changes)
-        tap = as_decoding_tap(checkpoint.config, changes)
+    def __init__(
+        self, direction: Direction, request: TraceRequest, file: StoredFile | None
+    ) -> None:
+        self._checkpoint, self._request = direction.with_languages, request
+        self._table = step_table(self._checkpoint.config)
+        check_request(self._checkpoint.config, request)
         with collecting() as self._warnings:
-            text = text_for(direction, request.text)
-            self.reading = read_text(
-                checkpoint, text, None, direction.prefix, chat=request.chat, tap=tap
-            )
-            (self.recording,) = record_readings(checkpoint, [self.reading], as_edits(changes))
-        self._warnings += [
-            f"The change in {one.step} does nothing, as this text has no such place."
-            for one in changes
-            if not fits(one.place, self.recording.values[one.step])
-        ]
-        self.arrays = LiveArrays(self.recording)
-        self.size = sum(one.nbytes for one in self.recording.values.values())
+            self.reading = self._read(direction, file)
+            settings = self._checkpoint.embedding
+            if settings and len(self.reading.rows["encoder"]) > settings.max_tokens:
+                warn(
+                    f"Here the model reads the whole text. For an embedding it reads only the "
+                    f"first {settings.max_tokens} tokens, and so gives another vector."
+                )
 
-    @cached_property
-    def description(self) -> dict[str, Any]:
+    def _read(self, direction: Direction, file: StoredFile | None) -> Reading:
+        checkpoint, request = self._checkpoint, self._request
+        tap = as_decoding_tap(checkpoint.config, request.changes)
+        if file is None:
+            text, pair = text_for(direction, request.text), request.context
+            return read_text(
+                checkpoint, text, None, direction.prefix, pair=pair, chat=request.chat, tap=tap
+            )
+        if checkpoint.config.encoder_input == "audio":
+            return replace(read_sound(checkpoint, file.content, tap=tap), text=file.name)
+        return replace(read_picture(checkpoint, file.content), text=file.name)
+
+    def record(self, steps: Sequence[str], reading: Reading | None = None) -> Recording:
+        edits = as_edits(self._request.changes)
+        return record_readings(self._checkpoint, [reading or self.reading], edits, steps)[0]
+
+    def arrays(self) -> LiveArrays:
+        return LiveArrays(self._checkpoint.config, self.reading.rows, self.record)
+
+    def description(self, arrays: LiveArrays) -> dict[str, Any]:
+        config, lengths = self._checkpoint.config, {x: len(y) for x, y in self.reading.rows.items()}
+        idle = [
+            f"The change in {one.step} does nothing, as this input has no such place."
+            for one in self._request.changes
+            if any(map(operator.ge, one.place, shape_of(self._table[one.step], config, lengths)))
+        ]
+        own = {"warnings": self._warnings + idle, "words": self._words()}
+        return arrays.description() | self._outcome_of(arrays.recording) | own
+
+    def _words(self) -> dict[str, Any]:
+        """For each kind of attention, the words of its queries and of its keys."""
+        if self.reading.media:
+            return {}
         prompt = Prompt(
-            self._direction.with_languages,
-            self.reading.text,
-            chat=self._request.chat,
-            given=self.reading,
+            self._checkpoint, self.reading.text, chat=self._request.chat, given=self.reading
         )
-        words = {
-            kind: [[[name, word.positions] for name, word in side.named()] for side in sides]
+        return {
+            kind: [[name for name, _ in side.named()] for side in sides]
             for kind, sides in sides_of(prompt).items()
         }
-        own = {"changes": self._request.changes, "warnings": self._warnings, "words": words}
-        return self.arrays.description() | own
 
-    def page(self) -> bytes:
-        return whole_page(self.recording, None)
+    @cached_property
+    def outcome(self) -> dict[str, Any]:
+        """From the last step alone, so that the original beside a change takes no memory."""
+        return self._outcome_of(self.record(list(self._table)[-1:]))
 
-    def chance_of(self, other: "Pass") -> float | None:
+    def _outcome_of(self, recording: Recording) -> dict[str, Any]:
+        config, last = recording.config, list(self._table)[-1]
+        is_vector = config.headless and config.pooling != "none"
+        return {
+            "output": recording.output and visible(recording.output, keep="\n"),
+            "predictions": predictions(recording),
+            "vector": recording.values[last][0].tolist() if is_vector else None,
+            "marked": self._marked(recording) if config.output_function == "span" else None,
+        }
+
+    def _marked(self, recording: Recording) -> list[str] | None:
+        """The context in three parts: before the answer, the answer, and after it."""
+        tokenizer, context = self._checkpoint.source_tokenizer, self._request.context
+        if context is None or not isinstance(tokenizer, PipelineTokenizer):
+            return None
+        located = tokenizer.encode_located(self._request.text, context)
+        if not located.text_tokens:
+            return None
+        tokens = best_span(recording.values["logits"], located.text_tokens)
+        start, end = located.offsets[tokens[0]][0], located.offsets[tokens[-1]][1]
+        return [visible(x, keep="\n") for x in (context[:start], context[start:end], context[end:])]
+
+    @cached_property
+    def chance(self) -> float | None:
+        return self.chance_of(self)
+
+    def chance_of(self, other: "ForwardPass") -> float | None:
         """The probability, under these changes, of all that the other pass wrote."""
         if (labels := other.reading.labels) is None:
             return None
-        recording, edits = self.recording, as_edits(self._request.changes)
-        if labels != self.reading.labels:
-            (recording,) = record_readings(
-                self._direction.with_languages, [other.reading], edits, ["logits"]
-            )
-        scores = recording.values["logits"].log_softmax(dim=-1)
-        return math.exp(scores[range(len(labels)), labels].sum())
+        scores = self.record(["logits"], other.reading).values["logits"].log_softmax(dim=-1)
+        rows = list(range(len(labels)))
+        if other.reading.media:  # Whisper is given its first tokens, and does not choose them
+            markers = self._checkpoint.target_tokenizer.special_ids
+            rows = list(dropwhile(lambda row: labels[row] in markers, rows[:-1])) + rows[-1:]
+        return math.exp(sum(float(scores[row, labels[row]]) for row in rows))
 
 
-class Passes:
-    """The latest few. Only the models' thread uses them."""
+class PassCache:
+    """The latest passes, and as many of their traces as fit."""
 
     def __init__(self) -> None:
-        self._kept: dict[TraceRequest, Pass] = {}
+        self._passes: dict[TraceRequest, ForwardPass] = {}  # the newest last, here and below
+        self._traces: dict[ForwardPass, LiveArrays] = {}
 
-    def describe(
-        self, direction: Direction, request: TraceRequest, names: list[str]
-    ) -> dict[str, Any]:
-        """With those of the named arrays that it has, which saves the page some round trips."""
-        plain = self.get(direction, msgspec.structs.replace(request, changes=()))
-        found = self.get(direction, request)
-        arrays = found.arrays.packed([x for x in names if x in found.arrays.names])
-        original = request.changes and {
-            "output": plain.description["output"],
-            "predictions": plain.description["predictions"],
-            "chances": [plain.chance_of(plain), found.chance_of(plain)],
-        }
-        return {"about": found.description | {"original": original or None}, "arrays": arrays}
-
-    def get(self, direction: Direction, request: TraceRequest) -> Pass:
-        found = self._kept.pop(request) if request in self._kept else Pass(direction, request)
-        self._kept[request] = found
-        older = list(self._kept)[:-2]
-        while older and (
-            len(self._kept) > _MOST_KEPT or sum(self._kept[one].size for one in older) > _MOST_BYTES
-        ):
-            del self._kept[older.pop(0)]
+    def get(
+        self, direction: Direction, request: TraceRequest, file: StoredFile | None
+    ) -> ForwardPass:
+        found = self._passes.pop(request, None) or ForwardPass(direction, request, file)
+        self._passes[request] = found
+        if len(self._passes) > _MOST_PASSES:
+            self._traces.pop(self._passes.pop(next(iter(self._passes))), None)
         return found
+
+    def arrays_of(self, wanted: ForwardPass) -> LiveArrays:
+        found = self._traces.pop(wanted, None)
+        # Before the new trace is made, so that two large ones never stand side by side
+        while sum(one.size for one in self._traces.values()) > _MOST_BYTES:
+            del self._traces[next(iter(self._traces))]
+        self._traces[wanted] = found or wanted.arrays()
+        return self._traces[wanted]

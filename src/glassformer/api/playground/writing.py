@@ -4,34 +4,28 @@ from typing import Any
 
 import torch
 
-from glassformer.api.directions import Direction
-from glassformer.api.playground.passes import TraceRequest
+from glassformer.api.playground.requests import NextTokenRequest, check_request
+from glassformer.checkpoints.checkpoint import Checkpoint
 from glassformer.checkpoints.inputs import Preprocessor, checked_ids, require_fit
 from glassformer.inference.decoders import Engine
 from glassformer.inference.sampling import sampling_probabilities
 from glassformer.inference.stepper import Stepper
 from glassformer.text.visible import token_label, visible
-from glassformer.tracing.cells import as_decoding_tap, check_changes
+from glassformer.tracing.cells import as_decoding_tap
 
 _LISTED = 10
 
 
 @torch.inference_mode()
-def next_token(
-    direction: Direction,
-    request: TraceRequest,
-    written: list[int],
-    temperature: float,
-    top_p: float,
-) -> dict[str, Any]:
-    checkpoint, changes = direction.with_languages, request.changes
+def next_token(checkpoint: Checkpoint, request: NextTokenRequest) -> dict[str, Any]:
+    of, changes, temperature = request.of, request.of.changes, request.temperature
     config, tokenizer = checkpoint.config, checkpoint.target_tokenizer
     checkpoint.require(checkpoint.writes_text and not config.encoder_layers, "step")
-    check_changes(config, changes)
-    given = Preprocessor(checkpoint).read(request.text, chat=request.chat).ids
-    written = checked_ids(written, len(tokenizer)) if written else []
+    check_request(config, of)
+    given = Preprocessor(checkpoint).read(of.text, chat=of.chat).ids
+    written = checked_ids(request.written, len(tokenizer))
     ids = require_fit(checkpoint, given + written, "The text")
-    decoding = checkpoint.decoding.override(temperature=temperature, top_k=0, top_p=top_p)
+    decoding = checkpoint.decoding.override(temperature=temperature, top_k=0, top_p=request.top_p)
     engine = Engine(checkpoint.transformer, as_decoding_tap(config, changes))
     stepper = Stepper(engine, [given], decoding, len(written) + 1)
     for one in ids[len(given) :]:
@@ -46,7 +40,7 @@ def next_token(
         return {"id": one, "token": token_label(tokenizer.any_piece(one))}
 
     best = logits[0].topk(min(_LISTED, len(own))).indices.tolist()
-    text = "".join(tokenizer.stream(written, () if request.chat else given))
+    text = "".join(tokenizer.stream(written, () if of.chat else given))
     return {
         "text": visible(text, keep="\n"),
         "written": list(map(described, written)),

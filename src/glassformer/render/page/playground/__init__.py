@@ -1,21 +1,29 @@
-"""The playground's page, and a recording's arrays for it, each packed when it is asked for."""
+"""The playground's page, and a pass's arrays for it, each packed when it is asked for."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence, Sized
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from glassformer.core.config import Config
 from glassformer.errors import InputError
-from glassformer.render.page import packing
+from glassformer.render.page import packing, whole_page
+from glassformer.render.page.contents import steps_to_record
 from glassformer.render.page.description import describe
 from glassformer.render.page.document import document
 from glassformer.render.page.store import Packed
 from glassformer.render.page.summaries import ATTENTION_SUMMARIES
+from glassformer.steps.table import step_table
+from glassformer.tracing.axis import Frames
 from glassformer.tracing.recording import Recording
 
 _FOLDER = Path(__file__).parent
-_MOST_WHOLE = 600_000  # numbers of a parameter; a larger one goes a row or a column at a time
+_MOST_WHOLE = 600_000  # numbers of a matrix; a larger one goes a row or a column at a time
+_MOST_STACKED = 10_000_000  # numbers of all experts' matrices, which go whole or not at all
+_MOST_AMONG_FRAMES = 30_000_000  # weights of all layers, which one view holds in the browser
+_AT_ONE_PASS = 4  # steps that are not kept
 _LINE = re.compile(r"(row|column) ([0-9]{1,9})")
 
 
@@ -24,53 +32,103 @@ def playground_page() -> bytes:
 
 
 class LiveArrays:
-    def __init__(self, recording: Recording) -> None:
-        self._recording = recording
-        self._drift = packing.pack_summaries(recording)
+    """Of a large trace it keeps only a part, and records any other step when that is asked for.
+
+    Most of a sound's trace is the attention among its frames, and most of that is of padding.
+    So those steps are never kept, and go to the page with only the rows that are heard.
+    """
+
+    def __init__(
+        self,
+        config: Config,
+        rows: Mapping[str, Sized],
+        record: Callable[[Sequence[str]], Recording],
+    ) -> None:
+        self._record, self._table = record, step_table(config)
+        self._cut: dict[str, int] = {}
+        if isinstance(frames := rows.get("encoder"), Frames):
+            most = _MOST_AMONG_FRAMES // (config.encoder_layers * config.heads * len(frames))
+            self._cut = {
+                step.name: max(1, min(frames.heard, most))
+                for step in self._table.find(stack="encoder")
+                if step.axes[-2:] == ("query", "key")
+            }
+        self._of_page = steps_to_record(config, rows) or list(self._table)
+        self.recording = recording = record([x for x in self._of_page if x not in self._cut])
+        self.size = sum(one.nbytes for one in recording.values.values())
+        self._summaries = packing.pack_summaries(recording)
+        parameters = self._table.parameters
+        embeddings = (one for one in parameters.values() if one.symbol == "E")
+        self._vocabularies = {f"{one.stack}#vocabulary": one for one in embeddings}
         # A table of positions is cut to the length of the text.
         self._large = {
             name: list(one.shape)
             for name, one in recording.parameters.items()
-            if one.numel() > _MOST_WHOLE and not name.endswith(".P")
+            if one.dim() == 2
+            and one.numel() > _MOST_WHOLE
+            and "position" not in parameters[name].axes
         }
 
     def description(self) -> dict[str, Any]:
-        described = describe(self._recording, list(self._recording.values))
-        return described | {"notice": "", "held": sorted(self.names), "large": self._large}
+        worked = {
+            step.name: self._cut[name]
+            for step in self._table.values()
+            for name in (step.name, *step.operands)
+            if name in self._cut
+        }
+        own = {"notice": "", "held": sorted(self.names), "large": self._large, "workedRows": worked}
+        return describe(self.recording, list(self._table)) | own
+
+    def page(self) -> bytes:
+        """The same as `explain` saves."""
+        return whole_page(self._record(self._of_page) if self._cut else self.recording, None)
 
     @cached_property
     def names(self) -> frozenset[str]:
-        recording = self._recording
-        names = {*recording.values, *recording.parameters, *self._drift}
-        names |= {f"{stack}#vocabulary" for stack in recording.rows}
-        statistics = ("mean square",) if recording.config.norm == "rms" else ("mean", "variance")
-        for step in recording.steps:
-            derived = ATTENTION_SUMMARIES if step.name.endswith(".weights") else ()
-            names |= {
-                f"{step.name}#{x}" for x in (statistics if step.operation == "norm" else derived)
-            }
+        names = {*self._table, *self._summaries, *self._vocabularies}
+        parameters = self.recording.parameters.items()
+        names |= {name for name, one in parameters if one.dim() < 3 or one.numel() <= _MOST_STACKED}
+        is_rms = self.recording.config.norm == "rms"
+        for step in self._table.values():
+            derived: Sequence[str] = ATTENTION_SUMMARIES if step.role == "weights" else ()
+            if step.operation == "norm":
+                derived = ("mean square",) if is_rms else ("mean", "variance")
+            names |= {f"{step.name}#{part}" for part in derived}
         return frozenset(names)
 
     def packed(self, names: list[str]) -> dict[str, dict[str, Any]]:
         """As a saved page holds them."""
+        bases = {name.partition("#")[0] for name in names if name not in self._summaries}
+        lacking = [x for x in self._table if x in bases and x not in self.recording.values]
         found: dict[str, Packed] = {}
+        for start in range(0, len(lacking), _AT_ONE_PASS):
+            found |= self._recorded_anew(lacking[start : start + _AT_ONE_PASS])
         for name in names:
             if name not in found:
-                found |= self._with_its_kin(name)
+                found |= self._with_derived(name)
         return {name: found[name].entry | {"blob": found[name].blob} for name in names}
 
-    def _with_its_kin(self, name: str) -> Mapping[str, Packed]:
-        recording, (base, _, part) = self._recording, name.partition("#")
+    def _recorded_anew(self, names: list[str]) -> dict[str, Packed]:
+        whole, found = self._record(names), dict[str, Packed]()
+        cut = {x: whole.values[x][..., : self._cut[x], :] for x in names if x in self._cut}
+        recording = replace(whole, values=whole.values | cut)
+        for name in names:
+            found |= packing.pack_numbers_of(recording, self._table[name])
+        return found
+
+    def _with_derived(self, name: str) -> Mapping[str, Packed]:
+        recording, (base, _, part) = self.recording, name.partition("#")
         if base in self._large and (line := _LINE.fullmatch(part)):
             axis, index = int(line[1] == "column"), int(line[2])
             if index < self._large[base][axis]:
                 return {name: packing.pack_line(recording, base, axis, index)}
         if name not in self.names or name in self._large:
             raise InputError(f"This pass has no array '{name[:200]}'.")
-        if name in self._drift:
-            return self._drift
-        if part == "vocabulary":
-            return packing.pack_vocabulary(recording, base, len(recording.parameters[f"{base}.E"]))
-        if base in recording.values:
-            return packing.pack_numbers_of(recording, recording.table[base])
+        if name in self._summaries:
+            return self._summaries
+        if table := self._vocabularies.get(name):
+            size = len(recording.parameters[table.name])
+            return packing.pack_vocabulary(recording, table.stack, size)
+        if base in self._table:
+            return packing.pack_numbers_of(recording, self._table[base])
         return packing.pack_parameter(recording, name)

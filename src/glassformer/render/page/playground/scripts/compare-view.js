@@ -4,9 +4,9 @@ import { attentionSheet, meanHead } from "page/attention.js";
 import { choice, h, hint, indexIn, menu, range } from "page/dom.js";
 import { linesView } from "page/lines.js";
 import { liveTrace } from "page/live-source.js";
-import { outcomeOf } from "page/outcome.js";
+import { cosineText, outcomeOf } from "page/outcome.js";
 import { chosenKind, kindPicker } from "page/question.js";
-import { modelNamed, requestFor, secondText } from "page/request.js";
+import { readsMedia, requestFor, secondText } from "page/request.js";
 import { orNotice } from "page/server.js";
 import { rowNote } from "page/tokens.js";
 
@@ -20,7 +20,7 @@ async function sideOf(trace, side) {
   return h(
     "section.card",
     h("h2", trace.model.name, trace.request.changes.length > 0 && ", with your changes"),
-    h("p.text", { dir: "auto" }, trace.about.text),
+    h("p.text", { dir: "auto" }, trace.request.context ? trace.request.text : trace.about.text),
     outcomeOf(trace, trace.about)?.[1],
     trace.about.warnings.map((one) => h("p.hint.warning", one)),
     hint(
@@ -31,16 +31,32 @@ async function sideOf(trace, side) {
   );
 }
 
+/** @param {LiveTrace} first @param {LiveTrace} second */
+function likenessOf(first, second) {
+  const [one, other] = [first.about.vector, second.about.vector];
+  if (!one || !other || first.model.name !== second.model.name) return null;
+  const cosine = h("b.cosine", cosineText(one, other));
+  return h(
+    "p",
+    "The cosine of the two vectors is ",
+    cosine,
+    ". The nearer to 1, the more alike the model finds the texts.",
+  );
+}
+
 /** @param {Served} served @param {LiveTrace} trace @returns {Promise<View>} */
 export async function compareView(served, trace) {
-  const other = modelNamed(served, here.other) ?? trace.model;
+  const models = served.models.filter((one) => !readsMedia(one));
+  const other = models.find((one) => one.name === here.other) ?? trace.model;
   const request = { ...requestFor(other), text: secondText(trace.model), changes: [] };
+  const second = await orNotice(() => liveTrace(other, request));
   const sides = await Promise.all([
     sideOf(trace, "left"),
-    orNotice(async () => sideOf(await liveTrace(other, request), "right")),
+    second instanceof Element ? second : sideOf(second, "right"),
   ]);
+  const likeness = !(second instanceof Element) && likenessOf(trace, second);
   const kind = chosenKind(trace);
-  const [names, heads] = [served.models.map(({ name }) => [name, name]), range(trace.config.heads)];
+  const [names, heads] = [models.map(({ name }) => [name, name]), range(trace.config.heads)];
   const controls = h(
     ".controls",
     names.length > 1 && menu("Second model", names, other.name, (name) => adjust({ other: name })),
@@ -63,5 +79,5 @@ export async function compareView(served, trace) {
     hint(
       "To compare two models, start with both: glassformer serve -m starter -m google-t5/t5-small",
     );
-  return { nodes: [controls, h(".halves", sides), more] };
+  return { nodes: [likeness, controls, h(".halves", sides), more] };
 }

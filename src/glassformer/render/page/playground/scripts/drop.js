@@ -1,20 +1,52 @@
 // Choosing a file, or dropping one.
 import { h, input } from "page/dom.js";
+import { Refusal, showRefusal } from "page/server.js";
 
-/** @param {string} label @param {string[]} suffixes @param {(file: File) => unknown} take */
-export function dropZone(label, suffixes, take) {
-  const chooser = input({ type: "file", accept: suffixes.join() || null, "data-key": label });
+/** By its type, which the browser takes from its name. @param {File} file */
+export function mediaKind({ type }) {
+  if (type.startsWith("image/")) return "image";
+  return /^(audio|video)\//.test(type) ? "audio" : null; // Firefox calls an .ogg a video
+}
+
+/** @param {File[]} files @param {(file: File) => unknown} take */
+async function takeOne(files, take) {
+  if (files.length > 1) throw new Refusal(`These are ${files.length} files. Give one at a time.`);
+  if (files.length) await take(files[0]);
+}
+
+/** @param {Part} label @param {string[]} accepted suffixes or types @param {(file: File) => unknown} take */
+export function dropZone(label, accepted, take) {
+  const chooser = input({ type: "file", accept: accepted.join() || null, "data-key": "file" });
   const zone = h("label.drop", h("span", label), chooser);
   chooser.addEventListener("change", () => {
-    const [file] = chooser.files ?? [];
+    const files = [...(chooser.files ?? [])];
     chooser.value = "";
-    if (file) take(file);
+    takeOne(files, take).catch(showRefusal);
   });
-  zone.addEventListener("dragover", (event) => event.preventDefault());
   zone.addEventListener("drop", (event) => {
+    const files = [...(event.dataTransfer?.files ?? [])];
+    if (files.some(mediaKind)) return; // the whole page takes those
     event.preventDefault();
-    const [file] = event.dataTransfer?.files ?? [];
-    if (file) take(file);
+    takeOne(files, take).catch(showRefusal);
   });
   return zone;
+}
+
+/** Files that no zone took, and pasted ones. Else the browser would leave the page to show them. @param {(file: File) => unknown} take */
+export function takeFilesAnywhere(take) {
+  addEventListener("dragover", (event) => {
+    if (event.dataTransfer?.types.includes("Files")) event.preventDefault();
+  });
+  /** @param {Event} event @param {DataTransfer | null} data */
+  function from(event, data) {
+    if (event.defaultPrevented || !data?.files.length) return;
+    event.preventDefault();
+    takeOne([...data.files], take).catch(showRefusal);
+  }
+  addEventListener("drop", (event) => from(event, event.dataTransfer));
+  addEventListener("paste", (event) => {
+    // Office programs copy a text together with a picture of it.
+    const isTyping = event.target instanceof Element && event.target.matches("textarea, input");
+    if (!(isTyping && event.clipboardData?.getData("text"))) from(event, event.clipboardData);
+  });
 }

@@ -1,48 +1,62 @@
 // Changing the pass: silencing a head, setting a number, and taking either back.
-
 import { digits } from "page/digits.js";
 import { button, form, h, input } from "page/dom.js";
-import { hasHeads } from "page/heads.js";
 import { changesNow, setChanges } from "page/request.js";
+
+/** @typedef {import("page/step-table.js").StepTable} StepTable */
 
 /** @param {string} step @param {number[]} place */
 const at = (step, place) => (/** @type {Change} */ one) =>
   one[0] === step && `${one[1]}` === `${place}`;
 /** @param {string} step @param {number[]} place */
 const without = (step, place) => changesNow().filter((one) => !at(step, place)(one));
-/** @param {string} weights */
-const headsOf = (weights) => weights.replace(/weights$/, "heads");
 /** @param {StepCell} cell */
-const placeOf = ({ step, head, row, col }) => (hasHeads(step) ? [head, row, col] : [row, col]);
+const placeOf = ({ step, head, row, col }) => [head, row, col].slice(-step.axes.length);
 
-/** @param {string} weights @param {number} head */
-export function switchHead(weights, head) {
-  const others = without(headsOf(weights), [head]);
-  return setChanges(
-    editor.isSilenced(weights, head) ? others : [...others, [headsOf(weights), [head], 0]],
-  );
-}
+/** @implements {Editor} */
+export class TraceEditor {
+  #table;
 
-/** @type {Editor} */
-export const editor = {
-  isSilenced: (weights, head) => changesNow().some(at(headsOf(weights), [head])),
+  /** @param {StepTable} table */
+  constructor(table) {
+    this.#table = table;
+  }
 
-  headSwitch: (weights, head) =>
-    button(
-      editor.isSilenced(weights, head) ? "Bring it back" : "Silence this head",
-      () => switchHead(weights, head),
-      `switch ${weights} ${head}`,
-    ),
+  /** A head is silenced where it has mixed the values. @param {string} weights */
+  #outputOf(weights) {
+    return /** @type {Step} */ (this.#table.beside(this.#table.steps[weights], "heads")).name;
+  }
 
-  isSet: (cell) =>
-    changesNow().some(
+  /** @param {string} weights @param {number} head */
+  isSilenced(weights, head) {
+    return changesNow().some(at(this.#outputOf(weights), [head]));
+  }
+
+  /** @param {string} weights @param {number} head */
+  switchHead(weights, head) {
+    const step = this.#outputOf(weights);
+    const others = without(step, [head]);
+    return setChanges(this.isSilenced(weights, head) ? others : [...others, [step, [head], 0]]);
+  }
+
+  /** @param {string} weights @param {number} head */
+  headSwitch(weights, head) {
+    const label = this.isSilenced(weights, head) ? "Bring it back" : "Silence this head";
+    return button(label, () => this.switchHead(weights, head), `switch ${weights} ${head}`);
+  }
+
+  /** @param {StepCell} cell */
+  isSet(cell) {
+    return changesNow().some(
       ([step, place]) =>
         step === cell.step.name && place.every((n, axis) => n === placeOf(cell)[axis]),
-    ),
+    );
+  }
 
+  /** @param {StepCell} cell */
   cellForm(cell) {
     const { step, own, row, col } = cell;
-    if (step.axes.length === 1 || step.name === "probabilities") return null;
+    if (step.role === "ids" || step.role === "probabilities") return null;
     const now = own.at(row, col);
     const field = input({ type: "number", step: "any", required: true, "data-key": "value" });
     field.value = Number.isFinite(now) ? String(now) : "";
@@ -52,22 +66,23 @@ export const editor = {
         [step.name, placeOf(cell), field.valueAsNumber],
       ]);
     return form("Change it", set, h("label.field", h("span.name", "What if it were"), field));
-  },
-};
-
-/** @param {Change} change */
-function described([step, place, value]) {
-  const [stack, layer, kind = ""] = step.split(".");
-  if (step.endsWith(".heads") && place.length === 1 && value === 0) {
-    return `Head ${place[0]} of ${stack} layer ${layer}, ${kind.replace("_", "-")}, is silenced`;
   }
-  return `${step}[${place.join(", ")}] = ${digits(value, `${value}`.split(".")[1]?.length ?? 0)}`;
 }
 
-export function changeList() {
+/** @param {Change} change @param {Step | undefined} step */
+function described([name, place, value], step) {
+  if (step?.role === "heads" && place.length === 1 && value === 0) {
+    const kind = step.sublayer?.replace("_", "-");
+    return `Head ${place[0]} of ${step.stack} layer ${step.layer}, ${kind}, is silenced`;
+  }
+  return `${name}[${place.join(", ")}] = ${digits(value, `${value}`.split(".")[1]?.length ?? 0)}`;
+}
+
+/** Without a trace's table, a silenced head goes by its step's name too. @param {StepTable} [table] */
+export function changeList(table) {
   const changes = changesNow();
   const chips = changes.map((one, n) =>
-    h("button.chip", described(one), " ✕", {
+    h("button.chip", described(one, table?.steps[one[0]]), " ✕", {
       type: "button",
       title: "Take this change back",
       onclick: () => setChanges(changes.toSpliced(n, 1)),

@@ -1,17 +1,16 @@
 // Two words, and the heads that lead from one to the other.
 import { addressOf, adjust, here } from "page/address.js";
 import { choice, h, hint } from "page/dom.js";
-import { editor } from "page/editor.js";
 import { chosenKind, kindPicker, question, untouchedNote } from "page/question.js";
 
-/** @param {AttentionKind} kind @param {Ranking} ranking @returns {RowActions} */
-const headActions = (kind, { heads, query }) => ({
+/** @param {Trace} trace @param {AttentionKind} kind @param {Ranking} ranking @returns {RowActions} */
+const headActions = (trace, kind, { heads, query }) => ({
   "ranked-heads": (row) => {
     const { layer, head } = heads[row];
     const place = { view: "attention", kind: kind.id, layer, head, query: query.positions[0] };
     return [
       h("a", `layer ${layer}, head ${head}`, { href: addressOf(place) }),
-      editor.headSwitch(kind.nameAt(layer), head),
+      trace.editor?.headSwitch(kind.nameAt(layer), head),
     ];
   },
 });
@@ -19,7 +18,7 @@ const headActions = (kind, { heads, query }) => ({
 /** @param {LiveTrace} trace @returns {Promise<View>} */
 export async function linkView(trace) {
   const kind = chosenKind(trace);
-  const sides = trace.about.words[kind.id].map((words) => words.map(([name]) => name));
+  const sides = trace.about.words[kind.id];
   const [query, key] = [here.word, here.at].map((name, n) => sides[n].find((one) => one === name));
   /** @param {string} name @param {number} side @param {string | undefined} current @param {string} setting */
   const words = (name, side, current, setting) =>
@@ -43,7 +42,9 @@ export async function linkView(trace) {
       picker,
       query &&
         key &&
-        (await question("heads", request, (/** @type {Ranking} */ one) => headActions(kind, one))),
+        (await question("heads", request, (/** @type {Ranking} */ one) =>
+          headActions(trace, kind, one),
+        )),
     ],
   };
 }

@@ -1,18 +1,45 @@
 // A trace whose arrays come from the server as they are needed.
-import { editor } from "page/editor.js";
+import { TraceEditor } from "page/editor.js";
 import { labelsFrom, numbersFrom } from "page/packed.js";
 import { ask, latestFew } from "page/server.js";
+import { StepTable } from "page/step-table.js";
 import { Trace } from "page/trace.js";
 
+const MOST_NUMBERS = 60_000_000; // of eight bytes each
+
 const traces = latestFew();
+/** The arrays of all traces, the latest used last @type {Map<string, {array: Promise<any>, size: number}>} */
+const unpacked = new Map();
 /** The arrays that the view on the screen reads. The next text's view will want the same. */
 let wanted = new Set();
-/** Of one model: what no text changes */
-let lasting = { model: "", arrays: new Map() };
 
-/** @param {TraceRequest} of @param {LiveDescription} about @param {Arrays} sent @returns {Source} */
-function liveSource(of, about, sent) {
-  const [held, steps] = [new Set(about.held), new Set(about.shown)];
+/** @template {Numbers | string[]} T @param {string} key @param {() => Promise<T>} load @returns {Promise<T>} */
+function cached(key, load) {
+  const known = unpacked.get(key);
+  const entry = known ?? { array: load(), size: 0 };
+  unpacked.delete(key);
+  unpacked.set(key, entry);
+  if (known) return entry.array;
+  return entry.array.then(
+    (array) => {
+      entry.size = Array.isArray(array) ? array.length : array.values.length;
+      let total = 0;
+      for (const [other, { size }] of [...unpacked].reverse()) {
+        total += size;
+        if (total > MOST_NUMBERS) unpacked.delete(other);
+      }
+      return array;
+    },
+    (error) => {
+      unpacked.delete(key);
+      throw error;
+    },
+  );
+}
+
+/** @param {TraceRequest} of @param {LiveDescription} about @param {StepTable} table @param {Arrays} sent @returns {Source} */
+function liveSource(of, about, { parameters }, sent) {
+  const [held, pass] = [new Set(about.held), JSON.stringify(of)];
   /** @type {{names: string[], arrays: Promise<Arrays>} | null} */
   let batch = null;
 
@@ -31,17 +58,16 @@ function liveSource(of, about, sent) {
     return (await batch.arrays)[name];
   }
 
-  /** @template T @param {string} name @param {(entry: Arrays[string], blob: string) => Promise<T>} unpack @returns {Promise<T>} */
-  async function load(name, unpack) {
-    // The table of positions is cut to the text.
-    const lasts = !steps.has(name.split("#")[0]) && !name.endsWith(".P");
-    if (lasting.model !== of.model) lasting = { model: of.model, arrays: new Map() };
-    const { arrays } = lasting;
-    if (lasts && arrays.has(name)) return arrays.get(name);
-    const entry = sent[name] ?? (await fetched(name));
-    const found = await unpack(entry, entry.blob);
-    if (lasts) arrays.set(name, found);
-    return found;
+  /** @template {Numbers | string[]} T @param {string} name @param {(entry: Arrays[string], blob: string) => Promise<T>} unpack */
+  function load(name, unpack) {
+    // A table of positions is cut to the text. No other parameter changes with it.
+    const [base, part] = name.split("#");
+    const lasts = part === "vocabulary" || parameters[base]?.axes.includes("position") === false;
+    return cached(`${lasts ? of.model : pass} ${name}`, async () => {
+      const entry = sent[name] ?? (await fetched(name));
+      delete sent[name];
+      return unpack(entry, entry.blob);
+    });
   }
 
   return {
@@ -53,18 +79,24 @@ function liveSource(of, about, sent) {
 }
 
 class Live extends Trace {
+  #source;
+
   /** @param {Model} model @param {TraceRequest} request @param {{about: LiveDescription, arrays: Arrays}} sent */
   constructor(model, request, { about, arrays }) {
-    super(liveSource(request, about, arrays), about, editor);
+    const table = new StepTable(about);
+    const source = liveSource(request, about, table, arrays);
+    super(source, about);
+    this.#source = source;
+    this.editor = new TraceEditor(table);
     this.about = about;
     this.model = model;
     this.request = request;
   }
 
-  /** @override @param {string} name */
+  /** A saved page's trace keeps all that it has unpacked, which here could be gigabytes. @override @param {string} name */
   numbers(name) {
     if (name.split("#")[0] in this.steps) wanted.add(name);
-    return super.numbers(name);
+    return this.#source.numbers(name);
   }
 }
 

@@ -1,13 +1,29 @@
 // What the model makes of the text, in a line.
 import { digits } from "page/digits.js";
-import { h, hint, tokenText } from "page/dom.js";
+import { h, hint, sum, tokenText } from "page/dom.js";
 import { classifies, isOutside, labelsText, tagged } from "page/predictions.js";
 import { direction, maskPlace } from "page/tokens.js";
 
-/** A name for it, and itself. @param {Trace} trace @param {Outcome} outcome @returns {[string, Part] | null} */
-export function outcomeOf(trace, { output, predictions }) {
+const LISTED = 6; // of a vector's numbers
+
+/** A name for it, and itself. @param {LiveTrace} trace @param {Outcome} outcome @returns {[string, Part] | null} */
+export function outcomeOf(trace, { output, predictions, vector, marked }) {
+  if (marked) {
+    const [before, answer, after] = marked;
+    return ["Answer", h("p.text.marked", { dir: "auto" }, before, h("mark.output", answer), after)];
+  }
+  if (vector) {
+    const first = vector
+      .slice(0, LISTED)
+      .map((one) => h("span.chip", digits(one ?? Number.NaN, 3)));
+    const rest = vector.length > LISTED && h("span.hint", `… ${vector.length} numbers in all`);
+    return ["Vector", h(".chips.output", first, rest)];
+  }
   if (output !== null)
-    return ["Output", h("p.text.output", { dir: "auto" }, output || "(nothing)")];
+    return [
+      trace.model.kind === "audio" ? "Transcript" : "Output",
+      h("p.text.output", { dir: "auto" }, output || "(nothing)"),
+    ];
   if (!predictions) return null;
   const { rows, stack, decimals } = predictions;
   /** @param {number} row */
@@ -34,12 +50,18 @@ export function outcomeOf(trace, { output, predictions }) {
   return blank === null ? null : [`For ${trace.stacks[stack].tokens[blank]}`, likeliest(blank)];
 }
 
+/** Of two vectors of one model. @param {number[]} one @param {number[]} other */
+export function cosineText(one, other) {
+  const lengths = Math.hypot(...one) * Math.hypot(...other);
+  return digits(sum(one.map((x, n) => x * other[n])) / lengths, 3);
+}
+
 /** @param {number} share */
 export const percent = (share) => `${digits(100 * share, share < 0.001 ? 3 : 1)}%`;
 
 /** Under changes, with the original beside it. @param {LiveTrace} trace */
 export function outcomeLine(trace) {
-  const { original, warnings } = trace.about;
+  const { original, vector, warnings } = trace.about;
   const [now, before] = [outcomeOf(trace, trace.about), original && outcomeOf(trace, original)];
   const [was, is] = original?.chances ?? [];
   const sides = before && [
@@ -51,6 +73,7 @@ export function outcomeLine(trace) {
         "The original",
         typeof was === "number" &&
           `. Its probability goes from ${percent(was)} to ${percent(is ?? 0)}.`,
+        vector && original?.vector && `. Their cosine is ${cosineText(vector, original.vector)}.`,
       ),
     ),
   ];

@@ -3,10 +3,12 @@ import { addressOf, adjust, carry, follow, go, here, lastPlaceIn, remember } fro
 import { tabbedView, tabsOf } from "page/app.js";
 import { compareView } from "page/compare-view.js";
 import { button, element, form, h, hint, input, menu, toggle } from "page/dom.js";
+import { takeFilesAnywhere } from "page/drop.js";
 import { changeList } from "page/editor.js";
 import { lensView } from "page/lens-view.js";
 import { linkView } from "page/link-view.js";
 import { liveTrace } from "page/live-source.js";
+import { fileLine, firstDrop, takeMedia } from "page/media-input.js";
 import { outcomeLine } from "page/outcome.js";
 import { patchView } from "page/patch-view.js";
 import {
@@ -14,10 +16,20 @@ import {
   languagesOf,
   modelNamed,
   OF_MODEL,
+  readsMedia,
   requestFor,
   secondText,
 } from "page/request.js";
-import { ask, fetchFile, KEY, notice, orNotice, Refusal, showRefusals } from "page/server.js";
+import {
+  ask,
+  fetchFile,
+  KEY,
+  notice,
+  orNotice,
+  Refusal,
+  saying,
+  showRefusals,
+} from "page/server.js";
 import { keepDrawn } from "page/stage.js";
 import { startView } from "page/start-view.js";
 import { trainView } from "page/train-view.js";
@@ -37,9 +49,9 @@ const MODES = {
   },
   train: { title: "Train", build: trainView },
 };
-const EMPTY = { "#views": null, "#saving": null, "#outcome": null, "#changes": null };
-const [textBox, versusBox] = /** @type {HTMLTextAreaElement[]} */ (
-  ["#text", "#versus"].map((id) => element(id))
+const EMPTY = { "#views": null, "#saving": null, "#outcome": null };
+const [textBox, versusBox, contextBox] = /** @type {HTMLTextAreaElement[]} */ (
+  ["#text", "#versus", "#context"].map((id) => element(id))
 );
 
 /** @type {Served | undefined} */
@@ -49,25 +61,35 @@ let explored;
 
 /** @param {Served} served @param {Model} model @returns {Promise<View>} */
 async function exploreView(served, model) {
-  const trace = await liveTrace(model, requestFor(model));
+  const [request, isText] = [requestFor(model), !readsMedia(model)];
+  if (!isText && !request.file) return { nodes: firstDrop(served, model) };
+  const trace = await liveTrace(model, request);
   explored = trace;
-  const answers = trace.about.predictions !== null;
+  const answers = trace.about.predictions !== null && model.kind !== "answers";
   const tabs = [
     { id: "start", title: "Start", build: () => startView(trace) },
     ...tabsOf(trace),
-    { id: "link", title: "Link two words", build: () => linkView(trace) },
-    { id: "compare", title: "Compare", build: () => compareView(served, trace) },
+    isText && { id: "link", title: "Link two words", build: () => linkView(trace) },
+    isText && { id: "compare", title: "Compare", build: () => compareView(served, trace) },
     answers && { id: "lens", title: "Lens", build: () => lensView(trace) },
-    answers && { id: "patch", title: "Patch", build: () => patchView(trace) },
+    isText && answers && { id: "patch", title: "Patch", build: () => patchView(trace) },
   ];
+  // The reader was in a view that only a text has, and has chosen a model of pictures or sounds.
+  if (!isText && ["link", "compare", "patch"].includes(here.view)) remember({ view: "start" });
   const view = await tabbedView(
     trace,
     tabs.filter((one) => !!one),
   );
   const save = button("Save as a page", () =>
-    fetchFile("walk.html", "save", { of: trace.request }),
+    saying("Making the page…", () => fetchFile("walk.html", "save", { of: trace.request })),
   );
-  return { ...view, around: { ...view.around, "#outcome": outcomeLine(trace), "#saving": save } };
+  const around = {
+    "#file": !isText && fileLine(served, model, trace.about.text),
+    "#outcome": outcomeLine(trace),
+    "#changes": changeList(trace.table),
+    "#saving": save,
+  };
+  return { ...view, around: { ...view.around, ...around } };
 }
 
 /** @param {Model[]} models @param {Model} model */
@@ -88,10 +110,16 @@ function modelPickers(models, model) {
   ];
 }
 
-/** @param {HTMLTextAreaElement} box @param {string | null} text */
-function showIn(box, text) {
-  box.parentElement?.toggleAttribute("hidden", text === null);
-  if (text !== null && box.value !== text) box.value = text;
+/** Without a text, the box is hidden. @param {HTMLTextAreaElement} box @param {string} label @param {string | false | undefined} text */
+function showIn(box, label, text) {
+  box.parentElement?.toggleAttribute("hidden", typeof text !== "string");
+  box.previousElementSibling?.replaceChildren(label);
+  if (typeof text === "string" && box.value !== text) box.value = text;
+  fitToText(box);
+}
+
+/** @param {HTMLTextAreaElement} box */
+function fitToText(box) {
   box.style.height = "0";
   box.style.height = `${box.scrollHeight + 2}px`;
 }
@@ -124,17 +152,21 @@ async function modeView(served) {
     }),
   );
   const reads = id !== "train" && models.length > 0;
-  showIn(
-    textBox,
-    reads ? (id === "translate" ? passageOf(chosen) : requestFor(chosen).text) : null,
-  );
-  showIn(versusBox, ["compare", "patch"].includes(here.view) ? secondText(chosen) : null);
+  const [{ text, context, file }, isTyped] = [requestFor(chosen), reads && !readsMedia(chosen)];
+  const hasSecond = isTyped && ["compare", "patch"].includes(here.view);
+  const [first, second] =
+    context === undefined ? ["Type here", "Second text"] : ["Question", "Second question"];
+  showIn(textBox, first, isTyped && (id === "translate" ? passageOf(chosen) : text));
+  showIn(versusBox, second, hasSecond && secondText(chosen));
+  showIn(contextBox, "Context", isTyped && context);
   element("#sampling").hidden = !reads || id !== "write";
+  const table = explored?.model.name === chosen.name ? explored.table : undefined;
   const around = {
     ...EMPTY,
     "#modes": links,
+    "#file": reads && !!file && fileLine(served, chosen),
     "#models": reads && modelPickers(models, chosen),
-    "#changes": reads && id !== "translate" && changeList(),
+    "#changes": reads && id !== "translate" && changeList(table),
   };
   if (!models.length) {
     const command = h("code.command", `glassformer serve -m ${mode.example}`);
@@ -166,8 +198,9 @@ export function showPlayground() {
   carry(CARRIED);
   showRefusals();
   element("#sampling").append(samplingControls);
+  takeFilesAnywhere((file) => served && takeMedia(served, file));
   textBox.addEventListener("input", () => {
-    showIn(textBox, textBox.value);
+    fitToText(textBox);
     follow(
       here.view === "translate"
         ? { passage: textBox.value }
@@ -175,5 +208,6 @@ export function showPlayground() {
     );
   });
   versusBox.addEventListener("input", () => follow({ versus: versusBox.value }));
+  contextBox.addEventListener("input", () => follow({ context: contextBox.value }));
   keepDrawn(build, (view) => Boolean(explored?.shows(view)));
 }

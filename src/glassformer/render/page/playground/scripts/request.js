@@ -3,7 +3,11 @@ import { go, here } from "page/address.js";
 
 /** They belong to one model, and go when another is chosen. */
 export const OF_MODEL = { from: null, to: null, changes: null, written: null, chat: null };
-export const CARRIED = ["model", "text", "versus", "other", "passage", ...Object.keys(OF_MODEL)];
+const INPUTS = ["text", "context", "image", "audio", "versus", "passage"];
+export const CARRIED = ["model", "other", ...INPUTS, ...Object.keys(OF_MODEL)];
+
+/** @param {Model} model */
+export const readsMedia = ({ kind }) => kind === "image" || kind === "audio";
 
 /** @param {Served} served @param {string | undefined} name */
 export const modelNamed = ({ models }, name) => models.find((one) => one.name === name);
@@ -35,7 +39,9 @@ export function setChanges(changes) {
 export const requestFor = (model) => ({
   model: model.name,
   languages: languagesOf(model),
-  text: here.text ?? model.examples[0],
+  text: readsMedia(model) ? "" : (here.text ?? model.examples[0]),
+  context: model.context === null ? undefined : (here.context ?? model.context),
+  file: readsMedia(model) ? here[model.kind] : undefined,
   chat: model.chat && here.chat === "on",
   changes: changesNow(),
 });

@@ -24,10 +24,20 @@ async function post(route, body) {
 export const ask = async (route, request = {}) =>
   (await post(route, JSON.stringify(request))).json();
 
+/** @param {File} file @param {number} most */
+async function requireReadable(file, most) {
+  if (file.size > most) throw new Refusal(`“${file.name}” is larger than ${most >> 20} MB.`);
+  const start = await file
+    .slice(0, 1)
+    .arrayBuffer()
+    .catch(() => null);
+  if (!start) throw new Refusal(`“${file.name}” cannot be read. Is it a folder?`);
+  if (!file.size) throw new Refusal(`“${file.name}” is empty.`);
+}
+
 /** @param {string} route @param {object} request @param {File | ""} file @param {number} most */
 export async function upload(route, request, file, most) {
-  if (file && file.size > most) throw new Refusal(`${file.name} is larger than ${most >> 20} MB.`);
-  if (file && !file.size) throw new Refusal(`${file.name} is empty.`);
+  if (file) await requireReadable(file, most);
   return (
     await post(`${route}?${new URLSearchParams({ request: JSON.stringify(request) })}`, file)
   ).json();
@@ -84,14 +94,31 @@ export async function orNotice(build) {
   }
 }
 
-/** Any refusal that no view has a place for goes above the view, until the next key or click. */
+/** Says what is going on until it is done. @param {string} words @param {() => Promise<unknown>} work */
+export async function saying(words, work) {
+  const line = h("span", words);
+  fill(element("#trouble"));
+  element("#working").append(line);
+  try {
+    await work();
+  } finally {
+    line.remove();
+  }
+}
+
+/** Above the view, until the next key or click. Any other error is thrown again. @param {unknown} error */
+export function showRefusal(error) {
+  if (!(error instanceof Refusal)) throw error;
+  fill(element("#trouble"), error.message);
+  element("#trouble").scrollIntoView({ block: "nearest" });
+}
+
+/** Those that no view has a place for. */
 export function showRefusals() {
-  const place = element("#trouble");
   addEventListener("unhandledrejection", (event) => {
     if (!(event.reason instanceof Refusal)) return;
     event.preventDefault();
-    fill(place, event.reason.message);
-    place.scrollIntoView({ block: "nearest" });
+    showRefusal(event.reason);
   });
-  for (const kind of ["click", "input"]) addEventListener(kind, () => fill(place));
+  for (const kind of ["click", "input"]) addEventListener(kind, () => fill(element("#trouble")));
 }

@@ -2,8 +2,13 @@
 import { addressOf, go, here } from "page/address.js";
 import { attentionKinds, attentionSheet, meanHead } from "page/attention.js";
 import { button, card, counted, fill, h, hint, range, sum, svg, tokenText } from "page/dom.js";
-import { switchHead } from "page/editor.js";
 import { headGrid } from "page/head-grid.js";
+import { brightnessLegend, isPicture, pictureOf } from "page/picture.js";
+import { rolloutOf } from "page/picture-view.js";
+import { readsMedia } from "page/request.js";
+import { rowOf } from "page/sheet.js";
+import { isSound } from "page/sound.js";
+import { soundView } from "page/sound-view.js";
 import { direction, tokenNotes } from "page/tokens.js";
 
 const FAINTEST = 0.04;
@@ -71,14 +76,20 @@ function thingsToTry(trace) {
     "Try this",
     h(
       "ol.tries",
-      item(
-        "Change a word",
-        "Type in the box above. All that you see is computed again, by the real model.",
-        other && button(`“${other}”`, () => go({ ...here, text: other }), "example"),
-      ),
+      readsMedia(trace.model)
+        ? item(
+            "Look at one head",
+            "Each head of each layer spreads its attention in its own way.",
+            link("Open Attention", "attention"),
+          )
+        : item(
+            "Change a word",
+            "Type in the box above. All that you see is computed again, by the real model.",
+            other && button(`“${other}”`, () => go({ ...here, text: other }), "example"),
+          ),
       item(
         "See every number",
-        "From the text to the answer, each step has its formula and its arithmetic.",
+        "From the input to the answer, each step has its formula and its arithmetic.",
         link(`Walk through ${counted(trace.shownSteps.length, "step")}`, trace.about.shown[0]),
       ),
       item(
@@ -90,24 +101,19 @@ function thingsToTry(trace) {
   );
 }
 
-/** @param {LiveTrace} trace @returns {Promise<View>} */
-export async function startView(trace) {
-  const kind = attentionKinds(trace).at(-1);
-  if (!kind) return { nodes: thingsToTry(trace) };
-  const [sheets, grid] = await Promise.all([
-    Promise.all(
-      kind.layers.map((layer) => attentionSheet(trace, kind.nameAt(layer), meanHead(trace))),
-    ),
-    headGrid(trace, kind, ({ layer, head }) => switchHead(kind.nameAt(layer), head)),
-  ]);
-  const picture = threads(
+/** @param {Trace} trace @param {AttentionKind} kind @returns {Promise<View>} */
+async function amongTokens(trace, kind) {
+  const sheets = await Promise.all(
+    kind.layers.map((layer) => attentionSheet(trace, kind.nameAt(layer), meanHead(trace))),
+  );
+  const lines = threads(
     trace,
     kind,
     (row, col) => sum(sheets.map((one) => one.at(row, col))) / sheets.length,
   );
-  const looking = card(
+  const nodes = card(
     kind.id === "cross" ? "Where the model looked" : "Which tokens look at which",
-    picture.node,
+    lines.node,
     hint(
       "A model reads and writes pieces of words, called tokens. ",
       kind.id === "cross"
@@ -117,15 +123,62 @@ export async function startView(trace) {
     ),
     tokenNotes(trace),
   );
+  return { nodes, placed: lines.draw };
+}
+
+/** @param {Trace} trace @param {Picture} picture @returns {Promise<View>} */
+async function overPicture(trace, picture) {
+  const weights = await rolloutOf(trace, 0);
+  /** @param {number} query */
+  const pick = (query) => go({ view: "attention", query });
+  const nodes = card(
+    "Where the model looked",
+    h(
+      ".halves.looked",
+      h("figure", picture.grid({ pick })),
+      weights && h("figure", picture.grid({ weights, pick }), brightnessLegend(weights)),
+    ),
+    hint(
+      "The model cuts the picture into squares, called patches, and gathers what they show in one more row, the class token. ",
+      "That is attention: the brighter a patch, the more of it arrives there through all the layers, by an estimate. ",
+      "Click a patch to see where it looks itself.",
+    ),
+  );
+  return { nodes };
+}
+
+/** @param {LiveTrace} trace @returns {Promise<View>} */
+export async function startView(trace) {
+  const kind = attentionKinds(trace).at(-1);
+  if (!kind) return { nodes: thingsToTry(trace) };
+  const picture = isPicture(trace) && (await pictureOf(trace));
+  /** @param {Head} place */
+  const pick = ({ layer, head }) => trace.editor.switchHead(kind.nameAt(layer), head);
+  /** @type {Parameters<typeof headGrid>[3]} */
+  const tiles = picture
+    ? { look: "query 0", draw: (sheet, side) => picture.canvas(rowOf(sheet, 0), side) }
+    : {};
+  const [looking, grid] = await Promise.all([
+    picture
+      ? overPicture(trace, picture)
+      : isSound(trace)
+        ? soundView(trace)
+        : amongTokens(trace, kind),
+    headGrid(trace, kind, pick, tiles),
+  ]);
+  const input = picture ? "picture" : isSound(trace) ? "sound" : "text";
   const heads = card(
     "Switch a part off",
     hint(
-      "Each square is a head, which looks at the text in its own way. Click some to silence them, and watch the output.",
+      `Each square is a head, which looks at the ${input} in its own way. Click some to silence them, and watch the output.`,
     ),
     grid,
   );
-  return {
-    nodes: h(".first", h(".stacked", looking, thingsToTry(trace)), heads),
-    placed: picture.draw,
-  };
+  const nodes = h(
+    ".first",
+    { "data-input": input },
+    h(".stacked", looking.nodes, thingsToTry(trace)),
+    heads,
+  );
+  return { ...looking, nodes };
 }

@@ -1,4 +1,4 @@
-// What server/playground.py sends and takes. Only the type check reads this file.
+// What api/playground and server/playground.py send and take. Only the type check reads this file.
 
 interface Served {
   models: Model[];
@@ -8,13 +8,18 @@ interface Served {
   toys: [name: string, title: string, source: string, target: string][];
   suffixes: string[];
   mostBytes: number;
+  mostMediaBytes: number;
 }
 
 interface Model {
   name: string;
-  kind: "translation" | "language" | "labels" | "vectors";
+  kind: "translation" | "language" | "labels" | "vectors" | "answers" | "image" | "audio";
   chat: boolean;
   examples: string[];
+  /** In which the examples have their answers, for a model that finds them */
+  context: string | null;
+  /** The most that a model of sound hears */
+  seconds: number | null;
   /** Codes and names: of the sources, and of the targets */
   languages: string[][][];
   pair: string[] | null;
@@ -27,23 +32,35 @@ interface TraceRequest {
   model: string;
   languages?: string[];
   text: string;
+  context?: string;
+  /** The token of an uploaded picture or sound */
+  file?: string;
   chat: boolean;
   changes: Change[];
 }
 
-type NamedWord = [name: string, positions: number[]];
-type Outcome = Pick<Description, "output" | "predictions">;
+interface Outcome extends Pick<Description, "output" | "predictions"> {
+  /** A bare encoder's, for the whole input */
+  vector: number[] | null;
+  /** The context before the answer, the answer, and the rest */
+  marked: string[] | null;
+}
 
-interface LiveDescription extends Description {
+interface LiveDescription extends Description, Outcome {
   held: string[];
   warnings: string[];
   /** For each kind of attention, the words of its queries and of its keys */
-  words: Record<string, NamedWord[][]>;
+  words: Record<string, string[][]>;
   /** Without the changes. `chances` are of its output, before them and under them. */
   original: (Outcome & { chances: (number | null)[] }) | null;
 }
 
-type LiveTrace = Trace & { about: LiveDescription; request: TraceRequest; model: Model };
+type LiveTrace = Trace & {
+  about: LiveDescription;
+  request: TraceRequest;
+  model: Model;
+  editor: import("page/editor.js").TraceEditor;
+};
 type Arrays = Record<string, { shape: number[]; decimals: number; width: number; blob: string }>;
 
 /** With the keys that `--json` prints */
