@@ -2,66 +2,49 @@
 
 import re
 from dataclasses import replace
+from typing import get_args
 
 import numpy as np
 import pytest
 from matplotlib.figure import Figure
 from rich.cells import cell_len
 
+from glassformer.render.figure.canvas import Canvas
 from glassformer.render.figure.heatmap_data import heatmap_data
 from glassformer.render.figure.rotation import RotationDials, rotated_pairs
 from glassformer.render.formats import save
-from glassformer.render.terminal import walk as terminal
 from glassformer.steps.builder import Builder
+from glassformer.steps.step import Axis
 from glassformer.steps.table import StepTable
 from glassformer.tracing.axis import Vectors
 from glassformer.tracing.lesson import Lesson
-from glassformer.tracing.recorder import record
 from glassformer.tracing.recording import Recording
-from tests.helpers import random_classifier, random_config, random_transformer
-from tests.render.document.reading import ODD_TOKENS, SHOWN_TOKENS, check_line, read_walk
+from tests.helpers import random_bare_encoder, random_classifier, random_config, random_media_config
+from tests.render.document.reading import ODD_TOKENS, SHOWN_TOKENS, check_line
 from tests.render.document.test_formats import compiled
+from tests.tracing.recordings import NEW_KINDS, recorded
 
 AT = "decoder.0.self_attention"
 LATER = {"heads": 4, "kv_heads": 2, "d_head": 8, "positions": "rotary", "qk_norm": True}
 LATER |= {"norm_placement": "pre", "parallel_residual": True, "window": 3, "window_layers": (0,)}
 LATER |= {"rotary_scaling": "yarn", "rotary_factor": 4, "rotary_fraction": 0.5}
 POOLED = {"pooling": "first", "output_transform": True, "output_activation": "tanh"}
+MOVING = {"given", "lookup", "bucket", "copy", "pool", "concat"}
+MOVING |= {"patches", "prepend", "windows", "top", "gather"}
 FIXED = {
     "later": random_config(0, "decoder", decoder_layers=1, **LATER),
     "pooled": random_classifier(0, segments=2, output_function="sigmoid", **POOLED),
     "tokens": random_classifier(1, pooling="none", output_function="none", num_labels=20),
 }
-DRAWN = [random_config(seed) for seed in range(6)]
-DRAWN += [random_classifier(seed, ("encoder", "decoder")[seed % 2]) for seed in range(6)]
+DRAWN = [*NEW_KINDS.values(), *(random_config(seed) for seed in range(4))]
+DRAWN += [random_media_config(1, "image", channels=1), random_bare_encoder(0, pooling="none")]
+DRAWN += [random_classifier(seed, ("encoder", "decoder")[seed % 2]) for seed in range(4)]
 
 
 def traced(config, **options):
-    ids = {"encoder": [3, 0, 5, 2, 4], "decoder": [1, 4, 3, 3, 5, 2]}
-    ids = {stack: row for stack, row in ids.items() if getattr(config, f"{stack}_layers")}
-    segments = [0, 0, 0, 1, 1] if config.segments and config.encoder_layers else None
-    recording = record(random_transformer(config), ids, segments=segments, **options)
-    return replace(recording, label_names=tuple(ODD_TOKENS * 2)[: config.num_labels])
-
-
-@pytest.fixture
-def shown(capsys, monkeypatch):
-    monkeypatch.setenv("COLUMNS", "80")
-
-    def show(recording, steps=None):
-        terminal.show(recording, steps)
-        return capsys.readouterr().out
-
-    return show
-
-
-@pytest.fixture
-def markdown(tmp_path):
-    def write(recording, steps=None):
-        save(recording, tmp_path / "walk.md", steps)
-        return read_walk((tmp_path / "walk.md").read_text(encoding="utf-8"))
-
-    return write
+    return replace(
+        recorded(config, **options), label_names=tuple(ODD_TOKENS * 2)[: config.num_labels]
+    )
 
 
 @pytest.mark.parametrize("config", [*FIXED.values(), *DRAWN])
@@ -74,23 +57,44 @@ def test_each_step_has_its_words_and_a_cell_that_a_calculator_confirms(config, s
         part = parts[step.name]
         assert step.sentence in part.prose and step.sentence in flat and step.formula in flat
         checked = sum(map(check_line, part.lines))
-        if step.operation not in ("given", "lookup", "bucket", "copy", "pool", "concat"):
+        if step.operation not in MOVING:
             assert checked, step.name
         assert all(line in flat for line in part.lines if step.axes[-1] != "label")
 
 
-@pytest.mark.parametrize("name", FIXED)
 @pytest.mark.filterwarnings("error")
-def test_each_step_compiles_and_draws(name, tmp_path):
-    recording = traced(FIXED[name])
-    kinds = {(step.axes, step.operation, step.function): step.name for step in recording.steps}
-    kinds = [one for (axes, *_), one in kinds.items() if name == "later" or axes[0] != "head"]
-    save(recording, tmp_path / "steps.pdf", kinds)
-    pages = len(kinds) + sum(one.endswith("rotated") for one in kinds)
-    assert f"/Count {pages}".encode() in (tmp_path / "steps.pdf").read_bytes()
-    save(recording, tmp_path / "walk.tex", ["*"])
-    text = compiled(tmp_path / "walk.tex")
-    assert all(step.title in text.replace("’", "'") for step in recording.steps)
+def test_each_shape_of_step_is_drawn_and_stored(tmp_path):
+    seen = set()
+    for config in (FIXED | NEW_KINDS).values():
+        recording = traced(config)
+        kinds = {(one.axes, one.operation in ("softmax", "rotate")): one for one in recording.steps}
+        steps = [step for kind, step in kinds.items() if kind not in seen]
+        seen |= kinds.keys()
+        if steps:
+            save(recording, tmp_path / "steps.pdf", [step.name for step in steps])
+            pages = len(steps) + sum(step.operation == "rotate" for step in steps)
+            assert f"/Count {pages}".encode() in (tmp_path / "steps.pdf").read_bytes()
+        save(recording, tmp_path / "steps.npz")
+        with np.load(tmp_path / "steps.npz") as arrays:
+            assert all(np.array_equal(arrays[name], x) for name, x in recording.values.items())
+    of_parameters = {"position", "segment", "bucket"}
+    assert {axis for axes, _ in seen for axis in axes} == {*get_args(Axis)} - of_parameters
+
+
+@pytest.mark.filterwarnings("error")
+def test_each_step_compiles(tmp_path):
+    """As one document, since starting TeX is most of the cost."""
+    bodies, titles = [], set()
+    for config in (FIXED | NEW_KINDS).values():
+        recording = traced(config)
+        save(recording, tmp_path / "walk.tex")
+        preamble, body = (tmp_path / "walk.tex").read_text("utf-8").split("\\begin{document}")
+        bodies.append(body.replace("\\end{document}", ""))
+        titles |= {step.title for step in recording.steps if step.operation != "copy"}
+    whole = "".join([preamble, "\\begin{document}", *bodies, "\\end{document}"])
+    (tmp_path / "walk.tex").write_text(whole, "utf-8")
+    text = compiled(tmp_path / "walk.tex").replace("’", "'")
+    assert [title for title in titles if title not in text] == [] and "expert (share)" in text
 
 
 def test_a_grouped_head_says_whose_keys_it_shares(shown, markdown):
@@ -145,12 +149,14 @@ def test_a_window_is_hatched_even_if_its_mask_was_not_recorded():
 
 
 @pytest.mark.parametrize("steps", [None, [f"{AT}.k_rotated"]])
-def test_the_arrows_of_a_rotation_point_as_the_pairs_do(steps):
-    whole, recording = traced(FIXED["later"]), traced(FIXED["later"], steps=steps)
+@pytest.mark.parametrize("base", [None, 3])
+def test_the_arrows_of_a_rotation_point_as_the_pairs_do(steps, base):
+    config = replace(FIXED["later"], rotary_window_base=base)
+    whole, recording = traced(config), traced(config, steps=steps)
     step = recording.table[f"{AT}.k_rotated"]
     dials = RotationDials(heatmap_data(recording, step), rotated_pairs(recording, step))
     figure = Figure((dials.width, dials.height))
-    dials.draw(figure, 0)
+    dials.draw(Canvas(figure))
     arrows = [one.get_xy() for one in figure.axes[0].patches if hasattr(one, "set_data")]
     tips = np.array([xy[0] - (xy[3] + xy[4]) / 2 for xy in arrows]).reshape(2, 6, 2, 2)
     for when, name in enumerate(("k_norm", "k_rotated")):
@@ -195,7 +201,7 @@ def test_views_show_steps_and_rows_that_they_have_never_met(shown, markdown, mon
     assert routed.sentence in walk and tripled.sentence in walk and "choice 0" in walk
     assert "choice 2" in shown(recording, [tripled.name])
     parts = markdown(recording)
-    assert "The cell for patch “#4”, column" in parts[routed.name].prose
+    assert "The cell for patch “#4”, expert" in parts[routed.name].prose
     assert sum(map(check_line, parts[routed.name].lines))
     assert [title[-8:] for title in parts[tripled.name].tables] == [f"choice {n}" for n in range(3)]
     drawn = heatmap_data(recording, tripled)

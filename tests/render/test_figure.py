@@ -14,6 +14,7 @@ from PIL import Image
 
 from glassformer.errors import ConfigError, GlassformerWarning
 from glassformer.render.figure import fonts
+from glassformer.render.figure.canvas import Canvas
 from glassformer.render.figure.heatmap import Heatmaps
 from glassformer.render.figure.heatmap_data import heatmap_data, heatmap_parts
 from glassformer.render.formats import save
@@ -40,7 +41,7 @@ def labelled(*pieces):
 def drawn(recording, name):
     maps = Heatmaps(heatmap_data(recording, recording.table[name]), vector=True)
     figure = Figure((maps.width, maps.height))
-    maps.draw(figure, 0)
+    maps.draw(Canvas(figure))
     return figure
 
 

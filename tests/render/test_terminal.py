@@ -3,21 +3,9 @@ import re
 import pytest
 import torch
 
-from glassformer.render.terminal import walk as terminal
 from glassformer.tracing.recorder import record
 from glassformer.tracing.text import record_text
 from tests.helpers import random_checkpoint, random_config, random_transformer
-
-
-@pytest.fixture
-def shown(capsys, monkeypatch):
-    monkeypatch.setenv("COLUMNS", "80")
-
-    def show(recording, steps=None):
-        terminal.show(recording, steps)
-        return capsys.readouterr().out
-
-    return show
 
 
 @pytest.mark.parametrize("seed", range(8))

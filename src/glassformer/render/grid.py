@@ -26,6 +26,10 @@ def pad_or_truncate(label: str, width: int, right: bool = False) -> str:
     return gap + label if right else label + gap
 
 
+def truncated(label: str, width: int) -> str:
+    return label if cell_len(label) <= width else pad_or_truncate(label, width)
+
+
 def bar(share: float) -> str:
     if not math.isfinite(share):
         return ""

@@ -7,7 +7,7 @@ from typing import Any, Self
 
 from glassformer.core.config import Config
 from glassformer.steps.step import Axis, Operation, Parameter, Part, Step, Sublayer, SublayerKind
-from glassformer.steps.wording import ACTIVATIONS, WHOLE, WORDING
+from glassformer.steps.wording import ACTIVATIONS, ROWS, WHOLE, WORDING
 
 _ROWS: tuple[Axis, ...] = ("token", "width")
 _HIDDEN: tuple[Axis, ...] = ("token", "hidden")
@@ -29,6 +29,11 @@ class Builder:
 
     def build(self) -> Self:
         config, last = self.config, ""
+        self.say("whole", WHOLE[config.encoder_input])
+        is_padded = config.encoder_input == "audio"
+        self.say(
+            "silence", ". Even the silence that pads a sound is not hidden" if is_padded else ""
+        )
         if config.encoder_layers:
             last = self.stack_steps("encoder", config.encoder_layers)
         if config.decoder_layers:
@@ -125,9 +130,11 @@ class Builder:
         self.say("stack", stack)
         self.enter("embedder")
         reads = self.config.encoder_input if stack == "encoder" else "tokens"
+        self.say("token", ROWS[reads][0])
+        self.say("tokens", ROWS[reads][1])
         embed = {"tokens": self.token_steps, "image": self.image_steps, "audio": self.audio_steps}
         x = self.add("input", "stack_input", "copy", embed[reads]())
-        self.mask_steps()
+        self.mask_steps(reads)
         for layer in range(depth):
             x = self.sublayer(layer, "self_attention", x, self.attention)
             beside = self.name_of("input") if self.config.parallel_residual else None
@@ -139,14 +146,15 @@ class Builder:
             x = self.norm("final_norm", x)
         return self.add("output", "stack_output", "copy", x)
 
-    def mask_steps(self) -> None:
+    def mask_steps(self, reads: str) -> None:
         causal, axes = self.stack == "decoder", _GRID[1:]
         window, only_in = self.config.window, self.config.window_layers
         self.say("reach", str((window or 0) - 1))
         layers = f"{'layers' if len(only_in) > 1 else 'layer'} {', '.join(map(str, only_in))}"
         self.say("used", f" This mask is for {layers}." if only_in else "")
         if only_in or not window:
-            self.add("mask", "causal_mask" if causal else "open_mask", "given", axes=axes)
+            kind = "causal_mask" if causal else "open_mask" if reads == "tokens" else "media_mask"
+            self.add("mask", kind, "given", axes=axes)
         if window:
             kind = "causal_window" if causal else "open_window"
             self.add("window_mask" if only_in else "mask", kind, "given", axes=axes, window=window)
@@ -236,8 +244,10 @@ class Builder:
         cross = self.place["sublayer"] == "cross_attention"
         self.key_stack = "encoder" if cross else self.stack
         self.say("read", *(("H_enc", r"H_{\mathrm{enc}}") if cross else ("X",)))
-        self.say("whose", "a source token's" if cross else "a token's")
-        self.say("whom", "each source token" if cross else "each token")
+        key = ROWS[config.encoder_input if self.key_stack == "encoder" else "tokens"][0]
+        key = "source token" if cross and key == "token" else key
+        self.say("whose", f"a {key}'s")
+        self.say("whom", f"each {key}")
         read = "encoder.output" if cross else x
         q = self.linear("q", "q", x, "Q", bias, _PER_HEAD)
         grouped = "grouped_" if config.groups < config.heads else ""
@@ -273,7 +283,8 @@ class Builder:
             scores = self.add("biased", "biased", "add", scores, added, axes=_GRID)
             text, latex = f"{text} + B", f"{latex} + B"
         if cross:
-            scores = self.add("masked", "unmasked", "copy", scores, axes=_GRID)
+            kind = "unmasked" if config.encoder_input == "tokens" else "unmasked_media"
+            scores = self.add("masked", kind, "copy", scores, axes=_GRID)
         else:
             mask = "window_mask" if self.place["layer"] in config.window_layers else "mask"
             scores = self.add("masked", "masked", "add", scores, f"{self.stack}.{mask}", axes=_GRID)
@@ -348,12 +359,11 @@ class Builder:
         self.enter("head")
         row: Axis = "token" if config.pooling == "none" else "text"
         rows: tuple[Axis, ...] = (row, "width" if config.d_pooled == config.d_model else "pooled")
-        whole = WHOLE[config.encoder_input]
-        self.say("whole", whole)
         self.say("guessed", "label" if config.num_labels else "token")
         self.say("vectors", "each vector" if row == "token" else "that vector")
         if config.pooling != "none":
-            self.say("end", config.pooling)
+            is_class = config.encoder_input == "image" and config.pooling == "first"
+            self.say("end", "class" if is_class else config.pooling)
             self.say("keeper", "model" if config.headless else "classifier")
             kind = "pooled" if config.pooling in ("first", "last") else f"pooled_{config.pooling}"
             x = self.add("pooled", kind, "pool", x, axes=rows, function=config.pooling)
@@ -370,7 +380,8 @@ class Builder:
         if config.unit_length:
             self.add("unit", "unit", "normalize", x, axes=rows, function="length")
         if not config.headless:
-            self.say("labelled", "each token" if row == "token" else f"the {whole}")
+            each, whole = self.fill["token"][0], self.fill["whole"][0]
+            self.say("labelled", f"each {each}" if row == "token" else f"the {whole}")
             self.logit_steps(x, (row, "label" if config.num_labels else "vocabulary"))
 
     def logit_steps(self, x: str, axes: tuple[Axis, ...]) -> None:

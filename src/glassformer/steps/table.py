@@ -51,6 +51,9 @@ class StepTable(Mapping[str, Step]):
         found = self.sublayers.values()
         return [one for one in found if one.stack == stack and kind in (None, one.kind)]
 
+    def depth(self, stack: str) -> int:
+        return len(self.sublayers_of(stack, "feed_forward"))
+
     def streams(self, stack: str) -> list[Step]:
         """The residual stream as it enters the first layer, and as it leaves each."""
         last = {one.layer: one.steps["output"] for one in self.sublayers_of(stack)}

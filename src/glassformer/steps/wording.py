@@ -147,12 +147,16 @@ WORDING = {
         "Here x is what entered the layer: the feed-forward works beside attention, not after it.",
     ),
     "stack_input": Wording(
-        "Input of the <stack>", "X", "X", "These vectors, one a token, enter the first layer.",
+        "Input of the <stack>", "X", "X",
+        "These vectors, one a <token>, enter the first layer.",
     ),
     "open_mask": Wording(
         "Mask", "M = 0, or −∞ at padding",
         r"M_{ij} = 0, \quad \mathrm{or}\ {-\infty}\ \mathrm{at\ padding}",
         "Every token may look at every other; only padding would be hidden.",
+    ),
+    "media_mask": Wording(
+        "Mask", "M = 0", "M_{ij} = 0", "Every <token> may look at every other<silence>.",
     ),
     "causal_mask": Wording(
         "Causal mask", "M[i, j] = 0 if j ≤ i, else −∞",
@@ -162,8 +166,8 @@ WORDING = {
     "open_window": Wording(
         "Sliding-window mask", "M[i, j] = 0 if |i − j| ≤ <reach>, else −∞",
         r"M_{ij} = 0\ \mathrm{if}\ |i - j| \leq <reach>, \quad \mathrm{else}\ {-\infty}",
-        "A token sees itself and up to <reach> more on either side. What is further off can reach "
-        "it only by way of those.<used>",
+        "A <token> sees itself and up to <reach> more on either side. What is further off can "
+        "reach it only by way of those.<used>",
     ),
     "causal_window": Wording(
         "Sliding-window mask", "M[i, j] = 0 if 0 ≤ i − j ≤ <reach>, else −∞",
@@ -172,11 +176,11 @@ WORDING = {
         "of those.<used>",
     ),
     "input": Wording(
-        "Input", "X", "X", "What the step before passed on: one vector for each token.",
+        "Input", "X", "X", "What the step before passed on: one vector for each <token>.",
     ),
     "q": Wording(
         "Queries", "Q = X W_Q<b_Q>", r"Q = X W_Q<b_Q>",
-        "In each head, a token's query says what it is looking for.",
+        "In each head, a <token>'s query says what it is looking for.",
     ),
     "k": Wording(
         "Keys", "K = <read> W_K<b_K>", r"K = <read> W_K<b_K>",
@@ -184,7 +188,7 @@ WORDING = {
     ),
     "v": Wording(
         "Values", "V = <read> W_V<b_V>", r"V = <read> W_V<b_V>",
-        "In each head, <whose> value is what it hands to the tokens that attend to it.",
+        "In each head, <whose> value is what it hands to the <tokens> that attend to it.",
     ),
     "grouped_k": Wording(
         "Keys", "K = <read> W_K<b_K>", r"K = <read> W_K<b_K>",
@@ -249,31 +253,34 @@ WORDING = {
         "Masked scores", "S + 0", "S + 0",
         "The decoder may see the whole source. Only padding would be hidden, and there is none.",
     ),
+    "unmasked_media": Wording(
+        "Masked scores", "S + 0", "S + 0", "The decoder may see the whole <whole><silence>.",
+    ),
     "weights": Wording(
         "Attention weights", "A = softmax(<scores>)", r"A = \mathrm{softmax}\left(<scores>\right)",
-        "Each row becomes shares that add up to 1: how much that token takes from <whom>.",
+        "Each row becomes shares that add up to 1: how much that <token> takes from <whom>.",
     ),
     "heads": Wording(
         "Heads", "head = A V", r"\mathrm{head} = A V",
-        "Each token receives the average of the values, weighted by its attention.",
+        "Each <token> receives the average of the values, weighted by its attention.",
     ),
     "grouped_heads": Wording(
         "Heads", "head_h = A_h V_g, g = ⌊h / <sharing>⌋",
         r"\mathrm{head}_h = A_h V_g, \quad g = \lfloor h / <sharing> \rfloor",
-        "Each token receives the average of kv head g's values, weighted by head h's attention.",
+        "Each <token> receives the average of kv head g's values, weighted by head h's attention.",
     ),
     "concat": Wording(
         "Concatenated heads", "C = Concat(head_0, head_1, …)",
         r"C = \mathrm{Concat}(\mathrm{head}_0, \mathrm{head}_1, \ldots)",
-        "The heads' results are laid side by side, in one row for each token.",
+        "The heads' results are laid side by side, in one row for each <token>.",
     ),
     "attention_update": Wording(
         "Attention's update", "U = C W_O<b_O>", r"U = C W_O<b_O>",
-        "One matrix mixes what the heads found into a change to each token's vector.",
+        "One matrix mixes what the heads found into a change to each <token>'s vector.",
     ),
     "hidden": Wording(
         "Hidden layer", "Z = X W_1<b_1>", r"Z = X W_1<b_1>",
-        "Each token, by itself, is tested against a set of learned patterns.",
+        "Each <token>, by itself, is tested against a set of learned patterns.",
     ),
     "activated": Wording(
         "Activation", "F = <activation>", r"F = <activation>",
@@ -300,12 +307,12 @@ WORDING = {
     ),
     "router_probabilities": Wording(
         "Router's probabilities", "r = softmax(R)", r"r = \mathrm{softmax}(R)",
-        "Each token's scores become shares that add up to 1.",
+        "Each <token>'s scores become shares that add up to 1.",
     ),
     "chosen": Wording(
         "Chosen experts", "e = top_<choices>(r)", r"e = \mathrm{top}_{<choices>}(r)",
-        "A token goes to only <choices> of the <experts> experts, best first. The others do no "
-        "work for it.",
+        "A <token> goes to the best <choices> of the <experts> experts, listed best first. No "
+        "other expert works for it.",
     ),
     "chosen_probabilities": Wording(
         "Their probabilities", "s = r[e]", r"s = r[e]",
@@ -317,7 +324,7 @@ WORDING = {
     ),
     "expert_hidden": Wording(
         "Hidden layer", "Z = X W_1<b_1>", r"Z = X W_1<b_1>",
-        "Once for each of its choices, a token is tested against that expert's own patterns. So "
+        "Once for each of its choices, a <token> is tested against that expert's own patterns. So "
         "each row may use another matrix.",
     ),
     "expert_gate": Wording(
@@ -334,7 +341,7 @@ WORDING = {
     ),
     "update_norm": Wording(
         "Normed update", "<norm>", "<norm>",
-        "The update x is normed too, so that no sublayer can drown what a token already holds.",
+        "The update x is normed too, so that no sublayer can drown what a <token> already holds.",
     ),
     "update_scaled": Wording(
         "Scaled update", "U ⊙ λ", r"U \odot \lambda",
@@ -342,7 +349,7 @@ WORDING = {
     ),
     "sum": Wording(
         "Residual sum", "X + U", "X + U",
-        "The update is added to the input, so what a token already holds is kept.",
+        "The update is added to the input, so what a <token> already holds is kept.",
     ),
     "parallel_sum": Wording(
         "Residual sum", "X + U", "X + U",
@@ -350,7 +357,8 @@ WORDING = {
     ),
     "output": Wording("Output", "X", "X", "This is what the sublayer passes on."),
     "stack_output": Wording(
-        "Output of the <stack>", "H", "H", "Each vector now reflects all that its token could see.",
+        "Output of the <stack>", "H", "H",
+        "Each vector now reflects all that its <token> could see.",
     ),
     "pooled": Wording(
         "Pooled vector", "H = H[<end> token]", r"H = H[\mathrm{<end>\ token}]",
@@ -358,11 +366,11 @@ WORDING = {
     ),
     "pooled_mean": Wording(
         "Pooled vector", "H = mean of the rows of H", r"H = \frac{1}{n} \sum_t H_t",
-        "The average of the tokens' vectors stands for the whole <whole>.",
+        "The average of the <tokens>' vectors stands for the whole <whole>.",
     ),
     "pooled_max": Wording(
         "Pooled vector", "H = maximum of the rows of H", r"H = \max_t H_t",
-        "In each column, the largest of the tokens' numbers stands for the whole <whole>.",
+        "In each column, the largest of the <tokens>' numbers stands for the whole <whole>.",
     ),
     "pooled_first_and_mean": Wording(
         "Pooled vector", "H = Concat(H_0, mean of the other rows)",
@@ -418,7 +426,9 @@ WORDING = {
     ),
 }  # fmt: skip
 
-WHOLE = {"tokens": "text", "image": "picture", "audio": "sound"}  # by Config.encoder_input
+# By Config.encoder_input: what is read, and what one row and several are called
+WHOLE = {"tokens": "text", "image": "picture", "audio": "sound"}
+ROWS = {"tokens": ("token", "tokens"), "image": ("patch", "patches"), "audio": ("frame", "frames")}
 
 # As text and as LaTeX
 ACTIVATIONS = {

@@ -107,6 +107,15 @@ class Recording:
             size = self.values[step.name].size(step.axes.index(axis))
         return [self.axis_label(step, axis, index) for index in range(size)]
 
+    def unpadded(self, step: Step) -> Tensor:
+        """Its values, without those for the silence that pads a sound."""
+        kept = []
+        for axis in step.axes:
+            rows = self.rows.get(step.key_stack if axis == "key" else step.stack)
+            each = {"token": 1, "query": 1, "key": 1, "frame": 2}.get(axis)
+            kept.append(slice(each * rows.heard if each and isinstance(rows, Frames) else None))
+        return self.values[step.name][tuple(kept)]
+
     def operand(self, name: str) -> Tensor | None:
         """A step or a parameter; None for a step that was not recorded."""
         return self.values[name] if name in self.values else self.parameters.get(name)

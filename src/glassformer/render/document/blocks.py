@@ -35,7 +35,7 @@ class Table:
     detail: str  # such as "head 0"
     rows: list[str]
     columns: list[str]
-    cells: list[list[str]]  # numbers, or BLANK
+    cells: list[list[str]]  # of numbers alone, or BLANK
     marked: tuple[int, int] | None = None  # the cell that is worked out
 
     @property

@@ -63,7 +63,7 @@ def _table(table: Table) -> str:
     for row, (label, cells) in enumerate(zip(table.rows, table.cells, strict=True)):
         line = [rf"\axis{{{as_text(label)}}}"]
         for column, cell in enumerate(cells):
-            shown = r"\blank" if cell == BLANK else f"${as_math(cell)}$"
+            shown = r"\blank" if cell == BLANK else f"${as_math(cell.replace(' ', '~'))}$"
             line.append(rf"\marked{{{shown}}}" if (row, column) == table.marked else shown)
         lines.append(" & ".join(line))
     heading, *rows = (rf"{line} \\" for line in lines)

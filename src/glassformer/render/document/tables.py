@@ -6,7 +6,6 @@ from itertools import islice
 from typing import NamedTuple
 
 import torch
-from rich.cells import cell_len
 from torch import Tensor
 
 from glassformer.render.document.blocks import BLANK, Table
@@ -16,8 +15,15 @@ from glassformer.render.document.numbers import (
     fewest_decimals,
     printed_rows,
 )
-from glassformer.render.grid import pad_or_truncate
-from glassformer.render.titles import RANKED_AXES, ROW_AXES, axis_noun, matrix_titles, plural
+from glassformer.render.grid import truncated
+from glassformer.render.titles import (
+    RANKED_AXES,
+    ROW_AXES,
+    axis_noun,
+    highest_columns,
+    matrix_titles,
+    plural,
+)
 from glassformer.steps.step import Axis, Step
 from glassformer.tracing.lesson import Cell, Lesson
 from glassformer.tracing.recording import Recording
@@ -35,7 +41,7 @@ class TableLimits(NamedTuple):
 
 
 def short(label: str) -> str:
-    return label if cell_len(label) <= _LONGEST_LABEL else pad_or_truncate(label, _LONGEST_LABEL)
+    return truncated(label, _LONGEST_LABEL)
 
 
 def symbol_of(step: Step) -> str:
@@ -52,16 +58,14 @@ class TableBuilder:
 
     def shown(self, step: Step) -> list[list[int]]:
         """For each axis, the indices within the window."""
-        values, window = self.recording.values[step.name], self.window
+        values, window = self.recording.unpadded(step), self.window
         if window is None:
             return [list(range(size)) for size in values.shape]
         across = window.rows if step.axes[-1] in ROW_AXES else window.columns
         limits = (window.matrices, window.rows, across)[-values.dim() :]
         shown = [list(range(min(pair))) for pair in zip(values.shape, limits, strict=True)]
         if step.axes[-1] in RANKED_AXES and len(shown[1]) < values.size(1):
-            # Each row's best token, then each row's second best, and so on
-            best = values[shown[0]].topk(len(shown[1])).indices.T.flatten().tolist()
-            shown[1] = list(dict.fromkeys(best))[: max(window.columns, len(shown[0]))]
+            shown[1] = highest_columns(values[shown[0]], window.columns)
         return shown
 
     def window_note(self, step: Step) -> str:
@@ -76,7 +80,11 @@ class TableBuilder:
 
     def noun(self, step: Step, axis: Axis) -> str:
         is_numbered = axis == step.axes[-1] and axis not in (*ROW_AXES, *RANKED_AXES)
-        return "column" if is_numbered else axis_noun(self.recording, step, axis)
+        return (
+            "column"
+            if is_numbered and axis not in ("expert", "choice")
+            else axis_noun(self.recording, step, axis)
+        )
 
     def label(self, step: Step, axis: Axis, index: int) -> str:
         return short(self.recording.axis_label(step, axis, index))

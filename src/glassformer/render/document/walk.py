@@ -6,10 +6,19 @@ from collections.abc import Iterator
 from glassformer.render.document import blocks
 from glassformer.render.document.blocks import Block, Calculation, Heading, Paragraph, Tables
 from glassformer.render.document.numbers import in_full, printed
+from glassformer.render.document.summaries import summaries_after
 from glassformer.render.document.tables import TableBuilder, TableLimits
 from glassformer.render.document.training import training_blocks
 from glassformer.render.document.worked_cell import cell_to_explain, describe_cell, worked_lines
-from glassformer.render.titles import RANKED_AXES, embedder_title, output_title, plural, text_facts
+from glassformer.render.overview import overview_steps, unrepeated
+from glassformer.render.titles import (
+    RANKED_AXES,
+    axis_names,
+    plural,
+    rows_note,
+    section_title,
+    text_facts,
+)
 from glassformer.steps.operations import MOST_TERMS
 from glassformer.steps.step import Step
 from glassformer.text.visible import visible
@@ -35,7 +44,9 @@ class _DocumentWalk:
         self.lesson = recording.lesson or Lesson(title=recording.text or "A trace", decimals=3)
         self.is_sheet = bool(self.lesson.blanks)
         self.is_key = bool(self.lesson.questions) and not self.is_sheet
-        self.chosen = names is not None or len(recording.values) < len(recording.table)
+        needed = recording.table if self.is_example else overview_steps(recording.config)
+        self.chosen = names is not None or any(name not in recording.values for name in needed)
+        self.first = {step.name for step in unrepeated(recording.table)}
         if names and self.lesson.questions:  # a blank cannot be filled without its operands
             names = with_operands(recording.config, names)
         self.steps = [step for step in recording.steps if names is None or step.name in names]
@@ -48,7 +59,7 @@ class _DocumentWalk:
     def _is_worth_showing(self, step: Step) -> bool:
         if step.name in self.recording.edited or (step.part, step.role) == ("end", "output"):
             return True
-        return step.operation != "copy" and (self.is_example or step.layer in (None, 0))
+        return step.operation != "copy" and (self.is_example or step.name in self.first)
 
     def blocks(self) -> Iterator[Block]:
         yield from self._opening()
@@ -56,11 +67,13 @@ class _DocumentWalk:
         for step in self.steps:
             if self.is_key and step.name not in self.lesson.questions:
                 continue
-            if section != (title := _section(self.recording, step)):
+            if section != (title := section_title(self.recording, step)):
                 section = title
                 yield Heading(2, section)
             yield Heading(3, f"{self.numbers[step.name]}. {step.title}", step.name)
             yield from self._answers(step) if self.is_key else self._step(step)
+            if not self.chosen:
+                yield from summaries_after(self.recording, step)
         if self.lesson.update is not None:
             yield from training_blocks(self.tables, self.lesson.update)
 
@@ -73,7 +86,8 @@ class _DocumentWalk:
                 yield Paragraph(visible(paragraph.replace("\n", " ")))
             facts = [] if self.is_example else [f"Model: {recording.model_name}"]
             facts += [f"{name}: “{text}”" for name, text in text_facts(recording).items()]
-            yield from map(Paragraph, [*map(visible, facts), self._sizes()])
+            facts = [*map(visible, facts), self._sizes(), rows_note(recording)]
+            yield from map(Paragraph, filter(None, facts))
         yield Paragraph(self._how_to_read())
 
     def _sizes(self) -> str:
@@ -83,7 +97,8 @@ class _DocumentWalk:
             "decoder layer": config.decoder_layers,
             "head": config.heads,
             "key-value head": config.groups if config.groups < config.heads else 0,
-            "label": config.num_labels,
+            "expert": config.experts,
+            "label": 0 if config.output_function == "span" else config.num_labels,
         }
         parts = [f"{count} {plural(unit, count)}" for unit, count in counts.items() if count]
         parts += [f"d_model = {config.d_model}", f"d_k = {config.d_k}", f"d_ff = {config.d_ff}"]
@@ -111,7 +126,10 @@ class _DocumentWalk:
         if not self.is_example:
             text += " Large matrices are cut to a window; a trace saved as .npz holds them whole."
             if not self.chosen:
-                text += " Of each stack only layer 0 is shown: --step chooses any other."
+                text += " Of each stack only layer 0 is shown"
+                if any(step.layer and step.name in self.first for step in self.steps):
+                    text += ", and the first sublayer that is of another kind"
+                text += ": --step chooses any other."
         return f"{text} Indices count from 0."
 
     def _step(self, step: Step) -> Iterator[Block]:
@@ -136,7 +154,8 @@ class _DocumentWalk:
             yield Paragraph(f"The cell for {describe_cell(self.tables, step, cell)}:")
             yield Calculation(lines)
         is_last = step.name == list(self.recording.table)[-1]
-        if is_last and step.axes[-1] in RANKED_AXES and not self.is_sheet:
+        is_span = self.recording.config.output_function == "span"
+        if is_last and step.axes[-1] in RANKED_AXES and not (self.is_sheet or is_span):
             yield Paragraph(self._labels(step) if "label" in step.axes else self._likeliest(step))
 
     def _facts(self, step: Step) -> Iterator[str]:
@@ -153,7 +172,7 @@ class _DocumentWalk:
             if name in self.lesson.seeded:
                 symbol = recording.table.parameters[name].symbol
                 yield f"The numbers in {symbol} were drawn at random."
-        sizes = zip(step.axes, recording.values[step.name].shape, strict=True)
+        sizes = zip(axis_names(recording, step), recording.values[step.name].shape, strict=True)
         yield f"Axes: {' × '.join(f'{axis} ({size:,})' for axis, size in sizes)}."
 
     def _reference(self, name: str) -> str:
@@ -189,7 +208,9 @@ class _DocumentWalk:
         what = "The likeliest label" if step.operation == "softmax" else "The highest score"
         if step.function == "sigmoid":
             what = "The labels above 0.5"
-        whose = f"each {self.tables.noun(step, 'token')}" if "token" in step.axes else "the text"
+        whose = (
+            f"{'each' if 'token' in step.axes else 'the'} {self.tables.noun(step, step.axes[0])}"
+        )
         return f"{what} for {whose}: {', '.join(answers)}."
 
     def _likeliest(self, step: Step) -> str:
@@ -200,14 +221,3 @@ class _DocumentWalk:
             for row in self.tables.shown(step)[0]
         )
         return f"The likeliest token in each row: {', '.join(pairs)}."
-
-
-def _section(recording: Recording, step: Step) -> str:
-    stack = step.stack.capitalize()
-    if step.role == "mask":  # it stands with the first attention
-        step = recording.table.sublayers_of(step.stack)[0].addend
-    if step.sublayer:
-        return f"{stack} layer {step.layer}: {step.sublayer.replace('_', '-')}"
-    if step.part == "embedder":
-        return f"{stack} input: {embedder_title(recording, step.stack)}"
-    return f"{stack} output" if step.part == "end" else output_title(recording)

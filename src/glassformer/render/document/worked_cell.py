@@ -1,8 +1,5 @@
 """The one cell of a step that is worked out: which it is, where it is, and its arithmetic."""
 
-import math
-from itertools import product
-
 from glassformer.render.document.calculation import calculation
 from glassformer.render.document.tables import TableBuilder
 from glassformer.render.titles import RANKED_AXES, ROW_AXES
@@ -22,9 +19,9 @@ def cell_to_explain(tables: TableBuilder, step: Step, shown: list[list[int]] | N
     head = (0,) * len(lead)
     if step.role in ("mask", "masked"):
         # A window shows in the last row, where a causal mask hides nothing.
-        for at in product(rows[::-1] if step.window else rows, columns):
-            if values[(*head, *at)] == -math.inf:
-                return (*head, *at)
+        for at in rows[::-1] if step.window else rows:
+            if len(hidden := values[(*head, at)][columns].isneginf().nonzero()):
+                return (*head, at, columns[int(hidden[0])])
     stack = step.key_stack if step.axes[-2] == "key" else step.stack
     tokenizer, ids = recording.tokenizers.get(stack), recording.token_ids(stack)
     markers = tokenizer.special_ids if tokenizer else ()
@@ -46,7 +43,7 @@ def describe_cell(tables: TableBuilder, step: Step, cell: Cell) -> str:
         if axis in (*ROW_AXES, *RANKED_AXES):
             parts.append(f"{noun} “{label}”")
         elif axis == "text":
-            parts.append("the text")
+            parts.append(f"the {noun}")
         elif axis != "head" or tables.recording.config.heads > 1:
             parts.append(f"{noun} {label}")
     return ", ".join(parts)

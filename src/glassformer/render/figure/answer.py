@@ -31,8 +31,7 @@ from glassformer.render.answers.blocks import (
 )
 from glassformer.render.answers.wording import decimals_for
 from glassformer.render.figure.fonts import choose_fonts
-from glassformer.render.figure.heatmap import FONT_SIZE
-from glassformer.render.figure.style import styled
+from glassformer.render.figure.style import FONT_SIZE, styled
 from glassformer.render.grid import pad_or_truncate
 
 _WIDTH = 6.5  # the text width of a paper

@@ -9,15 +9,15 @@ from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.cm import ScalarMappable
 from matplotlib.colors import ListedColormap, Normalize
-from matplotlib.figure import Figure
 from matplotlib.patches import Patch, Rectangle
 from matplotlib.ticker import MaxNLocator
 from rich.cells import cell_len
 
+from glassformer.render.figure.canvas import Canvas
 from glassformer.render.figure.heatmap_data import AxisLabels, HeatmapData
+from glassformer.render.figure.style import FONT_SIZE
 from glassformer.render.grid import number
 
-FONT_SIZE = 7
 _PAGE = 6.5  # the text width of a paper
 _LETTER = 0.062  # about the width of one character
 _LINE = 0.125  # the least space for a label
@@ -55,6 +55,8 @@ class Heatmaps:
             self.panel_width = min(columns, _MOST_LABELS) * _LINE
             if not data.columns.words:
                 self.panel_width = min(space, 1.55 if count > 1 else columns * 0.2)
+            if not data.rows.words:  # a picture's pixels
+                self.panel_height = self.panel_width * rows / columns
         titled = max(map(len, data.panels)) * _LETTER * 0.88
         self.panel_width = max(self.panel_width, titled, 0.4)  # to fit its title
         most = max(1, int((space + _GAP + 0.3) // (self.panel_width + _GAP)))
@@ -70,46 +72,34 @@ class Heatmaps:
         self.bottom = self.top + self.down * (self.panel_height + _PANEL_TITLE) - _PANEL_TITLE
         self.width, self.height = self.right + _BAR, self.bottom + below + 0.42
 
-    def draw(self, figure: Figure, offset: float) -> None:
-        """`offset` is the height that the steps above have taken."""
-        data = self.data
-        full_width, full_height = figure.get_size_inches()
-
-        def at(x: float, y: float) -> tuple[float, float]:
-            return x / full_width, 1 - (offset + y) / full_height
-
-        def axes_at(x: float, y: float, width: float, height: float) -> Axes:
-            return figure.add_axes((*at(x, y + height), width / full_width, height / full_height))
-
-        figure.text(*at(self.left, 0.14), data.title, size=FONT_SIZE + 2)
-        figure.text(*at(self.left, 0.3), data.caption, color="0.35")
-        name = {"color": "0.35", "ha": "center", "va": "center"}
-        beside = at(0.06, (self.top + self.bottom) / 2)
-        figure.text(*beside, _axis_title(data.rows, self.panel_height), name, rotation=90)
-        beneath = at((self.left + self.right) / 2, self.height - 0.26)
-        figure.text(*beneath, _axis_title(data.columns, self.panel_width), name)
+    def draw(self, canvas: Canvas) -> None:
+        data, figure = self.data, canvas.figure
+        canvas.heading(self.left, data.title, data.caption)
+        name: dict[str, Any] = {"color": "0.35", "ha": "center", "va": "center"}
+        beside = 0.06, (self.top + self.bottom) / 2
+        canvas.text(*beside, _axis_title(data.rows, self.panel_height), rotation=90, **name)
+        beneath = (self.left + self.right) / 2, self.height - 0.26
+        canvas.text(*beneath, _axis_title(data.columns, self.panel_width), **name)
         for panel in range(len(data.panels)):
             row, column = divmod(panel, self.across)
             x = self.left + column * (self.panel_width + _GAP)
             y = self.top + row * (self.panel_height + _PANEL_TITLE)
-            axes = axes_at(x, y, self.panel_width, self.panel_height)
+            axes = canvas.axes(x, y, self.panel_width, self.panel_height)
             self._cells(axes, panel)
             self._labels(axes, column == 0, panel + self.across >= len(data.panels))
             if data.panels[panel]:
-                figure.text(
-                    *at(x + self.panel_width / 2, y - 0.05), data.panels[panel], ha="center"
-                )
+                canvas.text(x + self.panel_width / 2, y - 0.05, data.panels[panel], ha="center")
 
         bar = min(self.bottom - self.top, 1.6) if data.scale != "none" else 0
         if bar:
             bar = max(bar, 0.6)
-            place = axes_at(self.right + 0.12, self.top, 0.09, bar)
+            place = canvas.axes(self.right + 0.12, self.top, 0.09, bar)
             figure.colorbar(self.colours, place, extend=self.clipped)
         keys = [Patch(label="masked", **_HATCH)] if data.masked.any() else []
         if (~np.isfinite(data.values) & ~data.masked).any():
             keys.append(Patch(label="not finite", facecolor="black"))
         if keys:
-            corner = at(self.right + 0.12, self.top + bar + 0.1 if bar else self.top)
+            corner = canvas.at(self.right + 0.12, self.top + bar + 0.1 if bar else self.top)
             figure.legend(handles=keys, loc="upper left", bbox_to_anchor=corner)
 
     def _cells(self, axes: Axes, panel: int) -> None:

@@ -8,9 +8,16 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from glassformer.core.visibility import Visibility
-from glassformer.render.grid import pad_or_truncate
-from glassformer.render.titles import RANKED_AXES, ROW_AXES, axis_noun, matrix_titles
+from glassformer.render.grid import truncated
+from glassformer.render.titles import (
+    RANKED_AXES,
+    ROW_AXES,
+    axis_noun,
+    highest_columns,
+    matrix_titles,
+)
 from glassformer.steps.step import Axis, Step
+from glassformer.tracing.axis import Media
 from glassformer.tracing.recording import Recording
 
 _MOST_TOKENS = 14  # of a vocabulary, or a classifier's labels
@@ -79,15 +86,17 @@ def heatmap_parts(recording: Recording, step: Step) -> list[HeatmapData]:
 
 
 def heatmap_data(recording: Recording, step: Step) -> HeatmapData:
-    values, lesson = recording.values[step.name].double(), recording.lesson
-    masked, blank = _masked(recording, step), torch.zeros_like(values, dtype=torch.bool)
+    values, lesson = recording.unpadded(step).double(), recording.lesson
+    masked = _masked(recording, step)[tuple(map(slice, values.shape))]
+    blank = torch.zeros_like(values, dtype=torch.bool)
     for cell in lesson.blanks.get(step.name, ()) if lesson else ():
         blank[cell] = True
     is_ids = len(step.axes) == 1
     if (axis := step.axes[-1]) in RANKED_AXES and values.size(-1) > _MOST_TOKENS:
-        kept, units = _leading_tokens(values), "labels" if axis == "label" else "tokens"
+        kept = highest_columns(values, _MOST_TOKENS)
+        units = "labels" if axis == "label" else "tokens"
         name = f"{axis}: the {len(kept)} of {values.size(-1):,} {units} that rank highest"
-        labels = [_short(recording.axis_label(step, axis, one)) for one in kept]
+        labels = [truncated(recording.axis_label(step, axis, one), _LONGEST_LABEL) for one in kept]
         columns = AxisLabels(name, labels, True)
         values, masked, blank = values[:, kept], masked[:, kept], blank[:, kept]
     else:
@@ -97,6 +106,8 @@ def heatmap_data(recording: Recording, step: Step) -> HeatmapData:
     sizes = " × ".join(f"{size:,}" for size in recording.values[step.name].shape)
     plain = is_ids or step.role == "mask" or not recording.values[step.name].is_floating_point()
     shares = step.operation == "softmax" or step.function == "sigmoid"
+    if step.role == "weights" and isinstance(recording.rows[step.key_stack], Media):
+        shares = False  # spread over hundreds of keys, they would all be white
     decimals = lesson.decimals if lesson else 2
     if plain and values.nan_to_num(0, 0, 0).frac().eq(0).all():
         decimals = 0
@@ -118,19 +129,10 @@ def _axis_labels(recording: Recording, step: Step, axis: Axis) -> AxisLabels:
     name = "" if axis == "text" else _AXIS_NAMES.get(axis) or axis_noun(recording, step, axis)
     if axis in ("query", "key") and step.stack != step.key_stack:
         name += " (decoder input)" if axis == "query" else " (source)"
-    labels = [_short(label) for label in recording.axis_labels(step, axis)]
+    labels = [truncated(label, _LONGEST_LABEL) for label in recording.axis_labels(step, axis)]
+    if (heard := recording.unpadded(step).size(step.axes.index(axis))) < len(labels):
+        name, labels = f"{name}: the {heard:,} of {len(labels):,} that are heard", labels[:heard]
     return AxisLabels(name, labels, axis in (*ROW_AXES, *RANKED_AXES, "text"))
-
-
-def _short(label: str) -> str:
-    return pad_or_truncate(label, _LONGEST_LABEL).rstrip(" ")
-
-
-def _leading_tokens(values: Tensor) -> list[int]:
-    """Each row's best token, then each row's second best, until there are enough."""
-    ranked = values.nan_to_num(-torch.inf).topk(_MOST_TOKENS).indices.T.flatten().tolist()
-    firsts = len(set(ranked[: len(values)]))
-    return list(dict.fromkeys(ranked))[: max(_MOST_TOKENS, firsts)]
 
 
 def _masked(recording: Recording, step: Step) -> Tensor:

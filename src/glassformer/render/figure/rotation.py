@@ -4,15 +4,15 @@ from dataclasses import dataclass
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.patches import Circle, Wedge
 from numpy.typing import NDArray
 from rich.cells import cell_len
 
 from glassformer.core.rotary import frequencies
-from glassformer.render.figure.heatmap import FONT_SIZE
+from glassformer.render.figure.canvas import Canvas
 from glassformer.render.figure.heatmap_data import HeatmapData
+from glassformer.render.figure.style import FONT_SIZE
 from glassformer.steps.step import Step
 from glassformer.tracing.recording import Recording
 
@@ -35,9 +35,10 @@ class RotatedPairs:
 
 def rotated_pairs(recording: Recording, step: Step) -> RotatedPairs | None:
     """None for a step that is no rotation, as an edited one may not be."""
-    if step.operation != "rotate" or step.name in recording.edited:
+    if step.operation != "rotate" or step.layer is None or step.name in recording.edited:
         return None
-    config, count = recording.config, recording.config.rotary_pairs
+    config = recording.config.of_layer(step.layer)
+    count = config.rotary_pairs
     pairs = list(range(count))
     if count > _MOST_PAIRS:  # most pairs hardly turn in a short text, so the fast ones get the room
         pairs = sorted({0, count - 1, *(2**n for n in range(_MOST_PAIRS - 2) if 2**n < count)})
@@ -75,16 +76,12 @@ class RotationDials:
         self.width = _LEFT + max(columns * _ACROSS, 3.5)
         self.height = self.top + rows * _DOWN + _BOTTOM
 
-    def draw(self, figure: Figure, offset: float) -> None:
-        """`offset` is the height that the steps above have taken."""
-        data, turns = self.data, self.turns
-        full_width, full_height = figure.get_size_inches()
-        bottom = 1 - (offset + self.height) / full_height
-        axes = figure.add_axes((0, bottom, self.width / full_width, self.height / full_height))
+    def draw(self, canvas: Canvas) -> None:
+        turns = self.turns
+        canvas.heading(0, self.data.title, f"{self.data.caption}  {self._shown()}")
+        axes = canvas.axes(0, 0, self.width, self.height)
         axes.set(xlim=(0, self.width), ylim=(-self.height, 0))  # inches from the top left
         axes.set_axis_off()
-        axes.text(0, -0.14, data.title, size=FONT_SIZE + 2)
-        axes.text(0, -0.3, f"{data.caption}  {self._shown()}", color="0.35")
         for column, token in enumerate(self.tokens):
             x = _LEFT + (column + 0.5) * _ACROSS
             slant = {"rotation": 45, "ha": "left"} if self.slanted else {"ha": "center"}

@@ -5,8 +5,8 @@ from contextlib import AbstractContextManager
 from matplotlib import style
 
 from glassformer.render.figure.fonts import all_truetype
-from glassformer.render.figure.heatmap import FONT_SIZE
 
+FONT_SIZE = 7
 _STYLE = {
     "font.size": FONT_SIZE,
     "text.parse_math": False,  # a token may hold $

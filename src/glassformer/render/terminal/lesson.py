@@ -1,6 +1,6 @@
 """A worked example in the terminal."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import zip_longest
 
 from rich.console import Console
@@ -18,9 +18,12 @@ _WIDEST_PROSE = 100
 
 
 def show(recording: Recording, steps: Sequence[str] | None = None) -> None:
-    console = Console(highlight=False)
     names = None if steps is None else matching(recording.values, steps)
-    for index, block in enumerate(document(recording, names)):
+    print_blocks(document(recording, names), Console(highlight=False))
+
+
+def print_blocks(parts: Iterable[Block], console: Console) -> None:
+    for index, block in enumerate(parts):
         if index and not isinstance(block, blocks.Calculation):
             console.print()
         for line in _lines(block, console):

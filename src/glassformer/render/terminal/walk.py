@@ -1,5 +1,6 @@
 """A recording in the terminal: a short walk through the model, or chosen steps in full."""
 
+import math
 from collections.abc import Iterable, Sequence
 
 import torch
@@ -7,27 +8,33 @@ from rich.cells import cell_len
 from rich.console import Console
 from rich.padding import Padding
 from rich.text import Text
+from torch import Tensor
 
 from glassformer.render.document.blocks import wrapped
+from glassformer.render.document.summaries import summaries_after
 from glassformer.render.document.tables import TableBuilder
 from glassformer.render.document.worked_cell import cell_to_explain, describe_cell, worked_lines
 from glassformer.render.grid import TextMatrix, bar, number, pad_or_truncate
+from glassformer.render.overview import unrepeated
+from glassformer.render.terminal.lesson import print_blocks
 from glassformer.render.titles import (
-    embedder_title,
+    axis_names,
     matrix_titles,
-    output_title,
     plural,
+    rows_note,
+    section_title,
     text_facts,
 )
 from glassformer.steps.operations import MOST_TERMS
-from glassformer.steps.step import Step
+from glassformer.steps.step import Axis, Step
 from glassformer.steps.table import matching
 from glassformer.text.visible import visible
+from glassformer.tracing.axis import Media
 from glassformer.tracing.lesson import Lesson
 from glassformer.tracing.recording import Recording
 
 _INDENT = "  "
-_MOST_ROWS = 16
+_MOST_ROWS, _MEDIA_ROWS = 16, 4
 _CANDIDATES = 4
 _LONGEST_LABEL = 32
 # A formula is enough for these roles and operations. Any other also gets its sentence and a cell.
@@ -69,14 +76,19 @@ class _TerminalWalk:
         facts = {"Model": self.recording.model_name, "Input": ""} | text_facts(self.recording)
         for name, fact in facts.items():
             self.console.print(Text.assemble((name.ljust(8), "dim"), (visible(fact), "bold")))
+        if note := rows_note(self.recording):
+            self.console.print(Text(note, "dim"))
 
     def walk(self) -> None:
         """The first layer of each stack, since the others repeat it with other weights."""
         recording, section = self.recording, ""
-        for step in recording.steps:
-            if step.layer not in (None, 0) or not self._is_worth_showing(step):
+        for step in unrepeated(recording.table):
+            if step.name not in recording.values or not self._is_worth_showing(step):
                 continue
-            title = self._section(step)
+            title = section_title(recording, step)
+            if step.part == "end":
+                depth = recording.table.depth(step.stack)
+                title += f", after {depth} {plural('layer', depth)}"
             if title != section:
                 section = title
                 self.console.print()
@@ -84,9 +96,20 @@ class _TerminalWalk:
                 if step.role == "ids" and self._follows_encoder(step):
                     self._note("Steps that work as in the encoder are not shown again.")
             self._summary(step)
+            if summaries := list(summaries_after(recording, step)):
+                self.console.print()
+                print_blocks(summaries, self.console)
         self.console.print()
         self._note(f"Any step in full: --step {recording.table.find('weights')[0].name}")
         self._note("Every step, with each cell's arithmetic: -o walk.html")
+
+    def _labels_of(self, step: Step) -> list[list[str]]:
+        """Of its rows and its columns, without the silence that pads a sound."""
+        sizes = zip(step.axes[-2:], self.recording.unpadded(step).shape[-2:], strict=True)
+        return [self.recording.axis_labels(step, axis)[:size] for axis, size in sizes]
+
+    def _is_media(self, stack: str) -> bool:
+        return isinstance(self.recording.rows[stack], Media)
 
     def _follows_encoder(self, step: Step) -> bool:
         return step.stack == "decoder" and step.part != "head" and "encoder" in self.recording.rows
@@ -103,17 +126,6 @@ class _TerminalWalk:
             return True
         alike = self.recording.table.find(step.role, "encoder", part=step.part)
         return all(one.operation != step.operation for one in alike)
-
-    def _section(self, step: Step) -> str:
-        stack = step.stack.capitalize()
-        if step.sublayer:
-            return f"{stack}, layer {step.layer}: {step.sublayer.replace('_', '-')}"
-        if step.part == "embedder":
-            return f"{stack}: {embedder_title(self.recording, step.stack)}"
-        if step.part == "end":
-            depth = self.recording.table.sublayers_of(step.stack)[-1].layer + 1
-            return f"{stack}, after {depth} such {plural('layer', depth)}"
-        return output_title(self.recording)
 
     def _needs_explaining(self, step: Step) -> bool:
         """Whether it is unfamiliar, or plays a familiar role in an unusual way."""
@@ -142,17 +154,21 @@ class _TerminalWalk:
             self._labels(step, is_answer=step.name == list(self.recording.table)[-1])
         elif step.operation == "softmax" and step.by_head:
             self._note(step.sentence)
-            self._heads_side_by_side(step)
+            if self._is_media(step.key_stack):
+                self._strongest_keys(step)
+            else:
+                self._heads_side_by_side(step)
         else:
             self._some_rows(step)
 
     def _some_rows(self, step: Step) -> None:
-        recording, values = self.recording, self.recording.values[step.name]
-        labels = recording.axis_labels(step, step.axes[-2])
+        recording, values = self.recording, self.recording.unpadded(step)
+        labels, is_media = self._labels_of(step)[0], recording.whole != "text"
         landmark, explained = _is_landmark(step), self._needs_explaining(step)
-        rows = [min(1, len(labels) - 1)]  # row 0 is often a marker
+        # Row 0 is often a marker, and a sound often starts with silence.
+        rows = [len(labels) // 2 if is_media else min(1, len(labels) - 1)]
         if landmark:
-            rows = list(range(min(len(labels), _MOST_ROWS)))
+            rows = list(range(min(len(labels), _MEDIA_ROWS if is_media else _MOST_ROWS)))
         elif step.window:  # the first row that has lost sight of a token
             rows = [min(step.window, len(labels) - 1)]
         elif step.role == "segment" and (segments := recording.segments(step.stack)):
@@ -172,20 +188,20 @@ class _TerminalWalk:
         if count < values.size(-1):
             tail = f" …{tail}"
         self._lines(line.append(tail, "dim") for line in grid.lines(0, count))
-        if landmark and len(labels) > _MOST_ROWS:
-            self._note(f"… and {len(labels) - _MOST_ROWS} more rows")
+        if landmark and len(labels) > len(rows):
+            self._note(f"… and {len(labels) - len(rows):,} more rows")
         if explained:
             self._work_out(step, 2, [*([0] for _ in lead), rows[-1:], list(range(count))])
 
     def in_full(self, step: Step) -> None:
-        recording, values = self.recording, self.recording.values[step.name]
+        recording, values = self.recording, self.recording.unpadded(step)
         self.console.print()
         self._heading(step)
-        self._note(f"{step.sentence} Axes: {' × '.join(step.axes)}.")
+        self._note(f"{step.sentence} Axes: {' × '.join(axis_names(recording, step))}.")
         if len(step.axes) == 1:
             self._ids(step)
             return
-        rows, columns = (recording.axis_labels(step, axis) for axis in step.axes[-2:])
+        rows, columns = self._labels_of(step)
         if step.axes[-1] == "vocabulary":  # thousands of tokens read better downwards
             self._blocks(TextMatrix(values.T, columns, rows, 4))
             self._note("The largest in each row of the step:")
@@ -199,7 +215,9 @@ class _TerminalWalk:
                     self._lines([Text(title, "bold")])
                 self._blocks(TextMatrix(values[lead], rows, columns, decimals, shading=shading))
                 for name, value in statistics.items():
-                    self._blocks(TextMatrix(value[lead][None], [f"{name} of x"], rows, 3))
+                    self._blocks(
+                        TextMatrix(value[lead][None, : len(rows)], [f"{name} of x"], rows, 3)
+                    )
         self._work_out(step, MOST_TERMS)
 
     def _work_out(self, step: Step, most_terms: int, shown: list[list[int]] | None = None) -> None:
@@ -237,7 +255,7 @@ class _TerminalWalk:
 
     def _heads_side_by_side(self, step: Step) -> None:
         weights = self.recording.values[step.name]
-        rows, columns = (self.recording.axis_labels(step, axis) for axis in step.axes[1:])
+        rows, columns = self._labels_of(step)
         shown = rows[:_MOST_ROWS]
         grids = [TextMatrix(w[: len(shown)], shown, columns, 2, 5, self.shading) for w in weights]
         count = min(len(columns), grids[0].columns_within(self.width))
@@ -256,10 +274,14 @@ class _TerminalWalk:
     def _labels(self, step: Step, is_answer: bool) -> None:
         """The best labels of each token, or a ranking for the whole text."""
         values = self.recording.values[step.name]
+        if self.recording.config.output_function == "span":
+            self._highest(step, values.T, step.axes[::-1], range(2))
+            return
         if "token" in step.axes:
             self._candidates(step, len(values) if is_answer else 1)
             return
-        best = values[0].topk(min(values.size(1), _MOST_ROWS if is_answer else _CANDIDATES))
+        is_listed = is_answer and values.size(1) <= _MOST_ROWS
+        best = values[0].topk(min(values.size(1), _MOST_ROWS if is_listed else _CANDIDATES))
         names = [self.recording.label_name(index) for index in best.indices.tolist()]
         width = min(max(map(cell_len, names)), _LONGEST_LABEL)
         lines: list[Text] = []
@@ -273,23 +295,41 @@ class _TerminalWalk:
             self._note(f"… the highest {len(names)} of {values.size(1):,} labels")
 
     def _candidates(self, step: Step, most: int) -> None:
-        recording = self.recording
-        values = recording.values[step.name]
-        tokens = recording.axis_labels(step, "token")
-        rows = range(max(0, len(tokens) - most), len(tokens))
-        if len(rows) < len(tokens) and most > 1:
-            self._note(f"… the last {most} of {len(tokens)} rows")
-        best = values.topk(min(_CANDIDATES, values.size(1), max(1, (self.width - 14) // 20)))
-        marked = values.argmax(dim=1).tolist() if "label" in step.axes else recording.labels
+        """The highest columns of the last rows."""
+        values = self.recording.unpadded(step)
+        rows = range(max(0, len(values) - most), len(values))
+        if len(rows) < len(values) and most > 1:
+            self._note(f"… the last {most} of {len(values)} rows")
+        marked = values.argmax(dim=1).tolist() if "label" in step.axes else self.recording.labels
+        self._highest(step, values, step.axes, rows, marked)
+
+    def _strongest_keys(self, step: Step) -> None:
+        """For a picture or a sound, whose first few keys would say nothing."""
+        weights = self.recording.unpadded(step).mean(dim=0)
+        count = _MEDIA_ROWS if self._is_media(step.stack) else _MOST_ROWS
+        rows = range(0, len(weights), math.ceil(len(weights) / count))
+        some = f", for {len(rows)} of {len(weights):,} rows" if len(rows) < len(weights) else ""
+        self._note(f"The largest weights, as the mean over the heads{some}:")
+        self._highest(step, weights, step.axes[1:], rows)
+
+    def _highest(
+        self,
+        step: Step,
+        values: Tensor,
+        axes: Sequence[Axis],
+        rows: Iterable[int],
+        marked: Sequence[int] | None = None,  # for each row, a column to set in bold
+    ) -> None:
+        def label(axis: Axis, index: int) -> str:
+            return pad_or_truncate(self.recording.axis_label(step, axis, index), 12)
+
+        count = min(_CANDIDATES, values.size(1), max(1, (self.width - 14) // 20))
         lines = []
         for row in rows:
-            line = Text.assemble((pad_or_truncate(tokens[row], 12), "cyan"), (" →", "dim"))
-            for value, token in zip(
-                best.values[row].tolist(), best.indices[row].tolist(), strict=True
-            ):
-                label = pad_or_truncate(recording.axis_label(step, step.axes[-1], token), 12)
-                stands_out = marked is not None and marked[row] == token
-                line.append(f" {number(value, 2):>6} {label}", "bold" if stands_out else None)
+            line = Text.assemble((label(axes[0], row), "cyan"), (" →", "dim"))
+            for column in values[row].topk(count).indices.tolist():
+                entry = f" {number(values[row, column].item(), 2):>6} {label(axes[1], column)}"
+                line.append(entry, "bold" if marked and marked[row] == column else None)
             line.rstrip()
             lines.append(line)
         self._lines(lines)
