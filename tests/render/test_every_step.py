@@ -183,7 +183,7 @@ def test_views_show_steps_and_rows_that_they_have_never_met(shown, markdown, mon
 
     def with_new_steps(builder, x):
         builder.add("routed", "weights", "softmax", x, axes=("token", "expert"))
-        builder.add("tripled", "scaled", "given", axes=("choice", "token", "width"))
+        builder.add("tripled", "head_scaled", "given", axes=("choice", "token", "width"))
         return network(builder, x)
 
     recording = traced(random_config(0, "encoder", encoder_layers=1))

@@ -19,7 +19,7 @@ def test_the_walk_of_any_model_reaches_probabilities_in_a_few_screens(seed, show
     recording = record(random_transformer(config), ids)
     lines = shown(recording).splitlines()
     assert any(line.startswith("probabilities  p = softmax(logits)") for line in lines)
-    assert len(lines) < 200
+    assert len(lines) < (260 if config.experts else 200)
     assert max(map(len, lines)) <= 80
     everything = shown(recording, ["*"])
     assert all(f"\n{name}  " in everything for name in recording.values)
