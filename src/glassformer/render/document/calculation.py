@@ -27,7 +27,8 @@ def calculation(
     With `exact`, the operands are printed in full. `interim` is the least number of decimals
     for a result on the way, such as a mean.
     """
-    case, answer = working.case, printed(value, decimals)
+    case, is_index = working.case, not working.values.get("y", as_number(0)).is_floating_point()
+    answer = printed(value, 0 if is_index else decimals)
     numbers = {name: one.item() for name, one in working.values.items() if not one.dim()}
     note = case.note.format_map({name: brief(one, decimals) for name, one in numbers.items()})
     if not case.lines:

@@ -118,7 +118,7 @@ def _descent(tables: TableBuilder, update: Update) -> Iterator[Block]:
         ]
         yield Heading(3, three[0].symbol, name)
         yield Tables(three)
-        places = len(three[2].cells[row][column].partition(".")[2])
+        places = len(three[2].cells[row][column].partition(".")[2])  # its decimals
         change = work_out_formula("w + step * slope", w=old, step=-update.rate, slope=slope)
         yield Calculation(calculation(change, new, places, lesson.rounded))
 

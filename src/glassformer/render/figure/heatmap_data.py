@@ -5,9 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from torch import Tensor
 
-from glassformer.core.visibility import Visibility
 from glassformer.render.grid import truncated
 from glassformer.render.titles import (
     RANKED_AXES,
@@ -18,6 +16,7 @@ from glassformer.render.titles import (
 )
 from glassformer.steps.step import Axis, Step
 from glassformer.tracing.axis import Media
+from glassformer.tracing.masks import forbidden_cells
 from glassformer.tracing.recording import Recording
 
 _MOST_TOKENS = 14  # of a vocabulary, or a classifier's labels
@@ -87,7 +86,9 @@ def heatmap_parts(recording: Recording, step: Step) -> list[HeatmapData]:
 
 def heatmap_data(recording: Recording, step: Step) -> HeatmapData:
     values, lesson = recording.unpadded(step).double(), recording.lesson
-    masked = _masked(recording, step)[tuple(map(slice, values.shape))]
+    masked = values.isneginf()
+    if step.role == "weights":
+        masked |= forbidden_cells(recording, step)[: values.size(1), : values.size(2)]
     blank = torch.zeros_like(values, dtype=torch.bool)
     for cell in lesson.blanks.get(step.name, ()) if lesson else ():
         blank[cell] = True
@@ -133,18 +134,3 @@ def _axis_labels(recording: Recording, step: Step, axis: Axis) -> AxisLabels:
     if (heard := recording.unpadded(step).size(step.axes.index(axis))) < len(labels):
         name, labels = f"{name}: the {heard:,} of {len(labels):,} that are heard", labels[:heard]
     return AxisLabels(name, labels, axis in (*ROW_AXES, *RANKED_AXES, "text"))
-
-
-def _masked(recording: Recording, step: Step) -> Tensor:
-    values = recording.values[step.name]
-    if step.role != "weights":
-        return values.isneginf()
-    scores = recording.operand(step.operands[0])
-    if scores is not None:
-        return scores.isneginf() & (values == 0)
-    if step.stack != step.key_stack:
-        return torch.zeros_like(values, dtype=torch.bool)
-    mask = recording.table[recording.table[step.operands[0]].operands[1]]
-    positions = torch.arange(values.size(-1))
-    rule = Visibility(positions, positions, causal=step.stack == "decoder", window=mask.window)
-    return rule.M.isneginf() & (values == 0)

@@ -8,7 +8,6 @@ from typing import Any
 import torch
 from latex2mathml.converter import convert
 
-from glassformer.render.page.masks import mask_of
 from glassformer.render.page.media import describe_media
 from glassformer.render.page.summaries import (
     compared_steps,
@@ -23,6 +22,7 @@ from glassformer.text.visible import visible
 from glassformer.tracing.answer import traced_answer
 from glassformer.tracing.arithmetic import settings_of
 from glassformer.tracing.lesson import Lesson
+from glassformer.tracing.masks import mask_of
 from glassformer.tracing.recording import Recording
 
 _STEP_FIELDS = (

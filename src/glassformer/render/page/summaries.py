@@ -8,10 +8,10 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from glassformer.render.page.masks import forbidden_cells
 from glassformer.steps.step import Step
 from glassformer.tracing.axis import Frames
 from glassformer.tracing.lesson import Update
+from glassformer.tracing.masks import forbidden_cells
 from glassformer.tracing.recording import Recording
 from glassformer.tracing.rounding import rounded
 
