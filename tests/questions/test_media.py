@@ -93,8 +93,10 @@ def test_a_label_goes_by_a_part_of_its_name():
 def test_heads_of_a_picture_are_ranked_by_the_traced_weights(seed):
     model = drawn("picture", seed)
     trace = model.trace(image=PICTURE)
+    layers = [trace[step] for step in trace if step.endswith(".weights")]
+    is_sink = torch.stack([one.mean(dim=(0, 1))[1:] > 5 / 10 for one in layers]).any(dim=0)
     for options, row, weight in [
-        ({}, 0, lambda weights: weights[1:].max()),  # a tenth of nine patches is one
+        ({}, 0, lambda weights: weights[1:][~is_sink].max()),  # a tenth of nine patches is one
         ({"query": "R1C2", "key": "r0c1"}, 6, lambda weights: weights[2]),
     ]:
         answer = model.heads(image=PICTURE, **options)
@@ -150,3 +152,19 @@ def test_heads_and_the_lens_of_a_sound_equal_its_trace():
     assert before <= lens["word"]["position"] < through
     with pytest.raises(gf.GlassformerError, match="--key does not go with --audio"):
         model.heads(query="goats", key="the", **HEARD)
+
+
+def test_a_patch_that_all_rows_look_at_is_no_heads_focus():
+    model = classifier(1)
+
+    def to_one_patch(_, given):
+        q, k, v, mask, *rest = given
+        return q, k, v, mask + 99 * (torch.arange(10) == 5), *rest
+
+    model.transformer.encoder.layers[0].self_attention.sublayer.attention.register_forward_pre_hook(
+        to_one_patch
+    )
+    answer = model.heads(image=PICTURE)
+    assert "r1c1" in answer["sinks"]
+    first = [one for one in answer["heads"] if one["layer"] == 0]
+    assert all(one["strongest"] == "r1c1" and one["weight"] < 1e-6 for one in first)

@@ -18,6 +18,7 @@ from glassformer.questions.prompt import Prompt
 from glassformer.steps.step import Sublayer
 from glassformer.tracing.attention import rollout
 
+SINK_TIMES = 5  # an even share: in some layer, a sink gets more than this of all attention
 _MOST_MAPS = 6
 
 
@@ -74,25 +75,28 @@ def rank_picture_heads(prompt: Prompt, query: str | None, key: str | None) -> di
     column = None if key is None else _row_named(names, key)
     sublayers = attention_sublayers(config, "encoder")
     recording = prompt.record([one.steps["weights"].name for one in sublayers])
-    count = max(1, round((len(names) - 1) / 10))
+    layers = torch.stack([recording.values[one.steps["weights"].name] for one in sublayers])
+    received = require_finite(prompt.checkpoint, layers).mean(dim=(1, 2)).amax(dim=0)
+    sinks = [n for n in range(1, len(names)) if received[n] > SINK_TIMES / len(names)]
+    left_out, count = torch.tensor([0, row, *sinks]), max(1, round((len(names) - 1) / 10))
 
     def described(sublayer: Sublayer, head: int, weights: Tensor) -> dict[str, Any]:
-        others = weights.index_fill(0, torch.tensor([0, row]), 0)
+        others = weights.index_fill(0, left_out, 0)
         weight = others.topk(count).values.sum() if column is None else weights[column]
         found = {"weight": float(weight), "strongest": names[int(weights.argmax())]}
         return describe_head(config, sublayer, head) | found | {"map": _as_grid(weights)}
 
     heads = [
-        described(one, head, require_finite(prompt.checkpoint, weights[row]))
-        for one in sublayers
-        for head, weights in enumerate(recording.values[one.steps["weights"].name])
+        described(sublayer, head, weights[row])
+        for sublayer, of_layer in zip(sublayers, layers, strict=True)
+        for head, weights in enumerate(of_layer)
     ]
     heads.sort(key=lambda one: -one["weight"])
     return {
         **prompt.described(),
         "query": names[row],
         "key": None if column is None else names[column],
-        "focus_patches": count if column is None else None,
+        "sinks": [names[one] for one in sinks],
         "rollout": _as_grid(rollout(recording)[-1][row]),
         "heads": heads[:_MOST_MAPS] + [one | {"map": None} for one in heads[_MOST_MAPS:]],
     }

@@ -15,6 +15,11 @@ class Legend:
     largest: float = 1
     poles: tuple[str, str] | None = None  # what it means to be below 0, and above
     clipped: bool = False  # some values are above `largest`, and get its colour
+    least: float = 0  # where a scale without a sign starts
+
+    def share(self, value: float) -> float:
+        """From 0 to 1 or, with a sign, from −1."""
+        return min((value - self.least) / (self.largest - self.least), 1)
 
     @classmethod
     def signed(cls, measure: str, values: Iterable[float], below: str, above: str) -> "Legend":

@@ -24,6 +24,7 @@ from glassformer.render.answers.wording import (
 from glassformer.steps.table import StepTable
 from glassformer.text.visible import token_label
 
+_SHIFT = "A part may shift all logits alike, which changes nothing. With --instead that cancels."
 _signed = "{:+z.2f}".format
 
 
@@ -48,7 +49,7 @@ def explain(answer: Data, steps: StepTable) -> Explanation:
         "What would the model say if it stopped after each layer?",
         "This is the logit lens. The last row is the model's real prediction, and the rows above "
         "show how it takes shape. Early layers were not trained to be read so, and may "
-        "just repeat their input, or say nonsense.",
+        "just repeat their input, or say nonsense. ▁ stands for a space.",
         input_facts(answer),
         sections,
     )
@@ -63,6 +64,8 @@ def _by_layer(
     layers = [str(layer) for layer in range(len(values))]
     inputs = list(map(token_label, answer["inputs"]))
     marked = answer["word"]["position"] if answer["word"] else None
+    if marked is None and answer["stack"] == "decoder" and answer["output"] is None:
+        marked = len(inputs) - 1  # where the model goes on
     axes = "layer", "end of the answer" if answer["span"] else "token read"
     return GridBlock(title, axes, layers, inputs, values, legend, texts, marked=marked, name=name)
 
@@ -97,6 +100,7 @@ def _layers(answer: Data, word: Data, steps: StepTable) -> Section:
             f"Its rank and {measure} after each layer, and what that layer adds to "
             f"{logit_name(word)} = {_signed(word['logit'])}. The embedding adds "
             f"{_signed(word['embedding'])}, and all biases {_signed(word['biases'])}.",
+            _SHIFT if word["instead"] is None and _has_softmax(steps) else None,
             word["note"],
         ),
         [table(["layer", "rank", measure, "<", "heads", "feed-forward"], rows)],
@@ -106,6 +110,10 @@ def _layers(answer: Data, word: Data, steps: StepTable) -> Section:
 
 def _is_pooled(steps: StepTable) -> bool:
     return bool(steps.find("pooled"))
+
+
+def _has_softmax(steps: StepTable) -> bool:
+    return any(one.operation == "softmax" for one in steps.find("probabilities"))
 
 
 def _shown(answer: Data, value: float) -> str:

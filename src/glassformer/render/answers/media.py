@@ -61,8 +61,10 @@ def over_sound(
 def share_legend(measure: str, *grids: Values) -> Legend:
     """A few huge patches would wash out the rest, so the scale ends before the top 2%."""
     values = np.sort(grids, axis=None)
-    largest = float(values[-1 - len(values) // 50] or values[-1] or 1)
-    return Legend(measure, largest, clipped=bool(values[-1] > largest))
+    least, largest = float(values[0]), float(values[-1 - len(values) // 50])
+    if largest == least:
+        return Legend(measure, float(values[-1]) or 1)
+    return Legend(measure, largest, clipped=bool(values[-1] > largest), least=least)
 
 
 def _faded(brightness: NDArray[np.floating]) -> NDArray[np.uint8]:
@@ -80,13 +82,18 @@ def _png(pixels: NDArray[np.uint8]) -> str:
 
 def explain_picture_heads(answer: Data, steps: StepTable, patches: Patches) -> Explanation:
     heads, query, key = answer["heads"], answer["query"], answer["key"]
-    named = list(zip(head_names(steps, heads), heads, strict=True))
+    named, sinks = list(zip(head_names(steps, heads), heads, strict=True)), answer["sinks"]
     if key is None:
         title, measure = f"The most focused heads, from {query}", "focus"
         note = (
-            f"A head's focus is the share of its attention from {query} that goes to the "
-            f"{answer['focus_patches']} other patches that it weights most, a tenth of the picture."
+            f"A head's focus is the share of its attention from {query} that goes to the tenth of "
+            "the patches that it weights most."
         )
+        if sinks:
+            note += (
+                " Patches that get much attention from everywhere, whatever they show, do not "
+                f"count. These sinks are {', '.join(sinks)}."
+            )
     else:
         title, measure = f"Weight from {query} to {key}", "weight"
         note = f"A head's weight is the share of its attention from {query} that goes to {key}."
@@ -95,7 +102,7 @@ def explain_picture_heads(answer: Data, steps: StepTable, patches: Patches) -> E
     ranking = table(headings, rows[:MOST_ROWS], excerpt(heads, "heads"), "ranked-heads")
     grid = head_grid(f"The {measure} of each head", steps, heads, _weight, Legend(measure))
     best, *others = (
-        over_picture(f"Head {name}", patches, one["map"], share_legend("weight", one["map"]))
+        over_picture(f"Head {name}", patches, one["map"], _without_sinks(one["map"], sinks))
         for name, one in named
         if one["map"]
     )
@@ -119,12 +126,18 @@ def explain_picture_heads(answer: Data, steps: StepTable, patches: Patches) -> E
             Section(title, note, [ranking], [grid]),
             Section(
                 "Where the top heads look",
-                "A head may park its attention on a dull patch, so a high weight need not matter.",
+                f"The attention from {query}. A high weight need not matter to the result.",
                 [best],
                 others,
             ),
         ],
     )
+
+
+def _without_sinks(weights: Values, sinks: Sequence[str]) -> Legend:
+    by_name = {f"r{r}c{c}": x for r, row in enumerate(weights) for c, x in enumerate(row)}
+    largest = max((x for name, x in by_name.items() if name not in sinks), default=0) or 1
+    return Legend("weight", largest, clipped=max(by_name.values()) > largest)
 
 
 def explain_sound_heads(answer: Data, steps: StepTable, sound: Frames) -> Explanation:

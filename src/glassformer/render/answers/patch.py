@@ -39,7 +39,7 @@ def explain(answer: Data, steps: StepTable) -> Explanation:
         "Which part carries the difference between the two texts?",
         f"This is activation patching. The gap is how far the logit of '{word}' is above that of "
         f"'{instead}', and the two texts give different gaps. A part that brings the first text's "
-        "gap back when it is copied into the second carries that difference.",
+        "gap back when it is copied into the second carries that difference. ▁ stands for a space.",
         input_facts(answer, ("Versus", answer["versus"]), ("Output", answer["versus_output"])),
         sections,
     )

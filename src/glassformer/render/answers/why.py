@@ -127,8 +127,8 @@ def _patches(answer: Data, patches: Patches) -> Section:
         "Patches",
         "A patch's relevance to a label is the attention that reaches it, through all layers, by "
         "the weights that raise that label's logit (gradient-weighted rollout). It is an estimate, "
-        "and the shares of all patches add up to 1. Lone dull patches may light up, as these "
-        "models keep notes there.",
+        "and the shares of all patches add up to 1. Lone patches of background may light up too, as "
+        "a model can store other things there.",
         overlays,
         [plain_picture(patches)],
     )
@@ -177,7 +177,8 @@ def _heads(answer: Data, steps: StepTable, media: Media | None) -> Section:
         for one in heads[:MOST_ROWS]
     ]
     legend = _legend(answer, [one["change"] for one in heads])
-    median = f"The typical head (the median) has an effect of ±{typical:.{decimals_for(typical)}f}."
+    size = f"{typical:.{decimals_for(typical)}f}"
+    median = f"The typical (median) size of an effect is {size}, the unit of × typical."
     return Section(
         "Heads",
         sentences(method, median, grouping_note(heads)),
@@ -221,7 +222,7 @@ def _integrated(answer: Data) -> str:
 def _context(before: str | None) -> str | None:
     if before is None:
         return None
-    before = before.rstrip(" ")
+    before = before.strip(" ")
     if len(before) > _LONGEST_CONTEXT:
         before = "… " + before[-_LONGEST_CONTEXT:].split(" ", 1)[-1]
     return before or "(the start)"

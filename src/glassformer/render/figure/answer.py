@@ -194,7 +194,7 @@ class _Canvas:
             return
         values = np.array(block.values)
         colours = _colours(block.legend, values)
-        colours[..., 3] = 0.85 * np.sqrt(np.abs(values / block.legend.largest).clip(max=1))
+        colours[..., 3] = 0.85 * np.sqrt(np.abs(np.vectorize(block.legend.share, [float])(values)))
         draw(colours)
         small: dict[str, Any] = {"color": _FAINT, "size": FONT_SIZE - 1}
         for n in range(0, len(labels), math.ceil(0.1 * len(labels) / height)):
@@ -207,7 +207,7 @@ class _Canvas:
         self.legend(block.legend, decimals_for(block.legend.largest), x)
 
     def legend(self, legend: Legend, decimals: int, x: float = 0) -> None:
-        least = -legend.largest if legend.poles else 0
+        least = -legend.largest if legend.poles else legend.least
         low, high = (_number(f"{one:.{decimals}f}") for one in (least, legend.largest))
         if legend.poles:
             low, high = f"{legend.poles[0]}  {low}", f"+{high}  {legend.poles[1]}"
@@ -240,7 +240,7 @@ class _Canvas:
 
 
 def _colours(legend: Legend, values: Any) -> Any:
-    shares = values / legend.largest
+    shares = np.vectorize(legend.share, [float])(values)
     return colormaps["RdBu"](shares / 2 + 0.5) if legend.poles else colormaps["Blues"](shares)
 
 

@@ -56,9 +56,9 @@ def _parts(block: Block) -> Iterator[RenderableType]:
             yield _cells(block)
         case OverlayBlock(legend=Legend() as legend):
             most = f"{legend.largest:.2g}{' or more' if legend.clipped else ''}"
-            scale = f"The {legend.measure}, in digits: 9 is {most}."
+            scale = f"The {legend.measure}, from · ({legend.least:.2g}) to 9 ({most})."
             yield Text.assemble("\n", block.title and f"{block.title}  ", (scale, "dim"))
-            shares = [[min(one / legend.largest, 1) for one in row] for row in block.values]
+            shares = [list(map(legend.share, row)) for row in block.values]
             texts = [[str(round(9 * one) or "·") for one in row] for row in shares]
             yield ShadedTable("", block.rows, block.columns, texts, shares)
 
@@ -86,5 +86,5 @@ def _cells(block: GridBlock) -> ShadedTable:
         return f"{value:.{block.decimals}f}" if round(value, block.decimals) else "·"
 
     texts = block.texts or [list(map(number, row)) for row in block.values]
-    shares = [[one / block.legend.largest for one in row] for row in block.values]
+    shares = [list(map(block.legend.share, row)) for row in block.values]
     return ShadedTable(block.axes[0], block.rows, block.columns, texts, shares)

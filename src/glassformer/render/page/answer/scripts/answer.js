@@ -31,10 +31,10 @@ function tableFigure({ headings, rows, flush_left, excerpt, name }, actions) {
 }
 
 /** @param {Legend} legend @returns {Scale} */
-function scaleOf({ largest, poles }) {
+function scaleOf({ least, largest, poles }) {
   if (poles) return signedScale(Float64Array.of(largest));
   const { colour } = shareScale(1);
-  return { least: 0, most: largest, colour: (value) => colour(value / largest) };
+  return { least, most: largest, colour: (value) => colour((value - least) / (largest - least)) };
 }
 
 /** @param {Scale} scale @param {Legend} legend */
@@ -51,9 +51,6 @@ const poleLegend = (scale, { poles, clipped }) =>
 function gridFigure(block) {
   const { axes, texts, decimals } = block;
   const scale = scaleOf(block.legend);
-  const head = block.columns.map((one, n) =>
-    h("th", tokenText(one), { scope: "col", "data-marked": n === block.marked }),
-  );
   const body = block.values.map((values, row) => [
     h("th", block.rows[row], { scope: "row" }),
     values.map((value, column) => {
@@ -62,6 +59,15 @@ function gridFigure(block) {
       return h("td.cell", content, { style: shading(scale, value) });
     }),
   ]);
+  // A tall grid names its columns at both ends.
+  const names = () => [
+    h("th", axes[0], { scope: "col" }),
+    block.columns.map((one, n) =>
+      h("th", tokenText(one), { scope: "col", "data-marked": n === block.marked }),
+    ),
+  ];
+  const grid = scrollingTable(block.name, "shaded", names(), body);
+  if (body.length > 12) grid.firstElementChild?.append(h("tfoot", h("tr", names())));
   return h(
     "figure",
     block.title && h("h3", block.title),
@@ -69,7 +75,7 @@ function gridFigure(block) {
       `A row for each ${axes[0]}, and a column for each ${axes[1]} (${block.columns.length}). `,
       `The ${texts ? "small number" : "number"} and the colour show the ${block.legend.measure}.`,
     ),
-    scrollingTable(block.name, "shaded", [h("th", axes[0], { scope: "col" }), head], body),
+    grid,
     poleLegend(scale, block.legend),
   );
 }
@@ -77,9 +83,10 @@ function gridFigure(block) {
 /** @param {OverlayBlock} block */
 function overlayFigure({ title, picture, rows, columns, values, legend, note, wide }) {
   const scale = legend && scaleOf(legend);
+  const { least, largest } = legend ?? { least: 0, largest: 1 };
   const cells = values.map((ofRow, row) =>
     ofRow.map((value, column) => {
-      const opacity = 0.85 * Math.sqrt(Math.min(Math.abs(value) / (scale?.most ?? 1), 1));
+      const opacity = 0.85 * Math.sqrt(Math.min(Math.abs(value - least) / (largest - least), 1));
       return h("span", {
         style: `background:rgb(${scale?.colour(value).join(" ")} / ${opacity})`,
         title: `${rows[row]} ${columns[column]}: ${digits(value, 4)}`,

@@ -5,6 +5,7 @@ interface Legend {
   largest: number;
   poles: [below: string, above: string] | null;
   clipped: boolean;
+  least: number;
 }
 
 type FactsBlock = { kind: "facts"; facts: [name: string, fact: string][] };
