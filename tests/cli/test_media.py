@@ -10,6 +10,7 @@ from PIL import Image
 
 import glassformer as gf
 from glassformer.checkpoints.media_inputs import read_audio, read_image
+from glassformer.tracing import recorder
 from tests.test_stored_formats import FORMAT_3
 
 pytestmark = pytest.mark.filterwarnings("ignore::glassformer.GlassformerWarning")
@@ -56,6 +57,13 @@ def test_a_sound_is_written_down_and_traced(cli):
     deaf = model.generate(audio=SOUND, silence=["cross.0.0", "cross.0.1"])
     edited = model.generate(audio=SOUND, edits={"*.0.cross_attention.heads": torch.zeros_like})
     assert deaf.original == text != deaf == edited
+
+
+def test_the_walk_of_a_sound_needs_less_than_a_whole_trace(cli, monkeypatch, tmp_path):
+    size = 4 * sum(one.numel() for one in gf.load(WHISPER[1]).trace(audio=SOUND).values())
+    monkeypatch.setattr(recorder, "_MOST_BYTES", size - 1)
+    assert "encoder.0.self_attention.weights" in cli("explain", *HEARS).out
+    assert "Keep fewer steps" in cli("explain", *HEARS, "-o", tmp_path / "steps.npz").err
 
 
 def test_embed_takes_one_text_or_many():

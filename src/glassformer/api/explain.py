@@ -34,6 +34,9 @@ class WalkOutput:
             from glassformer.render.page.contents import steps_to_record
 
             kept = steps_to_record(checkpoint.config, prompt.reading.rows)
+        elif kept is None and self.path is None and prompt.audio is not None:
+            # The walk shows one layer, and each of the others would take hundreds of megabytes.
+            kept = [x.name for x in prompt.table.values() if not (x.stack == "encoder" and x.layer)]
         self._write(replace(prompt.record(kept), arguments=arguments))
 
     def of_example(self, name: str, **options: Any) -> None:

@@ -53,8 +53,6 @@ def read_sound(
     audio: Any,
     target: TextOrIds | None = None,
     *,
-    language: str | None = None,
-    task: str | None = None,
     tap: Tap = NO_TAP,  # for the search
 ) -> Reading:
     """The decoder reads its prompt and then `target`, or else its own transcript."""
@@ -63,10 +61,10 @@ def read_sound(
     assert settings is not None and speech is not None
     with evaluating(checkpoint.transformer):
         if target is None:
-            found = transcribe(checkpoint, sound.spectrogram, language=language, task=task, tap=tap)
+            found = transcribe(checkpoint, sound.spectrogram, tap=tap)
             output, ids = found.text, found.prompt_ids + found.ids
         else:
-            ids = speech_prompt(checkpoint, sound.spectrogram, language=language, task=task)
+            ids = speech_prompt(checkpoint, sound.spectrogram)
             ids += _transcript_ids(checkpoint, target) if isinstance(target, str) else target
             require_fit(checkpoint, ids[:-1], "The target")
             output = output_text(checkpoint, ids).strip()

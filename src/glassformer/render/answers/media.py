@@ -9,6 +9,7 @@ from operator import itemgetter
 import numpy as np
 from numpy.typing import NDArray
 
+from glassformer.questions.pictures import SINK_TIMES
 from glassformer.render.answers.blocks import (
     Explanation,
     Legend,
@@ -91,8 +92,8 @@ def explain_picture_heads(answer: Data, steps: StepTable, patches: Patches) -> E
         )
         if sinks:
             note += (
-                " Patches that get much attention from everywhere, whatever they show, do not "
-                f"count. These sinks are {', '.join(sinks)}."
+                f" Sinks do not count: patches that get over {SINK_TIMES} times an even share of "
+                f"some layer's whole attention. Here they are {', '.join(sinks)}."
             )
     else:
         title, measure = f"Weight from {query} to {key}", "weight"

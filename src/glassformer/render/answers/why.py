@@ -127,8 +127,8 @@ def _patches(answer: Data, patches: Patches) -> Section:
         "Patches",
         "A patch's relevance to a label is the attention that reaches it, through all layers, by "
         "the weights that raise that label's logit (gradient-weighted rollout). It is an estimate, "
-        "and the shares of all patches add up to 1. Lone patches of background may light up too, as "
-        "a model can store other things there.",
+        "and the shares of all patches add up to 1. Lone patches of background may light up too, "
+        "as a model can store other things there.",
         overlays,
         [plain_picture(patches)],
     )
