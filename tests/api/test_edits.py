@@ -61,6 +61,7 @@ def test_the_encoder_is_edited_without_padding():
         *(({key: torch.neg}, "Edit 'logits'") for key in ("probabilities", "prob*", "*ies", "*")),
         ({"logit": torch.neg}, "mean 'logits'"),
         ({"encoder.ids": lambda ids: ids + 0.5}, "not whole"),
+        ({"encoder.ids": lambda ids: ids + 10**6}, "numbers from 0 to"),
     ],
 )
 def test_an_edit_that_could_not_act_is_refused(edits, message):
@@ -77,7 +78,7 @@ def test_decoding_goes_on_from_the_edit_of_any_step(seed):
     model = gf.Model(replace(random_checkpoint(kind), transformer=random_transformer(config)))
 
     def spoil(x):
-        return x.fill_(torch.nan) if x.is_floating_point() else x.fill_(5)
+        return x.fill_(torch.nan) if x.is_floating_point() else x.fill_(int(x[-1].max() == 0))
 
     def first_logits(edits):
         seen = []
@@ -89,6 +90,12 @@ def test_decoding_goes_on_from_the_edit_of_any_step(seed):
     table = step_table(config)
     for step in table.keys() & {operand for one in table.values() for operand in one.operands}:
         assert not torch.allclose(first_logits({step: spoil}), untouched, atol=1e-6), step
+
+
+def test_an_edit_may_choose_only_experts_that_exist():
+    model = gf.Model(random_checkpoint("decoder", experts=3))
+    with pytest.raises(gf.GlassformerError, match="from 0 to 2"):
+        model.trace("abc", edits={"*.chosen": lambda chosen: chosen + 2})
 
 
 def test_an_edit_of_a_step_that_a_converted_module_lacks_is_refused():

@@ -9,8 +9,10 @@ import torch
 from PIL import Image
 
 import glassformer as gf
+from glassformer.checkpoints.folder import save_folder
 from glassformer.checkpoints.media_inputs import read_audio, read_image
 from glassformer.tracing import recorder
+from tests.questions.test_media import drawn
 from tests.test_stored_formats import FORMAT_3
 
 pytestmark = pytest.mark.filterwarnings("ignore::glassformer.GlassformerWarning")
@@ -60,10 +62,14 @@ def test_a_sound_is_written_down_and_traced(cli):
 
 
 def test_the_walk_of_a_sound_needs_less_than_a_whole_trace(cli, monkeypatch, tmp_path):
-    size = 4 * sum(one.numel() for one in gf.load(WHISPER[1]).trace(audio=SOUND).values())
+    model = drawn("speech", 0, encoder_layers=2, decoder_layers=2, heads=2)
+    folder = tmp_path / "model"
+    save_folder(model.checkpoint, folder)
+    command = "explain", "-m", folder, "--audio", SOUND
+    size = 4 * sum(one.numel() for one in model.trace(audio=SOUND).values())
     monkeypatch.setattr(recorder, "_MOST_BYTES", size - 1)
-    assert "encoder.0.self_attention.weights" in cli("explain", *HEARS).out
-    assert "Keep fewer steps" in cli("explain", *HEARS, "-o", tmp_path / "steps.npz").err
+    assert "encoder.0.self_attention.weights" in cli(*command).out
+    assert "Keep fewer steps" in cli(*command, "-o", tmp_path / "steps.npz").err
 
 
 def test_embed_takes_one_text_or_many():

@@ -74,6 +74,11 @@ def test_the_lens_of_a_picture_ends_in_its_label_and_its_shares_add_up(seed):
     answer.show()
 
 
+def test_why_takes_a_picture_in_half_precision():
+    half, full = (gf.load(FORMAT_3 / "picture", precision=one) for one in ("bf16", "fp32"))
+    assert half.why(image=PICTURE)["gap"] == pytest.approx(full.why(image=PICTURE)["gap"], abs=0.1)
+
+
 def test_a_label_goes_by_a_part_of_its_name():
     model = classifier(0)
     named = {"TABBY": 0, "tabby cat": 0, "tiger": 4, "tigris": 4, "tiger cat": 1}
@@ -150,6 +155,8 @@ def test_heads_and_the_lens_of_a_sound_equal_its_trace():
     expected = trace["probabilities"].amax(dim=-1).tolist()
     assert lens["probabilities"][-1] == pytest.approx(expected, abs=1e-5)
     assert before <= lens["word"]["position"] < through
+    with pytest.raises(gf.GlassformerError, match="no words to follow"):
+        model.heads(audio=SOUND, target="")
     with pytest.raises(gf.GlassformerError, match="--key does not go with --audio"):
         model.heads(query="goats", key="the", **HEARD)
 

@@ -54,7 +54,7 @@ def trace_back(prompt: Prompt, choice: Choice) -> tuple[dict[str, Any], dict[str
         pooled = by_row[0] if checkpoint.config.pooling == "first" else by_row.sum(dim=0)
         relevance[key] = _as_grid(pooled / pooled[1:].sum().clamp(min=1e-30))
     changes = {
-        one.name: -(x * slope)[0].sum(dim=(1, 2)).cpu()
+        one.name: -(x.float() * slope)[0].sum(dim=(1, 2)).cpu()
         for one, x, slope in zip(sublayers, of_role("heads"), slopes, strict=True)
     }
     return {"relevance": relevance}, changes

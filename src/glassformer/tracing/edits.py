@@ -20,6 +20,7 @@ class Edits:
         self.by_step: dict[str, list[Edit]] = {}
         self.by_pattern: dict[str, list[str]] = {}  # the steps that each key names
         self.applied: set[str] = set()
+        self._config = config
         for pattern, edit in (item for one in edits if one for item in one.items()):
             self.by_pattern[pattern] = matching(step_table(config), [pattern])
             for name in self.by_pattern[pattern]:
@@ -30,7 +31,18 @@ class Edits:
         for edit in self.by_step.get(name, ()):
             tensor = _edited(name, tensor, edit)
             self.applied.add(name)
+            if not tensor.is_floating_point():
+                self._require_known(name, tensor)
         return tensor
+
+    def _require_known(self, name: str, indices: Tensor) -> None:
+        """Of tokens or of experts."""
+        config, step = self._config, step_table(self._config)[name]
+        count = config.experts if step.role == "chosen" else config.vocab_size
+        if (step.role, step.stack) == ("ids", "encoder"):
+            count = config.source_vocab_size or count
+        if ((indices < 0) | (indices >= count)).any():
+            raise ConfigError(f"The edit of {name} must give numbers from 0 to {count - 1:,}.")
 
     def require_applied(self) -> None:
         """After a pass, which may be of only part of a model."""

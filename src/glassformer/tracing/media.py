@@ -90,7 +90,7 @@ def _transcript_ids(checkpoint: Checkpoint, text: str) -> list[int]:
     """With the end token. Whisper writes a space before its first word too."""
     require_utf8(text, "The target")
     tokenizer = checkpoint.target_tokenizer
-    ids = encode_literally(tokenizer, f" {text.strip()}")
+    ids = encode_literally(tokenizer, f" {text.strip()}".rstrip())
     words = [one for one in ids if one not in tokenizer.special_ids]
     return [*words, *checkpoint.decoding.end_ids[:1]]
 
