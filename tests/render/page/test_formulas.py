@@ -21,6 +21,7 @@ from glassformer.render.page.description import describe
 from tests.browsers import another_chromium
 from tests.render.page.reader import SHAPES, Reader, recording_of
 from tests.server.conftest import serving
+from tests.tracing.recordings import NEW_KINDS, recorded
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="fontconfig hides the fonts")
 FONTS = Path(matplotlib.get_data_path()) / "fonts/ttf"
@@ -88,7 +89,7 @@ def test_the_root_is_drawn_and_the_brackets_are_stretched(page_with, kind, tmp_p
 
 
 def test_no_formula_takes_anything_from_an_installed_font(page_with, tmp_path):
-    recordings = map(recording_of, SHAPES)
+    recordings = [*map(recording_of, SHAPES), *map(recorded, NEW_KINDS.values())]
     formulas = sorted({one for x in recordings for one in describe(x, [])["formulas"]})
     save(recording_of(), tmp_path / "walk.html", None)
     pictures = []

@@ -74,7 +74,7 @@ def test_attention_lights_the_patches_by_a_head_or_by_the_rollout(read):
     assert "more patch r1c2 attends" in reader.texts(".drawn")[0]
     assert_rounded(lit_weights(reader), second[1, 6, 1:])
     reader.click(".lit-pair .ranking a")
-    assert is_rounding_of(reader.look()["answer"], second[1, 6].max())
+    assert is_rounding_of(reader.look()["answer"], second[1, 6, 1:].max())
 
 
 def test_a_patch_is_as_bright_as_its_weight_is_large(read):

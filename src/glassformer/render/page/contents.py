@@ -127,16 +127,18 @@ def _groups(config: Config, steps: Iterable[Step], logits_early: bool) -> Iterat
 def _priority(
     step: Step, config: Config, streams: set[str], logits_early: bool
 ) -> tuple[int, float, str]:
-    of_media = reads_media(config, step.stack)
-    if step.role == "ids" or (of_media and step.layer is None):
+    has_media, is_wide = reads_media(config, "encoder"), "vocabulary" in step.axes
+    if step.role == "ids" or (has_media and step.layer is None and not is_wide):
         return 0, 0, step.part
     # Among a sound's frames, one layer's attention is as large as all the decoder's.
-    among_frames = of_media and config.encoder_input == "audio"
+    among_frames = step.stack == "encoder" and config.encoder_input == "audio"
     if (step.role == "weights" and not among_frames) or step.axes[-1] in ("expert", "choice"):
         return 1, _depth(step), step.name
+    if step.layer == 0 and has_media:
+        return 1, 0.5, step.owner
     if step.name in streams or (step.part, step.role) == ("end", "output"):
         return 2, _depth(step), step.name
-    if "vocabulary" in step.axes:
+    if is_wide:
         return 3, 0.5 if logits_early else _depth(step), step.name
     return 3, _depth(step), step.owner
 

@@ -15,7 +15,6 @@ from glassformer.tracing.axis import Frames
 from glassformer.tracing.recording import Recording
 
 _FEWEST_ROWS = 8
-_MOST_WEIGHTS = 2_000_000  # of one layer's attention
 _STACK_ROWS = "token", "query", "patch", "frame"
 
 
@@ -23,24 +22,22 @@ def reads_media(config: Config, stack: str) -> bool:
     return stack == "encoder" and config.encoder_input != "tokens"
 
 
-def excerpt(recording: Recording, steps: list[Step], numbers: float) -> Recording:
-    """The embedder may have about so many numbers, and so may the layers between them."""
+def excerpt(recording: Recording, steps: list[Step], most: float) -> Recording:
+    """About `most` numbers go to the embedder, to each layer's attention weights, and to the rest."""
     cut = [step for step in steps if _can_cut(recording, step)]
     embedder = [step for step in cut if step.part == "embedder" and step.role != "mask"]
-    layers = [step for step in cut if step not in embedder and step.role != "weights"]
-    groups = [(embedder, numbers), (layers, numbers)]
-    groups += [([step], _MOST_WEIGHTS) for step in cut if step.role == "weights"]
+    weights = [[step] for step in cut if step.role == "weights"]
+    rest = [step for step in cut if step not in embedder and step.role != "weights"]
     values = dict(recording.values)
-    for group, most in groups:
-        values |= _first_rows(recording, group, most)
+    for group in (embedder, *weights, rest):
+        if sum(values[step.name].numel() for step in group) > most:
+            values |= _first_rows(recording, group, most)
     return replace(recording, values=values)
 
 
 def _can_cut(recording: Recording, step: Step) -> bool:
     config = recording.config
     if len(step.axes) < 2 or step.axes[-2] not in _STACK_ROWS or step.axes[-1] == "choice":
-        return False
-    if step.operation == "given" and step.role != "mask":  # the input itself
         return False
     if step.part == "end" and step.role == "output" and config.pooling not in ("none", "first"):
         return False  # pooling reads every row
@@ -49,18 +46,18 @@ def _can_cut(recording: Recording, step: Step) -> bool:
 
 
 def _first_rows(recording: Recording, steps: list[Step], most: float) -> dict[str, Tensor]:
-    values = recording.values
-    if sum(values[step.name].numel() for step in steps) <= most:
-        return {}
-    lengths = {step.name: len(recording.rows[step.stack]) for step in steps}
-    per_row = sum(values[name].numel() / length for name, length in lengths.items())
-    rows, media = int(most / per_row), recording.rows["encoder"]
-    rows = max(_FEWEST_ROWS, min(rows, media.heard) if isinstance(media, Frames) else rows)
-    # A sound's first steps have two rows for each of the encoder's.
-    return {
-        name: values[name][..., : math.ceil(rows * values[name].size(-2) / length), :]
-        for name, length in lengths.items()
-    }
+    values, media = recording.values, recording.rows["encoder"]
+    per_row = sum(values[step.name].numel() / len(recording.rows[step.stack]) for step in steps)
+    heard = max(_FEWEST_ROWS, media.heard) if isinstance(media, Frames) else math.inf
+    rows = min(max(_FEWEST_ROWS, int(most / per_row)), heard)
+
+    def kept(step: Step) -> int:
+        if step.role == "spectrogram":  # the last window reads one frame more
+            return int(2 * heard + 1)
+        # A sound's first steps have two rows for each of the encoder's.
+        return math.ceil(rows * values[step.name].size(-2) / len(recording.rows[step.stack]))
+
+    return {step.name: values[step.name][..., : kept(step), :] for step in steps}
 
 
 def worked_rows(whole: Recording, held: Recording) -> dict[str, int]:

@@ -29,9 +29,12 @@ export function attentionKinds(trace) {
 
 /** The head that the address names, and a way to its neighbours. @param {Trace} trace @param {AttentionKind} kind */
 export function chosenHead(trace, kind) {
-  const layer = kind.layers.find((one) => `${one}` === here.layer) ?? kind.layers[0];
+  // Most of a speech model's heads look at the padding, so it opens on one that follows the sound.
+  const named = kind.id === "cross" ? (trace.about.sound?.heads ?? []) : [];
+  const first = named.find(([layer]) => kind.layers.includes(layer)) ?? [kind.layers[0], 0];
+  const layer = kind.layers.find((one) => `${one}` === here.layer) ?? first[0];
   const lastHead = trace.config.heads > 1 ? meanHead(trace) : 0;
-  const head = indexIn(here.head, lastHead + 1, 0);
+  const head = indexIn(here.head, lastHead + 1, first[1]);
   /** @param {number} down @param {number} right */
   const shift = (down, right) => {
     const row = clamp(kind.layers.indexOf(layer) + down, 0, kind.layers.length - 1);

@@ -10,13 +10,13 @@ export function excerptNote(trace, sheet) {
   const [held, worked] = [sheet.rows.size, workedRows(trace, sheet)];
   const all = trace.steps[sheet.name].shape.at(-2) ?? held;
   if (worked === all) return null;
-  const rows = held < all ? `the first ${held} of these ${all.toLocaleString("en")}` : "all";
-  const arithmetic =
-    worked < held ? `and the arithmetic of the first ${worked}` : "with their arithmetic";
-  return hint(`To stay small, the page holds ${rows} rows, ${arithmetic}.`, { role: "note" });
+  const rows = held < all && `the first ${held} of these ${all.toLocaleString("en")} rows`;
+  const arithmetic = worked < held && `the arithmetic of the first ${worked} rows`;
+  const parts = [rows, arithmetic].filter(Boolean).join(", and ");
+  return hint(`To stay small, the page holds only ${parts}.`, { role: "note" });
 }
 
 /** @param {Trace} trace @param {Sheet} sheet of attention weights */
 export const queriesNote = (trace, { name, rows }) =>
   rows.size < trace.steps[name].shape[1] &&
-  hint(`To stay small, the page holds the first ${rows.size} queries.`, { role: "note" });
+  hint(`To stay small, the page holds only the first ${rows.size} queries.`, { role: "note" });

@@ -37,7 +37,9 @@ function guessChip({ token, p }, at, decimals) {
 function labelSide(trace, predictions) {
   const { rows, stack, decimals } = predictions;
   if (labelsText(trace)) {
-    const chips = rows[0].candidates.slice(0, 6).map((one) => guessChip(one, 0, decimals));
+    const chips = rows[0].candidates
+      .slice(0, isPicture(trace) ? 4 : 6)
+      .map((one) => guessChip(one, 0, decimals));
     return side("Label", null, h(".chips.large.ranked", chips), numbersNote(trace));
   }
   const chips = rows.map(({ candidates: [best] }, at) =>
@@ -55,11 +57,11 @@ async function pictureSide(trace) {
   const { across, patchSize } = picture;
   /** @param {number} at */
   const pick = (at) => go({ view: "token", at });
-  const looks = h("a", "Where the class token looks →", { href: addressOf({ view: "attention" }) });
+  const looks = h("a", "Where it looks →", { href: addressOf({ view: "attention" }) });
   const seen = h(
     ".seen",
     h("figure", picture.grid({ pick }), h("figcaption.name", "As the model sees it")),
-    weights && h("figure", picture.grid({ weights }), h("figcaption.name", looks)),
+    weights && h("figure", picture.grid({ weights, clipped: true }), h("figcaption.name", looks)),
     h(
       "",
       h("p.text", { dir: "auto" }, trace.about.text),

@@ -11,7 +11,8 @@ import { rowOf } from "page/sheet.js";
 const ROLLOUT =
   "The rollout follows attention back through all layers to the patches that came in. It takes " +
   "the mean of each layer's heads, gives half of the weight to the residual connection, and " +
-  "multiplies the layers. It is an estimate: it ignores the values and the feed-forward.";
+  "multiplies the layers. It is an estimate: it ignores the values and the feed-forward. " +
+  "A patch or two may take far more than the others, so the scale ends at the 99th percentile.";
 
 /** A query's row of the rollout, if the page holds one. @param {Trace} trace @param {number} query */
 export async function rolloutOf(trace, query) {
@@ -25,7 +26,7 @@ export async function rolloutOf(trace, query) {
  * @param {(key: number) => Place | null} placeOf where a weight is worked out
  */
 function largestWeights(picture, weights, decimals, placeOf) {
-  const keys = range(weights.length).sort((a, b) => weights[b] - weights[a]);
+  const keys = range(weights.length - 1, 1).sort((a, b) => weights[b] - weights[a]);
   const rows = keys.slice(0, 8).map((key) => {
     const [place, weight] = [placeOf(key), digits(weights[key], decimals)];
     return h(
@@ -35,7 +36,7 @@ function largestWeights(picture, weights, decimals, placeOf) {
       h("td", place ? h("a", weight, { href: addressOf(place) }) : weight),
     );
   });
-  return h("", h("p.name", "The largest weights"), h("table.ranking", h("tbody", rows)));
+  return h("", h("p.name", "The brightest patches"), h("table.ranking", h("tbody", rows)));
 }
 
 /** @param {Trace} trace @param {AttentionKind} kind @returns {Promise<View>} */
@@ -65,7 +66,7 @@ export async function pictureAttentionView(trace, kind) {
     h(
       "p.drawn",
       ["The brighter a patch, the more ", h("b", picture.name(query)), " attends to it. "],
-      `The weights add up to 1, with ${digits(weights[0], decimals)} on the class token, `,
+      `All weights add up to 1, with ${digits(weights[0], decimals)} on the class token, `,
       "which is no part of the picture.",
     ),
     h(
@@ -79,8 +80,8 @@ export async function pictureAttentionView(trace, kind) {
       h(
         "figure",
         h("figcaption.name", "Its weight on each patch"),
-        picture.grid({ weights, decimals, chosen: query, pick }),
-        brightnessLegend(weights),
+        picture.grid({ weights, clipped: Boolean(rolled), chosen: query, pick }),
+        brightnessLegend(weights, Boolean(rolled)),
       ),
       largestWeights(picture, weights, decimals, placeOf),
     ),

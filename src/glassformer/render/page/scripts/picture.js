@@ -34,14 +34,19 @@ async function loadPicture(trace) {
   return new Picture(canvas, across, trace.stacks.encoder.tokens);
 }
 
-/** From 0 to the largest weight on a patch. A root spreads out the small ones. @param {number[]} weights */
-function brightness(weights) {
-  const most = Math.max(...weights.slice(1).filter(Number.isFinite), 1e-9);
+/**
+ * From the smallest weight on a patch to the largest or, if `clipped`, to the 99th percentile
+ * @param {number[]} weights @param {boolean} clipped
+ */
+function brightness(weights, clipped) {
+  const known = Float64Array.from(weights.slice(1).filter(Number.isFinite)).sort();
+  const top = known[Math.ceil((known.length - 1) * (clipped ? 0.99 : 1))];
+  const [least, most] = [known[0] ?? 0, top || 1];
   /** @param {number} weight */
-  const lit = (weight) => 0.08 + 0.92 * Math.sqrt(clamp(weight / most || 0, 0, 1));
+  const lit = (weight) => 0.12 + 0.88 * clamp((weight - least) / (most - least) || 0, 0, 1) ** 0.75;
   /** @param {number} weight */
   const colour = (weight) => VEIL.map((dark) => Math.round(dark + (255 - dark) * lit(weight)));
-  return { least: 0, most, colour, lit };
+  return { least, most, clipped, colour, lit };
 }
 
 export class Picture {
@@ -78,11 +83,11 @@ export class Picture {
   }
 
   /** With a weight for each row, a patch is as bright as its weight is large. @param {number[]} [weights] */
-  canvas(weights, side = this.source.width) {
+  canvas(weights, side = this.source.width, clipped = false) {
     const { canvas, pen } = canvasAndPen(["photo"], side, side);
     pen.drawImage(this.source, 0, 0, side, side);
     if (!weights) return canvas;
-    const { lit } = brightness(weights);
+    const { lit } = brightness(weights, clipped);
     /** @param {number} n */
     const edge = (n) => Math.round((n * side) / this.across);
     for (const at of range(this.across ** 2, 1)) {
@@ -95,18 +100,18 @@ export class Picture {
 
   /**
    * The picture under a grid of its patches. After Tab, the arrow keys move the chosen one.
-   * @param {{weights?: number[], decimals?: number, chosen?: number, pick?: (at: number) => unknown}} [options]
+   * @param {{weights?: number[], clipped?: boolean, chosen?: number, pick?: (at: number) => unknown}} [options]
    */
-  grid({ weights, decimals = 4, chosen = 0, pick } = {}) {
+  grid({ weights, clipped, chosen = 0, pick } = {}) {
     const cells = range(this.across ** 2, 1).map((at) =>
       h("span", {
-        title: this.labels[at] + (weights ? `: ${digits(weights[at], decimals)}` : ""),
+        title: this.labels[at] + (weights ? `: ${digits(weights[at], 4)}` : ""),
         "data-patch": at,
         "data-on": at === chosen,
         onclick: pick && (() => pick(at)),
       }),
     );
-    const node = h(".patches", this.canvas(weights), cells, {
+    const node = h(".patches", this.canvas(weights, undefined, clipped), cells, {
       style: `--across:${this.across}`,
       role: pick ? "group" : "img",
       "aria-label": pick ? "The picture. Choose a patch with the arrow keys." : "The picture",
@@ -125,7 +130,8 @@ export class Picture {
 }
 
 /** @param {number[]} weights */
-export const brightnessLegend = (weights) => legend(brightness(weights), false);
+export const brightnessLegend = (weights, clipped = false) =>
+  legend(brightness(weights, clipped), false);
 
 /** @param {string} lead @param {number} chosen @param {(at: number) => unknown} pick */
 export const classTokenButton = (lead, chosen, pick) =>

@@ -65,7 +65,8 @@ async function startingCell(trace, step, own, head) {
   const measure = own.cols.words ? undefined : Math.abs;
   // Sinusoids end flat, and the largest numbers tend to be in pairs that hardly turn.
   const plain = step.operation === "rotate" ? plainTurn(step, row) : null;
-  const col = step.operation === "given" ? 0 : (plain ?? peakOf(own, row, measure));
+  const isFlat = step.operation === "given" && !step.axes.includes("channel");
+  const col = isFlat ? 0 : (plain ?? peakOf(own, row, measure));
   const cell = { row, col: indexIn(here.col, own.cols.size, col) };
   if (!trace.lesson?.exercise || here.col) return cell;
   const every = range(own.rows.size).flatMap((r) =>
