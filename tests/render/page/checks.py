@@ -29,6 +29,11 @@ def check_every_step(reader, recording, steps=None, most_rows=None, row=None):
     return {table["name"] for view in seen for table in view["tables"]}
 
 
+def distinct(steps):
+    """One of each kind, since layers and sublayers repeat them."""
+    return list({(one.title, one.axes, one.stack, one.key_stack): one for one in steps}.values())
+
+
 def address_of(step, cell):
     names = ("head", "row", "col")[3 - max(len(cell), 2) :]
     return step.name + "?" + "&".join(f"{n}={at}" for n, at in zip(names, cell, strict=False))

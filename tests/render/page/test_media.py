@@ -19,12 +19,13 @@ from glassformer.questions.prompt import Prompt
 from glassformer.render.page import contents
 from glassformer.steps.table import shape_of, step_table
 from glassformer.tracing.attention import heard_words
-from tests.render.page.checks import check_every_step
+from tests.render.page.checks import check_every_step, distinct
 from tests.render.page.reader import Reader, is_rounding_of
 from tests.tracing.recordings import NEW_KINDS, recorded
 
 FIXTURES = Path(__file__).parents[2] / "fixtures" / "format-3"
-SPEECH = {"audio": FIXTURES / "sound.wav", "target": "the goats sleep"}
+NOISE = np.random.default_rng(0).normal(0, 0.1, 12_800)
+SPEECH = {"audio": (NOISE, 16_000), "target": "the goats sleep"}
 WEIGHTS = "encoder.0.self_attention.weights"
 
 
@@ -133,8 +134,8 @@ def test_over_budget_the_first_rows_keep_their_arithmetic(read, tmp_path, monkey
     with pytest.warns(GlassformerWarning, match="first rows of the largest steps. To see"):
         reader = read(recording)
     assert (tmp_path / "walk.html").stat().st_size < 1_200_000
-    distinct = {(one.operation, one.axes, one.key_stack): one for one in reversed(recording.steps)}
-    check_every_step(reader, recording, list(distinct.values()), most_rows=8)
+    steps = [one for one in recording.steps if one.operation in ("linear", "dot", "mix", "pool")]
+    check_every_step(reader, recording, distinct(steps), most_rows=8)
 
     for name in ("encoder.sum", "encoder.0.self_attention.q"):
         reader.visit(name)

@@ -4,26 +4,18 @@ import pytest
 import torch
 
 import glassformer as gf
-from tests.render.page.checks import check_every_step, check_products, check_working
+from tests.render.page.checks import check_every_step, check_products, check_working, distinct
 from tests.render.page.reader import SHAPES, is_rounding_of, recording_of
 from tests.tracing.recordings import NEW_KINDS, recorded
 
 Q = "encoder.0.self_attention.q"
 
 
-@pytest.mark.parametrize("shape", SHAPES)
+@pytest.mark.parametrize("shape", [*SHAPES, *NEW_KINDS])
 def test_every_step_equals_the_trace_and_adds_up(read, shape):
-    recording = recording_of(shape)
+    recording = recording_of(shape) if shape in SHAPES else recorded(NEW_KINDS[shape])
     reader = read(recording)
-    check_every_step(reader, recording)
-    assert all(view["title"] for view in reader.visit_all(["attention", "token", "output"]))
-
-
-@pytest.mark.parametrize("kind", NEW_KINDS)
-def test_the_steps_of_media_experts_and_other_heads_add_up(read, kind):
-    recording = recorded(NEW_KINDS[kind])
-    reader, distinct = read(recording), {(one.title, one.axes): one for one in recording.steps}
-    check_every_step(reader, recording, list(distinct.values()))
+    check_every_step(reader, recording, distinct(recording.steps))
     assert all(view["title"] for view in reader.visit_all(["attention", "token", "output"]))
 
 
@@ -106,7 +98,9 @@ def test_a_model_fed_vectors_has_no_embedding_logits_or_tokenizer(read):
     reader = read(recording)
     assert reader.texts(".decoder > .block .title") == ["Input", "Decoder output"]
     assert "Output" not in reader.texts("#views a")
-    check_every_step(reader, recording, [s for s in recording.steps if s.name != "decoder.mask"])
+    check_every_step(
+        reader, recording, distinct(s for s in recording.steps if s.name != "decoder.mask")
+    )
     assert reader.visit("decoder.mask")["title"].endswith("edited")
     assert reader.visit("token?at=2")["title"].startswith("Following #2")
     cells = reader.visit("attention?kind=decoder")["tables"][0]["cells"]

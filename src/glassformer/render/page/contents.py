@@ -43,7 +43,9 @@ def steps_to_record(config: Config, rows: Mapping[str, Sized]) -> list[str] | No
     if config.encoder_input == "tokens":
         return None
     lengths = {stack: len(one) for stack, one in rows.items()}
-    for group in _groups(config, table.values(), logits_early=True):
+    groups = _groups(config, table.values(), logits_early=True)
+    # Whole sublayers come last: the rollout, the words' times and the candidates need the others.
+    for group in sorted(groups, key=lambda one: one[0].layer is not None and len(one) > 1):
         count = sum(math.prod(shape_of(step, config, lengths)) for step in group)
         if count <= free:
             names |= {step.name for step in group}

@@ -23,7 +23,7 @@ def reads_media(config: Config, stack: str) -> bool:
 
 
 def excerpt(recording: Recording, steps: list[Step], most: float) -> Recording:
-    """About `most` numbers go to the embedder, to each layer's attention weights, and to the rest."""
+    """The embedder, each layer's attention weights and the rest get about `most` numbers each."""
     cut = [step for step in steps if _can_cut(recording, step)]
     embedder = [step for step in cut if step.part == "embedder" and step.role != "mask"]
     weights = [[step] for step in cut if step.role == "weights"]
