@@ -67,6 +67,20 @@ def test_a_silenced_head_changes_the_transcript_as_in_python(served_kinds, kinds
     assert found["output"] == changed != plain == found["original"]["output"]
 
 
+def test_the_probability_of_a_transcript_leaves_out_the_prompt(served_kinds, kinds):
+    of, model = request_for(served_kinds, kinds, "whisper"), gf.load(kinds["whisper"])
+    written = [row["id"] for row in about(served_kinds, of)["predictions"]["rows"]][3:]
+    changes, edits = (
+        [["encoder.output", [n], 0] for n in range(50)],
+        {"encoder.output": torch.zeros_like},
+    )
+    original = about(served_kinds, of, changes=changes)["original"]
+    for key, used in (("chance", None), ("changedChance", edits)):
+        chances = model.trace(audio=SOUND, edits=used)["probabilities"][3:].double()
+        expected = chances[range(len(written)), written].prod()
+        assert original[key] == pytest.approx(float(expected), rel=1e-3, abs=0)
+
+
 @pytest.mark.parametrize("kind", KINDS)
 def test_every_array_can_be_fetched_and_every_step_changed(served_kinds, kinds, kind):
     of = request_for(served_kinds, kinds, kind)
@@ -75,7 +89,11 @@ def test_every_array_can_be_fetched_and_every_step_changed(served_kinds, kinds, 
     assert status == 200 and list(arrays) == names
     steps = step_table(gf.load(kinds[kind]).config).values()
     steps = [one for one in steps if one.role not in ("ids", "probabilities")]
-    found = about(served_kinds, of, changes=[[x.name, [0] * len(x.axes), 1] for x in steps])
+    of["changes"] = [[x.name, [0] * len(x.axes), 1] for x in steps]
+    if kind in ("gemma2", "mixtral"):
+        writing = {"of": of, "written": [5], "temperature": 1, "top_p": 1}
+        assert served_kinds.ask("/playground/step", writing)[0] == 200
+    found = about(served_kinds, of)
     assert [one["name"] for one in found["steps"] if one["edited"]] == [x.name for x in steps]
 
 

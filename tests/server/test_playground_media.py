@@ -78,10 +78,12 @@ def test_experts_an_answer_and_two_vectors(user, served_kinds, kinds):
     trace = gf.load(kinds["mixtral"]).trace(text)
     assert shows(user, trace, "decoder.0.feed_forward.gate", 0, 1, 2)
 
-    user.open(model=kinds["answerer"], text=text).page.fill("#context", "It left in the rain.")
+    user.open("experts", model=kinds["answerer"], text=text).page.fill(
+        "#context", "It left in the rain."
+    )
     user.settle()
     span = gf.load(kinds["answerer"]).answer(text, "It left in the rain.")
-    assert user.texts("#outcome mark") == [span.text]
+    assert user.texts("#outcome mark") == [span.text] and not user.texts("main .notice")
 
     user.open("compare", model=kinds["embedder"], text="a", versus="the")
     one, other = gf.load(kinds["embedder"]).embed(["a", "the"])

@@ -50,13 +50,14 @@ class Explorer:
 
     def trace(self, request: ArraysRequest) -> dict[str, Any]:
         """With those of the named arrays that it has, which saves the page some round trips."""
-        found, original = self._pass(request.of), None
+        found = self._pass(request.of)
+        arrays = self._passes.arrays_of(found)
+        about = found.description(arrays) | {"original": None}
         if request.of.changes:
             plain = self._pass(msgspec.structs.replace(request.of, changes=()))
-            original = plain.outcome | {"chances": [plain.chance, found.chance_of(plain)]}
-        arrays = self._passes.arrays_of(found)
+            about["original"] = plain.outcome() | {"changedChance": found.chance_of(plain)}
         return {
-            "about": found.description(arrays) | {"original": original},
+            "about": about,
             "arrays": arrays.packed([name for name in request.names if name in arrays.names]),
         }
 

@@ -5,7 +5,6 @@ import operator
 import re
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import cached_property
 from itertools import dropwhile
 from typing import Any
 
@@ -53,6 +52,7 @@ class ForwardPass:
     ) -> None:
         self._checkpoint, self._request = direction.with_languages, request
         self._table = step_table(self._checkpoint.config)
+        self._outcome: dict[str, Any] | None = None
         check_request(self._checkpoint.config, request)
         with collecting() as self._warnings:
             self.reading = self._read(direction, file)
@@ -90,7 +90,7 @@ class ForwardPass:
             if any(map(operator.ge, one.place, shape_of(self._table[one.step], config, lengths)))
         ]
         own = {"warnings": self._warnings + idle, "words": self._words()}
-        return arrays.description() | self._outcome_of(arrays.recording) | own
+        return arrays.description() | self.outcome(arrays.recording) | own
 
     def _words(self) -> dict[str, Any]:
         """For each kind of attention, the words of its queries and of its keys."""
@@ -104,10 +104,14 @@ class ForwardPass:
             for kind, sides in sides_of(prompt).items()
         }
 
-    @cached_property
-    def outcome(self) -> dict[str, Any]:
-        """From the last step alone, so that the original beside a change takes no memory."""
-        return self._outcome_of(self.record(list(self._table)[-1:]))
+    def outcome(self, recording: Recording | None = None) -> dict[str, Any]:
+        """It outlasts the trace, so that the original beside a change takes no memory."""
+        if self._outcome is None:
+            ends = [step.name for step in self._table.find(part="head")]
+            if recording is None or not recording.values.keys() >= set(ends):
+                recording = self.record(ends or list(self._table)[-1:])
+            self._outcome = self._outcome_of(recording)
+        return self._outcome
 
     def _outcome_of(self, recording: Recording) -> dict[str, Any]:
         config, last = recording.config, list(self._table)[-1]
@@ -115,6 +119,7 @@ class ForwardPass:
         return {
             "output": recording.output and visible(recording.output, keep="\n"),
             "predictions": predictions(recording),
+            "chance": _chance(recording),
             "vector": recording.values[last][0].tolist() if is_vector else None,
             "marked": self._marked(recording) if config.output_function == "span" else None,
         }
@@ -131,20 +136,22 @@ class ForwardPass:
         start, end = located.offsets[tokens[0]][0], located.offsets[tokens[-1]][1]
         return [visible(x, keep="\n") for x in (context[:start], context[start:end], context[end:])]
 
-    @cached_property
-    def chance(self) -> float | None:
-        return self.chance_of(self)
-
     def chance_of(self, other: "ForwardPass") -> float | None:
         """The probability, under these changes, of all that the other pass wrote."""
-        if (labels := other.reading.labels) is None:
-            return None
-        scores = self.record(["logits"], other.reading).values["logits"].log_softmax(dim=-1)
-        rows = list(range(len(labels)))
-        if other.reading.media:  # Whisper is given its first tokens, and does not choose them
-            markers = self._checkpoint.target_tokenizer.special_ids
-            rows = list(dropwhile(lambda row: labels[row] in markers, rows[:-1])) + rows[-1:]
-        return math.exp(sum(float(scores[row, labels[row]]) for row in rows))
+        if other.reading.labels == self.reading.labels:
+            chance: float | None = self.outcome()["chance"]
+            return chance
+        return _chance(self.record(["logits"], other.reading))
+
+
+def _chance(recording: Recording) -> float | None:
+    if (labels := recording.labels) is None:
+        return None
+    scores, rows = recording.values["logits"].log_softmax(dim=-1), list(range(len(labels)))
+    if recording.config.encoder_input == "audio":  # Whisper is given its first tokens
+        markers = recording.tokenizers["decoder"].special_ids
+        rows = [*dropwhile(lambda row: labels[row] in markers, rows[:-1]), *rows[-1:]]
+    return math.exp(sum(float(scores[row, labels[row]]) for row in rows))
 
 
 class PassCache:

@@ -17,7 +17,7 @@ async function takeOne(files, take) {
 /** @param {Part} label @param {string[]} accepted suffixes or types @param {(file: File) => unknown} take */
 export function dropZone(label, accepted, take) {
   const chooser = input({ type: "file", accept: accepted.join() || null, "data-key": "file" });
-  const zone = h("label.drop", h("span", label), chooser);
+  const zone = h("label.drop", h("span.about", label), h("span.button", "Choose a file"), chooser);
   chooser.addEventListener("change", () => {
     const files = [...(chooser.files ?? [])];
     chooser.value = "";

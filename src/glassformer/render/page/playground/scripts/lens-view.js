@@ -1,6 +1,7 @@
 // The logit lens: what the model would say if it stopped after each layer.
 import { here } from "page/address.js";
 import { h } from "page/dom.js";
+import { classifies } from "page/predictions.js";
 import { question, untouchedNote, wordForm } from "page/question.js";
 
 /** @param {LiveTrace} trace @returns {Promise<View>} */
@@ -8,7 +9,7 @@ export async function lensView(trace) {
   const head = h(
     ".controls",
     h("h1", "What would it say if it stopped after each layer?"),
-    wordForm("Follow it", [["Word", "word", here.word ?? ""]]),
+    wordForm("Follow it", [[classifies(trace) ? "Label" : "Word", "word", here.word ?? ""]]),
     untouchedNote(trace),
   );
   const request = { of: trace.request, word: here.word };

@@ -68,12 +68,7 @@ export function firstDrop(served, model) {
   const length = model.seconds ? `${model.seconds} seconds of speech and ` : "";
   const label = [
     h("h1", `Drop a ${noun} here`),
-    h(
-      "p",
-      "Or paste one, or choose a file. Then you see every number that ",
-      model.name,
-      " computes from it.",
-    ),
+    h("p", "Or paste one. Then you see every number that ", model.name, " computes from it."),
     hint(`${formats}, up to ${length}${served.mostMediaBytes >> 20} MB.`),
     hint("The server keeps the file in its memory, and writes it nowhere."),
   ];
@@ -82,6 +77,6 @@ export function firstDrop(served, model) {
 
 /** In place of the box for typing. @param {Served} served @param {Model} model @param {string} [name] */
 export function fileLine(served, model, name) {
-  const label = [name && h("bdi.text", name), "Drop, paste or choose another"];
+  const label = [name && h("bdi.text", name), "Drop or paste another"];
   return [h("h2", MEDIA[model.kind].title), zone(served, model, label)];
 }

@@ -31,7 +31,7 @@ export function outcomeOf(trace, { output, predictions, vector, marked }) {
     h(
       ".chips.large.ranked.output",
       rows[row].candidates
-        .slice(0, 5)
+        .slice(0, trace.about.original ? 3 : 5) // so that two lists fit side by side
         .map(({ token, p }) =>
           h("span.chip", tokenText(token), h("span.size", digits(p, decimals))),
         ),
@@ -63,7 +63,7 @@ export const percent = (share) => `${digits(100 * share, share < 0.001 ? 3 : 1)}
 export function outcomeLine(trace) {
   const { original, vector, warnings } = trace.about;
   const [now, before] = [outcomeOf(trace, trace.about), original && outcomeOf(trace, original)];
-  const [was, is] = original?.chances ?? [];
+  const [was, is] = [original?.chance, original?.changedChance];
   const sides = before && [
     h(".changed", now?.[1], hint("With your changes")),
     h(

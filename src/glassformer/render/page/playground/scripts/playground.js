@@ -49,6 +49,7 @@ const MODES = {
   },
   train: { title: "Train", build: trainView },
 };
+const OF_SOME_MODELS = ["sound", "experts", "output", "link", "compare", "lens", "patch"];
 const EMPTY = { "#views": null, "#saving": null, "#outcome": null };
 const [textBox, versusBox, contextBox] = /** @type {HTMLTextAreaElement[]} */ (
   ["#text", "#versus", "#context"].map((id) => element(id))
@@ -74,12 +75,11 @@ async function exploreView(served, model) {
     answers && { id: "lens", title: "Lens", build: () => lensView(trace) },
     isText && answers && { id: "patch", title: "Patch", build: () => patchView(trace) },
   ];
-  // The reader was in a view that only a text has, and has chosen a model of pictures or sounds.
-  if (!isText && ["link", "compare", "patch"].includes(here.view)) remember({ view: "start" });
-  const view = await tabbedView(
-    trace,
-    tabs.filter((one) => !!one),
-  );
+  const offered = tabs.filter((one) => !!one);
+  // The reader has chosen another model, which lacks the view that they were in.
+  const lacks = OF_SOME_MODELS.includes(here.view) && !offered.some(({ id }) => id === here.view);
+  if (lacks) remember({ view: "start" });
+  const view = await tabbedView(trace, offered);
   const save = button("Save as a page", () =>
     saying("Making the page…", () => fetchFile("walk.html", "save", { of: trace.request })),
   );
@@ -153,7 +153,8 @@ async function modeView(served) {
   );
   const reads = id !== "train" && models.length > 0;
   const [{ text, context, file }, isTyped] = [requestFor(chosen), reads && !readsMedia(chosen)];
-  const hasSecond = isTyped && ["compare", "patch"].includes(here.view);
+  const hasSecond =
+    isTyped && (here.view === "compare" || (here.view === "patch" && context === undefined));
   const [first, second] =
     context === undefined ? ["Type here", "Second text"] : ["Question", "Second question"];
   showIn(textBox, first, isTyped && (id === "translate" ? passageOf(chosen) : text));
@@ -198,7 +199,7 @@ export function showPlayground() {
   carry(CARRIED);
   showRefusals();
   element("#sampling").append(samplingControls);
-  takeFilesAnywhere((file) => served && takeMedia(served, file));
+  takeFilesAnywhere(async (file) => takeMedia(served ?? (await ask("about")), file));
   textBox.addEventListener("input", () => {
     fitToText(textBox);
     follow(

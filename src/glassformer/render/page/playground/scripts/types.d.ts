@@ -40,6 +40,8 @@ interface TraceRequest {
 }
 
 interface Outcome extends Pick<Description, "output" | "predictions"> {
+  /** The probability of the whole output */
+  chance: number | null;
   /** A bare encoder's, for the whole input */
   vector: number[] | null;
   /** The context before the answer, the answer, and the rest */
@@ -51,8 +53,8 @@ interface LiveDescription extends Description, Outcome {
   warnings: string[];
   /** For each kind of attention, the words of its queries and of its keys */
   words: Record<string, string[][]>;
-  /** Without the changes. `chances` are of its output, before them and under them. */
-  original: (Outcome & { chances: (number | null)[] }) | null;
+  /** Without the changes. `changedChance` is that of its output under them. */
+  original: (Outcome & { changedChance: number | null }) | null;
 }
 
 type LiveTrace = Trace & {
