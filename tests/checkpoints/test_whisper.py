@@ -9,6 +9,7 @@ import torch
 
 from glassformer import kernels
 from glassformer.checkpoints.inputs import Preprocessor
+from glassformer.checkpoints.languages import with_languages
 from glassformer.checkpoints.loading import load_checkpoint, open_checkpoint
 from glassformer.checkpoints.media_inputs import read_audio
 from glassformer.core.tap import Probe
@@ -62,17 +63,20 @@ def test_logits_equal_transformers(whisper):
 )
 def test_the_prompt_and_the_text_equal_transformers(whisper, asked, beam):
     peer, processor, checkpoint, spectrogram = whisper
-    ours = transcribe(checkpoint, spectrogram, beam=beam, **asked)
+    checkpoint = with_languages(
+        checkpoint, asked.get("language"), "en" if "task" in asked else None
+    )
+    ours = transcribe(checkpoint, spectrogram, beam=beam)
     theirs = their_ids(peer, processor, num_beams=beam, **asked)
     assert ours.prompt_ids + ours.ids == theirs and len(ours.ids) > 5
-    assert ours.prompt_ids == speech_prompt(checkpoint, spectrogram, **asked)
+    assert ours.prompt_ids == speech_prompt(checkpoint, spectrogram)
     assert ours.prompt_ids[1] == checkpoint.speech.languages[ours.language]
     text = processor.decode(theirs, skip_special_tokens=True)
     assert ours.text.replace("⁇", "") == text.strip().replace("\ufffd", "")
 
     seen = []
     tap = Probe({"logits"}, lambda name, tensor: seen.append(name) or tensor)
-    tapped = transcribe(checkpoint, spectrogram, beam=beam, tap=tap, **asked)
+    tapped = transcribe(checkpoint, spectrogram, beam=beam, tap=tap)
     assert seen and tapped == ours
 
 
@@ -89,12 +93,12 @@ def test_a_token_can_be_banned_in_the_first_place_alone(tmp_path):
 def test_languages_by_any_name_and_mistakes(whisper):
     *_, checkpoint, spectrogram = whisper
     for asked, code in [("de-CH", "de"), ("Javanese", "jw"), ("zh-TW", "zh"), ("EN", "en")]:
-        prompt = speech_prompt(checkpoint, spectrogram, language=asked)
+        prompt = speech_prompt(with_languages(checkpoint, asked, None), spectrogram)
         assert prompt[1] == checkpoint.speech.languages[code]
     with pytest.raises(ConfigError, match=r"no language 'fr'\. Its codes are de, en"):
-        transcribe(checkpoint, spectrogram, language="fr")
-    with pytest.raises(ConfigError, match="no task 'sing'"):
-        transcribe(checkpoint, spectrogram, task="sing")
+        with_languages(checkpoint, "fr", None)
+    with pytest.raises(ConfigError, match="only into English"):
+        with_languages(checkpoint, "de", "zh")
     with pytest.raises(ModelError, match=r"Cannot read text .* --audio"):
         Preprocessor(checkpoint).read("hello")
     with pytest.warns(GlassformerWarning, match="cut at its limit of 2 tokens"):
@@ -104,13 +108,14 @@ def test_languages_by_any_name_and_mistakes(whisper):
 
 def test_a_model_for_english_alone_is_told_no_language(tmp_path):
     peer, processor = write_whisper_peer(tmp_path, multilingual=False)
-    ours = transcribe(*opened(tmp_path), language="English")
+    checkpoint, spectrogram = opened(tmp_path)
+    ours = transcribe(with_languages(checkpoint, "English", "en"), spectrogram)
     assert len(ours.prompt_ids) == 2 and ours.language == "en"
     assert ours.prompt_ids + ours.ids == their_ids(peer, processor)
     with pytest.raises(ConfigError, match="no language 'de'"):
-        transcribe(*opened(tmp_path), language="de")
-    with pytest.raises(ConfigError, match="no task 'translate'"):
-        transcribe(*opened(tmp_path), task="translate")
+        with_languages(checkpoint, "de", None)
+    with pytest.raises(ConfigError, match="does not translate"):
+        with_languages(checkpoint, None, "de")
 
 
 def test_a_folder_may_name_its_language_in_three_ways(tmp_path):

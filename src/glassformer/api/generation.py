@@ -5,11 +5,12 @@ from typing import Any
 
 from glassformer.api.answer import Answer
 from glassformer.checkpoints.checkpoint import Checkpoint
+from glassformer.checkpoints.languages import with_languages
 from glassformer.checkpoints.media_inputs import read_audio
 from glassformer.core.tap import NO_TAP, Tap
 from glassformer.errors import ConfigError
 from glassformer.generation.generate import Writer
-from glassformer.generation.transcribe import Transcript, in_languages, transcribe
+from glassformer.generation.transcribe import Transcript, transcribe
 from glassformer.questions.steering import Changes
 from glassformer.render.answers import comparison
 from glassformer.tracing.edits import Edit
@@ -40,7 +41,7 @@ class Generation:
         self.is_changed, self._tap = bool(self._changes), self._changes.tap(edits)
         self._checkpoint, self._audio = checkpoint, audio
         if audio is not None:
-            self._checkpoint = in_languages(checkpoint, source_language, target_language)
+            self._checkpoint = with_languages(checkpoint, source_language, target_language)
             self._search = _search_options(**decoding)
         elif source_language is None and target_language is None:
             self._writer = Writer(checkpoint, tap=self._tap, **decoding)

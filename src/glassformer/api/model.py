@@ -16,12 +16,12 @@ from glassformer.api.trace import Trace
 from glassformer.api.tracing import Gradient, trace
 from glassformer.api.translation import TranslationJob
 from glassformer.checkpoints.checkpoint import Checkpoint
+from glassformer.checkpoints.languages import with_languages
 from glassformer.checkpoints.loading import open_checkpoint
 from glassformer.core.config import Config
 from glassformer.core.transformer import Transformer
 from glassformer.devices import choose_device
 from glassformer.errors import InputError, ModelError, strictly
-from glassformer.generation.transcribe import in_languages
 from glassformer.inference.answering import LONGEST_ANSWER, answer_question
 from glassformer.questions.heads import rank_heads
 from glassformer.questions.lens import read_lens
@@ -118,7 +118,7 @@ class Model:
         With a `format`, each text is a whole document. With `strict`, a warning is an error.
         `columns` and `encoding` are those of the glossary and the memory.
         """
-        checkpoint = in_languages(self._checkpoint, source_language, target_language)
+        checkpoint = with_languages(self._checkpoint, source_language, target_language)
         texts = [texts] if isinstance(texts, str) else list(texts)
         with strictly(strict):
             job = TranslationJob(
@@ -236,7 +236,7 @@ class Model:
         An edit is a tensor, or a function from tensor to tensor, that replaces a step.
         `gradient` is a word or an id, or a tuple of two for the gap between their logits.
         """
-        checkpoint = in_languages(self._checkpoint, source_language, target_language)
+        checkpoint = with_languages(self._checkpoint, source_language, target_language)
         steps = [steps] if isinstance(steps, str) else steps
         options |= {"text": text, "target": target}
         return trace(checkpoint, options, edits, steps, gradient, position)
@@ -322,7 +322,7 @@ class Model:
         target_language: str | None = None,
         **options: Any,
     ) -> Prompt:
-        checkpoint = in_languages(self._checkpoint, source_language, target_language)
+        checkpoint = with_languages(self._checkpoint, source_language, target_language)
         return Prompt(checkpoint, text, **options)
 
     def __repr__(self) -> str:
@@ -367,4 +367,4 @@ def open_model(
 ) -> Model:
     """As `load`, for a process that runs one command: it sets threads and languages too."""
     checkpoint = open_checkpoint(name, choose_device(device, threads, precision), precision)
-    return Model(in_languages(checkpoint, *languages))
+    return Model(with_languages(checkpoint, *languages))

@@ -184,15 +184,17 @@ class Checkpoint:
         if possible:
             return
         kind, abilities = "encoder-only", "explain, heads or why"
+        if self.config.headless:
+            abilities = "model.embed, explain or heads"
         if self.config.encoder_input == "image":
             kind, abilities = "a model of pictures", f"{abilities} with --image"
         elif self.config.encoder_input == "audio":
             kind, abilities = "a model of speech", f"generate, {abilities} with --audio"
         elif self.config.headless:
-            kind, abilities = "an encoder that gives vectors", f"model.embed, {abilities}"
+            kind = "an encoder that gives vectors"
         elif self.config.output_function == "span":
             kind = "a model that finds the answer to a question in a second text"
-            abilities += " with --pair"
+            abilities = f"model.answer, or {abilities} with --pair"
         elif self.config.num_labels:
             kind = "a classifier, which gives labels and writes no text"
         elif self.config.is_encoder_decoder:

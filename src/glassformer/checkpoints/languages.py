@@ -8,10 +8,11 @@ from itertools import permutations
 from pathlib import PurePath
 from typing import NamedTuple
 
-from glassformer.checkpoints.checkpoint import Checkpoint, Languages
+from glassformer.checkpoints.checkpoint import Checkpoint, Languages, SpeechSettings
 from glassformer.checkpoints.codes import (
     closest,
     code_of_name,
+    find_language,
     is_language,
     short_code,
     short_codes,
@@ -71,6 +72,10 @@ def with_languages(checkpoint: Checkpoint, source: str | None, target: str | Non
     """The same model, set to the user's languages. For one that takes codes, they are its own."""
     if source is None and target is None:
         return checkpoint
+    if checkpoint.speech:
+        return replace(
+            checkpoint, speech=_spoken(checkpoint.name, checkpoint.speech, source, target)
+        )
     if (languages := checkpoint.languages) is None:
         return _with_pair(checkpoint, source, target)
     languages = replace(
@@ -90,6 +95,26 @@ def warn_of_other_languages(checkpoint: Checkpoint, prefix: str) -> None:
         for stated, code in zip(checkpoint.language_pair, asked, strict=True):
             if code and is_language(stated) and not closest(stated, [code]):
                 warn(f"The prefix asks {checkpoint.name} for {code}, in place of {stated}.")
+
+
+def _spoken(
+    name: str, speech: SpeechSettings, source: str | None, target: str | None
+) -> SpeechSettings:
+    """A model of speech writes in the language that it hears, or in English."""
+    codes = speech.languages or ["en"]
+    language, task = speech.language if speech.languages else "en", speech.task
+    if source is not None and (language := find_language(source, codes)) is None:
+        hint = suggestion(source, codes) or f" Its codes are {listed(codes)}."
+        raise ConfigError(f"{name} has no language '{source:.40}'.{hint}")
+    if target is not None:
+        task = "transcribe" if language and find_language(target, [language]) else "translate"
+        if task == "translate" and not (task in speech.tasks and find_language(target, ["en"])):
+            can = "translates only into English, so --target-language is en"
+            raise ConfigError(
+                f"{name} {can if task in speech.tasks else 'does not translate'}. "
+                "To write down speech in its own language, give --source-language or neither."
+            )
+    return replace(speech, language=language if speech.languages else None, task=task)
 
 
 def _with_pair(checkpoint: Checkpoint, source: str | None, target: str | None) -> Checkpoint:
