@@ -63,7 +63,7 @@ def test_t5_writes_il_for_the_wide_street():
     assert "qu'il était trop large" in output
     chances = [float(re.search(rf"^{word} +(\S+)", output, re.M)[1]) for word in ("il", "elle")]
     assert chances == pytest.approx([0.98, 0.01], abs=0.005)
-    assert "leads" not in output  # as the page says, no word or head turns the choice round
+    assert "now '" not in output  # as the page says, no word or head turns the choice round
 
 
 def test_gpt2_shows_the_known_circuit():

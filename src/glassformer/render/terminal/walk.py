@@ -80,7 +80,7 @@ class _TerminalWalk:
             self.console.print(Text(note, "dim"))
 
     def walk(self) -> None:
-        """The first layer of each stack, since the others repeat it with other weights."""
+        """Mostly the first layer of each stack, since the others repeat it with other weights."""
         recording, section = self.recording, ""
         for step in unrepeated(recording.table):
             if step.name not in recording.values or not self._is_worth_showing(step):
