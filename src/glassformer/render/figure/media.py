@@ -17,7 +17,7 @@ from glassformer.tracing.axis import Frames, Patches
 from glassformer.tracing.recording import Recording
 
 _SIDE, _GAP, _TITLE, _ACROSS = 1.5, 0.1, 0.22, 4
-_DARKEST = 0.8
+_DARKEST, _FULLY_LIT = 0.8, 0.98
 _SOUND_WIDTH, _SPECTROGRAM, _WORD = 5.8, 1.4, 0.15
 
 
@@ -47,7 +47,10 @@ class PictureAttention:
             if shares is not None:
                 grid = shares[1:].reshape(across, across).float()
                 shade = np.zeros((across, across, 4))
-                shade[..., 3] = _DARKEST * (1 - _of_largest(grid.flatten()).view_as(grid).numpy())
+                # One patch often takes far more than any other, and would leave them all dark.
+                brightest = grid.quantile(_FULLY_LIT, interpolation="higher")
+                lit = _of_largest(grid.flatten().minimum(brightest or grid.max())).view_as(grid)
+                shade[..., 3] = _DARKEST * (1 - lit.numpy())
                 axes.imshow(shade, extent=(0, 1, 0, 1), interpolation="nearest")
                 title = f"{title} ({grid.max():.1%})"
             canvas.text(x + _SIDE / 2, y - 0.05, title, ha="center")
