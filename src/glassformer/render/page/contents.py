@@ -193,7 +193,8 @@ def _rank(recording: Recording, steps: list[Step], free_bytes: float) -> dict[st
     for step in steps:
         name, x = _matrix_of(step), recording.values[step.operands[0]]
         weights = recording.parameters[name]
-        products += recording.values[step.name].numel() * x.size(-1)
+        choices = 1 if step.operation == "linear" else recording.config.experts_per_token
+        products += choices * x.size(-2) * weights.size(-2) * weights.size(-1)
         if free_bytes < 0 or products > _MOST_PRODUCTS:
             break
         if step.operation == "linear":
