@@ -24,8 +24,6 @@ EXEMPT = {
     "render/page/playground/scripts/editor.js": ('`${value}`.split(".")',),  # a number
     "render/page/scripts/dom.js": ('spec.split(".")',),  # a tag and its classes
 }
-# This one does build a name. Remove the entry when it asks the table.
-EXEMPT["translation/alignment.py"] = ('f"decoder.{n}.cross_attention.weights"',)
 
 TABLES = [step_table(config) for config in every_kind(8)]
 WORDS = {word for one in TABLES for name in (*one, *one.parameters) for word in name.split(".")}

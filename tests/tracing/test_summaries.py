@@ -74,8 +74,7 @@ def test_a_traces_answer_is_the_models(tmp_path):
     checkpoint = load_checkpoint(tmp_path)
     question, context = "Who | keeps goats?", "My Sister | does, and so do I."
     answer = answer_question(checkpoint, question, context)
-    assert traced_answer(record_text(checkpoint, question, pair=context))[:2] == (
-        answer.text,
-        answer.tokens,
-    )
+    around = context[: answer.start], context[answer.end :]
+    traced = traced_answer(record_text(checkpoint, question, pair=context))
+    assert traced[:3] == (answer.text, around, answer.tokens)
     assert traced_answer(record_text(checkpoint, question)) is None

@@ -8,6 +8,7 @@ from typing import Any
 from glassformer.checkpoints.checkpoint import Checkpoint
 from glassformer.questions.prompt import Prompt
 from glassformer.render import formats
+from glassformer.render.overview import overview_steps
 from glassformer.tracing.arithmetic import with_operands
 from glassformer.tracing.recording import Recording
 
@@ -34,9 +35,8 @@ class WalkOutput:
             from glassformer.render.page.contents import steps_to_record
 
             kept = steps_to_record(checkpoint.config, prompt.reading.rows)
-        elif kept is None and self.path is None and prompt.audio is not None:
-            # The walk shows one layer, and each of the others would take hundreds of megabytes.
-            kept = [x.name for x in prompt.table.values() if not (x.stack == "encoder" and x.layer)]
+        elif kept is None and (self.path is None or self.path.suffix.lower() != ".npz"):
+            kept = overview_steps(checkpoint.config)
         self._write(replace(prompt.record(kept), arguments=arguments))
 
     def of_example(self, name: str, **options: Any) -> None:

@@ -1,6 +1,5 @@
 """The answer that a model with a span head gives in a trace."""
 
-import re
 from typing import NamedTuple
 
 from glassformer.inference.answering import best_span
@@ -10,6 +9,7 @@ from glassformer.tracing.recording import Recording
 
 class TracedAnswer(NamedTuple):
     text: str  # as the context spells it; not yet safe to print
+    around: tuple[str, str]  # the context before it, and after it
     tokens: range  # the rows of the answer
     context: range  # and those among which it was sought
     logits: tuple[float, float]  # for its start and for its end
@@ -21,12 +21,14 @@ def traced_answer(recording: Recording) -> TracedAnswer | None:
     finds_spans = recording.config.output_function == "span"
     if not finds_spans or logits is None or not isinstance(tokenizer, PipelineTokenizer):
         return None
-    for bar in re.finditer(r"(?= \| )", recording.text):  # a pair's text is "first | second"
-        question, context = recording.text[: bar.start()], recording.text[bar.start() + 3 :]
-        read = tokenizer.encode_located(question, context)
-        if read.ids == recording.token_ids("encoder") and read.text_tokens:
-            span = best_span(logits, read.text_tokens)
-            text = context[read.offsets[span[0]][0] : read.offsets[span[-1]][1]].lstrip()
-            scores = logits[span[0], 0].item(), logits[span[-1], 1].item()
-            return TracedAnswer(text, span, read.text_tokens, scores)
-    return None
+    if recording.pair is None:
+        return None
+    read, context = tokenizer.encode_located(*recording.pair), recording.pair[1]
+    if read.ids != recording.token_ids("encoder") or not read.text_tokens:
+        return None
+    span = best_span(logits, read.text_tokens)
+    end = read.offsets[span[-1]][1]
+    text = context[read.offsets[span[0]][0] : end].lstrip()
+    scores = logits[span[0], 0].item(), logits[span[-1], 1].item()
+    around = context[: end - len(text)], context[end:]
+    return TracedAnswer(text, around, span, read.text_tokens, scores)

@@ -33,6 +33,8 @@ def check_changes(config: Config, changes: Sequence[Change]) -> None:
             raise ConfigError(f"{name} has no place {list(place)}.")
         if not (math.isfinite(value) and abs(value) <= _LARGEST):
             raise ConfigError(f"A number must be within ±{_LARGEST:,.0f}, not {value:g}.")
+        if step.operation == "top" and value not in range(config.experts):
+            raise ConfigError(f"An expert is one of 0 to {config.experts - 1}, not {value:g}.")
         at = dict(zip(step.axes, place, strict=False))
         if step.key_stack == "decoder" and at.get("key", 0) > at.get("query", math.inf):
             raise ConfigError(

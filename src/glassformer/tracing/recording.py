@@ -29,6 +29,7 @@ class Recording:
     label_names: tuple[str, ...] = ()  # a classifier's
     model_name: str = "the model"
     text: str = ""
+    pair: tuple[str, str] | None = None  # if `text` is of two, each of them
     output: str | None = None
     own_output: bool = True  # false if the output is a target that the user gave
     edited: frozenset[str] = frozenset()

@@ -31,6 +31,7 @@ class Reading:
     output: str | None = None  # the text of `labels`, as `translate` would give it
     stand_ins: Mapping[str, str] | None = None  # and the text that each stands for
     text: str = ""  # as the user gave it
+    pair: tuple[str, str] | None = None  # if `text` is of two, each of them
     own_output: bool = True  # false if there was a target
     media: Media | None = None  # what the encoder reads in place of ids
 
@@ -65,7 +66,8 @@ def read_text(
     checkpoint.require(target is None or checkpoint.writes_text, "read a target")
     if isinstance(text, str):
         reading = _read(Preprocessor(checkpoint, prefix), text, target, pair, chat, tap)
-        text = text if pair is None else f"{text} | {pair}"
+        if pair is not None:
+            reading, text = replace(reading, pair=(text, pair)), f"{text} | {pair}"
     elif prefix or pair or chat:
         raise InputError("Ids are read as they are, with no prefix, pair or chat template.")
     else:
@@ -194,6 +196,7 @@ def record_readings(
             label_names=checkpoint.label_names,
             model_name=checkpoint.name,
             text=reading.text,
+            pair=reading.pair,
             output=reading.output,
             own_output=reading.own_output,
         )

@@ -12,6 +12,7 @@ from glassformer.checkpoints.checkpoint import Checkpoint
 from glassformer.checkpoints.outputs import UNKNOWN_MARK
 from glassformer.core.tap import Probe
 from glassformer.devices import device_of
+from glassformer.steps.table import step_table
 from glassformer.text.rewrite import Range
 from glassformer.text.spans import WORD
 from glassformer.text.tokenizer import Tokenizer
@@ -48,9 +49,8 @@ def align(
         return weights
 
     transformer, start = checkpoint.transformer, checkpoint.decoding.start_id
-    names = {
-        f"decoder.{n}.cross_attention.weights" for n in range(checkpoint.config.decoder_layers)
-    }
+    attentions = step_table(checkpoint.config).sublayers_of("decoder", "cross_attention")
+    names = {one.steps["weights"].name for one in attentions}
     read = [start, *output_ids][: checkpoint.config.max_length]
     first, second = (torch.tensor([x], device=device_of(transformer)) for x in (source_ids, read))
     transformer.states(first, second, tap=Probe(names, note))

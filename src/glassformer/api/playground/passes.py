@@ -12,14 +12,13 @@ from glassformer.api.directions import Direction, translates
 from glassformer.api.playground.requests import TraceRequest, check_request
 from glassformer.api.stored_files import StoredFile
 from glassformer.errors import InputError, collecting, warn
-from glassformer.inference.answering import best_span
 from glassformer.questions.link import sides_of
 from glassformer.questions.prompt import Prompt
 from glassformer.render.page.playground import LiveArrays
 from glassformer.render.page.summaries import predictions
 from glassformer.steps.table import shape_of, step_table
-from glassformer.text.imported import PipelineTokenizer
 from glassformer.text.visible import visible
+from glassformer.tracing.answer import traced_answer
 from glassformer.tracing.cells import as_decoding_tap, as_edits
 from glassformer.tracing.media import read_picture, read_sound
 from glassformer.tracing.recording import Recording
@@ -121,20 +120,8 @@ class ForwardPass:
             "predictions": predictions(recording),
             "chance": _chance(recording),
             "vector": recording.values[last][0].tolist() if is_vector else None,
-            "marked": self._marked(recording) if config.output_function == "span" else None,
+            "marked": _marked(recording),
         }
-
-    def _marked(self, recording: Recording) -> list[str] | None:
-        """The context in three parts: before the answer, the answer, and after it."""
-        tokenizer, context = self._checkpoint.source_tokenizer, self._request.context
-        if context is None or not isinstance(tokenizer, PipelineTokenizer):
-            return None
-        located = tokenizer.encode_located(self._request.text, context)
-        if not located.text_tokens:
-            return None
-        tokens = best_span(recording.values["logits"], located.text_tokens)
-        start, end = located.offsets[tokens[0]][0], located.offsets[tokens[-1]][1]
-        return [visible(x, keep="\n") for x in (context[:start], context[start:end], context[end:])]
 
     def chance_of(self, other: "ForwardPass") -> float | None:
         """The probability, under these changes, of all that the other pass wrote."""
@@ -142,6 +129,13 @@ class ForwardPass:
             chance: float | None = self.outcome()["chance"]
             return chance
         return _chance(self.record(["logits"], other.reading))
+
+
+def _marked(recording: Recording) -> list[str] | None:
+    """The context in three parts: before the answer, the answer, and after it."""
+    if (answer := traced_answer(recording)) is None:
+        return None
+    return [visible(x, keep="\n") for x in (answer.around[0], answer.text, answer.around[1])]
 
 
 def _chance(recording: Recording) -> float | None:

@@ -6,7 +6,6 @@ from msgspec import Meta, Struct
 
 from glassformer.core.config import Config
 from glassformer.errors import InputError
-from glassformer.steps.table import step_table
 from glassformer.tracing.cells import Change, check_changes
 
 Text = Annotated[str, Meta(max_length=2000)]
@@ -35,9 +34,6 @@ def check_request(config: Config, request: TraceRequest) -> None:
     if request.context is not None and not (request.context.strip() and request.text.strip()):
         raise InputError("Type a question, and a context that holds its answer.")
     check_changes(config, request.changes)
-    for step, _, value in request.changes:
-        if step_table(config)[step].operation == "top" and value not in range(config.experts):
-            raise InputError(f"An expert is one of 0 to {config.experts - 1}, not {value:g}.")
 
 
 class ArraysRequest(Struct):
