@@ -4,8 +4,10 @@ import pytest
 import torch
 
 import glassformer as gf
+from glassformer.render.page import playground
 from glassformer.text.visible import visible
 from tests.checkpoints.media_peers import chirp, image_file, noise_image, sound_file
+from tests.render.page.checks import check_products
 from tests.render.page.reader import is_rounding_of
 from tests.server.visitor import in_each_browser
 
@@ -71,12 +73,16 @@ def test_a_file_that_cannot_be_shown_says_what_to_do(user, served_kinds, kinds):
     user.page.wait_for_selector("#outcome h2:text('Vector')")
 
 
-def test_experts_an_answer_and_two_vectors(user, served_kinds, kinds):
+def test_experts_an_answer_and_two_vectors(user, served_kinds, kinds, monkeypatch):
+    monkeypatch.setattr(playground, "_MOST_WHOLE", 0)  # so each expert's comes a column at a time
     user.url, text = served_kinds.url, "The old ferry"
     user.open("experts", model=kinds["mixtral"], text=text)
     assert user.texts("#views [aria-current]") == ["Experts"] and not user.texts("main .notice")
     trace = gf.load(kinds["mixtral"]).trace(text)
-    assert shows(user, trace, "decoder.0.feed_forward.gate", 0, 1, 2)
+    step = trace._recording.table["decoder.0.feed_forward.gate"]
+    assert trace["decoder.0.feed_forward.chosen"].any()
+    for cell in ((0, row, 2) for row in range(len(trace["logits"]))):
+        check_products(shows(user, trace, step.name, *cell), trace._recording, step, cell)
 
     user.open("experts", model=kinds["answerer"], text=text).page.fill(
         "#context", "It left in the rain."

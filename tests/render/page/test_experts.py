@@ -24,6 +24,10 @@ def test_each_token_is_shown_with_its_experts_and_their_shares(read):
     )
     reader.click(".routing a")
     assert is_rounding_of(reader.look()["answer"], shares[0, chosen[0].argmin()])
+    view = reader.visit("decoder.0.feed_forward.chosen")
+    assert not any(cell["coloured"] for cell in view["tables"][0]["cells"])
+    reader.visit(next(step.name for step in recording.steps if "expert_hidden" in step.axes))
+    assert reader.texts(".shape span")[0].endswith(" hidden units")
     assert "Experts" not in read(recording_of("gpt2")).texts("#views a")
 
 

@@ -30,6 +30,9 @@ def test_a_clicked_cell_is_worked_out_and_can_show_every_term(read):
     rows = reader.look()["sum"]
     assert [row["index"] for row in rows[:-1]] == list(range(20))
     check_products(rows, recording, step, (1, 2, 3))
+    reader.visit("encoder.0.self_attention.weights?row=2&col=3")  # a softmax reads its whole row
+    (outline,) = reader.page.locator(".operands .outline").all()
+    assert outline.evaluate("(x) => x.style.width") == "100%"
 
 
 def test_a_click_on_a_heat_map_moves_its_window(read):

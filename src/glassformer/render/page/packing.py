@@ -43,9 +43,10 @@ def pack_parameter(recording: Recording, name: str) -> dict[str, Packed]:
     return arrays
 
 
-def pack_line(recording: Recording, name: str, axis: int, index: int) -> Packed:
-    """One row or column of a parameter."""
-    values = recording.parameters[name].select(axis, index)
+def pack_line(recording: Recording, name: str, matrix: int, axis: int, index: int) -> Packed:
+    """One row or column of a parameter, or of one expert's matrix in it."""
+    whole = recording.parameters[name]
+    values = (whole if whole.dim() == 3 else whole[None])[matrix].select(axis, index)
     return _pack(recording, values, _parameter_decimals(recording, values))
 
 

@@ -21,10 +21,9 @@ from glassformer.tracing.recording import Recording
 
 _FOLDER = Path(__file__).parent
 _MOST_WHOLE = 600_000  # numbers of a matrix; a larger one goes a row or a column at a time
-_MOST_STACKED = 10_000_000  # numbers of all experts' matrices, which go whole or not at all
 _MOST_AMONG_FRAMES = 30_000_000  # weights of all layers, which one view holds in the browser
 _AT_ONE_PASS = 4  # steps that are not kept
-_LINE = re.compile(r"(row|column) ([0-9]{1,9})")
+_LINE = re.compile(r"(row|column) ([0-9]{1,9}) of ([0-9]{1,9})")
 
 
 def playground_page() -> bytes:
@@ -64,7 +63,7 @@ class LiveArrays:
         self._large = {
             name: list(one.shape)
             for name, one in recording.parameters.items()
-            if one.dim() == 2
+            if one.dim() > 1
             and one.numel() > _MOST_WHOLE
             and "position" not in parameters[name].axes
         }
@@ -85,9 +84,7 @@ class LiveArrays:
 
     @cached_property
     def names(self) -> frozenset[str]:
-        names = {*self._table, *self._summaries, *self._vocabularies}
-        parameters = self.recording.parameters.items()
-        names |= {name for name, one in parameters if one.dim() < 3 or one.numel() <= _MOST_STACKED}
+        names = {*self._table, *self._summaries, *self._vocabularies, *self.recording.parameters}
         is_rms = self.recording.config.norm == "rms"
         for step in self._table.values():
             derived: Sequence[str] = ATTENTION_SUMMARIES if step.role == "weights" else ()
@@ -119,9 +116,10 @@ class LiveArrays:
     def _with_derived(self, name: str) -> Mapping[str, Packed]:
         recording, (base, _, part) = self.recording, name.partition("#")
         if base in self._large and (line := _LINE.fullmatch(part)):
-            axis, index = int(line[1] == "column"), int(line[2])
-            if index < self._large[base][axis]:
-                return {name: packing.pack_line(recording, base, axis, index)}
+            axis, index, matrix = int(line[1] == "column"), int(line[2]), int(line[3])
+            matrices, *sides = [1, *self._large[base]][-3:]
+            if matrix < matrices and index < sides[axis]:
+                return {name: packing.pack_line(recording, base, matrix, axis, index)}
         if name not in self.names or name in self._large:
             raise InputError(f"This pass has no array '{name[:200]}'.")
         if name in self._summaries:

@@ -48,12 +48,14 @@ export function evaluate([op, args, name, value], scope) {
   return name ? scope.numbers[name] : Number(FUNCTIONS[op](...values));
 }
 
-/** @param {Expression[]} args of a sum @param {Scope} scope */
-const termsOf = ([term, count], scope) =>
-  range(evaluate(count, scope)).map((i) => {
-    scope.numbers.i = i;
-    return evaluate(term, scope);
+/** Its i is its own, and changes no other. @param {Expression[]} args of a sum @param {Scope} scope */
+function termsOf([term, count], scope) {
+  const inner = { ...scope, numbers: { ...scope.numbers } };
+  return range(evaluate(count, scope)).map((i) => {
+    inner.numbers.i = i;
+    return evaluate(term, inner);
   });
+}
 
 /** Adds the names that the equations define. @param {Equation[]} equations @param {Scope} scope */
 export function define(equations, scope) {

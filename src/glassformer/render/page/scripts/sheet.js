@@ -11,6 +11,11 @@ const AXIS_NAMES = {
   concat: "column",
   vocabulary: "vocabulary entry",
   hidden: "hidden unit",
+  expert_hidden: "hidden unit",
+  pooled: "column",
+  patch_pixel: "pixel value",
+  frame_window: "column",
+  pair_window: "column",
   kv_head: "key-value head",
 };
 /** @type {Record<string, string>} */
@@ -101,7 +106,8 @@ export async function stepSheet(trace, name, head = 0, variant = "") {
     : (row, col) => at(row, col) === -Infinity;
   const isShare =
     (step.operation === "softmax" || step.function === "sigmoid") && variant !== "#change";
-  const scale = axes.length === 1 ? null : isShare ? shareScale(cols.size) : signedScale(values);
+  const areNames = axes.length === 1 || step.operation === "top"; // of tokens or of experts
+  const scale = areNames ? null : isShare ? shareScale(cols.size) : signedScale(values);
   const extras =
     step.operation === "norm" && !variant
       ? await normStatistics(trace, name, start / cols.size)
@@ -150,14 +156,15 @@ export async function parameterSheet(trace, name, head = null, variant = "", rea
     head === null ? 0 : head * trace.config.d_head,
     trace.about.large?.[name],
   ];
-  const line = read.row === undefined ? `#column ${first + (read.col ?? 0)}` : `#row ${read.row}`;
-  const numbers = await trace.numbers(name + (large ? line : variant));
+  const { axes, step } = trace.table.parameters[name];
+  const matrix = axes.length === 3 ? (read.head ?? 0) : 0;
+  const line = read.row === undefined ? `column ${first + (read.col ?? 0)}` : `row ${read.row}`;
+  const numbers = await trace.numbers(name + (large ? `#${line} of ${matrix}` : variant));
   const { shape, values, decimals, columns, terms } = {
     ...numbers,
     ...(large && { shape: large }),
   };
   const [height, width] = [shape.at(-2) ?? 1, shape[shape.length - 1]];
-  const { axes, step } = trace.table.parameters[name];
   /** @param {string | undefined} axis @param {number} size */
   const labelled = (axis, size) =>
     axis === "vocabulary" || axis === "label" ? axisOf(trace, trace.steps[step], axis, size) : null;
@@ -167,7 +174,6 @@ export async function parameterSheet(trace, name, head = null, variant = "", rea
   const cols =
     (await labelled(axes.at(-1), width)) ??
     numbered("column", head === null ? width : trace.config.d_head, first);
-  const matrix = axes.length === 3 ? (read.head ?? 0) : 0;
   /** @type {Sheet["at"]} */
   const at = columns
     ? (row, col) => columns[matrix * width + first + col].get(row) ?? Number.NaN
