@@ -72,6 +72,25 @@ def is_rounding_of(text, value):
     return shown in (true.quantize(shown, ROUND_HALF_EVEN), by_hand)
 
 
+def cut_tokens(page):
+    """Those of which a box hides a part that no scrolling brings into sight."""
+    return page.evaluate(
+        """() => [...document.querySelectorAll("main .token")].filter((token) => {
+        const text = new Range();
+        text.selectNodeContents(token);
+        const ink = text.getBoundingClientRect();
+        for (let box = token; box; box = box.parentElement) {
+            const [edge, { overflowX }] = [box.getBoundingClientRect(), getComputedStyle(box)];
+            const past = [edge.top - box.scrollTop - ink.top];
+            if (!["auto", "scroll"].includes(overflowX)) {
+                past.push(ink.bottom - edge.bottom, edge.left - ink.left, ink.right - edge.right);
+            }
+            if (ink.width && overflowX !== "visible" && Math.max(...past) > 1) return true;
+        }
+    }).map((token) => token.textContent)"""
+    )
+
+
 class Reader:
     def __init__(self, page):
         self.page = page

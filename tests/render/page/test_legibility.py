@@ -7,15 +7,17 @@ import html5lib
 import pytest
 
 from glassformer.api.trace import Trace
-from tests.render.page.reader import recording_of
+from tests.render.page.reader import cut_tokens, is_rounding_of, recording_of
 
+WEIGHTS = "encoder.0.self_attention.weights"
 LONG = "a bad face. " * 4
 _STYLES = "(all, names) => all.map((x) => names.map((name) => getComputedStyle(x)[name]))"
 
 
-def spelled(*tokens):
+def spelled(*tokens, length=None):
     """A pass whose first tokens are spelled so."""
-    recording = recording_of("bert", "abcdef ."[: len(tokens)] * (1 + len(tokens) // 9))
+    text = "abcdef ."[: len(tokens)] * (1 + len(tokens) // 9)
+    recording = recording_of("bert", (text * length)[:length] if length else text, max_length=100)
     tokenizer = copy(recording.tokenizers["encoder"])
     pieces = dict(zip(recording.token_ids("encoder"), tokens, strict=False))
     tokenizer.any_piece = lambda one, usual=tokenizer.any_piece: pieces.get(one) or usual(one)
@@ -51,10 +53,40 @@ def test_arabic_runs_from_right_to_left(read):
     assert reader.page.locator("a.chip").nth(1).evaluate(edges) > 0  # "##" is on the right
 
 
-def test_a_long_word_is_whole_beside_its_weight(read):
-    reader = read(spelled("Donaudampfschifffahrt", "b"), "#attention?query=0")
-    cut = "(all) => all.filter((x) => x.scrollWidth > x.clientWidth + 1 && x.clientWidth).length"
-    assert reader.page.locator(".keys *, .queries *").evaluate_all(cut) == 0
+@pytest.mark.parametrize(("length", "labelled"), [(37, 37), (100, 20)])
+def test_a_heat_map_is_labelled_and_its_columns_run_as_the_text_does(read, length, labelled):
+    recording = spelled("שלום", "לכל", "העולם", length=length)
+    reader, tokens = read(recording, f"#{WEIGHTS}"), recording.row_labels("encoder")
+    picture, every = box(reader, ".whole .picture"), round(length / labelled)
+    assert reader.texts(".labels.above > *") == reader.texts(".labels.aside > *") == tokens[::every]
+    column, row = box(reader, ".labels.above > *", 4), box(reader, ".labels.aside > *", 2)
+    assert column["x"] > picture["x"] + picture["width"] / 2
+    reader.page.mouse.click(column["x"] + column["width"] / 2, row["y"] + row["height"] / 2)
+    assert reader.address.endswith(f"row={2 * every}&col={4 * every}")
+    before = box(reader, "[aria-selected]")["x"], box(reader, ".outline.window")
+    assert before[1]["x"] < column["x"] < before[1]["x"] + before[1]["width"]
+    reader.press("Shift+ArrowLeft")
+    assert box(reader, "[aria-selected]")["x"] < before[0] and cut_tokens(reader.page) == []
+    value = recording.values[WEIGHTS][0, 2 * every, 4 * every + 1]
+    assert is_rounding_of(reader.look()["answer"], value)
+
+
+def test_no_token_is_cut_in_any_script(read):
+    tokens = (
+        "Donaudampfschifffahrtsgesellschaft",
+        "بيتًا",
+        "ปั๊มน้ำที่",
+        "हिन्दीकृष्ण",
+        "我们",
+        "🎉",
+        "-" * 64,
+    )
+    reader = read(spelled(*tokens))
+    for width, height in ((1024, 768), (1280, 720)):
+        reader.page.set_viewport_size({"width": width, "height": height})
+        for view in (f"{WEIGHTS}?row=0&col=6", "token", "output", "attention?query=0"):
+            reader.visit(view)
+            assert cut_tokens(reader.page) == [], view
     row, weight = box(reader, ".keys > *"), box(reader, ".keys .weight")
     assert weight["width"] > 20 and weight["x"] + weight["width"] <= row["x"] + row["width"] + 1
 
@@ -80,6 +112,13 @@ def test_head_cell_theme_and_focus_are_remembered(read):
     assert reader.page.evaluate("document.activeElement.textContent") == "Attention"
     reader.click("[data-key='tab steps']")
     assert reader.address == place
+    reader.click("[data-cell='4,3']")
+    reader.click("[data-key='tab steps']")
+    assert reader.address.endswith("q?head=1&row=4&col=3")
+    reader.click("[data-cell='5,3']")
+    reader.click("[data-key='Next step']")
+    assert reader.address.endswith("k?head=1&row=5")
+    reader.visit(place)
     reader.click("#theme")
     reader.page.goto("about:blank")
     reader.page.go_back()

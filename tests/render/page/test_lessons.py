@@ -66,6 +66,22 @@ def test_blanks_have_no_digits_colour_or_arithmetic(read):
         assert "?" not in view["working"]
 
 
+def test_a_blank_of_a_wide_exercise_stays_in_sight_with_its_operands(read, tmp_path):
+    settings = 'tokens = ["a", "b", "c", "d"]\nd_model = 16\nheads = 2\nd_ff = 24'
+    (tmp_path / "wide.toml").write_text(f'format_version = 1\ntitle = "Wide"\n{settings}')
+    reader = read(example(str(tmp_path / "wide.toml"), exercise="sheet"))
+    reader.page.set_viewport_size({"width": 1024, "height": 768})
+    hidden = """(all) => all.filter((one) => {
+        const { x, y, width, height } = one.getBoundingClientRect();
+        return !one.contains(document.elementFromPoint(x + width / 2, y + height / 2));
+    }).length"""
+    for role, count in {"hidden": 16 + 16 + 1, "update": 24 + 24 + 1}.items():
+        reader.visit(f"encoder.0.feed_forward.{role}")
+        reader.click(".result .blank[data-asked]")
+        needed = reader.page.locator("[aria-selected], .read li")
+        assert (needed.count(), needed.evaluate_all(hidden)) == (1 + count, 0)
+
+
 def test_an_answer_key_opens_each_step_on_its_question(read):
     key = example("i-love-dogs", exercise="key")
     questions = key.lesson.questions

@@ -33,6 +33,9 @@ def test_the_slider_leads_to_the_trained_models_attention(open_file, tmp_path):
     assert len(cells()) == 25
     page.get_by_role("button", name="Play").click()
     page.wait_for_function("() => /^Step [1-9]$/.test(document.querySelector('output').value)")
+    for head in (page.get_by_label(f"Layer 0, head {n}") for n in (0, 1)):
+        head.click(delay=400)  # longer than a moment lasts
+        assert head.get_attribute("aria-pressed") == "true"
     page.set_viewport_size({"width": 360, "height": 700})
     assert page.evaluate("document.documentElement.scrollWidth") == 360
 

@@ -32,6 +32,14 @@ export function addressOf({ view, ...settings }) {
   return `#${view}${given.length ? "?" : ""}${query}`;
 }
 
+/** For a link whose place depends on clicks that redraw nothing. @param {() => Place} placeNow @returns {Attributes} */
+export function linkTo(placeNow) {
+  /** @param {Event} event */
+  const renew = ({ currentTarget }) =>
+    /** @type {Element} */ (currentTarget).setAttribute("href", addressOf(placeNow()));
+  return { href: addressOf(placeNow()), onpointerdown: renew, onclick: renew };
+}
+
 /** @param {string} view @returns {Place} */
 export const lastPlaceIn = (view) => ({ ...visited.get(view), ...carriedNow(), view });
 

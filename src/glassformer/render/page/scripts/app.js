@@ -1,5 +1,5 @@
 // A trace's tabs, and which of them the address names.
-import { addressOf, here, lastPlaceIn } from "page/address.js";
+import { here, lastPlaceIn, linkTo } from "page/address.js";
 import { attentionKinds } from "page/attention.js";
 import { attentionView } from "page/attention-view.js";
 import { h } from "page/dom.js";
@@ -63,7 +63,7 @@ export async function tabbedView(trace, tabs) {
   const current = known ?? tabs[0];
   const links = tabs.map(({ id, title }) =>
     h("a", title, {
-      href: addressOf(placeIn(trace, id === "steps" ? lastStep : id)),
+      ...linkTo(() => placeIn(trace, id === "steps" ? lastStep : id)),
       "aria-current": id === current.id && "page",
       "data-key": `tab ${id}`,
     }),

@@ -89,6 +89,15 @@ export function tokenText(label) {
   return h("bdi.token", mark && h("span.mark", mark), rest);
 }
 
+const RIGHT_TO_LEFT = /[\p{sc=Arabic}\p{sc=Hebrew}\p{sc=Syriac}\p{sc=Thaana}\p{sc=Nko}]/u;
+
+/** Tokens side by side run the way that their text does. [CLS] and </s> have no say. @param {string[]} tokens */
+export function directionOf(tokens) {
+  const words = tokens.filter((token) => /^[^<[]*\p{L}/u.test(token));
+  const count = words.filter((token) => RIGHT_TO_LEFT.test(token)).length;
+  return { dir: 2 * count > words.length ? "rtl" : "ltr" };
+}
+
 /** "W_Q" with a subscript. @param {string} text */
 export function symbol(text) {
   const [base, below] = text.split("_");
@@ -184,8 +193,21 @@ export function reveal(box, node) {
   if (!node) return;
   const [outer, inner] = [box.getBoundingClientRect(), node.getBoundingClientRect()];
   const labels = box.querySelector("tbody th")?.clientWidth ?? 0; // they stay, over the cells
+  const [left, right] = getComputedStyle(box).direction === "rtl" ? [0, labels] : [labels, 0];
   box.scrollBy(
-    Math.min(0, inner.left - outer.left - labels) || Math.max(0, inner.right - outer.right),
+    Math.min(0, inner.left - outer.left - left) || Math.max(0, inner.right - outer.right + right),
     Math.min(0, inner.top - outer.top) || Math.max(0, inner.bottom - outer.bottom),
   );
+}
+
+const LONGEST_PRESS = 2000; // milliseconds; a menu that opens may swallow the release
+/** A click is lost if its button is redrawn while it is down, so what redraws by itself awaits this. */
+export let released = Promise.resolve();
+for (const [down, up] of Object.entries({ pointerdown: "pointerup", keydown: "keyup" })) {
+  addEventListener(down, () => {
+    released = new Promise((done) => {
+      addEventListener(up, () => setTimeout(done), { once: true });
+      setTimeout(done, LONGEST_PRESS);
+    });
+  });
 }

@@ -48,6 +48,7 @@ export function heatMap(sheet, most = MOST_PIXELS) {
   }
   const { canvas, pen } = canvasAndPen(["heat", "masked"], width, height);
   pen.putImageData(image, 0, 0);
+  if (sheet.cols.dir === "rtl") canvas.style.scale = "-1 1";
   return canvas;
 }
 
@@ -65,6 +66,7 @@ export function outlineOn(sheet, { row, col, rows = 1, cols = 1 }, kind) {
     first === undefined ? [0, 100] : [(100 * first) / size, (100 * count) / size];
   const [top, height] = span(row, rows, sheet.rows.size);
   const [left, width] = span(col, cols, sheet.cols.size);
-  const style = `top:${top}%;height:${height}%;left:${left}%;width:${width}%`;
+  const side = sheet.cols.dir === "rtl" ? "right" : "left";
+  const style = `top:${top}%;height:${height}%;${side}:${left}%;width:${width}%`;
   return h(`span.outline.${kind}`, { style });
 }

@@ -4,7 +4,8 @@ import { heatMap, outlineOn } from "page/heatmap.js";
 import { axisName } from "page/sheet.js";
 import { labelOf, numberTable } from "page/table.js";
 
-const MOST_LABELLED_ROWS = 32;
+const MOST_LABELS = 40; // along a heat map's side
+const FEW_LABELS = 20; // where it has more rows or columns than that
 
 const blur = () => document.activeElement instanceof HTMLElement && document.activeElement.blur();
 
@@ -31,28 +32,44 @@ function windowOn(sheet, cell, old) {
   return { row, col: first(cell.col, sheet.cols.size, cols, old?.col), rows, cols };
 }
 
+/** Each stands at the middle of its row or column. @param {Axis} axis @param {string} side */
+function labelsAlong(axis, side) {
+  const every = axis.size <= MOST_LABELS ? 1 : Math.ceil(axis.size / FEW_LABELS);
+  const labels = range(Math.ceil(axis.size / every)).map((n) =>
+    h("span", labelOf(axis, n * every), {
+      style: `--at:${(100 * (n * every + 0.5)) / axis.size}%`,
+    }),
+  );
+  return h(`.labels.${side}`, labels, { style: `--count:${labels.length}` });
+}
+
 /** @param {Sheet} sheet @param {(cell: Cell) => void} select */
 function overviewOf(sheet, select) {
   const marks = h("span");
   const picture = h(".picture", heatMap(sheet), marks);
+  const { rows, cols } = sheet;
   /** @param {MouseEvent} event */
-  const point = (event) => {
+  function cellAt({ clientX, clientY }) {
     const box = picture.getBoundingClientRect();
-    select({
-      row: Math.floor(((event.clientY - box.top) / box.height) * sheet.rows.size),
-      col: Math.floor(((event.clientX - box.left) / box.width) * sheet.cols.size),
-    });
-  };
-  picture.addEventListener("click", point);
-  picture.addEventListener("mousemove", (event) => event.buttons === 1 && point(event));
-  const labelled = sheet.rows.size <= MOST_LABELLED_ROWS;
-  const labels = labelled && range(sheet.rows.size).map((n) => h("span", labelOf(sheet.rows, n)));
+    const along = cols.dir === "rtl" ? box.right - clientX : clientX - box.left;
+    return {
+      row: clamp(Math.floor(((clientY - box.top) / box.height) * rows.size), 0, rows.size - 1),
+      col: clamp(Math.floor((along / box.width) * cols.size), 0, cols.size - 1),
+    };
+  }
+  picture.addEventListener("click", (event) => select(cellAt(event)));
+  picture.addEventListener("mousemove", (event) => {
+    const cell = cellAt(event);
+    picture.title = `${rows.name} ${rows.label(cell.row)}\n${cols.name} ${cols.label(cell.col)}`;
+    if (event.buttons === 1) select(cell);
+  });
   return {
     marks,
     node: h(
       ".whole",
-      { "data-tall": !labelled, "data-square": sheet.rows.name === axisName("pixel_row") },
-      h(".labels", labels),
+      { dir: cols.dir, "data-square": rows.name === axisName("pixel_row") },
+      cols.dir && labelsAlong(cols, "above"),
+      labelsAlong(rows, "aside"),
       picture,
     ),
   };
@@ -74,6 +91,7 @@ export function matrixView(sheet, start, changed) {
       fill(overview.marks, outlineOn(sheet, view, "window"));
       const last = view.col + view.cols - 1;
       fill(caption, `The framed part, columns ${view.col}–${last}. Click the picture to move it.`);
+      if (sheet.rows.size > MOST_LABELS) caption.append(" Point at a row for its name.");
     }
     // A click leaves the arrow keys to the steps. Tab, not a click, gives them to the table.
     /** @param {Cell} picked */
@@ -95,8 +113,10 @@ export function matrixView(sheet, start, changed) {
 
   /** @param {string} key */
   function move(key) {
-    if (key in MOVES) select({ row: cell.row + MOVES[key][0], col: cell.col + MOVES[key][1] });
-    return key in MOVES;
+    if (!(key in MOVES)) return false;
+    const [down, right] = MOVES[key];
+    select({ row: cell.row + down, col: cell.col + (sheet.cols.dir === "rtl" ? -right : right) });
+    return true;
   }
 
   numbers.addEventListener("keydown", (event) => {

@@ -1,7 +1,7 @@
 // A sheet is what gets drawn: one matrix (of one head), with its labels and its colour scale.
 import { shareScale, signedScale } from "page/colours.js";
 import { digits } from "page/digits.js";
-import { range } from "page/dom.js";
+import { directionOf, range } from "page/dom.js";
 import { isPicture, pictureOf } from "page/picture.js";
 
 /** @type {Record<string, string>} */
@@ -80,7 +80,8 @@ export const wholeInput = (trace) => (isPicture(trace) ? "picture" : "text");
 export async function rowsAxis(trace, stack, name, places) {
   const picture = isPicture(trace, stack) ? await pictureOf(trace) : null;
   const words = places.map((place) => trace.stacks[stack].tokens[place]);
-  return { ...worded(name, words), places, icon: (n) => picture?.thumbnail(places[n]) };
+  const { dir } = directionOf(words);
+  return { ...worded(name, words), dir, places, icon: (n) => picture?.thumbnail(places[n]) };
 }
 
 /** @param {Sheet} sheet @param {number} row */

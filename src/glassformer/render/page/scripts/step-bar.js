@@ -1,5 +1,5 @@
 // The bar above a step: where it stands in the whole pass, and the ways to another.
-import { addressOf, go } from "page/address.js";
+import { go, linkTo } from "page/address.js";
 import { h } from "page/dom.js";
 import { sectionOf } from "page/outline.js";
 
@@ -14,17 +14,17 @@ const labelOf = ({ role, mask }) =>
 export function stepBar(trace, step, placeFor) {
   const [index, section] = [trace.shownSteps.indexOf(step), sectionOf(trace, step)];
   /** @param {Step} other */
-  const href = (other) => addressOf(placeFor(other));
+  const link = (other) => linkTo(() => placeFor(other));
 
   /** @param {Step | undefined} other @param {string} sign @param {string} label */
   function arrow(other, sign, label) {
     const attributes = { "aria-label": label, "data-key": label };
-    return other ? h("a.arrow", sign, { href: href(other), ...attributes }) : h("span.arrow", sign);
+    return other ? h("a.arrow", sign, link(other), attributes) : h("span.arrow", sign);
   }
 
   const rail = Object.values(trace.sections).map((one) =>
     h(`a.${one.kind}`, {
-      href: href(one.steps[0]),
+      ...link(one.steps[0]),
       title: one.title,
       tabindex: "-1",
       style: `flex-grow:${one.steps.length}`,
@@ -44,7 +44,7 @@ export function stepBar(trace, step, placeFor) {
   };
   const siblings = section.steps.map((one) =>
     h(trace.holds(one.name) ? "a" : "a.absent", labelOf(one), {
-      href: href(one),
+      ...link(one),
       title: one.title,
       "aria-current": one === step && "step",
       "data-key": one === step ? "step" : `step ${one.name}`,

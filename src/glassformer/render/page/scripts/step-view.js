@@ -15,11 +15,10 @@ import {
   input,
   keepingFocus,
   range,
-  reveal,
   tokenText,
 } from "page/dom.js";
 import { excerptNote, workedRows } from "page/excerpt.js";
-import { fitToScreen } from "page/fit.js";
+import { fitToScreen, revealCells } from "page/fit.js";
 import {
   groupOf,
   hasHeads,
@@ -171,6 +170,7 @@ async function stepBody(trace, step) {
   const own = await stepSheet(trace, step.name, head);
   const asNumbers = Boolean(trace.lesson) && isSmall(own);
   const [operands, tools, where] = [h(".operand-place"), h(".tools"), h(".where-in")];
+  const reads = h(".reads"); // for when the operands' tables are out of sight
   const picture = step.operation === "rotate" && h("section.card.rotation");
   const [working, editing] = [h(".working", { "aria-live": "polite" }), h(".editing")];
   /** @type {StepCell} */
@@ -192,6 +192,7 @@ async function stepBody(trace, step) {
       working,
       workingView(worked, cell, () => showCell(cell, true)),
     );
+    fill(reads, asNumbers && worked.blank && operandsView(worked, cell, false));
     fill(where, patch);
     fill(editing, trace.editor?.cellForm(cell));
     const [read] = worked.uses;
@@ -201,7 +202,10 @@ async function stepBody(trace, step) {
     if (step.axes.includes("vocabulary") && !isSmall(own)) {
       fill(tools, vocabularyTools(trace, own, row, matrix.select));
     }
-    if (trace.lesson && working.isConnected) fitToScreen(element(".step-body"));
+    if (trace.lesson && working.isConnected) {
+      fitToScreen(element(".step-body"));
+      revealCells(element(".step-body"));
+    }
     working.removeAttribute("aria-busy");
   }
 
@@ -239,7 +243,7 @@ async function stepBody(trace, step) {
       h("h2", "The arithmetic"),
       working,
       editing,
-      !asNumbers && operands,
+      asNumbers ? reads : operands,
       isPicture(trace) && where,
     ),
   );
@@ -277,8 +281,7 @@ export async function stepView(trace, step) {
     move: body.move,
     placed() {
       if (trace.lesson) fitToScreen(body.node);
-      const chosen = body.node.querySelector("[aria-selected]");
-      reveal(chosen?.closest(".scroll") ?? body.node, chosen);
+      revealCells(body.node);
     },
     advance(by) {
       const next = trace.shownSteps[trace.shownSteps.indexOf(step) + by];

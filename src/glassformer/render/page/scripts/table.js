@@ -60,6 +60,7 @@ export function numberTable(sheet, { view, chosen, used, pick } = {}) {
   const attributes = {
     "data-sheet": sheet.name,
     role: pick && "grid",
+    dir: sheet.cols.dir,
     style: `--cols:${cols.length + sheet.extras.length}`,
   };
   return h("table.numbers", attributes, h("thead", head), h("tbody", body));
@@ -67,14 +68,16 @@ export function numberTable(sheet, { view, chosen, used, pick } = {}) {
 
 /**
  * Names both axes, each along its own side.
- * @param {Record<"rows" | "cols", {name: string, size: number}>} sheet @param {Part[]} parts
+ * @param {Record<"rows" | "cols", Omit<Axis, "label">>} sheet @param {Part[]} parts
  */
 export function withAxes(sheet, ...parts) {
   /** @param {{name: string, size: number}} axis */
   const caption = (axis) => counted(axis.size, axis.name);
+  const [{ dir }, across] = [sheet.cols, caption(sheet.cols)];
   return h(
     ".axes",
-    h(".across", sheet.cols.name && [caption(sheet.cols), " →"]),
+    { dir },
+    h(".across", sheet.cols.name && (dir === "rtl" ? `← ${across}` : `${across} →`)),
     h(".down", "← ", caption(sheet.rows)),
     h(".within", parts),
   );

@@ -1,9 +1,8 @@
 // A stack's tokens, each a link to its way through the layers.
 import { addressOf } from "page/address.js";
-import { h, tokenText } from "page/dom.js";
+import { directionOf, h, tokenText } from "page/dom.js";
 
 const MASK = /^(\[MASK\]|<mask>)$/;
-const RIGHT_TO_LEFT = /[\p{sc=Arabic}\p{sc=Hebrew}\p{sc=Syriac}\p{sc=Thaana}\p{sc=Nko}]/u;
 /** @type {[RegExp, string][]} */
 const MEANINGS = [
   [/^[▁Ġ]/, "is a space, so a word starts there"],
@@ -33,13 +32,8 @@ export function maskPlace(trace, stack) {
   return stack === "encoder" && at >= 0 ? at : null;
 }
 
-/** A row of tokens runs the way that their text does. @param {Trace} trace @param {StackName} stack */
-export function direction(trace, stack) {
-  const { tokens, special } = trace.stacks[stack];
-  const words = tokens.filter((token, at) => !special.includes(at) && /\p{L}/u.test(token));
-  const count = words.filter((token) => RIGHT_TO_LEFT.test(token)).length;
-  return { dir: 2 * count > words.length ? "rtl" : "ltr" };
-}
+/** @param {Trace} trace @param {StackName} stack */
+export const direction = (trace, stack) => directionOf(trace.stacks[stack].tokens);
 
 /** Whose a decoder's tokens are. @param {Trace} trace */
 export const decoderText = ({ about, stacks }) =>

@@ -204,7 +204,8 @@ interface Update {
 
 /** What `h` takes after the tag: children, attributes, lists of them, or nothing */
 type Part = Node | string | number | boolean | null | undefined | Attributes | Part[];
-type Attributes = Record<string, string | number | boolean | null | undefined | (() => unknown)>;
+type Attributes = Record<string, string | number | boolean | null | undefined | Listener>;
+type Listener = (event: Event) => unknown;
 
 /** A view or a step's name, and its settings */
 type Place = { view: string } & Settings;
@@ -248,6 +249,8 @@ interface Axis {
   name: string;
   size: number;
   words?: string[];
+  /** Of a stack's rows: the way that they run when they stand side by side */
+  dir?: string;
   label(n: number): string;
   /** A patch's thumbnail */
   icon?(n: number): Part;

@@ -1,6 +1,6 @@
 // Training a model, and watching it learn. The server holds the run, so a reload finds it again.
 import { adjust, here } from "page/address.js";
-import { bar, button, card, choice, fill, h, hint, keepingFocus } from "page/dom.js";
+import { bar, button, card, choice, fill, h, hint, keepingFocus, released } from "page/dom.js";
 import { dropZone } from "page/drop.js";
 import { ask, upload } from "page/server.js";
 import { earlierModels, modelParts, scoreText } from "page/trained.js";
@@ -116,6 +116,7 @@ export async function trainView(served) {
       seen = { name: run.name, kept: run.watched.kept, moments: run.watched.moments, grown };
       fill(watching, nodes);
     }
+    await released;
     const own = served.trained.find((one) => one.name === run?.name);
     const others = served.trained.filter((one) => one !== own);
     const says = JSON.stringify([{ ...run, watched: null }, served.trained]);

@@ -5,6 +5,7 @@ import {
   canvasAndPen,
   card,
   choice,
+  directionOf,
   element,
   fill,
   h,
@@ -12,6 +13,7 @@ import {
   input,
   keepingFocus,
   range,
+  released,
   sum,
   svg,
   tokenText,
@@ -87,7 +89,11 @@ function weightsTable(moment, at, head) {
         ? "A row has the name of the token that comes next, and shows which source tokens the model looks at to predict it."
         : "A row is a token, and shows which tokens it looks at.",
     ),
-    h(".scrolls", { tabindex: 0 }, h("table.weights", h("tr", h("td"), columns), rows)),
+    h(
+      ".scrolls",
+      { tabindex: 0, "data-scroll": "weights", "data-key": "weights" },
+      h("table.weights", directionOf(keys), h("tr", h("td"), columns), rows),
+    ),
     legend(scale, false),
   ];
 }
@@ -166,7 +172,9 @@ export function runView(run, fromEnd) {
     button.textContent = on ? "Pause" : "Play";
     draw();
   }
-  function advance() {
+  async function advance() {
+    await released;
+    if (!timer) return;
     slider.stepUp();
     if (slider.value === slider.max) play(false);
     else draw();
@@ -178,6 +186,7 @@ export function runView(run, fromEnd) {
       const buttons = range(headCount(moment, at)).map((head) => {
         const weights = matrixOf(moment, at, "weights", head);
         return h("button", picture(weights, shareScale(weights[0].length)), {
+          ...directionOf(moment.tokens[at.key_stack]),
           type: "button",
           "aria-label": `Layer ${layer}, head ${head}`,
           "aria-pressed": String(layer === chosen.layer && head === chosen.head),
@@ -247,6 +256,7 @@ export function runView(run, fromEnd) {
   async function grown() {
     const all = [...run.moments];
     await Promise.all(all.map(unpack));
+    await released;
     if (all.length < moments.length) return; // a later call has overtaken this one
     const follows = slider.value === slider.max;
     moments = all;
