@@ -4,7 +4,7 @@ import pytest
 
 import glassformer as gf
 from tests.helpers import random_checkpoint
-from tests.render.page.reader import is_rounding_of
+from tests.render.page.reader import cut_tokens, is_rounding_of
 from tests.test_stored_formats import FORMAT_3
 
 pytestmark = pytest.mark.filterwarnings("ignore::glassformer.GlassformerWarning")
@@ -78,6 +78,18 @@ def test_a_long_lens_scrolls_to_its_word_and_its_cells_keep_their_size(model, op
     cell = grid.locator(".cell").last.bounding_box()
     assert cell["height"] > 25 and cell["width"] > 35 and 0 < cell["x"] < 1280
     assert 0 < grid.locator("tbody th").first.bounding_box()["x"] < 100
+
+
+def test_patch_runs_as_its_text_does_and_cuts_no_token(opened):
+    long = "استقلاليتهم" * 4
+    model = gf.Model(checkpoint := random_checkpoint("decoder", alphabet="بيتن"))
+    tokenizer = checkpoint.source_tokenizer
+    tokenizer.piece = lambda one, usual=tokenizer.piece: usual(one).replace("ت", long)
+    page = opened(model.patch("بيت", "نيت", 4, 5))
+    labels = page.locator(".restored thead .token")
+    places = [one.bounding_box()["x"] for one in labels.all()]
+    assert places == sorted(places, reverse=True)
+    assert long in labels.all_inner_texts() and cut_tokens(page) == []
 
 
 @pytest.mark.parametrize("kind", ["image", "audio"])

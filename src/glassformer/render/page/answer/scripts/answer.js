@@ -1,7 +1,7 @@
 // The answer to a question: its sentences, tables, grids, bars and overlays. This knows no question.
 import { legend, shading, shareScale, signedScale, systemDark } from "page/colours.js";
 import { digits } from "page/digits.js";
-import { bar, element, fill, h, hint, reveal, tokenText } from "page/dom.js";
+import { bar, directionOf, element, fill, h, hint, reveal, tokenText } from "page/dom.js";
 
 /** @param {FactsBlock} block */
 const factList = ({ facts }) =>
@@ -67,6 +67,7 @@ function gridFigure(block) {
     ),
   ];
   const grid = scrollingTable(block.name, "shaded", names(), body);
+  grid.firstElementChild?.setAttribute("dir", directionOf(block.columns).dir);
   if (body.length > 12) grid.firstElementChild?.append(h("tfoot", h("tr", names())));
   return h(
     "figure",
