@@ -1,96 +1,117 @@
-"""Each operation's rule for gradients, against autograd on the model's own forward pass."""
+"""Each operation's rules for gradients, against autograd on the model's own forward pass."""
 
-from itertools import product
+from functools import cache
 
+import pytest
 import torch
+from latex2mathml.converter import convert
+from torch.nn import functional
 
-from glassformer.core.tap import Probe
-from glassformer.steps.operations import OPERATIONS, variant_of
-from glassformer.steps.table import step_table
-from glassformer.tracing.arithmetic import work_out
+from glassformer.render.document.calculation import calculation
+from glassformer.steps.backward import as_latex, gradient_table, with_uses
+from glassformer.steps.operations import RULES
+from glassformer.tracing.arithmetic import work_out_gradient
+from glassformer.tracing.backward import by_the_rules, decimals_to_show
 from glassformer.tracing.parameters import equation_parameters
-from glassformer.tracing.recorder import record
-from tests.helpers import random_config, random_transformer
-from tests.tracing.recordings import every_kind, inputs_for
+from tests.helpers import random_classifier, random_config, random_transformer
+from tests.render.document.reading import check_line
+from tests.tracing.recordings import every_kind, inputs_for, with_loss
 
-IDS = {"encoder": [3, 0, 3], "decoder": [1, 4]}
-SMALL = {"d_model": 3, "d_ff": 3, "heads": 2, "d_head": 2, "encoder_layers": 1, "decoder_layers": 1}
+SMALL = {"d_model": 3, "d_ff": 3, "heads": 2, "d_head": 2}
 ROTARY = {"positions": "rotary", "d_head": 4, "rotary_fraction": 0.5, "heads": 4, "kv_heads": 2}
-ROTARY |= {"rotary_scaling": "yarn", "rotary_factor": 4, "qk_norm": True}
+ROTARY |= {"rotary_scaling": "yarn", "rotary_factor": 4, "qk_norm": True, "tie_output": True}
+PICTURE = {"encoder_input": "image", "positions": "learned", "segments": 0, "vocab_size": 0}
+PICTURE |= {"channels": 3, "image_size": 6, "patch_size": 2, "zero_start_id": None}
 CONFIGS = [
     random_config(0, "encoder-decoder", **SMALL | ROTARY),
-    *every_kind(14, d_model=3, d_ff=3, heads=2, d_head=2),
+    *(random_config(seed, kind, **SMALL) for seed in (1, 2) for kind in ("encoder", "decoder")),
+    random_classifier(1, pooling="first_and_mean", output_function="softmax", **SMALL | PICTURE),
+    *(
+        random_classifier(0, pooling=pooling, output_function="softmax", **SMALL | tanh)
+        for pooling in ("first", "mean", "max")
+        for tanh in [{"output_transform": True, "output_activation": "tanh"}]
+    ),
+    *(
+        one
+        for one in every_kind(10, **SMALL)
+        if one.output_function == "softmax" and not one.headless
+    ),
 ]
 
 
-def cut_apart(model, ids):
-    """Each step as it was computed, and as the leaf that the later steps read in its place."""
-    computed, leaves = {}, {}
-
-    def visit(name, tensor):
-        computed[name] = tensor
-        leaves[name] = tensor.detach().requires_grad_(tensor.is_floating_point())
-        return leaves[name]
-
-    inputs = (
-        torch.tensor([row]) if isinstance(row, list) else row.inputs[None].double()
-        for row in ids.values()
-    )
-    model(*inputs, tap=Probe(set(step_table(model.config)), visit))
-    return computed, leaves
+@cache
+def recording_of(config):
+    return with_loss(random_transformer(config).double())
 
 
-def by_the_rules(recording, step, arriving):
-    """What all the step's cells add to the gradients of its operands, and the cases used."""
-    totals = [torch.zeros(recording.operand(name).shape).double() for name in step.operands]
-    used = []
-    for cell in product(*map(range, arriving.shape)):
-        working = work_out(recording, step.name, cell).given("g", arriving)
-        rules = working.case.gradients
-        working = working.after(rules).given("i", torch.arange(int(working.values["n"])))
-        used.append(working.case)
-        for target, value in rules:
-            if target.op == "cell" and target.name in working.values:
-                *place, added = torch.broadcast_tensors(
-                    *working.place_of(target), working.value_of(value)
-                )
-                total = totals[working.case.operands.index(target.name)]
-                total.index_put_(place, added, accumulate=True)
-    return totals, used
-
-
-def test_every_rule_gives_what_autograd_gives():
-    checked, seen = [], set()
+def test_the_rules_give_every_cell_that_autograd_gives():
     for config in CONFIGS:
-        model = random_transformer(config).double()
-        if config is CONFIGS[1]:  # logits so large that their softmax is shifted
-            model.output_head.w_out.weight.data *= 50
-        ids = inputs_for(config, IDS)
-        recording, (computed, leaves) = record(model, ids), cut_apart(model, ids)
-        weights = equation_parameters(model)
-        for step in recording.steps:
-            kind = variant_of(step, config), step.axes, len(step.operands), step.factor > 1
-            if not step.operands or step.operation == "top":
+        true = recording_of(config)
+        floats = [name for name, one in true.values.items() if one.is_floating_point()]
+        read = {name for step in true.steps for name in step.operands} | {"probabilities"}
+        assert true.gradients.keys() == {*floats, *true.parameters} & read
+        # Each gradient is wiped before it is worked out, and the next uses what the rule gave.
+        wiped = {name: torch.full_like(one, torch.nan) for name, one in true.gradients.items()}
+        ours = by_the_rules(type(true)(**vars(true) | {"gradients": wiped}), lambda _, x: x)
+        for name, gradient in true.gradients.items():
+            limit = 1e-9 + 1e-5 * (config.positions == "rotary") * max(1, gradient.abs().max())
+            assert torch.allclose(ours.gradients[name], gradient, atol=limit), name
+
+
+@pytest.mark.parametrize("config", CONFIGS[:5])
+def test_the_recorded_gradients_are_those_of_a_plain_backward_call(config):
+    recording, model = recording_of(config), random_transformer(config).double()
+    segments = recording.segments("encoder") if config.encoder_layers else None
+    logits = model(
+        *(torch.tensor([ids]) for ids in inputs_for(config).values()),
+        segments=segments and torch.tensor([segments]),
+    )
+    loss = functional.cross_entropy(logits[0], torch.tensor(recording.loss.labels), ignore_index=-1)
+    loss.backward()
+    assert recording.loss.value == pytest.approx(loss.item())
+    for weight in model.parameters():
+        weight.data = weight.grad
+    for name, gradient in equation_parameters(model).items():
+        torch.testing.assert_close(recording.gradients[name], gradient)
+        assert recording.loss.sizes[name] == pytest.approx(gradient.norm().item(), abs=1e-6)
+
+
+def test_the_lines_of_every_case_recompute_and_end_in_autograds_number():
+    seen, visited, checked = [], set(), 0
+    for config in CONFIGS:
+        recording = recording_of(config)
+        for name, gradient in gradient_table(config).items():
+            kind = tuple((use.rule, use.transposed) for use in gradient.uses), gradient.axes
+            kind += (recording.table[gradient.uses[0].step].factor > 1,)
+            if kind in visited:
                 continue
-            if kind in seen and config not in CONFIGS[:2]:
-                continue
-            seen.add(kind)
-            arriving = torch.randn_like(computed[step.name])
-            totals, used = by_the_rules(recording, step, arriving[0])
-            checked += used
-            for name, total in zip(step.operands, totals, strict=True):
-                if name in leaves and not leaves[name].requires_grad:
-                    continue  # ids, or chosen experts
-                operand = leaves.get(name, weights.get(name))
-                is_transposed = name in weights and operand._base is not None
-                (true,) = torch.autograd.grad(
-                    computed[step.name],
-                    operand._base if is_transposed else operand,
-                    arriving,
-                    retain_graph=True,
-                )
-                true = true.mT if is_transposed else true.reshape(total.shape)
-                assert torch.allclose(total, true, atol=1e-5), (step.name, name)
-    cases = [(key, one) for key in OPERATIONS for one in OPERATIONS[key]]
-    needed = [(key, one) for key, one in cases if one.lines and not key.startswith("given")]
-    assert [key for key, one in needed if not (one.gradients and one in checked)] == []
+            visited.add(kind)
+            values = recording.gradients[name]
+            decimals = decimals_to_show(values, 3, 3, 12)
+            cells = values.ne(0).nonzero().tolist(), values.eq(0).nonzero().tolist()
+            for cell in {tuple(x[at]) for x in cells if x for at in (0, -1)}:
+                parts = work_out_gradient(recording, name, cell, 2)
+                seen += [part.case for part in parts]
+                lines = calculation(parts, values[cell].item(), decimals, False, forward=3)
+                checked += sum(map(check_line, lines))
+    cases = [(key, one) for key, rule in RULES.items() for one in rule.cases if one.lines]
+    assert [key for key, one in cases if one not in seen] == []
+    assert checked > 400
+
+
+def test_every_formula_is_latex():
+    assert as_latex("∂L/∂Q = G_q_norm Wᵀ / √2") == (
+        r"\partial L/\partial Q = G_{\mathrm{q\ norm}} W^{\top} / \sqrt{2}"
+    )
+    for latex in {one.latex for config in CONFIGS for one in gradient_table(config).values()}:
+        assert latex.isascii() and "<" not in latex and convert(latex)
+
+
+def test_a_cell_is_worked_out_only_from_what_was_recorded_and_not_edited():
+    model, name = random_transformer(CONFIGS[0]), "encoder.0.self_attention.weights"
+    assert not work_out_gradient(with_loss(model, steps=[name]), name, (0, 0, 0))
+    steps = with_uses(model.config, [name, "logits"])
+    assert work_out_gradient(with_loss(model, steps=steps), name, (0, 0, 0))
+    assert len(work_out_gradient(with_loss(model, steps=steps), "W_out", (0, 0))) > 1
+    edited = with_loss(model, edits={"encoder.0.self_attention.heads": torch.neg})
+    assert not work_out_gradient(edited, name, (0, 0, 0))

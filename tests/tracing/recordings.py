@@ -6,6 +6,7 @@ import numpy as np
 import torch
 
 from glassformer.tracing.axis import Frames, Patches
+from glassformer.tracing.loss import NO_LABEL
 from glassformer.tracing.recorder import record
 from tests.helpers import (
     random_bare_encoder,
@@ -70,3 +71,14 @@ def inputs_for(config, ids=IDS):
 def recorded(config, **options):
     segments = [0, 0, 0, 1, 1] if config.segments and config.encoder_layers else None
     return record(random_transformer(config), inputs_for(config), segments=segments, **options)
+
+
+def with_loss(model, **options):
+    """With a backward pass. Of several rows, the last is not in the loss."""
+    config, inputs = model.config, inputs_for(model.config)
+    rows = len(list(inputs.values())[-1]) if config.pooling == "none" else 1
+    labels = [(row + 1) % (config.num_labels or config.vocab_size) for row in range(rows)]
+    if rows > 1:
+        labels[-1] = NO_LABEL
+    segments = [0, 0, 0, 1, 1] if config.segments and config.encoder_layers else None
+    return record(model, inputs, segments=segments, labels=labels, **options)

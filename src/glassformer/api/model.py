@@ -224,6 +224,7 @@ class Model:
         steps: str | Sequence[str] | None = None,
         gradient: Gradient | list[Gradient] | None = None,
         position: int | None = None,
+        backward: bool = False,
         source_language: str | None = None,
         target_language: str | None = None,
         **options: Any,
@@ -235,11 +236,12 @@ class Model:
         An encoder–decoder is traced over `target`, or else over its own unedited output.
         An edit is a tensor, or a function from tensor to tensor, that replaces a step.
         `gradient` is a word or an id, or a tuple of two for the gap between their logits.
+        `backward` gives the loss in its place, and its gradients for the weights too.
         """
         checkpoint = with_languages(self._checkpoint, source_language, target_language)
         steps = [steps] if isinstance(steps, str) else steps
         options |= {"text": text, "target": target}
-        return trace(checkpoint, options, edits, steps, gradient, position)
+        return trace(checkpoint, options, edits, steps, gradient, position, backward)
 
     def lens(
         self,

@@ -64,10 +64,19 @@ class Trace(Mapping[str, Tensor]):
 
     @property
     def gradients(self) -> Mapping[str, Tensor]:
-        """By step, the gradient of the logit or the gap that `gradient=` chose. Ids have none."""
+        """Of the loss, by step and weight; or by step, of what `gradient=` chose. Ids have none."""
         if not self._recording.gradients:
-            raise StepError("This trace holds no gradients. Trace again with gradient=WORD.")
+            raise StepError(
+                "This trace holds no gradients. Trace again with backward=True or gradient=WORD."
+            )
         return self._recording.gradients
+
+    @property
+    def loss(self) -> float:
+        """The mean cross-entropy over the predicted tokens or labels."""
+        if self._recording.loss is None:
+            raise StepError("This trace holds no loss. Trace again with backward=True.")
+        return self._recording.loss.value
 
     @property
     def tokens(self) -> Mapping[str, list[str]]:

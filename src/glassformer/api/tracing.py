@@ -1,4 +1,4 @@
-"""What `Model.trace` takes: one input or a list, and a logit whose gradient to keep."""
+"""What `Model.trace` takes: one input or a list, and what to keep the gradients of."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -6,6 +6,7 @@ from typing import Any
 from glassformer.api.trace import Trace
 from glassformer.checkpoints.checkpoint import Checkpoint
 from glassformer.errors import InputError
+from glassformer.questions.backward import Backward
 from glassformer.questions.candidates import WordOrId
 from glassformer.questions.interventions import measuring
 from glassformer.questions.logit import find_logit
@@ -23,7 +24,10 @@ def trace(
     steps: Sequence[str] | None,
     gradient: Gradient | list[Gradient] | None,
     position: int | None,
+    backward: bool,
 ) -> Trace | list[Trace]:
+    if backward and gradient is not None:
+        raise InputError("gradient= is of one logit, and backward= of the loss. Give only one.")
     if gradient is None and position is not None:
         raise InputError("position is the row of the logit in gradient=. Give that too.")
     lists = {name: list(given) for name, given in options.items() if is_list(name, given)}
@@ -35,10 +39,13 @@ def trace(
         if inputs is None or len(items) != count:
             raise InputError(f"{name} has {len(items)} items, but there are {count} inputs.")
 
-    readings, logits = [], []
+    readings, logits, recordings = [], [], []
     for index in range(count):
         own = {**options, "gradient": gradient} | {x: items[index] for x, items in lists.items()}
         words = own.pop("gradient")
+        if backward:  # one at a time, since a batch would add up its rows' gradients of a weight
+            recordings.append(Backward(checkpoint, **own).record(steps, edits))
+            continue
         prompt = Prompt(checkpoint, **own)
         if gradient is not None:
             words = words if isinstance(words, tuple | list) else (words, None)
@@ -48,7 +55,8 @@ def trace(
                 prompt, logit = find_logit(prompt, words[0], words[1], position)
             logits.append(logit)
         readings.append(prompt.reading)
-    recordings = record_readings(checkpoint, readings, edits, steps, logits) if readings else []
+    if readings:
+        recordings = record_readings(checkpoint, readings, edits, steps, logits)
     return list(map(Trace, recordings)) if inputs else Trace(recordings[0])
 
 

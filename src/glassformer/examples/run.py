@@ -1,4 +1,4 @@
-"""Running an example through the forward pass."""
+"""Running an example forward, and maybe backward."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -7,10 +7,16 @@ from typing import Literal
 from torch import Tensor
 
 from glassformer.core.transformer import Transformer
-from glassformer.errors import ConfigError
+from glassformer.errors import ConfigError, InputError
 from glassformer.examples.example import Example
-from glassformer.examples.exercise import questions, with_repeats
+from glassformer.examples.exercise import (
+    gradient_questions,
+    questions,
+    with_gradient_repeats,
+    with_repeats,
+)
 from glassformer.examples.training_step import training_step
+from glassformer.tracing.backward import by_the_rules, decimals_to_show
 from glassformer.tracing.lesson import Lesson
 from glassformer.tracing.recorder import record
 from glassformer.tracing.recording import Recording
@@ -26,21 +32,37 @@ def record_example(
     round_steps: bool = False,
     exercise: Literal["sheet", "key"] | None = None,
     exercise_steps: Sequence[str] | None = None,  # globs
-    train: bool = False,
+    backward: bool = False,
+    train: bool = False,  # implies `backward`
 ) -> Recording:
     """Every step of the example. An exercise is always rounded, so that its answers are exact."""
     if not 0 <= decimals <= _MOST_DECIMALS:
         raise ConfigError(f"--decimals must be from 0 to {_MOST_DECIMALS}, not {decimals}.")
     round_steps = round_steps or exercise is not None
+    backward = backward or train
+    if backward and example.labels is None:
+        raise InputError(
+            "The loss needs the right answers. Add labels = [...] to the example: "
+            "for each token, the one that should come next."
+        )
+    labels = example.labels if backward else None
 
     def rounding(x: Tensor) -> Tensor:
         return rounded(x, decimals) if round_steps and x.is_floating_point() else x
 
     def run(transformer: Transformer) -> Recording:
-        return record(transformer, example.ids, edits={"*": rounding})
+        found = record(transformer, example.ids, edits={"*": rounding}, labels=labels)
+        return replace(found, edited=frozenset())  # a rounded step still follows from its operands
 
-    recording = run(example.transformer)
-    blanked = questions(recording, example.seed, exercise_steps or ["*"]) if exercise else {}
+    recording, finer = run(example.transformer), decimals + 1
+    ask, with_copies = questions, with_repeats
+    if backward:
+        ask, with_copies = gradient_questions, with_gradient_repeats
+        exact = record(example.transformer, example.ids, labels=labels).gradients
+        finer = max(decimals_to_show(one, 2, finer, decimals + 4) for one in exact.values())
+        if round_steps:  # rounding has no slope, so autograd cannot follow it
+            recording = by_the_rules(recording, lambda _, gradient: rounded(gradient, finer))
+    blanked = ask(recording, example.seed, exercise_steps or ["*"]) if exercise else {}
     texts = [example.tokenizers[stack].decode(ids) for stack, ids in example.ids.items()]
     return replace(
         recording,
@@ -50,14 +72,15 @@ def record_example(
         text=texts[0],
         output=texts[1] if len(texts) > 1 else None,
         own_output=False,
-        edited=frozenset(),  # a rounded step still follows from its operands
         lesson=Lesson(
             title=example.title,
             note=example.note,
             decimals=decimals,
+            gradient_decimals=finer,
+            rate=example.learning_rate,
             rounded=round_steps,
-            blanks=with_repeats(recording, blanked) if exercise == "sheet" else {},
-            update=training_step(example, run, rounding) if train else None,
+            blanks=with_copies(recording, blanked) if exercise == "sheet" else {},
+            update=training_step(example, recording, run) if train else None,
             questions=blanked,
             seeded=example.seeded,
         ),

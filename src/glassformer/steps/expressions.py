@@ -15,7 +15,7 @@ class Expression(NamedTuple):
 
     "number"   `value`
     "cell"     of the array `name`; `args` are its matrix, its row and its column
-    "local"    `name` is h, t, j, i, n, or defined in `where`
+    "local"    `name` is h, t, j, i, n, H, T, J, or defined in `where`
     "result"   of the earlier line `name`
     "setting"  any other `name`
     """
@@ -32,7 +32,7 @@ class Expression(NamedTuple):
 
 
 class Equation(NamedTuple):
-    target: Expression | None  # what stands before `=` or `+=`
+    target: Expression | None  # what stands before `=`
     value: Expression
 
 
@@ -40,7 +40,7 @@ class Parser:
     """Remembers the names that its equations define."""
 
     def __init__(self, arrays: list[str]) -> None:
-        self.kinds = dict.fromkeys("htjin", "local") | dict.fromkeys(arrays, "cell")
+        self.kinds = dict.fromkeys("htjinHTJ", "local") | dict.fromkeys(arrays, "cell")
 
     def equations(self, text: str, defines: str = "local") -> list[Equation]:
         found = []
@@ -49,8 +49,6 @@ class Parser:
                 case ast.Assign([ast.Name(name) as target], value):
                     self.kinds[name] = defines
                     found.append(Equation(self.expression(target), self.expression(value)))
-                case ast.AugAssign(cell, ast.Add(), value):
-                    found.append(Equation(self.expression(cell), self.expression(value)))
                 case ast.Expr(value):
                     found.append(Equation(None, self.expression(value)))
                 case _:

@@ -1,5 +1,6 @@
 """What is known about a step before any number is computed."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Literal
@@ -33,6 +34,9 @@ Axis = Literal[
     "position",
     "segment",
     "bucket",
+    # And only their gradients these:
+    "row",
+    "vector",  # the one row of a bias or a gain
 ]
 
 # A stack's embedder ends with its input and its masks; its end is any final norm, and its output.
@@ -96,6 +100,14 @@ class Step:
     def by_head(self) -> bool:
         """Whether it is one matrix for each head or key-value head."""
         return self.axes[0] in ("head", "kv_head")
+
+    @property
+    def symbol(self) -> str:
+        """The left side of its formula, or else its role."""
+        left = re.match(r"(\w+)(\(.*?\)|\[.*?\])?( = |$)", self.formula)
+        if self.operation == "mix":  # "head, head 0" would stutter
+            return "A V"
+        return left[1] if left else self.role.replace("_", " ")
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -430,6 +430,8 @@ WORDING = {
 WHOLE = {"tokens": "text", "image": "picture", "audio": "sound"}
 ROWS = {"tokens": ("token", "tokens"), "image": ("patch", "patches"), "audio": ("frame", "frames")}
 
+LETTERS = {"gamma": "γ", "beta": "β", "lambda": "λ"}  # how these parameters are printed
+
 # As text and as LaTeX
 ACTIVATIONS = {
     "relu": ("max(0, Z)", r"\max(0, Z)"),

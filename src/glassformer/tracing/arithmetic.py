@@ -1,7 +1,7 @@
-"""One cell of a step, worked out by the formulas of steps/operations.py."""
+"""One cell of a step or of a gradient, worked out by the formulas of steps/operations.py."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
@@ -11,8 +11,9 @@ from torch import Tensor
 from glassformer.core.config import Config
 from glassformer.core.positions import RelativePositions
 from glassformer.core.rotary import frequencies
+from glassformer.steps.backward import Use, gradient_table
 from glassformer.steps.expressions import Equation, Expression
-from glassformer.steps.operations import OPERATIONS, Case, case, variant_of
+from glassformer.steps.operations import OPERATIONS, RULES, Case, variant_of
 from glassformer.steps.step import Step
 from glassformer.steps.table import matching, step_table
 from glassformer.tracing.axis import Patches
@@ -23,7 +24,7 @@ FUNCTIONS: dict[str, Callable[..., Tensor]] = {
     "+": torch.add, "−": torch.sub, "×": torch.mul, "/": torch.div, "^": torch.pow,
     "//": torch.floor_divide, "%": torch.remainder, "==": torch.eq, "<": torch.lt, ">": torch.gt,
     "and": torch.logical_and, "or": torch.logical_or, "max": torch.maximum,
-    "rounded": torch.clone, "unless_one": torch.clone, "in_full": torch.clone,
+    "rounded": torch.clone, "brief": torch.clone, "unless_one": torch.clone, "in_full": torch.clone,
     "negative": torch.neg, "abs": torch.abs, "sqrt": torch.sqrt, "exp": torch.exp,
     "sin": torch.sin, "cos": torch.cos, "tanh": torch.tanh, "erf": torch.erf,
 }  # fmt: skip
@@ -36,12 +37,13 @@ def as_number(value: Any) -> Tensor:
 
 @dataclass(frozen=True)
 class Working:
-    """A case of an operation, and what its names stand for in one cell."""
+    """A case of an operation, and what its names stand for in one cell, or in a list of cells."""
 
     case: Case
     values: Mapping[str, Tensor]  # an absent operand has none
     symbols: Mapping[str, str] = field(default_factory=dict)  # what a reader calls each operand
     most_terms: int | None = None
+    label: str = ""  # of one part of a gradient
 
     def given(self, name: str, value: Any) -> Self:
         return replace(self, values={**self.values, name: as_number(value)})
@@ -50,7 +52,7 @@ class Working:
         """With the names that the equations define."""
         working = self
         for target, value in equations:
-            if target and target.op != "cell":
+            if target:
                 working = working.given(target.name, working.value_of(value))
         return working
 
@@ -66,7 +68,7 @@ class Working:
             case "cell":
                 return self.values[node.name][self.place_of(node)].double()
             case "sum":
-                return self.terms_of(node).sum()
+                return self.terms_of(node).sum(dim=0)
             case "argmax":
                 return self.terms_of(node).argmax().double()
         return FUNCTIONS[node.op](*map(self.value_of, node.args)).double()
@@ -76,16 +78,25 @@ class Working:
         return tuple(self.value_of(index).long() for index in indices)
 
     def terms_of(self, node: Expression) -> Tensor:
-        term, count = node.args
-        return self.given("i", torch.arange(int(self.value_of(count)))).value_of(term)
+        """With 0 for those that the sum leaves out."""
+        each = self._for_each_term(node)
+        terms = each.value_of(node.args[0])
+        return terms.where(each.value_of(node.args[2]) != 0, 0) if node.args[2:] else terms
+
+    def _for_each_term(self, node: Expression) -> Self:
+        i = torch.arange(int(self.value_of(node.args[1])))
+        return self.given("i", i[:, None] if self.values["t"].dim() else i)
 
     def largest_terms(self, node: Expression) -> tuple[list[int], int, float]:
         """Which terms of a sum to list, in their own order; how many are left, and their total."""
         terms, most = self.terms_of(node), self.most_terms
-        if most is None or len(terms) <= most + 1:  # a rest of one term would save nothing
-            return list(range(len(terms))), 0, 0.0
-        order = terms.abs().argsort(descending=True, stable=True)
-        return sorted(order[:most].tolist()), len(terms) - most, terms[order[most:]].sum().item()
+        kept = torch.arange(len(terms))
+        if node.args[2:]:
+            kept = kept[self._for_each_term(node).value_of(node.args[2]) != 0]
+        if most is None or len(kept) <= most + 1:  # a rest of one term would save nothing
+            return kept.tolist(), 0, 0.0
+        order = kept[terms[kept].abs().argsort(descending=True, stable=True)]
+        return sorted(order[:most].tolist()), len(kept) - most, terms[order[most:]].sum().item()
 
 
 def work_out(
@@ -96,28 +107,86 @@ def work_out(
     operands = [one for one in map(recording.operand, step.operands) if one is not None]
     if name in recording.edited or len(operands) < len(step.operands):
         return None
-    numbers = CONSTANTS | settings_of(recording, step)
-    numbers |= dict(zip("htj", (0, 0, *cell)[-3:], strict=True))
-    numbers["n"] = operands[0].size(-1) if operands else 0
-    values = {key: as_number(one) for key, one in numbers.items()} | {"y": recording.values[name]}
+    cases = OPERATIONS[variant_of(step, recording.config)]
+    values = _values_of(recording, step, cases).given("n", operands[0].size(-1) if operands else 0)
     symbols = [table[x].role if x in table else table.parameters[x].symbol for x in step.operands]
-    for one in OPERATIONS[variant_of(step, recording.config)]:
-        arrays = dict(zip(one.operands, operands, strict=False))
-        called = dict(zip(one.operands, symbols, strict=False))
-        working = Working(one, values | arrays, called, most_terms).after(one.where)
-        if working.value_of(one.when):
-            return working.after(one.lines)
-    raise AssertionError(f"No case of its operation fits cell {cell} of {name}.")
+    called = dict(zip(cases[-1].operands, symbols, strict=False))
+    return _in_cell(replace(values, symbols=called, most_terms=most_terms), cases, cell)
 
 
-def work_out_formula(formula: str, **numbers: float) -> Working:
-    """For arithmetic that is no step's."""
+def work_out_gradient(
+    recording: Recording, name: str, cell: Cell, most_terms: int | None = None
+) -> list[Working]:
+    """One part for each use. None at all if one was edited, or reads what was not recorded."""
+    parts = []
+    for use in gradient_table(recording.config)[name].uses:
+        if (working := _values_for(recording, use)) is None:
+            return []
+        working = replace(working, symbols={"g": "G"}, most_terms=most_terms, label=use.label)
+        parts.append(_in_cell(working, RULES[use.rule].cases, cell[:: -1 if use.transposed else 1]))
+    return parts
+
+
+def gradient_parts(recording: Recording, name: str) -> list[Tensor]:
+    """What each use adds to every cell, by its rule. It is for a small model, fully recorded."""
+    shape, parts = recording.gradients[name].shape, []
+    cells = torch.ones(shape).nonzero()
+    for use in gradient_table(recording.config)[name].uses:
+        values, place = _values_for(recording, use), cells.flip(1) if use.transposed else cells
+        assert values is not None
+        part, left = as_number([0] * len(cells)), torch.arange(len(cells))
+        for one in RULES[use.rule].cases:
+            fits = _at(values, one, place[left].T).value_of(one.when).bool().expand(len(left))
+            if one.lines and fits.any():
+                working = _at(values, one, place[left[fits]].T).after(one.lines)
+                part[left[fits]] = working.value_of(one.lines[-1].value)
+            left = left[~fits]
+        parts.append(part.view(shape))
+    return parts
+
+
+def work_out_update(cases: Sequence[Case], **numbers: float) -> Working:
     values = {name: as_number(one) for name, one in numbers.items()}
-    return Working(case(formula, operands=" ".join(numbers)), values)
+    return _in_cell(Working(cases[0], values), cases, ())
 
 
-def settings_of(recording: Recording, step: Step) -> dict[str, Any]:
-    """The numbers, and lists of numbers, that the step's formulas name. None counts as 0."""
+def _values_of(recording: Recording, step: Step, cases: Sequence[Case]) -> Working:
+    """All that is recorded of the step and its operands, and the settings."""
+    numbers = CONSTANTS | settings_of(recording, step, cases)
+    names = zip(["y", *cases[-1].operands], [step.name, *step.operands], strict=False)
+    arrays = {called: one for called, name in names if (one := recording.operand(name)) is not None}
+    return Working(cases[0], {key: as_number(one) for key, one in numbers.items()} | arrays)
+
+
+def _values_for(recording: Recording, use: Use) -> Working | None:
+    step, cases = recording.table[use.step], RULES[use.rule].cases
+    values = dict(_values_of(recording, step, cases).values)
+    for name, statistic in recording.norm_statistics(step).items():
+        values[f"{name.replace(' ', '_')}s"] = statistic
+    if (g := recording.gradients.get(step.name)) is not None:
+        values |= zip("HTJn", map(as_number, (1, *g.shape, g.size(-1))[-4:]), strict=True)
+        values["g"] = g
+    if step.name in recording.edited or any(x not in values for one in cases for x in one.arrays):
+        return None
+    return Working(cases[0], values)
+
+
+def _at(working: Working, case: Case, cell: Iterable[int | Tensor]) -> Working:
+    place = dict(zip("htj", map(as_number, (0, 0, 0, *cell)[-3:]), strict=True))
+    if place["j"].dim():  # a list of cells
+        place = {name: one.expand_as(place["j"]) for name, one in place.items()}
+    return replace(working, case=case, values={**working.values, **place}).after(case.where)
+
+
+def _in_cell(working: Working, cases: Sequence[Case], cell: Cell) -> Working:
+    for one in cases:
+        if (found := _at(working, one, cell)).value_of(one.when):
+            return found.after(one.lines)
+    raise AssertionError(f"No case of its operation fits cell {cell}.")
+
+
+def settings_of(recording: Recording, step: Step, cases: Sequence[Case] = ()) -> dict[str, Any]:
+    """The numbers, and lists of numbers, that the step's or these cases name. None counts as 0."""
     config, stack, rows = recording.config, step.stack, len(recording.rows[step.stack])
     if step.layer is not None:
         config = config.of_layer(step.layer)
@@ -138,13 +207,18 @@ def settings_of(recording: Recording, step: Step) -> dict[str, Any]:
                 with torch.device("meta"):  # only its rule is needed, not a table
                     positions = RelativePositions(config, causal=stack == "decoder")
                 return positions.buckets(torch.arange(1 - rows, rows)).tolist()
+            case "right" if recording.loss:
+                return recording.loss.labels
+            case "predicted" if recording.loss:
+                return len(recording.loss.terms)
             case "slowdown":
                 return _slowdowns(config)
             case "pixel_mean" | "pixel_std" if isinstance(read := recording.rows[stack], Patches):
                 return _normalisation(read)[name]
         return getattr(step if hasattr(step, name) else config, name) or 0
 
-    names = {name for one in OPERATIONS[variant_of(step, config)] for name in one.settings}
+    cases = cases or OPERATIONS[variant_of(step, config)]
+    names = {name for one in cases for name in one.settings}
     return {name: setting(name) for name in sorted(names - CONSTANTS.keys())}
 
 

@@ -16,8 +16,12 @@ def equation_parameters(model: nn.Module) -> dict[str, Tensor]:
 
     Each view is of the parameter itself, so gradients reach it unless it is detached.
     """
-    named = model.named_parameters(remove_duplicate=False)
-    return {_name_of(path): _oriented(_name_of(path), parameter) for path, parameter in named}
+    return {name: oriented(name, one) for name, one in named_parameters(model).items()}
+
+
+def named_parameters(model: nn.Module) -> dict[str, Tensor]:
+    """Under those names, but in torch's orientation."""
+    return {_name_of(path): one for path, one in model.named_parameters(remove_duplicate=False)}
 
 
 class KeptParameters(Mapping[str, Tensor]):
@@ -28,7 +32,7 @@ class KeptParameters(Mapping[str, Tensor]):
         self._paths, self._snapshot = {_name_of(path): path for path, _ in named}, snapshot(model)
 
     def __getitem__(self, name: str) -> Tensor:
-        return _oriented(name, self._snapshot[self._paths[name]])
+        return oriented(name, self._snapshot[self._paths[name]])
 
     def __contains__(self, name: object) -> bool:
         return name in self._paths
@@ -55,5 +59,5 @@ def _name_of(path: str) -> str:
     return f"{stack}.{_TABLES[table]}"
 
 
-def _oriented(name: str, parameter: Tensor) -> Tensor:
+def oriented(name: str, parameter: Tensor) -> Tensor:
     return parameter.mT if name.rpartition(".")[2].startswith("W_") else parameter

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -17,10 +17,12 @@ from glassformer.core.transformer import Transformer
 from glassformer.devices import device_of, free_memory
 from glassformer.errors import InputError
 from glassformer.inference.batching import pad
+from glassformer.steps.backward import gradients_at
 from glassformer.steps.table import matching, shape_of, step_table
 from glassformer.tracing.axis import Media, Rows, Tokens
 from glassformer.tracing.edits import Edit, Edits
-from glassformer.tracing.parameters import KeptParameters
+from glassformer.tracing.loss import backpropagate, unfrozen
+from glassformer.tracing.parameters import KeptParameters, named_parameters
 from glassformer.tracing.recording import Recording
 
 _MOST_BYTES = 2e9
@@ -45,8 +47,9 @@ def record(
     edits: Mapping[str, Edit] | None = None,
     steps: Sequence[str] | None = None,
     segments: Sequence[int] | None = None,  # of the encoder's tokens, if it reads a pair
+    labels: Sequence[int] | None = None,
 ) -> Recording:
-    return record_batch(transformer, [rows_of(inputs, segments)], edits, steps)[0]
+    return record_batch(transformer, [rows_of(inputs, segments)], edits, steps, (), labels)[0]
 
 
 def rows_of(inputs: Inputs, segments: Sequence[int] | None) -> dict[str, Tokens | Media]:
@@ -77,6 +80,7 @@ def record_batch(
     edits: Mapping[str, Edit] | None,
     steps: Sequence[str] | None,
     gradients_of: Sequence[Logit] = (),
+    labels: Sequence[int] | None = None,
 ) -> list[Recording]:
     """One padded pass. No recording and no edit sees the padding."""
     by_stack = [[one[stack] for one in batch] for stack in batch[0]]
@@ -91,7 +95,8 @@ def record_batch(
         logits: Tensor = transformer(*inputs, **options, tap=tap)
         return logits
 
-    return record_pass(transformer, transformer.config, run, batch, edits, steps, gradients_of)
+    config = transformer.config
+    return record_pass(transformer, config, run, batch, edits, steps, gradients_of, labels)
 
 
 def record_pass(
@@ -102,6 +107,7 @@ def record_pass(
     edits: Mapping[str, Edit] | None = None,
     steps: Sequence[str] | None = None,
     gradients_of: Sequence[Logit] = (),  # none, or one for each row
+    labels: Sequence[int] | None = None,  # of a batch of one, for the backward pass of its loss
 ) -> list[Recording]:
     """The keys of `edits` and the items of `steps` are step names or globs."""
     table = step_table(config)
@@ -110,7 +116,12 @@ def record_pass(
     kept |= {table[name].operands[0] for name in kept if table[name].operation == "norm"}
     changes = Edits(config, edits)
     lengths = [{stack: len(rows) for stack, rows in one.items()} for one in batch]
-    _require_memory(config, kept, lengths, bool(gradients_of))
+    watched, weights = set(kept if gradients_of or labels else ()), {}
+    if labels:
+        watched |= {step.name for stack in batch[0] for step in table.streams(stack)}
+        used = set(gradients_at(config, kept))
+        weights = {name: one for name, one in named_parameters(model).items() if name in used}
+    _require_memory(config, kept, lengths, bool(watched), set(weights.values()))
     values: list[dict[str, Tensor]] = [{} for _ in batch]
     read = [dict(one) for one in batch]
     followed: dict[str, Tensor] = {}
@@ -131,26 +142,33 @@ def record_pass(
                 read[row][step.stack] = replace(tokens, ids=own.tolist())
             if name in kept:
                 values[row][name] = _copy(own)
-        if gradients_of and name in kept and tensor.is_floating_point():
+        if name in watched and tensor.is_floating_point():
             tensor = followed[name] = tensor if tensor.requires_grad else _leaf(tensor)
         return tensor
 
-    found: dict[str, Tensor] = {}
-    with torch.set_grad_enabled(bool(gradients_of)), evaluating(model):
-        logits = run(Probe(kept | changes.by_step.keys(), visit, known=table))
-        if followed:
+    loss, by_row = None, [dict[str, Tensor]() for _ in batch]
+    learning = unfrozen(model) if labels else nullcontext()
+    with torch.set_grad_enabled(bool(watched)), evaluating(model), learning:
+        logits = run(Probe(kept | watched | changes.by_step.keys(), visit, known=table))
+        if labels:
+            loss, found = backpropagate(model, logits[0], labels, followed, weights)
+            by_row = [{x: found[x] for x in gradients_at(config, kept)}]
+        elif followed:
             # Rows do not meet, so the sum's gradient holds each row's own.
             chosen = [one.of(logits[row, one.row]) for row, one in enumerate(gradients_of)]
             total, inputs = torch.stack(chosen).sum(), list(followed.values())
             gradients = torch.autograd.grad(total, inputs, materialize_grads=True)
             found = dict(zip(followed, gradients, strict=True))
+            for row, own in enumerate(by_row):
+                own |= {x: _copy(unpadded(x, found[x], row)) for x in table if x in found}
     changes.require_applied()
     parameters = KeptParameters(model)
     return [
         Recording(
             config=config,
             values={name: values[row][name] for name in table if name in values[row]},
-            gradients={n: _copy(unpadded(n, found[n], row)) for n in table if n in found},
+            gradients=by_row[row],
+            loss=loss,
             parameters=parameters,
             rows=read[row],
             edited=frozenset(changes.applied),
@@ -181,7 +199,11 @@ def _leaf(tensor: Tensor) -> Tensor:
 
 
 def _require_memory(
-    config: Config, names: set[str], lengths: Sequence[Mapping[str, int]], gradients: bool
+    config: Config,
+    names: set[str],
+    lengths: Sequence[Mapping[str, int]],
+    gradients: bool,
+    weights: Iterable[Tensor],  # whose gradients are kept
 ) -> None:
     table = step_table(config)
 
@@ -192,6 +214,7 @@ def _require_memory(
     longest = {stack: max(row[stack] for row in lengths) for stack in lengths[0]}
     if gradients:  # the pass itself then keeps most steps, padding and all
         size = 2 * size + len(lengths) * size_of(table, longest) // 2
+        size += 4 * sum(one.numel() for one in weights)
     elif len(lengths) > 1:
         size += len(lengths) * size_of(list(table)[-1:], longest)  # as large as any logits
     limit = min(_MOST_BYTES, free_memory() / 2)

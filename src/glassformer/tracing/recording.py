@@ -1,4 +1,4 @@
-"""A recorded forward pass, as plain data."""
+"""A recorded pass, as plain data."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -13,6 +13,7 @@ from glassformer.text.tokenizer import Tokenizer
 from glassformer.text.visible import token_label, visible
 from glassformer.tracing.axis import Frames, Rows, Tokens
 from glassformer.tracing.lesson import Lesson
+from glassformer.tracing.loss import Loss
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -21,7 +22,9 @@ class Recording:
 
     config: Config
     values: dict[str, Tensor]  # on the CPU, without a batch axis, in the table's order
-    gradients: dict[str, Tensor] = field(default_factory=dict)  # of a chosen logit, by step
+    # Of the loss, by step and by weight, from the loss back; or else of a chosen logit, by step
+    gradients: dict[str, Tensor] = field(default_factory=dict)
+    loss: Loss | None = None  # if there was a backward pass
     parameters: Mapping[str, Tensor]
     rows: dict[str, Rows]  # what each stack read
     tokenizers: dict[str, Tokenizer] = field(default_factory=dict)  # by stack
@@ -97,7 +100,7 @@ class Recording:
             return self.row_label(step.stack, index + 1)
         if axis == "frame" and isinstance(rows := self.rows[step.stack], Frames):
             return f"{index * rows.spacing / 2:.2f}s"
-        return self.whole if axis == "text" else str(index)
+        return {"text": self.whole, "vector": ""}.get(axis, str(index))
 
     def axis_labels(self, step: Step, axis: Axis) -> list[str]:
         if axis in ("token", "query", "key"):

@@ -185,9 +185,10 @@ def record_readings(
     edits: Mapping[str, Edit] | None = None,
     steps: Sequence[str] | None = None,
     gradients_of: Sequence[Logit] = (),
+    labels: Sequence[int] | None = None,  # of a lone reading, for the backward pass
 ) -> list[Recording]:
     batch = [one.rows for one in readings]
-    recordings = record_batch(checkpoint.transformer, batch, edits, steps, gradients_of)
+    recordings = record_batch(checkpoint.transformer, batch, edits, steps, gradients_of, labels)
     return [
         replace(
             recording,

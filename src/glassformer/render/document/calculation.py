@@ -1,6 +1,7 @@
 """One cell's arithmetic as lines that a calculator confirms. scripts/expressions.js is its twin."""
 
 import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from glassformer.render.document.numbers import (
@@ -16,43 +17,60 @@ from glassformer.tracing.arithmetic import FUNCTIONS, Working, as_number
 
 _PRECEDENCE = {"+": 1, "−": 1, "×": 2, "/": 2, "^": 3}
 _ATOM = 4
-_EXACT = {"cell", "local", "sum", "+", "×"}  # from exact operands, these give an exact decimal
+_EXACT = {"local", "+", "×"}  # from exact operands, these give an exact decimal
 
 
 def calculation(
-    working: Working, value: float, decimals: int, exact: bool, interim: int | None = None
+    parts: Working | Sequence[Working],
+    value: float,
+    decimals: int,
+    exact: bool,
+    interim: int | None = None,
+    forward: int | None = None,
 ) -> list[str]:
     """The lines that end in `value`, with as few more decimals on the way as make it come out.
 
     With `exact`, the operands are printed in full. `interim` is the least number of decimals
-    for a result on the way, such as a mean.
+    for a result on the way, such as a mean. A gradient is the sum of its `parts`, and the numbers
+    of the `forward` pass in it need fewer decimals than it does.
     """
-    case, is_index = working.case, not working.values.get("y", as_number(0)).is_floating_point()
-    answer = printed(value, 0 if is_index else decimals)
-    numbers = {name: one.item() for name, one in working.values.items() if not one.dim()}
-    note = case.note.format_map({name: brief(one, decimals) for name, one in numbers.items()})
-    if not case.lines:
-        return [f"{answer} [{note}]"]
-    formula = case.lines[-1].value
-    if formula.op == "cell":
-        place = ", ".join(str(int(index)) for index in working.place_of(formula))
-        return [f"{working.symbols[formula.name]}({place}) {_sign(value, decimals)} {answer}"]
+    parts = [parts] if isinstance(parts, Working) else parts
 
     def attempt(more: int) -> tuple[list[str], float]:
-        operands = MOST_DECIMALS if exact else decimals + more
-        return EquationFormatter(operands, (interim or decimals + 1) + more).lines(working)
+        operands = (MOST_DECIMALS if exact else n + more for n in (forward or decimals, decimals))
+        formatter = EquationFormatter(*operands, interim=(interim or decimals + 1) + more)
+        return formatter.total(parts) if parts[1:] else formatter.lines(parts[0])
 
     def comes_out(more: int) -> bool:
         return round_to(attempt(more)[1], decimals) == round_to(value, decimals)
 
+    working = parts[0]
+    case, is_index = working.case, not working.values.get("y", as_number(0)).is_floating_point()
+    answer = printed(value, 0 if is_index else decimals)
+    numbers = {name: one.item() for name, one in working.values.items() if not one.dim()}
+    note = case.note.format_map({name: brief(one, decimals) for name, one in numbers.items()})
+    if parts[1:]:
+        note = ""
+    elif not case.lines:
+        return [f"{answer} [{note}]"]
+    elif (formula := case.lines[-1].value).op == "cell":
+        place = ", ".join(str(int(index)) for index in working.place_of(formula))
+        return [f"{working.symbols[formula.name]}({place}) {_sign(value, decimals)} {answer}"]
+
     more = fewest_decimals(comes_out, 0, 5)
     (*lines, last), result = attempt(more)
     sign = _sign(result, decimals) if comes_out(more) else "≈"
-    if exact and sign == "≈" and all(node.op in _EXACT for node in formula.walk()):
+    if exact and sign == "≈" and not parts[1:] and _is_exact(formula):
         last += f" {_sign(result, MOST_DECIMALS)} {brief(result)}"
     if note:
         lines.insert(0, f"[{note}]")
     return [*lines, f"{last} {sign} {answer}"]
+
+
+def _is_exact(formula: Expression) -> bool:
+    if formula.op in ("cell", "sum"):  # their other arguments are indices
+        return formula.op == "cell" or _is_exact(formula.args[0])
+    return formula.op in _EXACT and all(map(_is_exact, formula.args))
 
 
 def _sign(value: float, decimals: int) -> str:
@@ -78,8 +96,8 @@ def _number(value: float, decimals: int) -> _Written:
 class EquationFormatter:
     """Writes a working's lines, and computes with just the digits that it wrote."""
 
-    def __init__(self, decimals: int, interim: int) -> None:
-        self.decimals, self.interim = decimals, interim
+    def __init__(self, decimals: int, of_gradients: int = 0, *, interim: int) -> None:
+        self.decimals, self.of_gradients, self.interim = decimals, of_gradients, interim
         self.results: dict[str, float] = {}
 
     def lines(self, working: Working) -> tuple[list[str], float]:
@@ -96,6 +114,17 @@ class EquationFormatter:
             lines.append(text)
         return lines, value
 
+    def total(self, parts: Sequence[Working]) -> tuple[list[str], float]:
+        """Each part of a gradient under its label, and then their sum, without its result."""
+        lines, terms = [], []
+        for part in parts:
+            (*before, last), value = self.lines(part) if part.case.lines else (["0"], 0.0)
+            terms.append(_number(value, self.interim))
+            if last != terms[-1].text:
+                last += f" {_sign(value, self.interim)} {terms[-1].text}"
+            lines += [*before, f"{part.label} = {last}"]
+        return [*lines, " + ".join(x.within(2) for x in terms)], sum(x.value for x in terms)
+
     def write(self, node: Expression, working: Working, before: bool = False) -> _Written:
         """`before` shows the line before its `rounded` parts are worked out."""
         if node.op == "sum":
@@ -110,7 +139,10 @@ class EquationFormatter:
             is_short = float(f"{value:.7g}") == value
             return _Written(in_full(value), value) if is_short else _number(value, self.interim)
         if node.op in ("cell", "local"):
-            return _number(working.value_of(node).item(), self.decimals)
+            decimals = self.of_gradients if node.name == "g" else self.decimals
+            return _number(working.value_of(node).item(), decimals)
+        if node.op == "brief":
+            return _number(working.value_of(node).item(), self.interim)
         args = [self.write(x, working, before) for x in node.args if not _is_omitted(x, working)]
         if len(args) < len(node.args):
             return args[0]
@@ -125,7 +157,7 @@ class EquationFormatter:
         texts, rest = [term.within(2) for term in terms], _number(total, self.interim)
         if count:
             texts.append(f"{rest.within(2)} [the rest: {count:,} terms]")
-        return _Written(" + ".join(texts), sum(term.value for term in terms) + rest.value, 1)
+        return _Written(" + ".join(texts) or "0", sum(x.value for x in terms) + rest.value, 1)
 
 
 def _is_omitted(node: Expression, working: Working) -> bool:

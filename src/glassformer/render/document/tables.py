@@ -1,6 +1,5 @@
 """Steps and parameters as labelled tables, cut to a window where they are large."""
 
-import re
 from dataclasses import replace
 from itertools import islice
 from typing import NamedTuple
@@ -25,12 +24,12 @@ from glassformer.render.titles import (
     plural,
 )
 from glassformer.steps.step import Axis, Step
+from glassformer.steps.wording import LETTERS
 from glassformer.tracing.lesson import Cell, Lesson
 from glassformer.tracing.recording import Recording
 from glassformer.tracing.rounding import rounded
 
 _LONGEST_LABEL = 24
-_LETTERS = {"gamma": "γ", "beta": "β"}
 _NOUNS: dict[Axis, str] = {"kv_head": "key-value head", "vocabulary": "vocabulary entry"}
 
 
@@ -42,14 +41,6 @@ class TableLimits(NamedTuple):
 
 def short(label: str) -> str:
     return truncated(label, _LONGEST_LABEL)
-
-
-def symbol_of(step: Step) -> str:
-    """The left side of its formula, or else its role."""
-    left = re.match(r"(\w+)(\(.*?\)|\[.*?\])?( = |$)", step.formula)
-    if step.operation == "mix":  # "head, head 0" would stutter
-        return "A V"
-    return left[1] if left else step.role.replace("_", " ")
 
 
 class TableBuilder:
@@ -116,7 +107,7 @@ class TableBuilder:
             if marked is not None and marked[:-2] == lead:
                 place = rows.index(marked[-2]), columns.index(marked[-1])
             detail = ", ".join(filter(None, (title, when)))
-            tables.append(Table(symbol_of(step), detail, labels[-2], labels[-1], cells, place))
+            tables.append(Table(step.symbol, detail, labels[-2], labels[-1], cells, place))
         return tables
 
     def _matrices(self, step: Step) -> dict[Cell, str]:
@@ -142,7 +133,7 @@ class TableBuilder:
             rows = [f"{n}: {short(recording.label(stack, n))}" for n in range(len(rows))]
         cells = printed_rows(matrix, exact_decimals(matrix) if decimals is None else decimals)
         rows = rows if values.dim() == 2 else [""]
-        return Table(_LETTERS.get(symbol, symbol), when, rows, columns, cells)
+        return Table(LETTERS.get(symbol, symbol), when, rows, columns, cells)
 
     def by_head(self, step: Step, name: str) -> list[Table]:
         """A parameter whose columns are the heads' side by side."""

@@ -24,8 +24,9 @@ from glassformer.render.document.numbers import (
     printed_rows,
 )
 from glassformer.render.document.tables import TableBuilder
+from glassformer.steps.operations import UPDATES
 from glassformer.steps.step import Step
-from glassformer.tracing.arithmetic import work_out_formula
+from glassformer.tracing.arithmetic import work_out_update
 from glassformer.tracing.lesson import Update
 from glassformer.tracing.rounding import rounded
 
@@ -119,7 +120,9 @@ def _descent(tables: TableBuilder, update: Update) -> Iterator[Block]:
         yield Heading(3, three[0].symbol, name)
         yield Tables(three)
         places = len(three[2].cells[row][column].partition(".")[2])  # its decimals
-        change = work_out_formula("w + step * slope", w=old, step=-update.rate, slope=slope)
+        change = work_out_update(
+            UPDATES["Gradient descent"].cases, w=old, g=slope, rate=update.rate
+        )
         yield Calculation(calculation(change, new, places, lesson.rounded))
 
 
