@@ -31,6 +31,9 @@ BUNDLED = ["i-love-dogs", "i-like-cats"]
         ((*DOGS, "--decimals", 3, "-o", "x.npz"), "Add --round"),
         ((*DOGS, "--exercise", "--step", "*.ids"), "None of these steps has a blank"),
         ((*DOGS, "--step", "weights"), "Did you mean '*.weights'"),
+        ((*DOGS, "--json", "--exercise"), "--exercise does not go with --json"),
+        ((*DOGS, "--json", "-o", "x.md"), "--output does not go with --json"),
+        ((*DOGS, "--backward", "--step", "*.ids", "-o", "x.png"), "has a gradient to draw"),
         (("--example", "missing.toml"), "missing.toml"),
     ],
 )
@@ -40,6 +43,11 @@ def test_what_does_not_apply_is_refused(cli, tmp_path, monkeypatch, arguments, m
     assert (result.code, result.out) == (2, "")
     assert message in result.err
     assert not list(tmp_path.iterdir())
+
+
+def test_an_encoders_loss_is_not_about_what_comes_next(cli):
+    loss = cli("explain", *DOGS, "--backward").out.partition("The loss")[2]
+    assert "the token at its place" in loss and "place 1 → love" in loss
 
 
 def test_an_example_saves_its_arrays(cli, tmp_path):

@@ -14,6 +14,7 @@ from torch import Tensor
 
 from glassformer.errors import InputError
 from glassformer.examples.keys import dotted_items
+from glassformer.steps.backward import PREFIX
 from glassformer.text.lines import read_blocks
 
 _MOST_DECIMALS = 6
@@ -34,12 +35,17 @@ def read_answers(source: Path | Mapping[str, Any]) -> dict[str, Submission]:
     if not answers:
         raise InputError("There are no steps to verify. Give each array under its step's name.")
     # A program that left one step unrounded rounded none: its short numbers are exact.
-    if any(not one.is_typed and not one.rounding.any() for one in answers.values()):
-        return {
-            name: one if one.is_typed else Submission(one.values, torch.zeros_like(one.values))
-            for name, one in answers.items()
-        }
-    return answers
+    stored = {name: one for name, one in answers.items() if not (one.is_typed or name == "loss")}
+    unrounded = {is_backward(name) for name, one in stored.items() if not one.rounding.any()}
+    return answers | {
+        name: Submission(one.values, torch.zeros_like(one.values))
+        for name, one in stored.items()
+        if is_backward(name) in unrounded
+    }
+
+
+def is_backward(name: str) -> bool:
+    return name == "loss" or name.startswith(PREFIX)
 
 
 def _read(path: Path) -> Mapping[str, Any]:
@@ -87,7 +93,8 @@ def _answer(name: str, value: Any) -> Submission:
         half_precision = float(np.finfo(np.float16).eps)
     if half_precision:
         return Submission(values, half_precision * values.nan_to_num(0, 0, 0).abs(), is_typed=True)
-    return Submission(values, torch.full_like(values, _stored_rounding(values)))
+    most = _MOST_DECIMALS + 3 if is_backward(name) else _MOST_DECIMALS
+    return Submission(values, torch.full_like(values, _stored_rounding(values, most)))
 
 
 def _typed_rounding(cells: "np.ndarray[Any, Any]") -> Tensor:
@@ -107,10 +114,10 @@ def _typed_rounding(cells: "np.ndarray[Any, Any]") -> Tensor:
     return torch.tensor(own, dtype=torch.float64).view(cells.shape)
 
 
-def _stored_rounding(values: Tensor) -> float:
+def _stored_rounding(values: Tensor, most_decimals: int) -> float:
     """Half of the last decimal that any cell uses, or 0 if they were not rounded."""
     values = values[values.isfinite()]
-    for decimals in range(_MOST_DECIMALS):
+    for decimals in range(most_decimals):
         if torch.allclose(values, values.round(decimals=decimals), rtol=1.2e-7, atol=1e-12):
             return 0.5 * 10.0**-decimals if decimals else _WHOLE_NUMBERS
     return 0.0

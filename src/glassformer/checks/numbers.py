@@ -10,14 +10,16 @@ import torch
 from torch import Tensor
 
 from glassformer.checks import catalogue
-from glassformer.checks.answers import Submission
+from glassformer.checks.answers import Submission, is_backward
 from glassformer.checks.diagnosis import Mistakes, compatible, distinct, failure
+from glassformer.checks.gradients import GradientChecker
 from glassformer.checks.mask_forms import additive, with_minus_infinity
 from glassformer.checks.mistaken_pass import Mistake, Reference
 from glassformer.checks.report import Check, side_by_side
 from glassformer.core.config import Config
-from glassformer.errors import InputError, StepError
+from glassformer.errors import InputError, StepError, did_you_mean
 from glassformer.examples import Example
+from glassformer.steps.backward import PREFIX, gradient_table
 from glassformer.steps.step import Step
 from glassformer.steps.table import matching, step_table
 from glassformer.tracing.parameters import equation_parameters
@@ -33,7 +35,7 @@ _FEWEST_CELLS = 6  # with fewer, some pair of mistakes would fit by chance
 def check_numbers(
     answers: Mapping[str, Submission], example: Example
 ) -> tuple[list[Check], list[str]]:
-    checker = _NumbersChecker(answers, example)
+    checker = _NumbersChecker({x: answers[x] for x in answers if not is_backward(x)}, example)
     checks: list[Check] = []
     remarks = []
     known: Mistakes = ()
@@ -43,7 +45,9 @@ def check_numbers(
         known += tuple(one for one in found if one not in known)
         remarks += [one.description for one in found if not one.fix]
     left = len(checker.table) - len(checker.answers)
-    if left:
+    if backward := {name: one for name, one in answers.items() if is_backward(name)}:
+        checks += checker.judge_backward(backward)
+    elif left:
         remarks.append(f"The example's other {left} steps were not given, and are not verified.")
     return checks, remarks
 
@@ -100,6 +104,21 @@ class _NumbersChecker:
         summary = f"{step.title} differs in {wrong}, by more than rounding explains."
         evidence = {"formula": step.formula, **shown}
         return failure(name, summary, evidence, explanations), next(iter(explanations), ())
+
+    def judge_backward(self, answers: Mapping[str, Submission]) -> list[Check]:
+        transformer, loss, gradients = self.example.transformer, answers.get("loss"), {}
+        if loss is not None and loss.values.numel() != 1:
+            raise InputError("loss must be one number: the mean over the predicted tokens.")
+        table = {PREFIX + name: one for name, one in gradient_table(transformer.config).items()}
+        shapes = self.exact | equation_parameters(transformer)
+        for key in answers.keys() - {"loss"}:
+            if key not in table:
+                raise StepError(f"This example has no '{key}'.{did_you_mean(key, table)}")
+            name, named = table[key].name, replace(table[key], name=key)
+            gradients[name] = _in_our_convention(
+                answers[key], named, torch.atleast_2d(shapes[name])
+            )
+        return list(GradientChecker(self.example, self.answers, gradients, self.unit).checks(loss))
 
     def _explanations(self, name: str, known: Mistakes) -> list[Mistakes]:
         if self.table[name].axes == ("token",):

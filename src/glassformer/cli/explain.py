@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from glassformer.cli import options
-from glassformer.cli.output import tell
+from glassformer.cli.output import as_json, emit, tell
 from glassformer.errors import ConfigError
 
 _DOCUMENTS = (".html", ".md", ".tex")
@@ -61,8 +61,12 @@ def explain(
         bool, typer.Option("--answer-key", help="Give the answers to that sheet, worked out.")
     ] = False,
     train_step: Annotated[
-        bool, typer.Option("--train-step", help="Add one step of training to the example.")
+        bool, typer.Option("--train-step", help="Go backward, and train the example one step.")
     ] = False,
+    backward: Annotated[
+        bool, typer.Option("--backward", help="Go back from the loss, with every gradient.")
+    ] = False,
+    as_object: Annotated[bool, typer.Option("--json", help="Print JSON for a program.")] = False,
 ) -> None:
     """Walk from tokens to probabilities, with every formula and number.
 
@@ -93,15 +97,21 @@ def explain(
         if suffix == ".npz" and decimals is not None and not round_steps:
             raise ConfigError("An .npz file holds every digit. Add --round, or drop --decimals.")
 
+    if as_object:
+        flags = kinds | {"--output": output is not None}
+        flags["--decimals without --round"] = decimals is not None and not round_steps
+        _refuse(flags, "does not go with --json, which prints the plain numbers. Drop one.")
+
     from glassformer.api.explain import WalkOutput
 
-    walk = WalkOutput(output, steps)
+    print_json = (lambda found: emit(as_json(found))) if as_object else None
+    walk = WalkOutput(output, steps, backward or train_step, print_json)
     if example is None:
         languages = source_language, target_language
         opened = options.open_model(model, device, threads, languages=languages)
         reading = {"image": image, "audio": audio, "target": target, "prefix": prefix, "pair": pair}
         text = options.text_or_input(text, opened, reading)
-        arguments = _arguments(text, given, chat)
+        arguments = _arguments(text, given, {"--chat": chat, "--backward": backward})
         walk.of_model(opened.checkpoint, arguments, text=text, chat=chat, **reading)
     else:
         walk.of_example(
@@ -117,10 +127,11 @@ def explain(
         tell("For the answers, put --answer-key in place of --exercise.")
 
 
-def _arguments(text: str | None, given: Mapping[str, str | None], chat: bool) -> str:
+def _arguments(
+    text: str | None, given: Mapping[str, str | None], switches: Mapping[str, bool]
+) -> str:
     flags = [x for pair in given.items() if pair[1] is not None for x in pair if x is not None]
-    if chat:
-        flags.append("--chat")
+    flags += [flag for flag, is_on in switches.items() if is_on]
     if text is not None:
         flags += ["--", text] if text.startswith("-") else [text]
     return shlex.join(flags)

@@ -22,6 +22,14 @@ class Example:
     seed: int
     seeded: frozenset[str]  # the matrices that the file left to chance
 
+    def require_labels(self) -> list[int]:
+        if self.labels is None:
+            raise InputError(
+                "The loss needs the right answers. Add labels = [...] to the example: "
+                "for each token, the one that should come next."
+            )
+        return self.labels
+
 
 class GivenTokenizer(Tokenizer):
     """A vocabulary exactly as its author listed it: no token is added, so no id moves."""

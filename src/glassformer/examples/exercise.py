@@ -78,6 +78,7 @@ def with_gradient_repeats(recording: Recording, blanked: CellsByStep) -> CellsBy
             recording.gradients[source][cell].item()
             for source in (table[name].same_as, *(use.step for use in table[name].uses))
             for cell in blanks.get(PREFIX + source, ())
+            if source != name
         ]
         values = recording.gradients[name]
         repeats = torch.isin(values, values.new_tensor(answers)) & values.ne(0)

@@ -7,7 +7,7 @@ from typing import Literal
 from torch import Tensor
 
 from glassformer.core.transformer import Transformer
-from glassformer.errors import ConfigError, InputError
+from glassformer.errors import ConfigError
 from glassformer.examples.example import Example
 from glassformer.examples.exercise import (
     gradient_questions,
@@ -40,12 +40,7 @@ def record_example(
         raise ConfigError(f"--decimals must be from 0 to {_MOST_DECIMALS}, not {decimals}.")
     round_steps = round_steps or exercise is not None
     backward = backward or train
-    if backward and example.labels is None:
-        raise InputError(
-            "The loss needs the right answers. Add labels = [...] to the example: "
-            "for each token, the one that should come next."
-        )
-    labels = example.labels if backward else None
+    labels = example.require_labels() if backward else None
 
     def rounding(x: Tensor) -> Tensor:
         return rounded(x, decimals) if round_steps and x.is_floating_point() else x
@@ -54,12 +49,13 @@ def record_example(
         found = record(transformer, example.ids, edits={"*": rounding}, labels=labels)
         return replace(found, edited=frozenset())  # a rounded step still follows from its operands
 
-    recording, finer = run(example.transformer), decimals + 1
+    recording, finer = run(example.transformer), decimals + 2
     ask, with_copies = questions, with_repeats
     if backward:
         ask, with_copies = gradient_questions, with_gradient_repeats
         exact = record(example.transformer, example.ids, labels=labels).gradients
-        finer = max(decimals_to_show(one, 2, finer, decimals + 4) for one in exact.values())
+        most = min(finer + 2, _MOST_DECIMALS + 2)
+        finer = max(decimals_to_show(one, 2, finer, most) for one in exact.values())
         if round_steps:  # rounding has no slope, so autograd cannot follow it
             recording = by_the_rules(recording, lambda _, gradient: rounded(gradient, finer))
     blanked = ask(recording, example.seed, exercise_steps or ["*"]) if exercise else {}

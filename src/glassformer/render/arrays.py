@@ -1,6 +1,7 @@
 """A recording's numbers, by name: as a NumPy archive, or as JSON."""
 
 import math
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -23,7 +24,7 @@ def write(recording: Recording, names: list[str] | None, path: Path) -> None:
         np.savez(file, allow_pickle=False, **arrays)
 
 
-def as_json(recording: Recording, names: list[str] | None) -> dict[str, Any]:
+def as_json(recording: Recording, names: Sequence[str] | None) -> dict[str, Any]:
     """Only a worked example and the chosen steps come with their numbers."""
 
     def described(tensor: Tensor) -> dict[str, Any]:
@@ -43,7 +44,7 @@ def as_json(recording: Recording, names: list[str] | None) -> dict[str, Any]:
 
 
 def _chosen(
-    recording: Recording, names: list[str] | None
+    recording: Recording, names: Sequence[str] | None
 ) -> tuple[dict[str, Tensor], dict[str, Tensor]]:
     steps = {name: recording.values[name] for name in names or recording.values}
     held = recording.gradients if recording.loss else {}

@@ -77,6 +77,12 @@ def section_title(recording: Recording, step: Step) -> str:
     return f"From vectors to {ends.get(last.axes[-1], f'the {last.title.lower()}')}"
 
 
+def backward_section_title(recording: Recording, step: Step) -> str:
+    ends = {"head": "From the loss back to the vectors"}
+    ends["embedder"] = f"Back to the {step.stack}'s input"
+    return ends.get(step.part) or f"Back through {section_title(recording, step).lower()}"
+
+
 def rows_note(recording: Recording) -> str:
     """What the encoder's rows are, if they are not tokens."""
     match rows := recording.rows.get("encoder"):

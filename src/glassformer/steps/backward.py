@@ -31,7 +31,7 @@ from typing import Any, NamedTuple
 from glassformer.core.config import Config
 from glassformer.steps.operations import OPERATIONS, RULES, variant_of
 from glassformer.steps.step import Axis, Step
-from glassformer.steps.table import StepTable, step_table
+from glassformer.steps.table import StepTable, matching, step_table
 from glassformer.steps.wording import LETTERS
 
 PREFIX = "gradient."  # before a name, wherever gradients stand among steps: in a file, as blanks
@@ -68,6 +68,10 @@ class Gradient(Step):
         return self.formula.partition(" = ")[0]
 
     @property
+    def is_copy(self) -> bool:
+        return [use.rule for use in self.uses] == ["copy: x"]
+
+    @property
     def is_passed_on(self) -> bool:
         """Whether its cells are just cells of a later gradient, or 0."""
         lines = (line for use in self.uses for one in RULES[use.rule].cases for line in one.lines)
@@ -98,6 +102,13 @@ def gradient_table(config: Config) -> Mapping[str, Gradient]:
         for name in (step, *weights[step])
         if uses[name]
     }
+
+
+def steps_of(config: Config, patterns: Iterable[str]) -> list[str]:
+    """The steps that the globs match, and those that use a weight which they match."""
+    table = step_table(config)
+    names = matching([*table, *table.parameters], (one.removeprefix(PREFIX) for one in patterns))
+    return [name if name in table else table.parameters[name].step for name in names]
 
 
 def gradients_at(config: Config, steps: Iterable[str]) -> list[str]:
@@ -153,7 +164,7 @@ def _gradient(config: Config, name: str, uses: list[Use], same_as: str) -> Gradi
         if axes[-2] not in (*_TABLE_ROWS, "vector"):
             axes[-2] = "row"
     users = [table[use.step] for use in uses]
-    terms, definitions = Counter[str](), {}
+    terms, definitions = Counter[str](), dict[str, None]()
     for use, user in zip(uses, users, strict=True):
         term, _, defined = _filled(config, use, user, len(uses) > 1).partition(";")
         terms[f"({term})ᵀ" if use.transposed else term] += 1
@@ -165,7 +176,7 @@ def _gradient(config: Config, name: str, uses: list[Use], same_as: str) -> Gradi
     fields: dict[str, Any] = vars(step) | {
         "name": name,
         "role": "gradient",
-        "title": f"Gradient of {symbol}" if weight else f"{step.title}: gradient",
+        "title": f"Gradient of {symbol}" if weight else f"{step.title} (gradient)",
         "sentence": _sentence(users, bool(weight)) if uses[1:] else RULES[uses[0].rule].sentence,
         "formula": formula,
         "latex": as_latex(formula),

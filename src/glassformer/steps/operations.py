@@ -592,9 +592,8 @@ UPDATES = {
         "w", "w ← w − η (corrected m) / (√(corrected v) + ε); m ← 0.9 m + 0.1 g, "
         "v ← 0.98 v + 0.02 g²",
         "Adam keeps two running averages for each weight: m of its gradients, and v of their "
-        "squares. Both start at 0, so at step k they are corrected by dividing by 1 − 0.9^k and "
-        "1 − 0.98^k. The first step therefore moves a weight by about η, however small its "
-        "gradient is.",
+        "squares. Both start at 0, so early on they are too small, and are corrected for that. "
+        "The first step therefore moves a weight by about η, however small its gradient is.",
         "m = 0.9 * 0 + 0.1 * g; v = 0.98 * 0 + 0.02 * g ** 2; corrected_m = m / (1 - 0.9);"
         "corrected_v = v / (1 - 0.98); w - rate * corrected_m / (sqrt(corrected_v) + 1e-9)",
         operands="w",

@@ -27,9 +27,9 @@ def by_the_rules(recording: Recording, carry: Callable[[str, Tensor], Tensor]) -
     return replace(recording, loss=recording.loss and replace(recording.loss, sizes=sizes))
 
 
-def decimals_to_show(gradient: Tensor, digits: int, least: int, most: int) -> int:
+def decimals_to_show(gradient: Tensor, digits: int, least: int, most: int = 12) -> int:
     """So that its largest cell has so many digits. What is only a float's error counts as 0."""
-    largest = max((abs(x.item()) for x in gradient.nan_to_num(0, 0, 0).aminmax()), default=0)
+    largest = max(abs(one.item()) for one in gradient.nan_to_num(0, 0, 0).aminmax())
     needed = digits - 1 - math.floor(math.log10(largest)) if largest > 1e-12 else least
     return max(least, min(needed, most))
 
@@ -62,7 +62,7 @@ def sizes_by_layer(recording: Recording) -> list[LayerSize]:
 
 def sizes_sentence(recording: Recording) -> str:
     """What the sizes show. Empty unless a stack has several layers."""
-    sizes, sentences, steepest = sizes_by_layer(recording), [], 0.0
+    sizes, sentences = sizes_by_layer(recording), []
     for stack in reversed(recording.rows):
         layers = [one.weights for one in sizes if one.stack == stack and one.layer is not None]
         if len(layers) > 1 and min(last := layers[0], first := layers[-1]) > 0:
@@ -71,10 +71,9 @@ def sizes_sentence(recording: Recording) -> str:
                 f"In the {stack}, the gradient of the {larger} layer's weights is "
                 f"{max(last / first, first / last):,.1f} times as long as the {smaller}'s."
             )
-            steepest = max(steepest, last / first)
-    if steepest > 2 and recording.config.norm_placement == "post":
-        sentences.append(
-            "A rate that suits the first layer is then large for the last. A warm-up guards "
-            "against such steps, by starting with a small rate."
-        )
-    return " ".join(sentences)
+            if last > 2 * first and recording.config.norm_placement == "post":
+                sentences.append(
+                    "In this post-norm model, a step that suits the first layer is thus large for "
+                    "the last. A warm-up guards against that, by starting with a small rate."
+                )
+    return " ".join(dict.fromkeys(sentences))

@@ -5,7 +5,7 @@ import math
 import re
 from collections import defaultdict
 from dataclasses import dataclass, field
-from decimal import ROUND_HALF_UP, Decimal
+from decimal import ROUND_HALF_UP, Decimal, InvalidOperation, localcontext
 
 import numpy as np
 from markdown_it import MarkdownIt
@@ -95,7 +95,8 @@ _SIGNS = {"−": "-", "×": "*", "²": "**2", "³": "**3", "^": "**", "√": "sq
 def calculate(expression):
     code = re.sub(r"√(\d+)", r"√(\1)", expression).translate(str.maketrans(_SIGNS))
     code = re.sub(r"\d+\.?\d*", r"D('\g<0>')", code).replace("∞", "D('Infinity')")
-    return eval(code, {"__builtins__": {}, **_KEYS})
+    with localcontext(traps=[InvalidOperation]):  # −1 / 0 is −∞
+        return eval(code, {"__builtins__": {}, **_KEYS})
 
 
 def check_line(line):

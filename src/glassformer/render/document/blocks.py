@@ -100,7 +100,10 @@ def pack_rows(widths: Sequence[int], space: int, gap: int) -> list[slice]:
 
 
 def wrapped(line: str, width: int) -> list[str]:
-    """A line of arithmetic, broken only before a +, = or ≈. Its later parts are indented."""
-    glued = re.sub(r" (?![+=≈] )", "\0", line)
-    parts = textwrap.wrap(glued, width, subsequent_indent="    ", break_long_words=False)
+    """A line of arithmetic, broken only before a +, = or ≈ if that will do, and then indented."""
+    for signs in ("+=≈", "+=≈−×/"):
+        glued = re.sub(rf" (?![{signs}] )", "\0", line)
+        parts = textwrap.wrap(glued, width, subsequent_indent="    ", break_long_words=False)
+        if max(map(len, parts)) <= width:
+            break
     return [part.replace("\0", " ") for part in parts]

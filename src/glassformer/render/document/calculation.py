@@ -74,7 +74,8 @@ def _is_exact(formula: Expression) -> bool:
 
 
 def _sign(value: float, decimals: int) -> str:
-    is_exact = math.isclose(value, round_to(value, decimals), rel_tol=1e-14, abs_tol=1e-13)
+    error = min(1e-13, 0.1 ** (decimals + 3))
+    is_exact = math.isclose(value, round_to(value, decimals), rel_tol=1e-14, abs_tol=error)
     return "=" if is_exact else "≈"
 
 

@@ -9,11 +9,11 @@ OTHER_SCRIPT = r"\otherscript{"
 _SYMBOLS = {
     "−": "-", "×": r"\times", "∞": r"\infty", "≈": r"\approx", "→": r"\to", "²": "^2", "³": "^3",
     "γ": r"\gamma", "β": r"\beta", "η": r"\eta", "ε": r"\varepsilon", "π": r"\pi",
-    "θ": r"\theta",
+    "θ": r"\theta", "∂": r"\partial", "λ": r"\lambda",
 }  # fmt: skip
 _ESCAPES = {
     **{character: f"\\{character}" for character in "#$%&_{}"},
-    **{character: f"${_SYMBOLS[character]}$" for character in "−∞≈→ηεθ"},
+    **{character: f"${_SYMBOLS[character]}$" for character in "−∞≈→ηεθγβλ"},
     "\\": r"\textbackslash{}",
     "^": r"\textasciicircum{}",
     "~": r"\textasciitilde{}",

@@ -1,5 +1,6 @@
 """Numbers as a document prints them."""
 
+import math
 from collections.abc import Callable
 
 import numpy as np
@@ -27,7 +28,8 @@ def printed_rows(matrix: Tensor, decimals: int) -> list[list[str]]:
 
 def brief(value: float, decimals: int = MOST_DECIMALS) -> str:
     """Without the zeros at its end, and without digits beyond those that a float holds."""
-    text = printed(value, max(0, min(decimals, 14 - len(f"{abs(value):.0f}"))))
+    exponent = math.floor(math.log10(abs(value))) if value and math.isfinite(value) else 0
+    text = printed(value, max(0, min(decimals, 13 - exponent)))
     return text.rstrip("0").rstrip(".") if "." in text else text
 
 

@@ -14,6 +14,7 @@ from glassformer.render.document.numbers import (
     fewest_decimals,
     printed_rows,
 )
+from glassformer.render.gradients import longest
 from glassformer.render.grid import truncated
 from glassformer.render.titles import (
     RANKED_AXES,
@@ -55,14 +56,19 @@ class TableBuilder:
         across = window.rows if step.axes[-1] in ROW_AXES else window.columns
         limits = (window.matrices, window.rows, across)[-values.dim() :]
         shown = [list(range(min(pair))) for pair in zip(values.shape, limits, strict=True)]
-        if step.axes[-1] in RANKED_AXES and len(shown[1]) < values.size(1):
-            shown[1] = highest_columns(values[shown[0]], window.columns)
+        for at, axis in enumerate(step.axes):
+            if axis in RANKED_AXES and len(shown[at]) < values.size(at):
+                if step.role == "gradient":
+                    shown[at] = longest(values, at, len(shown[at]))
+                else:
+                    shown[at] = highest_columns(values[shown[0]], window.columns)
         return shown
 
     def window_note(self, step: Step) -> str:
         sizes = self.recording.values[step.name].shape
+        best = "largest" if step.role == "gradient" else "likeliest"
         parts = [
-            f"the {'likeliest' if axis in RANKED_AXES else 'first'} {len(kept)} of {size:,} "
+            f"the {best if axis in RANKED_AXES else 'first'} {len(kept)} of {size:,} "
             + plural(_NOUNS.get(axis) or self.noun(step, axis))
             for axis, kept, size in zip(step.axes, self.shown(step), sizes, strict=True)
             if len(kept) < size
@@ -71,6 +77,8 @@ class TableBuilder:
 
     def noun(self, step: Step, axis: Axis) -> str:
         is_numbered = axis == step.axes[-1] and axis not in (*ROW_AXES, *RANKED_AXES)
+        if axis == "vocabulary":
+            return "column" if axis == step.axes[-1] else "row"
         return (
             "column"
             if is_numbered and axis not in ("expert", "choice")

@@ -1,48 +1,33 @@
-"""The part of a worked example that takes one step of training."""
+"""The part of a worked example that moves every weight, and runs the model again."""
 
 from collections.abc import Iterator
 from dataclasses import replace
 
 import torch
-from torch import Tensor
 
+from glassformer.render.document.backward import loss_blocks
 from glassformer.render.document.blocks import (
     Block,
     Calculation,
-    Formula,
     Heading,
     Paragraph,
-    Table,
     Tables,
 )
 from glassformer.render.document.calculation import calculation
 from glassformer.render.document.numbers import (
-    agree,
-    fewest_decimals,
     in_full,
     printed,
-    printed_rows,
 )
 from glassformer.render.document.tables import TableBuilder
 from glassformer.steps.operations import UPDATES
 from glassformer.steps.step import Step
 from glassformer.tracing.arithmetic import work_out_update
 from glassformer.tracing.lesson import Update
-from glassformer.tracing.rounding import rounded
 
 
 def training_blocks(tables: TableBuilder, update: Update) -> Iterator[Block]:
     recording = tables.recording
     (logits,) = recording.table.find("logits")
-    yield Heading(2, "One step of training")
-    yield Heading(3, "The loss")
-    yield Paragraph(
-        "Each row has one right token. The loss is the mean of −ln p, where p is the probability "
-        "that the softmax of the logits gives to that token."
-    )
-    yield Formula("L = mean(−ln p)", r"L = \frac{1}{n} \sum_{t} -\ln p_t")
-    yield from _loss(tables, recording.values[logits.name], update.loss_before, "before")
-
     yield from _descent(tables, update)
 
     yield Heading(2, "Q, K and V before and after")
@@ -60,7 +45,9 @@ def training_blocks(tables: TableBuilder, update: Update) -> Iterator[Block]:
 
     yield Heading(2, "The loss after the step")
     yield from _before_and_after(tables, update, logits)
-    yield from _loss(tables, update.values_after[logits.name], update.loss_after, "after")
+    terms = -update.values_after[logits.name].log_softmax(dim=1)
+    right = enumerate(recording.labels or [])
+    yield from loss_blocks(tables, {row: terms[row, one].item() for row, one in right}, "after")
     losses = update.loss_before, update.loss_after
     before, after = (printed(loss, tables.lesson.decimals) for loss in losses)
     text = f"The loss went from {before} to {after}."
@@ -71,41 +58,14 @@ def training_blocks(tables: TableBuilder, update: Update) -> Iterator[Block]:
     yield Paragraph(text)
 
 
-def _loss(tables: TableBuilder, logits: Tensor, loss: float, when: str) -> Iterator[Block]:
-    recording, decimals = tables.recording, tables.lesson.decimals
-    (step,), labels = recording.table.find("logits"), recording.labels or []
-    losses = -logits.log_softmax(dim=1)[range(len(labels)), labels]
-    p = (-losses).exp()
-    digits = fewest_decimals(
-        lambda n: agree(rounded(losses, n).mean(), losses.mean(), decimals), decimals + 1
-    )
-    p_digits = fewest_decimals(lambda n: agree(-rounded(p, n).log(), losses, digits), digits)
-    rows = [
-        f"{tables.label(step, 'token', row)} → {tables.label(step, 'vocabulary', label)}"
-        for row, label in enumerate(labels)
-    ]
-    shares, terms = printed_rows(p[None], p_digits)[0], printed_rows(losses[None], digits)[0]
-    cells = [list(pair) for pair in zip(shares, terms, strict=True)]
-    yield Tables([Table("loss", when, rows, ["p", "−ln p"], cells)])
-    yield Calculation([f"L = ({' + '.join(terms)}) / {len(terms)} ≈ {printed(loss, decimals)}"])
-
-
 def _descent(tables: TableBuilder, update: Update) -> Iterator[Block]:
     lesson = tables.lesson
-    yield Heading(2, "Gradients and new weights")
-    text = (
-        "A weight's gradient says how fast the loss grows with that weight. Each weight moves "
-        f"against its gradient, at a learning rate of η = {in_full(update.rate)}. In each matrix, "
-        "the cell that moves most is worked out."
+    yield Heading(2, "One step of training")
+    yield Paragraph(
+        f"Gradient descent moves every weight in that way, at η = {in_full(update.rate)}. In each "
+        "matrix, the cell that moves most is worked out."
     )
-    if lesson.rounded:
-        text += (
-            " The gradients come from backpropagation through the pass without rounding, and are "
-            "then rounded. They are the one thing here that the printed numbers do not give."
-        )
-    yield Paragraph(text)
-    yield Formula("W ← W − η · ∂L/∂W", r"W \leftarrow W - \eta \frac{\partial L}{\partial W}")
-    decimals = None if lesson.rounded else lesson.decimals + 1
+    decimals = None if lesson.rounded else lesson.gradient_decimals + 1
     for name, gradient in update.gradients.items():
         before, after = tables.recording.parameters[name], update.parameters_after[name]
         row, column = divmod(int(gradient.abs().argmax()), gradient.size(-1))
@@ -114,7 +74,7 @@ def _descent(tables: TableBuilder, update: Update) -> Iterator[Block]:
         )
         three = [
             tables.of_parameter(name, before, "before"),
-            tables.of_parameter(name, gradient, "gradient", lesson.decimals),
+            tables.of_parameter(name, gradient, "gradient", lesson.gradient_decimals),
             replace(tables.of_parameter(name, after, "after", decimals), marked=(row, column)),
         ]
         yield Heading(3, three[0].symbol, name)

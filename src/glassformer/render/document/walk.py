@@ -4,12 +4,14 @@ import re
 from collections.abc import Iterator
 
 from glassformer.render.document import blocks
+from glassformer.render.document.backward import BackwardWalk
 from glassformer.render.document.blocks import Block, Calculation, Heading, Paragraph, Tables
 from glassformer.render.document.numbers import in_full, printed
 from glassformer.render.document.summaries import summaries_after
 from glassformer.render.document.tables import TableBuilder, TableLimits
 from glassformer.render.document.training import training_blocks
 from glassformer.render.document.worked_cell import cell_to_explain, describe_cell, worked_lines
+from glassformer.render.gradients import shown_gradients
 from glassformer.render.overview import overview_steps, unrepeated
 from glassformer.render.titles import (
     RANKED_AXES,
@@ -19,6 +21,7 @@ from glassformer.render.titles import (
     section_title,
     text_facts,
 )
+from glassformer.steps.backward import with_uses
 from glassformer.steps.operations import MOST_TERMS
 from glassformer.steps.step import Step
 from glassformer.text.visible import visible
@@ -26,10 +29,8 @@ from glassformer.tracing.arithmetic import with_operands
 from glassformer.tracing.lesson import Cell, Lesson
 from glassformer.tracing.recording import Recording
 
-_DEFAULT_WINDOW, _CHOSEN_WINDOW = (
-    TableLimits(matrices=2, rows=16, columns=8),
-    TableLimits(64, 64, 32),
-)
+DEFAULT_WINDOW = TableLimits(matrices=2, rows=16, columns=8)
+CHOSEN_WINDOW = TableLimits(matrices=64, rows=64, columns=32)
 
 
 def document(recording: Recording, names: list[str] | None) -> Iterator[Block]:
@@ -48,12 +49,12 @@ class _DocumentWalk:
         self.chosen = names is not None or any(name not in recording.values for name in needed)
         self.first = {step.name for step in unrepeated(recording.table)}
         if names and self.lesson.questions:  # a blank cannot be filled without its operands
-            names = with_operands(recording.config, names)
+            names = (with_uses if recording.loss else with_operands)(recording.config, names)
         self.steps = [step for step in recording.steps if names is None or step.name in names]
         if not self.chosen:
             self.steps = [step for step in self.steps if self._is_worth_showing(step)]
         self.numbers = {step.name: number for number, step in enumerate(self.steps, 1)}
-        window = _CHOSEN_WINDOW if self.chosen else _DEFAULT_WINDOW
+        window = CHOSEN_WINDOW if self.chosen else DEFAULT_WINDOW
         self.tables = TableBuilder(recording, self.lesson, None if self.is_example else window)
 
     def _is_worth_showing(self, step: Step) -> bool:
@@ -74,8 +75,20 @@ class _DocumentWalk:
             yield from self._answers(step) if self.is_key else self._step(step)
             if not self.chosen:
                 yield from summaries_after(self.recording, step)
+        if self.recording.loss:
+            yield from self._backward()
         if self.lesson.update is not None:
             yield from training_blocks(self.tables, self.lesson.update)
+
+    def _backward(self) -> Iterator[Block]:
+        names = list(self.numbers) if self.chosen else None
+        walk = BackwardWalk(self.tables, shown_gradients(self.recording, names), self._reference)
+        if not self.is_key:
+            yield from walk.opening()
+        yield from walk.steps()
+        if not self.lesson.questions:  # these would give answers away
+            yield from walk.sizes()
+            yield from walk.update()
 
     def _opening(self) -> Iterator[Block]:
         recording, lesson = self.recording, self.lesson
@@ -107,7 +120,10 @@ class _DocumentWalk:
         return f"Sizes: {', '.join(parts)}."
 
     def _how_to_read(self) -> str:
-        decimals = f"{self.lesson.decimals} {plural('decimal', self.lesson.decimals)}"
+        count = self.lesson.decimals
+        if self.is_sheet and self.recording.loss:
+            count = self.lesson.gradient_decimals
+        decimals = f"{count} {plural('decimal', count)}"
         if self.is_sheet:
             return (
                 f"Fill in each blank, rounded to {decimals} with halves away from zero, and use "

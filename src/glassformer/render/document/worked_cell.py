@@ -39,12 +39,12 @@ def describe_cell(tables: TableBuilder, step: Step, cell: Cell) -> str:
     parts = []
     for axis, index in zip(step.axes, cell, strict=True):
         label = tables.label(step, axis, index)
-        noun = "column" if axis == "vocabulary" else tables.noun(step, axis)
+        noun = tables.noun(step, axis)
         if axis in (*ROW_AXES, *RANKED_AXES):
             parts.append(f"{noun} “{label}”")
         elif axis == "text":
             parts.append(f"the {noun}")
-        elif axis != "head" or tables.recording.config.heads > 1:
+        elif axis != "vector" and (axis != "head" or tables.recording.config.heads > 1):
             parts.append(f"{noun} {label}")
     return ", ".join(parts)
 

@@ -47,7 +47,9 @@ class Heatmaps:
         if data.values.size <= _MOST_NUMBERS:
             digits = max(len(number(value, data.decimals)) for value in data.values.flat)
         cell = max(0.26, digits * 0.058 + 0.05)
-        self.numbered = bool(digits) and (columns * cell <= space + _BAR or rows == 1)
+        self.numbered = bool(digits) and (
+            columns * cell <= space + _BAR or (rows == 1 and columns <= 16)
+        )
         if self.numbered:
             self.panel_width, self.panel_height = columns * cell, rows * 0.22
         else:
@@ -55,8 +57,8 @@ class Heatmaps:
             self.panel_width = min(columns, _MOST_LABELS) * _LINE
             if not data.columns.words:
                 self.panel_width = min(space, 1.55 if count > 1 else columns * 0.2)
-            if not data.rows.words:  # a picture's pixels
-                self.panel_height = self.panel_width * rows / columns
+            if not data.rows.words:  # a picture's pixels, or a weight's gradient
+                self.panel_height = self.panel_width * min(rows / columns, 1)
         titled = max(map(len, data.panels)) * _LETTER * 0.88
         self.panel_width = max(self.panel_width, titled, 0.4)  # to fit its title
         most = max(1, int((space + _GAP + 0.3) // (self.panel_width + _GAP)))

@@ -6,6 +6,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
+from glassformer.render.gradients import longest
 from glassformer.render.grid import truncated
 from glassformer.render.titles import (
     RANKED_AXES,
@@ -85,7 +86,7 @@ def heatmap_parts(recording: Recording, step: Step) -> list[HeatmapData]:
 
 
 def heatmap_data(recording: Recording, step: Step) -> HeatmapData:
-    values, lesson = recording.unpadded(step).double(), recording.lesson
+    values, lesson = recording.unpadded(step), recording.lesson
     masked = values.isneginf()
     if step.role == "weights":
         masked |= forbidden_cells(recording, step)[: values.size(1), : values.size(2)]
@@ -93,16 +94,24 @@ def heatmap_data(recording: Recording, step: Step) -> HeatmapData:
     for cell in lesson.blanks.get(step.name, ()) if lesson else ():
         blank[cell] = True
     is_ids = len(step.axes) == 1
-    if (axis := step.axes[-1]) in RANKED_AXES and values.size(-1) > _MOST_TOKENS:
-        kept = highest_columns(values, _MOST_TOKENS)
-        units = "labels" if axis == "label" else "tokens"
-        name = f"{axis}: the {len(kept)} of {values.size(-1):,} {units} that rank highest"
-        labels = [truncated(recording.axis_label(step, axis, one), _LONGEST_LABEL) for one in kept]
-        columns = AxisLabels(name, labels, True)
-        values, masked, blank = values[:, kept], masked[:, kept], blank[:, kept]
-    else:
-        columns = _axis_labels(recording, step, step.axes[-1])
-    rows = AxisLabels("", ["id"], False) if is_ids else _axis_labels(recording, step, step.axes[-2])
+    sides = [AxisLabels("", ["id"], False)]
+    for at, axis in list(enumerate(step.axes))[-2:]:
+        if axis in RANKED_AXES and (size := values.size(at)) > _MOST_TOKENS:
+            if step.role == "gradient":
+                kept, how = longest(values, at, _MOST_TOKENS), "where it is largest"
+            else:
+                kept, how = highest_columns(values, _MOST_TOKENS), "that rank highest"
+            units = "labels" if axis == "label" else "tokens"
+            labels = [truncated(recording.axis_label(step, axis, n), _LONGEST_LABEL) for n in kept]
+            sides.append(
+                AxisLabels(f"{axis}: the {len(kept)} of {size:,} {units} {how}", labels, True)
+            )
+            values, masked, blank = (
+                x.index_select(at, torch.tensor(kept)) for x in (values, masked, blank)
+            )
+        else:
+            sides.append(_axis_labels(recording, step, axis))
+    rows, columns = sides[-2:]
     shape = (-1, len(rows.labels), len(columns.labels))
     sizes = " × ".join(f"{size:,}" for size in recording.values[step.name].shape)
     plain = is_ids or step.role == "mask" or not recording.values[step.name].is_floating_point()
@@ -110,13 +119,14 @@ def heatmap_data(recording: Recording, step: Step) -> HeatmapData:
     if step.role == "weights" and isinstance(recording.rows[step.key_stack], Media):
         shares = False  # spread over hundreds of keys, they would all be white
     decimals = lesson.decimals if lesson else 2
-    if plain and values.nan_to_num(0, 0, 0).frac().eq(0).all():
+    if plain and values.double().nan_to_num(0, 0, 0).frac().eq(0).all():
         decimals = 0
+    formula = step.formula.partition(";")[0] if step.role == "gradient" else step.formula
     return HeatmapData(
-        title=f"{step.title}:  {step.formula}",
+        title=f"{step.title}:  {formula}",
         caption=f"{step.name}  ({sizes}){'  edited' if step.name in recording.edited else ''}",
         panels=list(matrix_titles(recording, step).values()),
-        values=values.reshape(shape).numpy(),
+        values=values.double().reshape(shape).numpy(),
         masked=masked.reshape(shape).numpy(),
         blank=blank.reshape(shape).numpy(),
         rows=rows,
@@ -127,10 +137,14 @@ def heatmap_data(recording: Recording, step: Step) -> HeatmapData:
 
 
 def _axis_labels(recording: Recording, step: Step, axis: Axis) -> AxisLabels:
-    name = "" if axis == "text" else _AXIS_NAMES.get(axis) or axis_noun(recording, step, axis)
+    name = (
+        ""
+        if axis in ("text", "vector")
+        else _AXIS_NAMES.get(axis) or axis_noun(recording, step, axis)
+    )
     if axis in ("query", "key") and step.stack != step.key_stack:
         name += " (decoder input)" if axis == "query" else " (source)"
     labels = [truncated(label, _LONGEST_LABEL) for label in recording.axis_labels(step, axis)]
     if (heard := recording.unpadded(step).size(step.axes.index(axis))) < len(labels):
         name, labels = f"{name}: the {heard:,} of {len(labels):,} that are heard", labels[:heard]
-    return AxisLabels(name, labels, axis in (*ROW_AXES, *RANKED_AXES, "text"))
+    return AxisLabels(name, labels, axis in (*ROW_AXES, *RANKED_AXES, "text", "vector"))

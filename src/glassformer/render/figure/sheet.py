@@ -11,16 +11,19 @@ from glassformer.errors import ConfigError
 from glassformer.render.figure.canvas import Canvas, Drawing
 from glassformer.render.figure.fonts import choose_fonts
 from glassformer.render.figure.heatmap import Heatmaps
-from glassformer.render.figure.heatmap_data import heatmap_parts
+from glassformer.render.figure.heatmap_data import heatmap_data, heatmap_parts
 from glassformer.render.figure.media import SoundAttention, heads_over_picture, rollout_over_picture
 from glassformer.render.figure.rotation import RotationDials, rotated_pairs
+from glassformer.render.figure.sizes import SizeBars
 from glassformer.render.figure.style import styled
+from glassformer.render.gradients import as_step, shown_gradients
 from glassformer.render.grid import truncated
 from glassformer.render.overview import overview_steps
 from glassformer.steps.step import Step
 from glassformer.text.visible import visible
 from glassformer.tracing.attention import heard_words
 from glassformer.tracing.axis import Frames, Media
+from glassformer.tracing.backward import sizes_by_layer, sizes_sentence
 from glassformer.tracing.recording import Recording
 
 _LONGEST_WORD = 20
@@ -39,7 +42,9 @@ def drawing(recording: Recording, names: list[str] | None, kind: str) -> bytes:
     steps = [recording.table[name] for name in names] if names else recording.steps
     if is_overview:
         steps = [step for step in steps if step.role == "weights"][-1:]
-    if is_overview and isinstance(rows := recording.rows.get("encoder"), Media):
+    if recording.loss:
+        families, maps = _of_gradients(recording, steps, is_overview, vector=kind != "png")
+    elif is_overview and isinstance(rows := recording.rows.get("encoder"), Media):
         families, maps = _of_media(recording, rows, steps)
     else:
         families, maps = _of_steps(recording, steps, vector=kind != "png")
@@ -79,6 +84,20 @@ def _of_steps(
         if heads := heads_over_picture(recording, step):
             maps.append(heads)
         maps.append(Heatmaps(data.respelled(spelled), vector))
+    return families, maps
+
+
+def _of_gradients(
+    recording: Recording, steps: list[Step], is_overview: bool, vector: bool
+) -> tuple[list[str], list[Drawing]]:
+    gradients = shown_gradients(recording, [step.name for step in steps])
+    if not gradients:
+        raise ConfigError("None of these steps has a gradient to draw. Choose others.")
+    parts = [heatmap_data(as_step(recording, one)[0], one) for one in gradients]
+    families, spelled = choose_fonts(text for data in parts for text in data.texts)
+    maps: list[Drawing] = [Heatmaps(data.respelled(spelled), vector) for data in parts]
+    if is_overview and not (recording.lesson and recording.lesson.questions):
+        maps.insert(0, SizeBars(sizes_by_layer(recording), sizes_sentence(recording)))
     return families, maps
 
 

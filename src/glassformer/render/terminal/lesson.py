@@ -34,7 +34,7 @@ def print_blocks(parts: Iterable[Block], console: Console) -> None:
 def _lines(block: Block, console: Console) -> Iterator[Text]:
     width, margin = max(console.width - _INDENT, 8), Text(" " * _INDENT)
     match block:
-        case blocks.Heading(2, text):
+        case blocks.Heading(2, text) if len(text) < console.width:
             yield Text.assemble(
                 (text, "bold"), (" " + "─" * (console.width - len(text) - 1), "dim")
             )

@@ -10,21 +10,28 @@ from rich.padding import Padding
 from rich.text import Text
 from torch import Tensor
 
+from glassformer.render.document.backward import BackwardWalk, largest_cell
 from glassformer.render.document.blocks import wrapped
 from glassformer.render.document.summaries import summaries_after
 from glassformer.render.document.tables import TableBuilder
+from glassformer.render.document.walk import CHOSEN_WINDOW, DEFAULT_WINDOW
 from glassformer.render.document.worked_cell import cell_to_explain, describe_cell, worked_lines
+from glassformer.render.gradients import shown_gradients
 from glassformer.render.grid import TextMatrix, bar, number, pad_or_truncate
 from glassformer.render.overview import unrepeated
 from glassformer.render.terminal.lesson import print_blocks
 from glassformer.render.titles import (
+    RANKED_AXES,
+    ROW_AXES,
     axis_names,
+    backward_section_title,
     matrix_titles,
     plural,
     rows_note,
     section_title,
     text_facts,
 )
+from glassformer.steps.backward import Gradient
 from glassformer.steps.operations import MOST_TERMS
 from glassformer.steps.step import Axis, Step
 from glassformer.steps.table import matching
@@ -52,10 +59,13 @@ _FAMILIAR_OPERATIONS = {
 def show(recording: Recording, steps: Sequence[str] | None = None) -> None:
     view = _TerminalWalk(recording, Console(highlight=False))
     view.opening()
-    if steps is None:
+    names = None if steps is None else matching(recording.values, steps)
+    if recording.loss:
+        view.backward(names)
+    elif names is None:
         view.walk()
     else:
-        for name in matching(recording.values, steps):
+        for name in names:
             view.in_full(recording.table[name])
 
 
@@ -91,8 +101,7 @@ class _TerminalWalk:
                 title += f", after {depth} {plural('layer', depth)}"
             if title != section:
                 section = title
-                self.console.print()
-                self.console.rule(Text(title, "bold"), align="left", style="dim")
+                self._section(title)
                 if step.role == "ids" and self._follows_encoder(step):
                     self._note("Steps that work as in the encoder are not shown again.")
             self._summary(step)
@@ -102,6 +111,53 @@ class _TerminalWalk:
         self.console.print()
         self._note(f"Any step in full: --step {recording.table.find('weights')[0].name}")
         self._note("Every step, with each cell's arithmetic: -o walk.html")
+
+    def backward(self, names: list[str] | None) -> None:
+        recording = self.recording
+        window = DEFAULT_WINDOW if names is None else CHOSEN_WINDOW
+        tables = TableBuilder(recording, self.tables.lesson, window)
+        walk = BackwardWalk(tables, shown_gradients(recording, names))
+        self.console.print()
+        if names is not None:
+            print_blocks([*walk.opening(), *walk.steps(), *walk.update()], self.console)
+            return
+        print_blocks(walk.opening(), self.console)
+        self.console.print()
+        self._note("Of each gradient one row is shown, and of each stack the first layer.")
+        section, said = "", set()
+        for gradient in walk.gradients:
+            if section != (title := backward_section_title(recording, gradient)):
+                self._section(section := title)
+            self._heading(gradient, recording.gradients[gradient.name])
+            if gradient.sentence not in said:
+                said.add(gradient.sentence)
+                self._note(gradient.sentence)
+            self._largest_row(walk.tables_of(gradient), gradient)
+        self.console.print()
+        print_blocks([*walk.sizes(), *walk.update()], self.console)
+        self.console.print()
+        name = recording.table.find("weights")[0].name
+        self._note(f"Any gradient with a cell's arithmetic: --step {name}")
+
+    def _largest_row(self, tables: TableBuilder, gradient: Gradient) -> None:
+        *lead, row, _ = largest_cell(tables, gradient)
+        columns, (down, across) = tables.shown(gradient)[-1], gradient.axes[-2:]
+        values = tables.recording.values[gradient.name][(*lead, row)]
+        if across in RANKED_AXES:
+            columns = values.abs().topk(len(columns)).indices.tolist()
+        title = matrix_titles(tables.recording, gradient)[tuple(lead)]
+        names = [tables.label(gradient, across, one) for one in columns]
+        label = tables.label(gradient, down, row)
+        heading = names if across in (*ROW_AXES, *RANKED_AXES) else None
+        grid = TextMatrix(values[None, columns], [label], heading, tables.lesson.decimals, 10)
+        count = min(len(columns), grid.columns_within(self.width - len(title) - 4))
+        *above, line = grid.lines(0, count)
+        tail = f"{' …' if count < len(values) else ''}  {title}".rstrip()
+        self._lines([*above, line.append(tail, "dim")])
+
+    def _section(self, title: str) -> None:
+        self.console.print()
+        self.console.rule(Text(title, "bold"), align="left", style="dim")
 
     def _labels_of(self, step: Step) -> list[list[str]]:
         """Of its rows and its columns, without the silence that pads a sound."""
@@ -226,8 +282,9 @@ class _TerminalWalk:
             self._note(f"The cell for {describe_cell(self.tables, step, cell)}:")
             self._lines(Text(part, "green") for line in lines for part in wrapped(line, self.width))
 
-    def _heading(self, step: Step) -> None:
-        shape = " × ".join(map(str, self.recording.values[step.name].shape))
+    def _heading(self, step: Step, values: Tensor | None = None) -> None:
+        values = self.recording.values[step.name] if values is None else values
+        shape = " × ".join(map(str, values.shape))
         name, formula = Text(step.name, "bold"), Text(step.formula, "magenta")
         size = Text(f"({shape})", "dim")
         line = Text("  ").join([name, formula, size])
