@@ -13,10 +13,10 @@ SOURCE = "/usr/share/texmf/fonts/opentype/public/lm-math/latinmodern-math.otf"
 OUTPUT = Path(__file__).parent.parent / "src/glassformer/render/page/font/glassformer-math.woff"
 FAMILY, NAME = "Glassformer Math", "GlassformerMath-Regular"
 
-SIGNS = "\u00a0°·×÷ΣΦβγεθμπσ…←↑→−∑√∞≈≤≥⊙⊤⌊⌋"
+SIGNS = "\u00a0°·×÷ΣΦβγεθμπσ…←↑→∂−∑√∞≈≤≥⊙⊤⌊⌋"
 ACCENTS = "^~¯\u0302\u0303\u0304"
 # MathML draws a lone letter with its twin among Unicode's mathematical italics.
-ITALICS = [*range(0x1D434, 0x1D468), ord("ℎ"), *range(0x1D6FC, 0x1D715)]
+ITALICS = [*range(0x1D434, 0x1D468), ord("ℎ"), *range(0x1D6FC, 0x1D716)]
 
 
 def main(source: str = SOURCE) -> None:

@@ -9,6 +9,7 @@ import pytest
 import torch
 
 import glassformer as gf
+from glassformer.render.page.playground import gradients
 from tests.render.page.reader import is_rounding_of
 from tests.server.conftest import serving
 from tests.server.visitor import in_each_browser
@@ -42,6 +43,31 @@ def test_typing_is_followed_and_the_address_holds_it(user, model, tmp_path):
     user.page.goto(user.download("Save as a page", tmp_path / "walk.html").as_uri())
     user.settle()
     assert user.visit("logits?row=1&col=4321")["answer"] == view["answer"]
+
+
+def test_the_backward_pass_is_computed_when_it_is_opened_and_saved(
+    user, writer, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(gradients, "_MOST_AT_ONCE", 2000)  # so it takes several passes
+    user.open(model=writer, text="T").click("[data-key='tab backward']")
+    assert "at least two tokens" in user.texts("main .notice")[0]
+    user.page.fill("#text", text := "The old ferry")
+    user.settle()
+    trace = gf.load(writer).trace(text, backward=True)
+    assert is_rounding_of(user.texts(".losses strong")[0], trace.loss)
+    names = "logits", "decoder.0.self_attention.input", "decoder.0.feed_forward.W_1", "decoder.E"
+    addresses = [f"gradient.{x}?row=1&col=2&{user.address.partition('?')[2]}" for x in names]
+    views = user.visit_all(addresses)
+    for name, view in zip(names, views, strict=True):
+        assert is_rounding_of(view["answer"], trace.gradients[name][1, 2])
+        assert view["lines"] or view["sum"]
+    user.page.reload()
+    assert user.look() == views[-1]
+    user.click("[data-key='tab training']")
+    assert user.look()["lines"]
+    user.click("[data-key='tab overview']")
+    user.page.goto(user.download("Save as a page", tmp_path / "walk.html").as_uri())
+    assert user.visit(addresses[1])["answer"] == views[1]["answer"]
 
 
 def test_a_head_is_silenced_and_brought_back(user, model):

@@ -1,10 +1,10 @@
 // Goes to each address in turn, and returns the numbers that a reader would see there.
-async (addresses) => {
+async ([addresses, measure]) => {
   const main = document.querySelector("main");
   const all = (selector, within = main) => [...within.querySelectorAll(selector)];
   const text = (selector, within = main) => within.querySelector(selector)?.textContent ?? null;
   const seen = [];
-  if (addresses.length > 9) main.style.display = "none"; // painting is most of a long walk's cost
+  if (addresses.length > 9 && !measure) main.style.display = "none"; // painting is most of a long walk's cost
   for (const address of addresses) {
     if (location.hash !== `#${address}`) {
       location.hash = address;
@@ -13,7 +13,10 @@ async (addresses) => {
     while (main.ariaBusy === "true" || main.querySelector("[aria-busy=true]")) {
       await new Promise((done) => setTimeout(done));
     }
+    const { scrollHeight = 0, scrollWidth = 0 } = measure ? document.documentElement : {};
+    const boxes = measure ? all(".scroll, .formula").map((x) => x.scrollWidth - x.clientWidth) : [];
     seen.push({
+      hidden: Math.max(0, scrollHeight - innerHeight, scrollWidth - innerWidth, ...boxes),
       title: text("h1"),
       sentence: text(".sentence"),
       formula: text("math"),

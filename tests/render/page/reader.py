@@ -99,8 +99,9 @@ class Reader:
     def settle(self):
         self.page.wait_for_selector("main[aria-busy=false]:not(:has([aria-busy=true]))")
 
-    def visit_all(self, addresses):
-        return json.loads(self.page.evaluate(_SCRIPT, list(addresses)))
+    def visit_all(self, addresses, measure=False):
+        """With `measure`, `hidden` is the most pixels that anything has to scroll."""
+        return json.loads(self.page.evaluate(_SCRIPT, [list(addresses), measure]))
 
     def visit(self, address):
         return self.visit_all([address])[0]

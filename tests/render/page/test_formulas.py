@@ -17,10 +17,13 @@ from glassformer.api.directions import Models
 from glassformer.examples import load_example, record_example
 from glassformer.render.formats import save
 from glassformer.render.notebook import as_html
+from glassformer.render.page.backward import describe_backward
 from glassformer.render.page.description import describe
 from tests.browsers import another_chromium
 from tests.render.page.reader import SHAPES, Reader, recording_of
 from tests.server.conftest import serving
+from tests.steps.test_gradients import CONFIGS
+from tests.steps.test_gradients import recording_of as with_gradients
 from tests.tracing.recordings import NEW_KINDS, recorded
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="fontconfig hides the fonts")
@@ -90,7 +93,9 @@ def test_the_root_is_drawn_and_the_brackets_are_stretched(page_with, kind, tmp_p
 
 def test_no_formula_takes_anything_from_an_installed_font(page_with, tmp_path):
     recordings = [*map(recording_of, SHAPES), *map(recorded, NEW_KINDS.values())]
-    formulas = sorted({one for x in recordings for one in describe(x, [])["formulas"]})
+    described = [describe(one, []) for one in recordings]
+    described += [describe_backward(with_gradients(config), []) for config in CONFIGS]
+    formulas = sorted({one for x in described for one in x["formulas"]})
     save(recording_of(), tmp_path / "walk.html", None)
     pictures = []
     for font in ("DejaVuSans.ttf", "DejaVuSerif-Bold.ttf"):  # whose boxes for a missing sign differ

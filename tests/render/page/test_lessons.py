@@ -6,8 +6,9 @@ import pytest
 
 from glassformer.examples import load_example, record_example
 from glassformer.render.formats import save
-from tests.render.page.checks import address_of, check_every_step
-from tests.render.page.reader import Reader, is_rounding_of, number
+from glassformer.steps.backward import PREFIX, gradient_table
+from tests.render.page.checks import address_of, check_every_step, distinct
+from tests.render.page.reader import Reader, is_rounding_of
 
 
 def example(name="i-like-cats", **options):
@@ -32,22 +33,16 @@ def test_the_command_writes_an_example_with_its_decimals(cli, open_file, tmp_pat
     assert view["lines"] == [["0.1000 + 0.8400", "= 0.9400"]]
 
 
-def test_a_sheet_is_the_same_file_whatever_the_answers_are(tmp_path):
-    sheet = example(exercise="sheet", train=True)
-
-    def altered(values):
-        values = {name: one.clone() for name, one in values.items()}
-        for name, cells in sheet.lesson.blanks.items():
-            for cell in cells:
-                values[name][cell] += 7
-        return values
-
-    update = replace(sheet.lesson.update, values_after=altered(sheet.lesson.update.values_after))
-    other = replace(
-        sheet, values=altered(sheet.values), lesson=replace(sheet.lesson, update=update)
-    )
+@pytest.mark.parametrize(("field", "prefix"), [("values", ""), ("gradients", PREFIX)])
+def test_a_sheet_is_the_same_file_whatever_the_answers_are(tmp_path, field, prefix):
+    sheet = example(exercise="sheet", train=bool(prefix))
+    altered = {name: one.clone() for name, one in getattr(sheet, field).items()}
+    for name, cells in sheet.lesson.blanks.items():
+        for cell in cells:
+            altered[name.removeprefix(prefix)][cell] += 7
+    loss = sheet.loss and replace(sheet.loss, sizes=dict.fromkeys(sheet.loss.sizes, 7.0))
     save(sheet, tmp_path / "one.html")
-    save(other, tmp_path / "other.html")
+    save(replace(sheet, **{field: altered}, loss=loss), tmp_path / "other.html")
     assert (tmp_path / "one.html").read_bytes() == (tmp_path / "other.html").read_bytes()
 
 
@@ -89,63 +84,18 @@ def test_an_answer_key_opens_each_step_on_its_question(read):
         assert is_rounding_of(view["answer"], key.values[name][min(questions[name])])
 
 
-def test_a_step_of_training(read):
-    recording = example(train=True)
-    reader, update = read(recording, "#training"), recording.lesson.update
-    losses = zip(
-        reader.texts(".losses strong"), (update.loss_before, update.loss_after), strict=True
-    )
-    assert all(is_rounding_of(*pair) for pair in losses)
-    assert reader.page.evaluate("document.body.scrollHeight") < 1500
-    rows = [row.split() for row in reader.page.locator(".loss tbody tr").all_inner_texts()]
-    labels = recording.labels
-    chances = recording.values["probabilities"][range(len(labels)), labels]
-    for (_, token, p, term, *_), label, chance in zip(rows[:-1], labels, chances, strict=True):
-        assert token == recording.piece("decoder", label)
-        assert is_rounding_of(p, chance) and is_rounding_of(term, -chance.log())
-
-    def check(address, name, expected):
-        tables = {table["name"]: table for table in reader.visit(address)["tables"]}
-        for variant, values in expected.items():
-            matrix = values.reshape(-1, values.size(-1))
-            for cell in tables[f"{name}#{variant}"]["cells"]:
-                assert is_rounding_of(cell["text"], matrix[tuple(cell["at"])]), name
-        return tables
-
-    signs, rate = set(), number(str(update.rate))
-    for name, gradient in update.gradients.items():
-        expected = {"gradient": gradient, "after": update.parameters_after[name]}
-        tables = check(f"training?weight={name}", name, expected)
-        cells = (tables[f"{name}#{one}"]["cells"] for one in ("before", "gradient", "after"))
-        exact = all(
-            is_rounding_of(c["text"], number(a["text"]) - number(b["text"]) * rate)
-            for a, b, c in zip(*cells, strict=True)
-        )
-        signs.add(sign := reader.texts(".change .sign")[1])
-        assert sign == "≈" or exact, name
-    assert signs == {"=", "≈"}
-    for name in (f"decoder.0.self_attention.{letter}" for letter in "qkv"):
-        expected = {"before": recording.values[name], "after": update.values_after[name]}
-        check(f"training?step={name}", name, expected)
-
-
-@pytest.mark.parametrize("size", [(1024, 768), (1280, 720)])
 @pytest.mark.parametrize("name", ["i-love-dogs", "i-like-cats"])
-def test_every_step_fits_a_projector(read, name, size):
-    recording = example(name)
-    reader = read(recording)
-    reader.page.set_viewport_size({"width": size[0], "height": size[1]})
-    hidden = """() => [
-        document.documentElement.scrollHeight - innerHeight,
-        document.documentElement.scrollWidth - innerWidth,
-        ...[...document.querySelectorAll("main .scroll")].map((x) => x.scrollWidth - x.clientWidth),
-    ]"""
-    too_large = {}
-    for step in recording.values:
-        reader.visit(step)
-        if max(pixels := reader.page.evaluate(hidden)) > 0:
-            too_large[step] = pixels
-    assert too_large == {}
+def test_every_step_fits_a_projector(read, name):
+    recording = example(name, train=True)
+    reader, table = read(recording), gradient_table(recording.config)
+    gradients = {one.formula: PREFIX + one.name for one in table.values()}.values()
+    updates = [f"training?by={by}&weight={x}" for by in ("", "Adam") for x in ("", "W_out")]
+    views = [*(step.name for step in distinct(recording.steps)), *gradients, *updates]
+    views += ["backward", "training?by=The+next+pass", "training?step=probabilities"]
+    for width, height in ((1024, 768), (1280, 720)):
+        reader.page.set_viewport_size({"width": width, "height": height})
+        seen = zip(views, reader.visit_all(views, measure=True), strict=True)
+        assert {view: one["hidden"] for view, one in seen if one["hidden"]} == {}, width
 
 
 def test_an_answer_key_forgets_a_click_in_another_head(read):

@@ -5,6 +5,7 @@ from typing import Any
 
 from glassformer.checkpoints.checkpoint import Checkpoint
 from glassformer.checkpoints.codes import language_name
+from glassformer.questions.backward import why_no_loss
 from glassformer.questions.masks import masks_of
 from glassformer.render.page.playground import playground_page as playground_page
 from glassformer.translation.translator import Result
@@ -47,6 +48,7 @@ def describe_model(
         "name": name,
         "kind": kind,
         "chat": checkpoint.chat_template is not None,
+        "hasLoss": not why_no_loss(checkpoint),
         "examples": [example] if example else examples,
         "context": _CONTEXT if kind == "answers" else None,
         "seconds": checkpoint.audio and checkpoint.audio.seconds,

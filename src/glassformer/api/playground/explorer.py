@@ -27,6 +27,7 @@ from glassformer.api.stored_files import StoredFile, StoredFiles
 from glassformer.checkpoints.prefixes import is_instruction_tuned
 from glassformer.errors import InputError, collecting
 from glassformer.render.page.answer import describe_answer
+from glassformer.steps.backward import PREFIX
 
 
 class Explorer:
@@ -52,20 +53,25 @@ class Explorer:
         """With those of the named arrays that it has, which saves the page some round trips."""
         found = self._pass(request.of)
         arrays = self._passes.arrays_of(found)
-        about = found.description(arrays) | {"original": None}
+        about: dict[str, Any] = found.description(arrays) | {"original": None}
         if request.of.changes:
             plain = self._pass(msgspec.structs.replace(request.of, changes=()))
             about["original"] = plain.outcome() | {"changedChance": found.chance_of(plain)}
+        if request.backward:
+            about |= self._passes.gradients_of(found).description(about["held"])
+        held = set(about["held"])
         return {
             "about": about,
-            "arrays": arrays.packed([name for name in request.names if name in arrays.names]),
+            "arrays": self._packed(found, [x for x in request.names if x in held]),
         }
 
     def arrays(self, request: ArraysRequest) -> dict[str, Any]:
-        return self._passes.arrays_of(self._pass(request.of)).packed(request.names)
+        return self._packed(self._pass(request.of), request.names)
 
     def save(self, request: ArraysRequest) -> bytes:
-        return self._passes.arrays_of(self._pass(request.of)).page()
+        found = self._pass(request.of)
+        arrays = self._passes.arrays_of(found)
+        return arrays.backward_page(found.record_backward) if request.backward else arrays.page()
 
     def lens(self, request: LensRequest) -> dict[str, Any]:
         return self._ask(Model.lens, request.of, word=request.word)
@@ -113,6 +119,11 @@ class Explorer:
 
     def _pass(self, request: TraceRequest) -> ForwardPass:
         return self._passes.get(self._explored(request), request, self._file(request))
+
+    def _packed(self, found: ForwardPass, names: list[str]) -> dict[str, Any]:
+        gradients = [name for name in names if name.startswith(PREFIX)]
+        arrays = self._passes.arrays_of(found).packed([x for x in names if x not in gradients])
+        return arrays | self._passes.gradients_of(found).packed(gradients) if gradients else arrays
 
     def _ask(
         self, question: Callable[..., Answer], request: TraceRequest, **words: Any

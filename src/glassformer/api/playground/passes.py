@@ -12,9 +12,11 @@ from glassformer.api.directions import Direction, translates
 from glassformer.api.playground.requests import TraceRequest, check_request
 from glassformer.api.stored_files import StoredFile
 from glassformer.errors import InputError, collecting, warn
+from glassformer.questions.backward import Backward
 from glassformer.questions.link import sides_of
 from glassformer.questions.prompt import Prompt
 from glassformer.render.page.playground import LiveArrays
+from glassformer.render.page.playground.gradients import LiveGradients
 from glassformer.render.page.summaries import predictions
 from glassformer.steps.table import shape_of, step_table
 from glassformer.text.visible import visible
@@ -91,6 +93,10 @@ class ForwardPass:
         own = {"warnings": self._warnings + idle, "words": self._words()}
         return arrays.description() | self.outcome(arrays.recording) | own
 
+    def record_backward(self, steps: Sequence[str]) -> Recording:
+        backward = Backward(self._checkpoint, text=self.reading.text, given=self.reading)
+        return backward.record(steps, as_edits(self._request.changes))
+
     def _words(self) -> dict[str, Any]:
         """For each kind of attention, the words of its queries and of its keys."""
         if self.reading.media:
@@ -154,6 +160,7 @@ class PassCache:
     def __init__(self) -> None:
         self._passes: dict[TraceRequest, ForwardPass] = {}  # the newest last, here and below
         self._traces: dict[ForwardPass, LiveArrays] = {}
+        self._gradients: dict[ForwardPass, LiveGradients] = {}  # only the latest
 
     def get(
         self, direction: Direction, request: TraceRequest, file: StoredFile | None
@@ -171,3 +178,10 @@ class PassCache:
             del self._traces[next(iter(self._traces))]
         self._traces[wanted] = found or wanted.arrays()
         return self._traces[wanted]
+
+    def gradients_of(self, wanted: ForwardPass) -> LiveGradients:
+        if wanted not in self._gradients:
+            self._gradients.clear()
+            forward = self.arrays_of(wanted).recording
+            self._gradients[wanted] = LiveGradients(forward, wanted.record_backward)
+        return self._gradients[wanted]

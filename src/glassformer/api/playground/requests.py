@@ -39,6 +39,7 @@ def check_request(config: Config, request: TraceRequest) -> None:
 class ArraysRequest(Struct):
     of: TraceRequest
     names: Annotated[list[str], Meta(max_length=2000)] = []
+    backward: bool = False  # the description, or the saved page, has the backward pass too
 
 
 class LensRequest(Struct):

@@ -4,6 +4,7 @@ import warnings
 from pathlib import Path
 
 from glassformer.errors import GlassformerWarning
+from glassformer.render.page.backward import describe_backward
 from glassformer.render.page.blanks import without_answers
 from glassformer.render.page.contents import budget_for, choose_contents, default_steps
 from glassformer.render.page.description import describe
@@ -24,6 +25,7 @@ def whole_page(recording: Recording, names: list[str] | None) -> bytes:
     graph = {
         key: description.pop(key) for key in ("steps", "parameters", "sublayers", "operations")
     }
+    graph["backward"] = describe_backward(recording, shown)
     description["graph"] = pack_json(graph).blob
     budget = budget_for(recording, shown)
     store = Store(budget - len(document(description, [])))

@@ -5,6 +5,7 @@ from dataclasses import replace
 import torch
 from torch import Tensor
 
+from glassformer.steps.backward import PREFIX
 from glassformer.tracing.recording import Recording
 
 
@@ -14,16 +15,12 @@ def without_answers(recording: Recording) -> Recording:
     if lesson is None or not lesson.blanks:
         return recording
 
-    def hidden(values: dict[str, Tensor]) -> dict[str, Tensor]:
+    def hidden(values: dict[str, Tensor], prefix: str = "") -> dict[str, Tensor]:
         copies = {name: one.clone() for name, one in values.items()}
-        for name in lesson.blanks.keys() & copies.keys():
-            for cell in lesson.blanks[name]:
-                copies[name][cell] = torch.nan
+        for name, one in copies.items():
+            for cell in lesson.blanks.get(prefix + name, ()):
+                one[cell] = torch.nan
         return copies
 
-    update = lesson.update
-    if update:  # one small step leaves a number close enough to give it away
-        update = replace(update, values_after=hidden(update.values_after))
-    return replace(
-        recording, values=hidden(recording.values), lesson=replace(lesson, update=update)
-    )
+    gradients = hidden(recording.gradients, PREFIX)
+    return replace(recording, values=hidden(recording.values), gradients=gradients)

@@ -6,12 +6,16 @@ from collections.abc import Iterable, Iterator, Mapping, Sized
 from functools import partial
 from itertools import groupby
 
+from torch import Tensor
+
 from glassformer.core.config import Config
+from glassformer.render.page.backward import pack_gradient, pack_labels, shown_gradients
 from glassformer.render.page.description import parameter_count
 from glassformer.render.page.excerpt import excerpt, reads_media, worked_rows
 from glassformer.render.page.packing import pack_parameter, pack_step, pack_summaries, pack_update
 from glassformer.render.page.store import Packed, Store
 from glassformer.render.page.terms import FEWEST_TERMS, Ranked, rank_experts, rank_weights
+from glassformer.steps.backward import PREFIX, Gradient, with_uses
 from glassformer.steps.operations import MOST_TERMS
 from glassformer.steps.step import Step
 from glassformer.steps.table import glob_of, shape_of, step_table
@@ -32,6 +36,8 @@ _MOST_RECORDED = 225_000_000  # numbers, of four bytes each
 _MOST_PRODUCTS = 4e9  # to search for largest terms
 _BYTES_A_WEIGHT, _BYTES_A_TERM = 1.7, 2.6  # low guesses, to skip what has no chance to fit
 _BYTES_A_NUMBER = 2.5
+_FOR_BACKWARD_WEIGHTS = 0.3  # as _FOR_WEIGHTS, where they have gradients too
+_GRADIENT_SIZES = (math.inf, 40_000, 10_000, 2_000)  # numbers, to which a weight's may be cut
 
 
 def steps_to_record(config: Config, rows: Mapping[str, Sized]) -> list[str] | None:
@@ -61,9 +67,9 @@ def default_steps(recording: Recording) -> list[str]:
 
 
 def budget_for(recording: Recording, shown: list[str]) -> int:
-    """A small model's page suits an email, unless its steps were asked for by name."""
+    """A small model's page suits an email, unless it goes backward or its steps were named."""
     small = parameter_count(recording) <= _SMALL_MODEL and len(shown) == len(recording.table)
-    return _SMALL_BUDGET if small else _LARGE_BUDGET
+    return _SMALL_BUDGET if small and not recording.loss else _LARGE_BUDGET
 
 
 def choose_contents(
@@ -71,22 +77,31 @@ def choose_contents(
 ) -> tuple[str, dict[str, int]]:
     """Fills the store. Returns a notice of anything left out, and the `worked_rows`."""
     names = {*shown, *(name for one in shown for name in whole.table[one].operands)}
+    if whole.loss:
+        names |= {*with_uses(whole.config, shown)}
     wanted = [step for step in whole.steps if step.name in names]
     share = _FOR_EXCERPT if len(shown) == len(whole.table) else _FOR_NAMED_EXCERPT
+    share /= 2 if whole.loss else 1
     recording = excerpt(whole, wanted, budget * share / _BYTES_A_NUMBER)
     worked = worked_rows(whole, recording)
     store.free_bytes -= _FOR_NOTICE + len(json.dumps(worked))
     store.add(pack_summaries(whole))
     _add_steps(recording, wanted, store, budget)
     has_update = store.add(pack_update(recording))
+    gradients = shown_gradients(recording, shown)
+    _add_weight_gradients(recording, [one for one in gradients if one.is_weight], store)
 
-    kept = sorted((recording.table[n] for n in shown if n in store.entries), key=_depth)
+    users = (use.step for one in gradients for use in one.uses)
+    kept = [recording.table[n] for n in dict.fromkeys([*shown, *users]) if n in store.entries]
+    kept.sort(key=partial(_depth, config=recording.config if whole.loss else None))
     _add_tables(recording, kept, store)
     linear = [step for step in kept if step.operation in ("linear", "expert_linear")]
     linear = [step for step in linear if _can_multiply(recording, step, store)]
     _add_weights(recording, [s for s in linear if _matrix_of(s) not in store.entries], store)
 
     missing = [recording.table[name] for name in shown if name not in store.entries]
+    lacking = (one for one in gradients if one.is_weight and PREFIX + one.name not in store.entries)
+    missing += lacking
     unworked = [step for step in linear if _matrix_of(step) not in store.entries]
     return _notice(budget, bool(worked), missing, unworked, has_update), worked
 
@@ -111,23 +126,48 @@ def _add_tables(recording: Recording, steps: list[Step], store: Store) -> None:
                 store.add(pack_parameter(recording, name))
 
 
-def _depth(step: Step) -> float:
-    """The embedding, then the first layers of both stacks, then their second, and so on."""
-    if step.layer is not None:
+def _add_weight_gradients(recording: Recording, gradients: list[Gradient], store: Store) -> None:
+    """They may take half of what is free. Each comes with as many of the weights themselves."""
+    held = [one for one in gradients if one.name in recording.gradients]
+    sizes, free = [recording.gradients[one.name].numel() for one in held], store.free_bytes // 2
+    for most in _GRADIENT_SIZES:
+        if 2 * _BYTES_A_NUMBER * sum(min(size, most) for size in sizes) < free:
+            break
+    for one in sorted(held, key=partial(_depth, config=recording.config)):
+        has_labels = f"{one.stack}#vocabulary" in store.entries
+        labels = {} if has_labels else pack_labels(recording, one)
+        store.add(pack_gradient(recording, one.name, most) | labels, leaving=free)
+
+
+def _depth(step: Step, config: Config | None = None) -> float:
+    """The embedding, then the first layers of both stacks, then their second, and so on.
+
+    With the `config`, the last layers count as first ones too: a backward pass starts there.
+    """
+    if step.layer is None:
+        return math.inf if "vocabulary" in step.axes and not config else -1
+    if config is None:
         return step.layer
-    return math.inf if "vocabulary" in step.axes else -1
+    layers = config.encoder_layers if step.stack == "encoder" else config.decoder_layers
+    return min(step.layer, layers - 0.75 - step.layer)
 
 
-def _groups(config: Config, steps: Iterable[Step], logits_early: bool) -> Iterator[list[Step]]:
+def _groups(
+    config: Config, steps: Iterable[Step], logits_early: bool, backward: bool = False
+) -> Iterator[list[Step]]:
     """In order of priority. The steps of a group are kept or left out together."""
     table = step_table(config)
     streams = {step.name for stack in ("encoder", "decoder") for step in table.streams(stack)}
-    priority = partial(_priority, config=config, streams=streams, logits_early=logits_early)
+
+    def priority(step: Step) -> tuple[int, float, str]:
+        depth = _depth(step, config if backward else None)
+        return _priority(step, depth, config, streams, logits_early)
+
     return (list(group) for _, group in groupby(sorted(steps, key=priority), key=priority))
 
 
 def _priority(
-    step: Step, config: Config, streams: set[str], logits_early: bool
+    step: Step, depth: float, config: Config, streams: set[str], logits_early: bool
 ) -> tuple[int, float, str]:
     has_media, is_wide = reads_media(config, "encoder"), "vocabulary" in step.axes
     if step.role == "ids" or (has_media and step.layer is None and not is_wide):
@@ -135,27 +175,31 @@ def _priority(
     # Among a sound's frames, one layer's attention is as large as all the decoder's.
     among_frames = step.stack == "encoder" and config.encoder_input == "audio"
     if (step.role == "weights" and not among_frames) or step.axes[-1] in ("expert", "choice"):
-        return 1, _depth(step), step.name
+        return 1, depth, step.name
     if step.layer == 0 and has_media:
         return 1, 0.5, step.owner
     if step.name in streams or (step.part, step.role) == ("end", "output"):
-        return 2, _depth(step), step.name
+        return 2, depth, step.name
     if is_wide:
-        return 3, 0.5 if logits_early else _depth(step), step.name
-    return 3, _depth(step), step.owner
+        return 3, 0.5 if logits_early else math.inf, step.name
+    return 3, depth, step.owner
 
 
 def _add_steps(recording: Recording, steps: list[Step], store: Store, budget: int) -> None:
     share = _FOR_MEDIA_WEIGHTS if reads_media(recording.config, "encoder") else _FOR_WEIGHTS
+    share = _FOR_BACKWARD_WEIGHTS if recording.loss else share
     leaving, logits = int(budget * share), recording.values.get("logits")
     early = logits is not None and logits.numel() * _BYTES_A_NUMBER <= budget * _FOR_LOGITS
     too_many = math.inf  # as many numbers as have failed to fit
-    for group in _groups(recording.config, steps, early):
+    for group in _groups(recording.config, steps, early, bool(recording.loss)):
         count = sum(recording.values[step.name].numel() for step in group)
         # Shares are mostly zeros, which take next to no room.
         least_bytes = count / 10 if group[0].operation == "softmax" else count
         if count < too_many and least_bytes < store.free_bytes - leaving:
             arrays = _merged(pack_step(recording, step) for step in group)
+            if recording.loss:
+                names = (step.name for step in group if step.name in recording.gradients)
+                arrays |= _merged(pack_gradient(recording, name) for name in names)
             if not store.add(arrays, leaving):
                 too_many = count
 
@@ -194,15 +238,23 @@ def _rank(recording: Recording, steps: list[Step], free_bytes: float) -> dict[st
         name, x = _matrix_of(step), recording.values[step.operands[0]]
         weights = recording.parameters[name]
         choices = 1 if step.operation == "linear" else recording.config.experts_per_token
-        products += choices * x.size(-2) * weights.size(-2) * weights.size(-1)
+        g = recording.gradients.get(step.name) if recording.loss else None
+        products += (1 if g is None else 2) * choices * x.size(-2) * math.prod(weights.shape[-2:])
         if free_bytes < 0 or products > _MOST_PRODUCTS:
             break
-        if step.operation == "linear":
-            ranked[name] = rank_weights(x, weights)
-        else:
-            ranked[name] = rank_experts(x, recording.values[step.operands[1]], weights)
+        ranked[name] = _ranked(recording, step, x, weights)
+        if g is not None:
+            g = g.transpose(0, 1).flatten(1) if step.by_head else g  # side by side, as in W
+            back = _ranked(recording, step, g[..., : x.size(-2), :], weights.mT)
+            ranked[name] = ranked[name].with_transposed(back)
         free_bytes -= ranked[name].count(FEWEST_TERMS) * _BYTES_A_TERM
     return ranked
+
+
+def _ranked(recording: Recording, step: Step, x: Tensor, weights: Tensor) -> Ranked:
+    if step.operation == "linear":
+        return rank_weights(x, weights)
+    return rank_experts(x, recording.values[step.operands[1]], weights)
 
 
 def _merged(parts: Iterable[dict[str, Packed]]) -> dict[str, Packed]:

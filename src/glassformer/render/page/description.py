@@ -5,12 +5,10 @@ from dataclasses import asdict
 from functools import lru_cache
 from typing import Any
 
-import torch
 from latex2mathml.converter import convert
 
 from glassformer.render.page.media import describe_media
 from glassformer.render.page.summaries import (
-    compared_steps,
     nearest_tokens,
     predictions,
     special_places,
@@ -48,10 +46,12 @@ def describe(recording: Recording, shown: list[str]) -> dict[str, Any]:
         "labels": [recording.label_name(index) for index in range(config.num_labels)],
         "parameterCount": parameter_count(recording),
         "stacks": {stack: _stack(recording, stack) for stack in recording.rows},
-        "steps": [_step(recording, s) | {"formula": formulas.index(s.latex)} for s in steps],
+        "steps": [
+            describe_step(recording, s) | {"formula": formulas.index(s.latex)} for s in steps
+        ],
         "parameters": [vars(one) for one in table.parameters.values()],
         "sublayers": [_sublayer(one) for one in table.sublayers.values()],
-        "formulas": [_mathml(latex) for latex in formulas],
+        "formulas": [mathml(latex) for latex in formulas],
         "operations": {key: [one._asdict() for one in OPERATIONS[key]] for key in variants},
         "mostTerms": MOST_TERMS,
         "shown": shown,
@@ -68,14 +68,14 @@ def parameter_count(recording: Recording) -> int:
 
 
 @lru_cache(maxsize=256)
-def _mathml(latex: str) -> str:
-    mathml = convert(latex, display="block")
-    mathml = mathml.replace(' xmlns="http://www.w3.org/1998/Math/MathML"', "")
+def mathml(latex: str) -> str:
+    text = convert(latex, display="block")
+    text = text.replace(' xmlns="http://www.w3.org/1998/Math/MathML"', "")
     # As identifiers they get no space around them, and a cos θ would read "acosθ".
-    return re.sub(r"<mi>(sin|cos)</mi>", r'<mo lspace="0.17em" rspace="0.17em">\1</mo>', mathml)
+    return re.sub(r"<mi>(sin|cos)</mi>", r'<mo lspace="0.17em" rspace="0.17em">\1</mo>', text)
 
 
-def _step(recording: Recording, step: Step) -> dict[str, Any]:
+def describe_step(recording: Recording, step: Step) -> dict[str, Any]:
     values, mask = recording.values.get(step.name), mask_of(recording, step)
     lengths = {stack: len(rows) for stack, rows in recording.rows.items()}
     return {field: getattr(step, field) for field in _STEP_FIELDS} | {
@@ -106,7 +106,6 @@ def _stack(recording: Recording, stack: str) -> dict[str, Any]:
 
 
 def _lesson(recording: Recording, lesson: Lesson) -> dict[str, Any]:
-    update = lesson.update
     return {
         "note": visible(lesson.note, keep="\n"),
         "decimals": lesson.decimals,
@@ -114,22 +113,4 @@ def _lesson(recording: Recording, lesson: Lesson) -> dict[str, Any]:
         "exercise": bool(lesson.blanks),
         "questions": {name: sorted(cells) for name, cells in lesson.questions.items()},
         "seeded": sorted(lesson.seeded),
-        "update": update
-        and {
-            "rate": f"{update.rate:g}",
-            "losses": [f"{loss:.4f}" for loss in (update.loss_before, update.loss_after)],
-            "terms": [_loss_terms(recording, x) for x in (recording.values, update.values_after)],
-            "parameters": list(update.gradients),
-            "steps": compared_steps(recording, update),
-        },
     }
-
-
-def _loss_terms(recording: Recording, values: dict[str, torch.Tensor]) -> list[list[str]]:
-    """For each row, p and −ln p of the token that should come, unless they are blanks to fill."""
-    terms = []
-    for row, label in enumerate(recording.labels or []):
-        log = values["logits"][row].double().log_softmax(dim=-1)[label]
-        is_blank = (log + values["probabilities"][row, label]).isnan()
-        terms.append(["?", "?"] if is_blank else [f"{log.exp():.5g}", f"{abs(log):.4f}"])
-    return terms

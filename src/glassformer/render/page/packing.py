@@ -23,20 +23,20 @@ def pack_numbers_of(recording: Recording, step: Step) -> dict[str, Packed]:
     """What is derived from a step is named `step#what`."""
     values = recording.values[step.name]
     decimals = _step_decimals(recording, step)
-    arrays = {step.name: _pack(recording, values, decimals)}
+    arrays = {step.name: pack_values(recording, values, decimals)}
     for label, statistic in recording.norm_statistics(step).items():
         finer = decimals + 2 if recording.lesson else max(decimals, decimals_for(statistic)) + 1
-        arrays[f"{step.name}#{label}"] = _pack(recording, statistic, finer)
+        arrays[f"{step.name}#{label}"] = pack_values(recording, statistic, finer)
     if step.role == "weights":
         for label, summary in attention_summaries(recording, step).items():
             places = decimals if summary.is_floating_point() else 0
-            arrays[f"{step.name}#{label}"] = _pack(recording, summary, places)
+            arrays[f"{step.name}#{label}"] = pack_values(recording, summary, places)
     return arrays
 
 
 def pack_parameter(recording: Recording, name: str) -> dict[str, Packed]:
     values = _used_part(recording, name, recording.parameters[name])
-    arrays = {name: _pack(recording, values, _parameter_decimals(recording, values))}
+    arrays = {name: pack_values(recording, values, parameter_decimals(recording, values))}
     parameter = recording.table.parameters[name]
     if parameter.symbol == "E":
         arrays |= pack_vocabulary(recording, parameter.stack, len(values))
@@ -47,7 +47,7 @@ def pack_line(recording: Recording, name: str, matrix: int, axis: int, index: in
     """One row or column of a parameter, or of one expert's matrix in it."""
     whole = recording.parameters[name]
     values = (whole if whole.dim() == 3 else whole[None])[matrix].select(axis, index)
-    return _pack(recording, values, _parameter_decimals(recording, values))
+    return pack_values(recording, values, parameter_decimals(recording, values))
 
 
 def pack_summaries(recording: Recording) -> dict[str, Packed]:
@@ -62,21 +62,17 @@ def pack_update(recording: Recording) -> dict[str, Packed]:
     if lesson is None or lesson.update is None:
         return {}
     update, arrays = lesson.update, {}
-    for name, gradient in update.gradients.items():
-        before, after = recording.parameters[name], update.parameters_after[name]
-        for label, one in (("before", before), ("gradient", gradient), ("after", after)):
-            arrays[f"{name}#{label}"] = _used_part(recording, name, one)
     for name in compared_steps(recording, update):
         before, after = recording.values[name], update.values_after[name]
         for label, one in (("before", before), ("change", after - before), ("after", after)):
             arrays[f"{name}#{label}"] = one
     return {
-        name: _pack(recording, one, _within(exact_decimals(one), lesson.decimals, more=2))
+        name: pack_values(recording, one, _within(exact_decimals(one), lesson.decimals, more=2))
         for name, one in arrays.items()
     }
 
 
-def _pack(recording: Recording, values: Tensor, decimals: int) -> Packed:
+def pack_values(recording: Recording, values: Tensor, decimals: int) -> Packed:
     """A lesson rounds halves as a person does, in every format."""
     return pack_numbers(rounded(values, decimals) if recording.lesson else values, decimals)
 
@@ -109,7 +105,7 @@ def _step_decimals(recording: Recording, step: Step) -> int:
     return decimals_for(values)
 
 
-def _parameter_decimals(recording: Recording, values: Tensor) -> int:
+def parameter_decimals(recording: Recording, values: Tensor) -> int:
     """A lesson's author may have written a matrix with more decimals than its results get."""
     if recording.lesson is None:
         decimals = max(decimals_for(values), 3)

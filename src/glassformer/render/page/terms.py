@@ -22,6 +22,16 @@ class Ranked(NamedTuple):
     def count(self, terms: int) -> int:
         return int((self.ranks < terms).sum())
 
+    def with_transposed(self, other: "Ranked") -> "Ranked":
+        """Also the entries that were ranked for G · Wᵀ, which is the way back."""
+        rows, columns = self.weights.shape[-2:]
+        within = other.places % (rows * columns)
+        turned = other.places - within + within % columns * rows + within // columns
+        places, at = torch.cat([self.places, turned]).unique(return_inverse=True)
+        ranks = torch.cat([self.ranks, other.ranks])
+        best = ranks.new_empty(len(places)).scatter_reduce(0, at, ranks, "amin", include_self=False)
+        return Ranked(self.weights, places, best)
+
     def pack(self, name: str, terms: int) -> dict[str, Packed]:
         places = self.places[self.ranks < terms].long()
         kept = self.weights.mT.flatten()[places]

@@ -78,6 +78,10 @@ class LiveArrays:
         own = {"notice": "", "held": sorted(self.names), "large": self._large, "workedRows": worked}
         return describe(self.recording, list(self._table)) | own
 
+    def backward_page(self, record: Callable[[Sequence[str]], Recording]) -> bytes:
+        """The same as `explain --backward` saves."""
+        return whole_page(record(self._of_page), None)
+
     def page(self) -> bytes:
         """The same as `explain` saves."""
         return whole_page(self._record(self._of_page) if self._cut else self.recording, None)

@@ -5,23 +5,28 @@ import { attentionView } from "page/attention-view.js";
 import { h } from "page/dom.js";
 import { expertsView, routersOf } from "page/experts-view.js";
 import { hasHeads, isShared } from "page/heads.js";
+import { lossView } from "page/loss-view.js";
 import { outputView } from "page/output-view.js";
 import { overview } from "page/overview.js";
 import { isPicture } from "page/picture.js";
+import { isGradient } from "page/sheet.js";
 import { isSound } from "page/sound.js";
 import { soundView } from "page/sound-view.js";
 import { keepDrawn } from "page/stage.js";
 import { stepView } from "page/step-view.js";
 import { tokenView } from "page/token-view.js";
 import { Trace } from "page/trace.js";
-import { heldUpdate, updateView } from "page/update-view.js";
+import { heldWeights, updateView } from "page/update-view.js";
 import { outputVector, vectorView } from "page/vector-view.js";
 
-let lastStep = "";
+let [lastStep, lastBack] = ["", "backward"];
 
 /** @param {Trace} trace @returns {Tab[]} */
 export function tabsOf(trace) {
-  const [{ predictions }, update] = [trace.about, heldUpdate(trace)];
+  const { predictions, backward, hasLoss } = trace.about;
+  const back = () =>
+    trace.shows(lastBack) ? stepView(trace, trace.steps[lastBack]) : lossView(trace);
+  const updates = hasLoss || heldWeights(trace).length > 0;
   const attends = attentionKinds(trace).length > 0;
   const [routers, followed] = [routersOf(trace), isPicture(trace) ? "patch" : "token"];
   /** @type {(Tab | false | null | undefined)[]} */
@@ -38,7 +43,8 @@ export function tabsOf(trace) {
     { id: "token", title: `Follow a ${followed}`, build: () => tokenView(trace) },
     predictions && { id: "output", title: "Output", build: () => outputView(trace, predictions) },
     outputVector(trace) && { id: "output", title: "Output", build: () => vectorView(trace) },
-    update && { id: "training", title: "Training", build: () => updateView(trace, update) },
+    (backward || hasLoss) && { id: "backward", title: "Backward", build: back },
+    updates && { id: "training", title: "Training", build: () => updateView(trace) },
   ];
   return tabs.filter((tab) => !!tab);
 }
@@ -57,13 +63,16 @@ function placeIn(trace, view) {
 /** The view that the address names, with the tabs. @param {Trace} trace @param {Tab[]} tabs @returns {Promise<View>} */
 export async function tabbedView(trace, tabs) {
   const asked = here.view;
-  if (trace.shows(asked)) lastStep = asked;
-  else if (!trace.shows(lastStep)) lastStep = trace.about.shown[0];
-  const known = tabs.find(({ id }) => id === (trace.shows(asked) ? "steps" : asked || tabs[0].id));
+  const tab = trace.shows(asked) ? (isGradient(asked) ? "backward" : "steps") : asked || tabs[0].id;
+  if (tab === "backward") lastBack = asked;
+  else if (trace.shows(asked)) lastStep = asked;
+  if (!trace.shows(lastStep)) lastStep = trace.about.shown[0];
+  if (trace.about.backward && !trace.shows(lastBack)) lastBack = "backward";
+  const known = tabs.find(({ id }) => id === tab);
   const current = known ?? tabs[0];
   const links = tabs.map(({ id, title }) =>
     h("a", title, {
-      ...linkTo(() => placeIn(trace, id === "steps" ? lastStep : id)),
+      ...linkTo(() => placeIn(trace, { steps: lastStep, backward: lastBack }[id] ?? id)),
       "aria-current": id === current.id && "page",
       "data-key": `tab ${id}`,
     }),

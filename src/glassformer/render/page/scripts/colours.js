@@ -82,7 +82,7 @@ export function ramp({ least, most, colour }) {
 /** @param {Scale} scale @param {boolean} masked */
 export function legend(scale, masked) {
   const { least, most, clipped } = scale;
-  const decimals = most === 1 ? 0 : clamp(2 - Math.floor(Math.log10(most)), 0, 5);
+  const decimals = most === 1 ? 0 : clamp(2 - Math.floor(Math.log10(most)), 0, 14);
   return h(
     ".legend",
     masked && [h("span.swatch.masked"), h("span", "masked")],

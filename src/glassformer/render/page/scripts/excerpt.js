@@ -5,12 +5,15 @@ import { hint } from "page/dom.js";
 export const workedRows = (trace, { name, rows }) =>
   Math.min(rows.size, trace.about.workedRows?.[name] ?? Infinity);
 
-/** @param {Trace} trace @param {Sheet} sheet */
-export function excerptNote(trace, sheet) {
+/** @param {Trace} trace @param {Step} step @param {Sheet} sheet */
+export function excerptNote(trace, step, sheet) {
   const [held, worked] = [sheet.rows.size, workedRows(trace, sheet)];
-  const all = trace.steps[sheet.name].shape.at(-2) ?? held;
+  const all = step.shape.at(-2) ?? held;
   if (worked === all) return null;
-  const rows = held < all && `the first ${held} of these ${all.toLocaleString("en")} rows`;
+  const of = `${held} of these ${all.toLocaleString("en")} rows`;
+  const rows =
+    held < all &&
+    (sheet.rows.kept ? `${of}: those where the gradient is largest` : `the first ${of}`);
   const arithmetic = worked < held && `the arithmetic of the first ${worked} rows`;
   const parts = [rows, arithmetic].filter(Boolean).join(", and ");
   return hint(`To stay small, the page holds only ${parts}.`, { role: "note" });

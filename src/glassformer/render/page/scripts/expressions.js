@@ -26,7 +26,7 @@ const FUNCTIONS = {
   and: (a, b) => Boolean(a && b),
   or: (a, b) => Boolean(a || b),
   negative: (a) => -a,
-  ...{ rounded: Number, in_full: Number, unless_one: Number },
+  ...{ rounded: Number, brief: Number, in_full: Number, unless_one: Number },
   ...{ abs, sqrt, exp, sin, cos, tanh, max, erf },
 };
 /** @type {Record<string, number>} */
@@ -48,13 +48,35 @@ export function evaluate([op, args, name, value], scope) {
   return name ? scope.numbers[name] : Number(FUNCTIONS[op](...values));
 }
 
-/** Its i is its own, and changes no other. @param {Expression[]} args of a sum @param {Scope} scope */
-function termsOf([term, count], scope) {
+/**
+ * For each i that a sum keeps. That i is its own, and changes no other.
+ * @template T @param {Expression[]} args of the sum @param {Scope} scope @param {(inner: Scope) => T} make
+ */
+function forEachTerm([, count, condition], scope, make) {
   const inner = { ...scope, numbers: { ...scope.numbers } };
-  return range(evaluate(count, scope)).map((i) => {
+  /** @type {T[]} */
+  const found = [];
+  for (const i of range(evaluate(count, scope))) {
     inner.numbers.i = i;
-    return evaluate(term, inner);
-  });
+    if (!condition || evaluate(condition, inner)) found.push(make(inner));
+  }
+  return found;
+}
+
+/** @param {Expression[]} args of a sum @param {Scope} scope */
+const termsOf = (args, scope) => forEachTerm(args, scope, (inner) => evaluate(args[0], inner));
+
+/** The cells of an array that a formula reads. @param {Expression} node @param {string} array @param {Scope} scope @returns {number[][]} */
+export function placesOf(node, array, scope) {
+  const [op, args, name] = node;
+  /** @param {Scope} inner */
+  const inside = (inner) => args.flatMap((one) => placesOf(one, array, inner));
+  if (op === "sum" || op === "argmax") {
+    const reads = nodesOf(node).some((one) => one[2] === array);
+    return reads ? forEachTerm(args, scope, inside).flat() : [];
+  }
+  const own = op === "cell" && name === array ? [args.map((one) => evaluate(one, scope))] : [];
+  return [...own, ...inside(scope)];
 }
 
 /** Adds the names that the equations define. @param {Equation[]} equations @param {Scope} scope */
@@ -94,6 +116,31 @@ function applied(op, args) {
   return `${op}(${args.map((one) => one.text).join(", ")})`;
 }
 
+/**
+ * Each part of a gradient under its label, and then their sum. Terms that the page does not hold
+ * are what the others leave of the `whole`.
+ * @param {WrittenLine[][]} parts @param {string[]} labels @param {number} interim @param {number} whole
+ * @returns {WrittenLine[]}
+ */
+export function added(parts, labels, interim, whole) {
+  const ends = parts.map((lines, n) => {
+    const last = lines.at(-1) ?? number(0, 0);
+    const label = last.sum?.unheld ? `${labels[n]}, the largest terms` : labels[n];
+    return { ...last, text: last.decimals === undefined ? last.text : "", label, interim };
+  });
+  const terms = ends.map((line) => number(line.value, interim));
+  const texts = terms.map((term) => within(term, 2));
+  const unheld = sum(ends.map((line) => line.sum?.unheld ?? 0));
+  const value = sum(terms.map((term) => term.value));
+  if (unheld) texts.push(restOf(number(whole - value, interim), unheld));
+  const total = { text: texts.join(" + "), value: unheld ? whole : value, label: "", interim };
+  return [...parts.flatMap((lines, n) => [...lines.slice(0, -1), ends[n]]), total];
+}
+
+/** @param {Written} rest @param {number} count */
+const restOf = (rest, count) =>
+  `${within(rest, 2)} [the rest: ${count.toLocaleString("en")} terms]`;
+
 /** Writes a cell's lines, and computes with just the digits that it wrote. */
 export class Formatter {
   /** @type {Record<string, number>} */
@@ -103,13 +150,14 @@ export class Formatter {
   #largest = new Map();
 
   /**
-   * A `partial` scope holds only the weights behind the `most` largest terms of a sum.
-   * @param {Scope} scope @param {number} most @param {boolean} partial
+   * A sum of up to `whole` terms lists all, and a longer one the `most` largest. Without `whole`,
+   * the scope holds only the weights behind those.
+   * @param {Scope} scope @param {number} most @param {number | null} whole
    */
-  constructor(scope, most, partial) {
+  constructor(scope, most, whole) {
     this.scope = scope;
     this.most = most;
-    this.partial = partial;
+    this.whole = whole;
   }
 
   /** @param {Equation[]} lines @param {number} interim the decimals of a result on the way */
@@ -133,6 +181,7 @@ export class Formatter {
     if (op === "sum") return this.#sum(node, before);
     if (op === "cell") return number(evaluate(node, scope), scope.arrays[name].decimals);
     if (op === "local") return brief(scope.numbers[name], scope.decimals);
+    if (op === "brief") return number(evaluate(node, scope), this.#interim);
     if (op === "result") {
       return { ...number(this.#results[name], this.#interim), ...(before && { text: name }) };
     }
@@ -173,20 +222,27 @@ export class Formatter {
       return { ...this.#write(node[1][0], before), index };
     });
     const [texts, rest] = [terms.map((term) => within(term, 2)), number(total, this.#interim)];
-    if (count) texts.push(`${within(rest, 2)} [the rest: ${count.toLocaleString("en")} terms]`);
-    const value = sum(terms.map((term) => term.value)) + rest.value;
-    return { text: texts.join(" + "), value, precedence: 1, sum: { terms, others: count } };
+    const unheld = this.whole === null ? count : 0;
+    if (count && !unheld) texts.push(restOf(rest, count));
+    const value = sum(terms.map((term) => term.value)) + (unheld ? 0 : rest.value);
+    const text = texts.join(" + ") || "0";
+    return { text, value, precedence: 1, sum: { terms, others: count, unheld } };
   }
 
   /** Which terms to list, in their own order; how many are left, and their total. @param {Expression} node */
   #largestTerms(node) {
     const terms = termsOf(node[1], this.scope);
+    const indices = forEachTerm(node[1], this.scope, (inner) => inner.numbers.i);
     // A rest of one term would save nothing.
-    const most = this.partial || terms.length > this.most + 1 ? this.most : terms.length;
+    const isLong = this.whole === null || terms.length > Math.max(this.whole, this.most + 1);
+    const most = isLong ? this.most : terms.length;
     const order = range(terms.length)
-      .filter((n) => !(this.partial && Number.isNaN(terms[n])))
+      .filter((n) => !(this.whole === null && Number.isNaN(terms[n])))
       .sort((a, b) => abs(terms[b]) - abs(terms[a]));
-    const listed = order.slice(0, most).sort((a, b) => a - b);
+    const listed = order
+      .slice(0, most)
+      .map((n) => indices[n])
+      .sort((a, b) => a - b);
     const total = sum(order.slice(most).map((n) => terms[n]));
     return { listed, count: terms.length - listed.length, total };
   }

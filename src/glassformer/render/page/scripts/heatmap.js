@@ -2,17 +2,17 @@
 import { theme } from "page/colours.js";
 import { canvasAndPen, h } from "page/dom.js";
 
-/** @typedef {Pick<Sheet, "rows" | "cols" | "at" | "masked" | "scale">} Drawn */
+/** @typedef {Pick<Sheet, "rows" | "cols" | "at" | "masked" | "scale" | "measure">} Drawn */
 
 const MOST_PIXELS = 512; // along a side: fewer than the screen gives it, or a lone peak could be lost
 
 /**
- * Where cells must share a pixel, it shows the one that stands out: a word's by being high.
+ * Where cells must share a pixel, it shows the one that stands out.
  * @param {Drawn} sheet @param {number} top @param {number} bottom @param {number} left
  * @param {number} right
  */
 function pooled(sheet, top, bottom, left, right) {
-  const measure = sheet.cols.words ? Number : Math.abs;
+  const { measure = Math.abs } = sheet;
   let value = sheet.at(top, left);
   for (let row = top; row < bottom; row++) {
     for (let col = left; col < right; col++) {

@@ -10,8 +10,8 @@ const FEW_LABELS = 20; // where it has more rows or columns than that
 const blur = () => document.activeElement instanceof HTMLElement && document.activeElement.blur();
 
 /** @param {Sheet} sheet */
-export function isSmall({ rows, cols, lesson }) {
-  const most = lesson ? 32 : cols.words ? 20 : 16;
+export function isSmall({ rows, cols, decimals, lesson }) {
+  const most = lesson ? 32 : decimals > 4 ? 10 : cols.words ? 20 : 16;
   return cols.size === 1 || (rows.size <= 32 && cols.size <= most);
 }
 
@@ -21,7 +21,8 @@ export function isSmall({ rows, cols, lesson }) {
  */
 function windowOn(sheet, cell, old) {
   const rows = Math.min(sheet.rows.size, 5);
-  const room = innerWidth < 640 ? 4 : innerWidth < 1100 ? 8 : 11;
+  const usual = innerWidth < 640 ? 4 : innerWidth < 1100 ? 8 : 11;
+  const room = Math.floor((usual * 8) / Math.max(8, 4 + sheet.decimals));
   const cols = Math.min(sheet.cols.size, Math.max(3, room - sheet.extras.length));
   /** @param {number} at @param {number} size @param {number} count @param {number} [was] */
   const first = (at, size, count, was) =>
@@ -46,7 +47,7 @@ function labelsAlong(axis, side) {
 /** @param {Sheet} sheet @param {(cell: Cell) => void} select */
 function overviewOf(sheet, select) {
   const marks = h("span");
-  const picture = h(".picture", heatMap(sheet), marks);
+  const picture = h(".picture", heatMap(sheet.pictured ?? sheet), marks);
   const { rows, cols } = sheet;
   /** @param {MouseEvent} event */
   function cellAt({ clientX, clientY }) {

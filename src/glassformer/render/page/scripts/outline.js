@@ -31,4 +31,4 @@ export function sectionsOf(steps) {
 }
 
 /** @param {Trace} trace @param {Step} step */
-export const sectionOf = (trace, step) => trace.sections[placeOf(step).id];
+export const sectionOf = (trace, step) => trace.walkOf(step).sections[placeOf(step).id];

@@ -170,7 +170,7 @@ function lessonHead({ about: { title }, isAnswerKey }, lesson) {
 
 /** @param {Trace} trace @returns {Promise<View>} */
 export async function overview(trace) {
-  const first = { view: trace.shownSteps[0].name };
+  const first = { view: trace.forward.steps[0].name };
   const edited = trace.about.steps.filter((step) => step.edited).map((step) => step.name);
   const keys = [
     h("kbd", "←"),
@@ -193,7 +193,7 @@ export async function overview(trace) {
       h(
         ".card-head",
         facts(trace),
-        h("a.start", `Walk through ${counted(trace.shownSteps.length, "step")} →`, {
+        h("a.start", `Walk through ${counted(trace.forward.steps.length, "step")} →`, {
           href: addressOf(first),
         }),
       ),

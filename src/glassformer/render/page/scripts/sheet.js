@@ -13,6 +13,7 @@ const AXIS_NAMES = {
   hidden: "hidden unit",
   expert_hidden: "hidden unit",
   pooled: "column",
+  vector: "row",
   patch_pixel: "pixel value",
   frame_window: "column",
   pair_window: "column",
@@ -20,6 +21,14 @@ const AXIS_NAMES = {
 };
 /** @type {Record<string, string>} */
 const LETTERS = { gamma: "γ", beta: "β", lambda: "λ" };
+
+const PREFIX = "gradient.";
+/** @param {string} name of a step or a weight */
+export const gradientName = (name) => PREFIX + name;
+/** For an address, of which no table may be at hand yet. @param {string} view */
+export const isGradient = (view) => view.startsWith(PREFIX);
+/** Whether its numbers name tokens or experts, and so have no size. @param {Step} step */
+export const holdsNames = (step) => step.axes.length === 1 || step.operation === "top";
 
 /** @param {string} name @param {number} size @param {number} [first] @returns {Axis} */
 export const numbered = (name, size, first = 0) => ({ name, size, label: (n) => `${first + n}` });
@@ -43,7 +52,7 @@ export const shown = (sheet, row, col) => digits(sheet.at(row, col), sheet.decim
 export const questionsOf = (trace, step, head) =>
   (trace.lesson?.questions[step.name] ?? [])
     .filter((cell) => step.axes.length < 3 || cell[0] === head)
-    .map((cell) => ({ row: cell[cell.length - 2], col: cell[cell.length - 1] }));
+    .map((cell) => ({ row: cell.at(-2) ?? 0, col: cell[cell.length - 1] }));
 
 /** @param {Trace} trace @param {string} name */
 export function parameterSymbol(trace, name) {
@@ -57,6 +66,7 @@ async function axisOf(trace, step, axis, size) {
     const words = await trace.labelsIfHeld(`${step.stack}#vocabulary`);
     return words ? worded(axisName(axis), words) : numbered("row", size);
   }
+  if (axis === "vector") return worded("row", [""]);
   if (axis === "label") return worded(axis, trace.about.labels);
   if (axis === "text") return worded(wholeInput(trace), [wholeInput(trace)]);
   if (axis === "patch") return rowsAxis(trace, step.stack, axis, range(size, 1));
@@ -87,6 +97,9 @@ export async function rowsAxis(trace, stack, name, places) {
 /** @param {Sheet} sheet @param {number} row */
 export const rowOf = (sheet, row) => range(sheet.cols.size).map((col) => sheet.at(row, col));
 
+/** @param {Axis} axis @param {Float64Array} kept @returns {Axis["label"]} */
+const labelsAt = (axis, kept) => (n) => axis.label(kept[n]);
+
 /**
  * `variant` picks an array of the same shape that is derived from the step, such as "#after".
  * @param {Trace} trace @param {string} name @param {number} [head] @param {string} [variant]
@@ -96,7 +109,9 @@ export async function stepSheet(trace, name, head = 0, variant = "") {
   const step = trace.steps[name];
   const { shape, values, decimals } = await trace.numbers(name + variant);
   const axes = await Promise.all(step.axes.map((axis, n) => axisOf(trace, step, axis, shape[n])));
-  const [rows, cols] = axes.length === 1 ? [axes[0], worded("", ["id"])] : axes.slice(-2);
+  const [all, cols] = axes.length === 1 ? [axes[0], worded("", ["id"])] : axes.slice(-2);
+  const kept = (await trace.numbersIfHeld(`${name}#rows`))?.values;
+  const rows = kept ? { ...all, kept, size: kept.length, label: labelsAt(all, kept) } : all;
   const start = axes.length === 3 ? head * rows.size * cols.size : 0;
   /** @type {Sheet["at"]} */
   const at = (row, col) => values[start + row * cols.size + col];
@@ -107,8 +122,7 @@ export async function stepSheet(trace, name, head = 0, variant = "") {
     : (row, col) => at(row, col) === -Infinity;
   const isShare =
     (step.operation === "softmax" || step.function === "sigmoid") && variant !== "#change";
-  const areNames = axes.length === 1 || step.operation === "top"; // of tokens or of experts
-  const scale = areNames ? null : isShare ? shareScale(cols.size) : signedScale(values);
+  const scale = holdsNames(step) ? null : isShare ? shareScale(cols.size) : signedScale(values);
   const extras =
     step.operation === "norm" && !variant
       ? await normStatistics(trace, name, start / cols.size)
@@ -122,6 +136,7 @@ export async function stepSheet(trace, name, head = 0, variant = "") {
     at,
     masked,
     scale,
+    measure: cols.words && !step.of ? Number : Math.abs, // a word stands out by being high
     extras,
     lesson: trace.lesson,
     asked,
@@ -149,10 +164,10 @@ async function normStatistics(trace, name, first) {
 /**
  * With `head`, only that head's columns. A vector is one row. Of several matrices, it is the one `read`.
  * Of a parameter too large to send whole, the sheet has only the row or column that is `read`.
- * @param {Trace} trace @param {string} name @param {number | null} [head] @param {string} [variant]
- * @param {Reading} [read] @returns {Promise<Sheet>}
+ * @param {Trace} trace @param {string} name @param {number | null} head @param {Reading} read
+ * @returns {Promise<Sheet>}
  */
-export async function parameterSheet(trace, name, head = null, variant = "", read = {}) {
+export async function parameterSheet(trace, name, head, read) {
   const [first, large] = [
     head === null ? 0 : head * trace.config.d_head,
     trace.about.large?.[name],
@@ -160,7 +175,7 @@ export async function parameterSheet(trace, name, head = null, variant = "", rea
   const { axes, step } = trace.table.parameters[name];
   const matrix = axes.length === 3 ? (read.head ?? 0) : 0;
   const line = read.row === undefined ? `column ${first + (read.col ?? 0)}` : `row ${read.row}`;
-  const numbers = await trace.numbers(name + (large ? `#${line} of ${matrix}` : variant));
+  const numbers = await trace.numbers(name + (large ? `#${line} of ${matrix}` : ""));
   const { shape, values, decimals, columns, terms } = {
     ...numbers,
     ...(large && { shape: large }),
@@ -183,7 +198,7 @@ export async function parameterSheet(trace, name, head = null, variant = "", rea
       : (row, col) => values[(matrix * height + row) * width + first + col];
   const scale = columns || large ? null : signedScale(values);
   return {
-    name: name + variant,
+    name,
     rows,
     cols,
     decimals,

@@ -27,10 +27,13 @@ function takeKeys(isStep, latestView) {
     const typing =
       target instanceof Element && target.matches("input:not([type=checkbox]), textarea");
     if (event.defaultPrevented || event.altKey || event.ctrlKey || event.metaKey || typing) return;
-    const inStep = isStep(here.view);
+    const inStep = isStep(here.view) || here.view === "training";
     if (event.shiftKey && inStep && (key in ALONG || key in DOWN)) {
       withView(event, (view) => view.move?.(key));
-    } else if (key in ALONG || (key in CLICKER && (inStep || /^(overview)?$/.test(here.view)))) {
+    } else if (
+      key in ALONG ||
+      (key in CLICKER && (inStep || /^(overview|backward)?$/.test(here.view)))
+    ) {
       withView(event, (view) => view.advance?.(ALONG[key] ?? CLICKER[key]));
     } else if (key in DOWN && here.view === "attention") {
       withView(event, (view) => view.descend?.(DOWN[key]));

@@ -1,28 +1,44 @@
 // The bar above a step: where it stands in the whole pass, and the ways to another.
 import { go, linkTo } from "page/address.js";
-import { h } from "page/dom.js";
+import { h, symbol } from "page/dom.js";
 import { sectionOf } from "page/outline.js";
+import { parameterSymbol } from "page/sheet.js";
 
-/** @param {Step} step */
-const labelOf = ({ role, mask }) =>
-  role === "mask" && mask?.window ? "window mask" : role.replaceAll("_", " ");
+/** @param {Trace} trace @param {Step} step */
+function labelOf(trace, step) {
+  if (trace.isWeight(step)) return symbol(parameterSymbol(trace, step.of ?? ""));
+  const { role, mask } = trace.steps[step.of ?? step.name];
+  return role === "mask" && mask?.window ? "window mask" : role.replaceAll("_", " ");
+}
+
+/** @param {(by: number) => Place | null} placeBy @param {number} index @param {number} count */
+export function paging(placeBy, index, count) {
+  /** @param {number} by @param {string} sign @param {string} label */
+  function arrow(by, sign, label) {
+    const place = placeBy(by);
+    if (!place) return h("span.arrow", sign);
+    return h(
+      "a.arrow",
+      sign,
+      linkTo(() => placeBy(by) ?? place),
+      { "aria-label": label, "data-key": label },
+    );
+  }
+  const where = h("span.count", `${index + 1} / ${count}`);
+  return h(".paging", arrow(-1, "←", "Previous step"), where, arrow(1, "→", "Next step"));
+}
 
 /**
  * `placeFor` gives the address of another step, keeping the head and the token where it can.
  * @param {Trace} trace @param {Step} step @param {(step: Step) => Place} placeFor
+ * @param {(by: number) => Place | null} placeBy
  */
-export function stepBar(trace, step, placeFor) {
-  const [index, section] = [trace.shownSteps.indexOf(step), sectionOf(trace, step)];
+export function stepBar(trace, step, placeFor, placeBy) {
+  const [{ steps, sections }, section] = [trace.walkOf(step), sectionOf(trace, step)];
   /** @param {Step} other */
   const link = (other) => linkTo(() => placeFor(other));
 
-  /** @param {Step | undefined} other @param {string} sign @param {string} label */
-  function arrow(other, sign, label) {
-    const attributes = { "aria-label": label, "data-key": label };
-    return other ? h("a.arrow", sign, link(other), attributes) : h("span.arrow", sign);
-  }
-
-  const rail = Object.values(trace.sections).map((one) =>
+  const rail = Object.values(sections).map((one) =>
     h(`a.${one.kind}`, {
       ...link(one.steps[0]),
       title: one.title,
@@ -34,16 +50,16 @@ export function stepBar(trace, step, placeFor) {
   const menu = h(
     "select",
     { "aria-label": "Part of the model", "data-key": "section" },
-    Object.values(trace.sections).map((one) =>
+    Object.values(sections).map((one) =>
       h("option", one.title, { value: one.id, selected: one === section }),
     ),
   );
   menu.onchange = () => {
     const id = /** @type {HTMLSelectElement} */ (menu).value;
-    go(placeFor(trace.sections[id].steps[0]));
+    go(placeFor(sections[id].steps[0]));
   };
   const siblings = section.steps.map((one) =>
-    h(trace.holds(one.name) ? "a" : "a.absent", labelOf(one), {
+    h(trace.holds(one.name) ? "a" : "a.absent", labelOf(trace, one), {
       ...link(one),
       title: one.title,
       "aria-current": one === step && "step",
@@ -55,13 +71,14 @@ export function stepBar(trace, step, placeFor) {
     `nav.step-bar.${section.kind}`,
     { "aria-label": "Steps" },
     h(".rail", rail, { "aria-hidden": "true" }),
+    step.of &&
+      h(
+        "a.arrow",
+        "Loss",
+        linkTo(() => ({ view: "backward" })),
+      ),
     menu,
     h(".siblings", siblings),
-    h(
-      ".paging",
-      arrow(trace.shownSteps[index - 1], "←", "Previous step"),
-      h("span.count", `${index + 1} / ${trace.shownSteps.length}`),
-      arrow(trace.shownSteps[index + 1], "→", "Next step"),
-    ),
+    paging(placeBy, steps.indexOf(step), steps.length),
   );
 }

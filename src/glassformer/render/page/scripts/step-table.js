@@ -1,7 +1,7 @@
 // The ways to find a step, as in steps/table.py. A name is only a key: what it says is in the fields.
 
 /** @template {{name: string}} T @param {T[]} items @returns {Record<string, T>} */
-const byName = (items) => Object.fromEntries(items.map((one) => [one.name, one]));
+export const byName = (items) => Object.fromEntries(items.map((one) => [one.name, one]));
 
 export class StepTable {
   #all;

@@ -1,5 +1,5 @@
-// One step: its sentence, its formula, its matrix, and the arithmetic of the selected cell.
-import { adjust, go, here, remember } from "page/address.js";
+// One step, forward or backward: its sentence, its formula, its matrix, and the arithmetic of the selected cell.
+import { adjust, go, here, linkTo, remember } from "page/address.js";
 import { workingOf } from "page/arithmetic.js";
 import { legend } from "page/colours.js";
 import { digits } from "page/digits.js";
@@ -32,18 +32,31 @@ import {
 import { isSmall, matrixView } from "page/matrix.js";
 import { isPicture, pictureOf } from "page/picture.js";
 import { plainTurn, rotationView } from "page/rotation-view.js";
-import { axisName, hasMasked, peakOf, stepSheet, wholeInput } from "page/sheet.js";
+import {
+  axisName,
+  gradientName,
+  hasMasked,
+  holdsNames,
+  peakOf,
+  stepSheet,
+  wholeInput,
+} from "page/sheet.js";
 import { stepBar } from "page/step-bar.js";
 import { numberTable, withAxes } from "page/table.js";
-import { commandFor, operandsView, workingView } from "page/working.js";
+import { commandFor, operandsView, titleOf, workingView } from "page/working.js";
 
 /** @param {Trace} trace @param {Step} step */
 function heading(trace, step) {
   const formula = h(".formula");
   // MathML from the step table: no user's text
-  formula.innerHTML = trace.about.formulas[step.formula];
-  const title = h("h1", step.title, step.edited && h("span.badge", "edited"));
-  return h("header.step-head", h("", title, h("p.sentence", step.sentence)), formula);
+  formula.innerHTML = ((step.of && trace.about.backward) || trace.about).formulas[step.formula];
+  const title = h("h1", titleOf(step), step.edited && h("span.badge", "edited"));
+  return h(
+    "header.step-head",
+    { "data-long": Boolean(step.of) },
+    h("", title, h("p.sentence", step.sentence)),
+    formula,
+  );
 }
 
 /** @param {Trace} trace @param {Step} step */
@@ -51,7 +64,15 @@ function shapeOf(trace, step) {
   /** @type {Record<string, string>} */
   const nouns = { token: trace.stacks[step.stack].noun, text: wholeInput(trace) };
   const axes = step.axes.map((axis, n) => counted(step.shape[n], nouns[axis] ?? axisName(axis)));
-  return h(".shape", h("code", step.name), h("span", axes.join(" × ")));
+  const other = step.of ?? gradientName(step.name);
+  const isThere = trace.shows(other) || (!step.of && trace.about.hasLoss && !holdsNames(step));
+  const link = linkTo(() => ({ ...here, view: other }));
+  return h(
+    ".shape",
+    h("code", step.name),
+    h("span", axes.join(" × ")),
+    isThere && h("a", step.of ? "Its forward step" : "Its gradient", link, { "data-key": "turn" }),
+  );
 }
 
 /**
@@ -60,12 +81,20 @@ function shapeOf(trace, step) {
  */
 async function startingCell(trace, step, own, head) {
   if (own.asked?.length && trace.isAnswerKey && !here.col) return own.asked[0];
-  const row = indexIn(here.row, own.rows.size, Math.floor(workedRows(trace, own) / 2));
-  const measure = own.cols.words ? undefined : Math.abs;
+  const middle = Math.floor(workedRows(trace, own) / 2);
+  // A gradient has rows of zeros, such as those of tokens that were not read.
+  /** @param {number} r */
+  const isTelling = (r) =>
+    !step.of || (own.pictured ?? own).at(r, peakOf(own.pictured ?? own, r, Math.abs)) !== 0;
+  const row = indexIn(
+    here.row,
+    own.rows.size,
+    [middle, ...range(own.rows.size)].find(isTelling) ?? middle,
+  );
   // Sinusoids end flat, and the largest numbers tend to be in pairs that hardly turn.
   const plain = step.operation === "rotate" ? plainTurn(step, row) : null;
   const isFlat = step.operation === "given" && !step.axes.includes("channel");
-  const col = isFlat ? 0 : (plain ?? peakOf(own, row, measure));
+  const col = isFlat ? 0 : (plain ?? peakOf(own.pictured ?? own, row, own.measure));
   const cell = { row, col: indexIn(here.col, own.cols.size, col) };
   if (!trace.lesson?.exercise || here.col) return cell;
   const every = range(own.rows.size).flatMap((r) =>
@@ -102,17 +131,17 @@ function vocabularyTools(trace, own, row, select) {
     if (search.reportValidity() && col !== undefined) select({ row, col });
   };
   search.setAttribute("aria-label", search.placeholder);
-  return [h("span.name", "Highest in this row"), buttons, search];
+  return [h("span.name", "Likeliest in this row"), buttons, search];
 }
 
 /**
  * A worked example is small enough to show the other heads beside the chosen one.
- * @param {Trace} trace @param {Step} step @param {number} chosen @param {Part} nodes
+ * @param {Step} step @param {SheetOf} sheetOf @param {number} chosen @param {Part} nodes
  */
-async function everyHead(trace, step, chosen, nodes) {
+async function everyHead(step, sheetOf, chosen, nodes) {
   const count = matrixCount(step);
   const figures = range(count).map(async (head) => {
-    const sheet = await stepSheet(trace, step.name, head);
+    const sheet = await sheetOf(head);
     /** @param {Cell} cell */
     const pick = (cell) => adjust({ head, ...cell });
     const table = head === chosen ? nodes : h(".scroll", numberTable(sheet, { pick }));
@@ -152,7 +181,7 @@ function headFor(trace, step, other) {
 
 /** Where in the picture a cell's row or pixel is. @param {StepCell} cell */
 async function patchOf({ trace, step, row, col }) {
-  if (!isPicture(trace, step.stack)) return null;
+  if (!isPicture(trace, step.stack) || trace.isWeight(step)) return null;
   const picture = await pictureOf(trace);
   const ofPixel = picture.patchAt(
     Math.floor(row / picture.patchSize),
@@ -163,13 +192,14 @@ async function patchOf({ trace, step, row, col }) {
   return chosen > 0 && h("figure", caption, picture.grid({ chosen }));
 }
 
-/** @param {Trace} trace @param {Step} step */
-async function stepBody(trace, step) {
+/** @param {Trace} trace @param {Step} step @param {SheetOf} sheetOf */
+async function stepBody(trace, step, sheetOf) {
   const askedHead = step.axes.length === 3 ? trace.lesson?.questions[step.name]?.[0][0] : 0;
   const head = indexIn(here.head, matrixCount(step), askedHead ?? 0);
-  const own = await stepSheet(trace, step.name, head);
+  const own = await sheetOf(head);
   const asNumbers = Boolean(trace.lesson) && isSmall(own);
   const [operands, tools, where] = [h(".operand-place"), h(".tools"), h(".where-in")];
+  const parts = h(".tools");
   const reads = h(".reads"); // for when the operands' tables are out of sight
   const picture = step.operation === "rotate" && h("section.card.rotation");
   const [working, editing] = [h(".working", { "aria-live": "polite" }), h(".editing")];
@@ -178,28 +208,39 @@ async function stepBody(trace, step) {
 
   /** @param {Cell} at @param {boolean} [all] */
   async function showCell({ row, col }, all = false) {
-    const cell = { trace, step, own, head, row, col, all };
+    const cell = { trace, step, own, head, row, col, all, part: here.part };
     latest = cell;
     working.setAttribute("aria-busy", "true");
     const worked =
       row < workedRows(trace, own)
         ? await workingOf(cell)
-        : { uses: [], lacking: ["the operands of this row"] };
+        : { parts: [], lacking: ["the operands of this row"] };
     const patch = await patchOf(cell);
     if (cell !== latest) return;
-    fill(operands, operandsView(worked, cell, asNumbers));
+    // Of a gradient's parts, one at a time shows its operands.
+    const part = indexIn(here.part, worked.parts.length, 0);
+    const uses = worked.parts[part]?.uses ?? [];
+    const labels = worked.parts.map(({ label }, n) => [n, label]);
+    /** @param {string | number} n */
+    const choose = (n) => {
+      remember({ part: n });
+      showCell(cell, all);
+    };
+    const picker = labels.length > 1 && choice("The part", labels, part, choose);
+    keepingFocus(() => fill(parts, picker));
+    fill(operands, operandsView(uses, cell, asNumbers, worked.blank));
     fill(
       working,
       workingView(worked, cell, () => showCell(cell, true)),
     );
-    fill(reads, asNumbers && worked.blank && operandsView(worked, cell, false));
+    fill(reads, asNumbers && worked.blank && operandsView(uses, cell, false, true));
     fill(where, patch);
-    fill(editing, trace.editor?.cellForm(cell));
-    const [read] = worked.uses;
+    fill(editing, !step.of && trace.editor?.cellForm(cell));
+    const [read] = uses;
     if (picture && read && !worked.blank) {
       keepingFocus(() => fill(picture, rotationView(cell, read.sheet, matrix.select)));
     } else if (picture) fill(picture);
-    if (step.axes.includes("vocabulary") && !isSmall(own)) {
+    if (step.axes.at(-1) === "vocabulary" && !trace.isWeight(step) && !isSmall(own)) {
       fill(tools, vocabularyTools(trace, own, row, matrix.select));
     }
     if (trace.lesson && working.isConnected) {
@@ -216,7 +257,7 @@ async function stepBody(trace, step) {
     showCell(cell);
   });
   await showCell(start);
-  const tables = asNumbers ? await everyHead(trace, step, head, matrix.nodes) : matrix.nodes;
+  const tables = asNumbers ? await everyHead(step, sheetOf, head, matrix.nodes) : matrix.nodes;
   const result =
     step.axes.length === 1 ? h(".result.ids", tables) : h(".result", withAxes(own, tables));
   const node = h(
@@ -228,7 +269,8 @@ async function stepBody(trace, step) {
         "section.card.matrix",
         h(".card-head", shapeOf(trace, step), headPicker(step, head)),
         sharingNote(trace, step, head),
-        excerptNote(trace, own),
+        excerptNote(trace, step, own),
+        asNumbers && parts,
         asNumbers ? h(".equation", operands, result) : result,
         tools,
         h(
@@ -241,6 +283,7 @@ async function stepBody(trace, step) {
     h(
       "aside.card",
       h("h2", "The arithmetic"),
+      !asNumbers && parts,
       working,
       editing,
       asNumbers ? reads : operands,
@@ -267,25 +310,47 @@ function leftOut(trace, step) {
   return { node, move: () => false };
 }
 
-/** @param {Trace} trace @param {Step} step @returns {Promise<View>} */
-export async function stepView(trace, step) {
-  /** @param {Step} other */
-  const placeFor = (other) => ({
-    view: other.name,
-    ...(!(trace.isAnswerKey && trace.lesson?.questions[other.name]) && headFor(trace, step, other)),
-    row: rowsOf(other) === rowsOf(step) ? here.row : null,
-  });
-  const body = trace.holds(step.name) ? await stepBody(trace, step) : leftOut(trace, step);
+/**
+ * A step under a bar that leads to its neighbours
+ * @param {Trace} trace @param {Step} step @param {SheetOf | null} sheetOf
+ * @param {Part} bar @param {(by: number) => Place | null} placeBy @returns {Promise<View>}
+ */
+export async function workedView(trace, step, sheetOf, bar, placeBy) {
+  const body = sheetOf ? await stepBody(trace, step, sheetOf) : leftOut(trace, step);
   return {
-    nodes: [stepBar(trace, step, placeFor), heading(trace, step), body.node],
+    nodes: [bar, heading(trace, step), body.node],
     move: body.move,
     placed() {
       if (trace.lesson) fitToScreen(body.node);
       revealCells(body.node);
     },
     advance(by) {
-      const next = trace.shownSteps[trace.shownSteps.indexOf(step) + by];
-      if (next || by < 0) go(next ? placeFor(next) : { view: "overview" });
+      const place = placeBy(by);
+      if (place) go(place);
     },
   };
+}
+
+/** @param {Trace} trace @param {Step} step */
+export function stepView(trace, step) {
+  /** @param {Step} other */
+  const placeFor = (other) => ({
+    view: other.name,
+    ...(!(trace.isAnswerKey && trace.lesson?.questions[other.name]) && headFor(trace, step, other)),
+    row: rowsOf(other) === rowsOf(step) ? here.row : null,
+  });
+  /** The whole way is the overview, the steps, the loss, the gradients, and training. @param {number} by */
+  function placeBy(by) {
+    const { steps } = trace.walkOf(step);
+    const next = steps[steps.indexOf(step) + by];
+    const [before, after] = step.of
+      ? ["backward", trace.backward.steps.some((one) => trace.isWeight(one)) && "training"]
+      : ["overview", trace.about.backward && "backward"];
+    const view = by < 0 ? before : after;
+    return next ? placeFor(next) : view ? { view } : null;
+  }
+  /** @type {SheetOf} */
+  const sheetOf = (head) => stepSheet(trace, step.name, head);
+  const bar = stepBar(trace, step, placeFor, placeBy);
+  return workedView(trace, step, trace.holds(step.name) ? sheetOf : null, bar, placeBy);
 }

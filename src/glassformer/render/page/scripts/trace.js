@@ -1,6 +1,6 @@
 // What every view is handed: the description of one pass, and its arrays when they are asked for.
 import { sectionsOf } from "page/outline.js";
-import { StepTable } from "page/step-table.js";
+import { byName, StepTable } from "page/step-table.js";
 
 export class Trace {
   #source;
@@ -23,14 +23,31 @@ export class Trace {
       (stack) => stack in about.stacks,
     );
     this.table = new StepTable(about);
-    this.steps = this.table.steps;
-    this.shownSteps = about.shown.map((name) => this.steps[name]);
-    this.sections = sectionsOf(this.shownSteps);
+    /** The gradients too */
+    this.steps = { ...this.table.steps, ...byName(about.backward?.steps ?? []) };
+    this.operations = { ...about.operations, ...about.backward?.operations };
+    /** @param {string[]} names @returns {Walk} */
+    const walk = (names) => {
+      const steps = names.map((name) => this.steps[name]);
+      return { steps, sections: sectionsOf(steps) };
+    };
+    this.forward = walk(about.shown);
+    this.backward = walk(about.backward?.shown ?? []);
+  }
+
+  /** @param {Step} step */
+  walkOf(step) {
+    return step.of ? this.backward : this.forward;
+  }
+
+  /** Whether it is the gradient of a weight. @param {Step} step */
+  isWeight({ of = "" }) {
+    return of in this.table.parameters;
   }
 
   /** Whether a step can be opened. @param {string} name */
   shows(name) {
-    return this.about.shown.includes(name);
+    return [this.about, this.about.backward].some((one) => one?.shown.includes(name));
   }
 
   /** @param {string} name */

@@ -56,6 +56,9 @@ interface Description {
   picture?: PictureFacts;
   sound?: SoundFacts;
   lesson: Lesson | null;
+  backward?: Backward | null;
+  /** From a server: whether it can go backward, once it is asked to */
+  hasLoss?: boolean;
   notice: string;
   /** By step, where only its first rows have their operands on the page: how many */
   workedRows?: Record<string, number>;
@@ -145,6 +148,17 @@ interface Step {
   mask: { name: string; window: number | null } | null;
   shape: number[];
   edited: boolean;
+  /** Of a gradient: its step or weight, and the later steps that each send a part of it back */
+  of?: string;
+  uses?: {
+    step: string;
+    rule: string;
+    transposed: boolean;
+    label: string;
+    settings: Step["settings"];
+  }[];
+  /** The least decimals of a result on the way, if one more than its own are too few */
+  interim?: number;
 }
 
 interface Parameter {
@@ -188,16 +202,23 @@ interface Lesson {
   exercise: boolean;
   questions: Record<string, number[][]>;
   seeded: string[];
-  update: Update | null;
 }
 
-interface Update {
-  rate: string;
-  losses: string[];
-  /** Before and after, for each row: p and −ln p */
-  terms: string[][][];
-  parameters: string[];
-  steps: string[];
+/** What backward.py writes */
+interface Backward extends Pick<Description, "steps" | "shown" | "formulas" | "operations"> {
+  updates: Pick<Step, "title" | "sentence" | "formula">[];
+  rate: number;
+  loss: Loss;
+  ownLabels: boolean;
+  layers: [title: string, ofOutput: string, ofWeights: string][];
+  sentence: string;
+  /** After a worked example's step of training */
+  after: { loss: Loss; steps: string[] } | null;
+}
+
+interface Loss {
+  value: string;
+  rows: { row: number; col: number; read: string; right: string; p: string; term: string }[];
 }
 
 // What is drawn
@@ -238,6 +259,12 @@ interface Editor {
   cellForm(cell: StepCell): Part;
 }
 
+/** The steps that can be opened in one direction */
+interface Walk {
+  steps: Step[];
+  sections: Record<string, Section>;
+}
+
 interface Section {
   id: string;
   kind: string;
@@ -251,6 +278,8 @@ interface Axis {
   words?: string[];
   /** Of a stack's rows: the way that they run when they stand side by side */
   dir?: string;
+  /** If only some rows are held: which */
+  kept?: Float64Array;
   label(n: number): string;
   /** A patch's thumbnail */
   icon?(n: number): Part;
@@ -278,12 +307,18 @@ interface Sheet {
   at(row: number, col: number): number;
   masked(row: number, col: number): boolean;
   scale: Scale | null;
+  /** How much a number stands out. By default, its distance from 0. */
+  measure?(value: number): number;
+  /** One that looks the same from afar, and is quicker to read */
+  pictured?: Sheet;
   extras: Extra[];
   lesson: Lesson | null;
   asked?: Cell[];
   /** If only the weights behind the largest terms are held: how many terms */
   terms?: number;
 }
+
+type SheetOf = (head: number) => Promise<Sheet>;
 
 interface AttentionSheet extends Sheet {
   cols: Axis & { places: number[] };
@@ -312,6 +347,8 @@ interface StepCell extends Cell {
   head: number;
   /** Asks for every term of a long sum */
   all?: boolean;
+  /** Which part of a gradient the address names */
+  part?: string;
 }
 
 /** What a cell reads of an operand. Without `row` or `col`, all of them. */
@@ -323,8 +360,12 @@ interface Reading extends Partial<Cell> {
 
 interface Use extends Reading {
   name: string;
+  /** By the formula */
+  called: string;
   sheet: Sheet;
   sign: string | null;
+  /** It is a further matrix of the operand before it. */
+  isRepeat: boolean;
 }
 
 /** As in steps/expressions.py and steps/operations.py */
@@ -339,6 +380,28 @@ interface Case {
   note: string;
   sentence: string;
   signs: string;
+  arrays: string[];
+}
+
+/** An operation or a rule of a step, to be worked out in one place */
+interface Calculation {
+  key: string;
+  step: Step;
+  place: number[];
+  settings: Step["settings"];
+  /** The arrays beside the step's operands: by name, or at hand */
+  named: Record<string, string>;
+  given?: Record<string, Cells>;
+  label: string;
+}
+
+/** The case that fits it */
+interface Formula extends Case {
+  scope: Scope;
+  /** What it calls each array that it may read, and that array's name */
+  names: string[][];
+  uses: Use[];
+  label: string;
 }
 
 interface Cells {
@@ -361,8 +424,10 @@ interface Written {
   decimals?: number;
   precedence?: number;
   factors?: Written[];
-  sum?: { terms: Term[]; others: number; added?: Term };
+  sum?: { terms: Term[]; others: number; unheld: number; added?: Term };
 }
+
+type WrittenLine = Written & { label: string; interim: number };
 
 /** The last line of a working has the cell as its outcome. */
 type Line = [label: string, how: string, outcome?: string];
@@ -390,7 +455,7 @@ interface Work {
 }
 
 interface Working extends Work {
-  uses: Use[];
+  parts: Formula[];
   blank?: boolean;
   lacking?: string[];
 }

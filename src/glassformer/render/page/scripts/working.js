@@ -11,15 +11,20 @@ import { labelOf, numberTable } from "page/table.js";
 /** @type {WeakMap<Sheet, Record<string, HTMLElement | null>>} */
 const pictures = new WeakMap();
 
+/** With a weight's subscript set as one. @param {Step} step @returns {Part} */
+export const titleOf = ({ title }) =>
+  title.split(/(\S+_\S+)/).map((part, n) => (n % 2 ? symbol(part) : part));
+
 /** @param {Trace} trace @param {Use} use */
-function operandName(trace, { name, row, col, head }) {
+function operandName(trace, { name, row, col, head, called, isRepeat }) {
   const step = trace.steps[name];
   const { axes } = step ?? trace.table.parameters[name];
   const which = axes.length === 3 && ` ${axisName(axes[0])} ${head}`;
   const place = { view: name, head: which ? head : null, row, col };
-  const title = step ? step.title : symbol(parameterSymbol(trace, name));
+  const title = step ? titleOf(step) : symbol(parameterSymbol(trace, name));
   return [
-    trace.shows(name) ? h("a", title, { href: addressOf(place) }) : title,
+    called === "g" && !isRepeat && [symbol(trace.isWeight(step) ? "g" : "G"), ": "],
+    !isRepeat && (trace.shows(name) ? h("a", title, { href: addressOf(place) }) : title),
     which && h("span.size", which, ","),
   ];
 }
@@ -52,9 +57,9 @@ function operandPicture(use, { trace, own }) {
 
 /**
  * As tables of numbers, or as small pictures. Either way, what the cell reads is outlined.
- * @param {Working} working @param {StepCell} cell @param {boolean} asNumbers
+ * @param {Use[]} uses @param {StepCell} cell @param {boolean} asNumbers @param {boolean} [blank]
  */
-export function operandsView({ uses, blank }, cell, asNumbers) {
+export function operandsView(uses, cell, asNumbers, blank) {
   const { trace } = cell;
   const figures = uses.map((use) => {
     const { rows, cols } = use.sheet;
@@ -82,7 +87,7 @@ export function operandsView({ uses, blank }, cell, asNumbers) {
 /** @param {Sum} sum @param {() => void} expand */
 function sumView({ axis, terms, rest, total, decimals, mine, expandable }, expand) {
   const most = Math.max(...[...terms, rest ?? []].flat().map(({ value }) => Math.abs(value)));
-  const signed = terms.some((term) => term.factors);
+  const signed = terms.some((term) => term.factors || term.value < 0);
 
   /**
    * @param {string} kind @param {Part} label @param {Part} text @param {number} value
@@ -123,14 +128,17 @@ function sumView({ axis, terms, rest, total, decimals, mine, expandable }, expan
 }
 
 /** What makes a page of one step and its operands. @param {Trace} trace @param {Step} step */
-export function commandFor({ steps, about }, step) {
-  const names = [step.name, ...step.operands.filter((name) => name in steps)];
+export function commandFor({ table, about }, step) {
+  const users = step.uses?.map((use) => table.steps[use.step]) ?? [step];
+  const own = table.parameters[step.of ?? ""]?.step ?? step.of;
+  const read = [own, ...users.flatMap((one) => [one.name, ...one.operands])];
+  const names = [...new Set(read)].filter((name) => name && name in table.steps);
   const flags = names.map((name) => `--step ${name}`).join(" ");
   return h(
     "code.command",
     about.arguments
       ? `glassformer explain ${flags} -o step.html ${about.arguments}`
-      : `model.trace(text, steps=${JSON.stringify(names)}).save("step.html")`,
+      : `model.trace(text, steps=${JSON.stringify(names)}${step.of ? ", backward=True" : ""}).save("step.html")`,
   );
 }
 
@@ -148,12 +156,18 @@ export function workingView(working, { trace, step, own, row, col }, expand) {
     result !== undefined && digits(rounded(result, own.decimals), own.decimals) !== value;
   /** @param {Axis} axis @param {number} n */
   const place = (axis, n) => axis.name && h("", h("span.name", axis.name, " "), labelOf(axis, n));
-  const where = [step.axes[0] !== "text" && place(own.rows, row), place(own.cols, col)];
+  const where = [
+    !["text", "vector"].includes(step.axes[0]) && place(own.rows, row),
+    place(own.cols, col),
+  ];
   const worked = lines?.map(([label, how, outcome]) =>
     h(
       ".line",
       label && h("span.label", label),
-      h("span.how", how),
+      h(
+        "span.how",
+        how.split(/(?<= \+ )/).map((term) => h("span", term)),
+      ),
       h("span.value", `${differs && !outcome ? "≈" : "="} ${outcome ?? value}`),
     ),
   );

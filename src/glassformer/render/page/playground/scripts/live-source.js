@@ -88,7 +88,7 @@ class Live extends Trace {
     super(source, about);
     this.#source = source;
     this.editor = new TraceEditor(table);
-    this.about = about;
+    this.about = { ...about, hasLoss: model.hasLoss };
     this.model = model;
     this.request = request;
   }
@@ -101,8 +101,9 @@ class Live extends Trace {
 }
 
 /** @param {Model} model @param {TraceRequest} of @returns {Promise<LiveTrace>} */
-export function liveTrace(model, of) {
+export function liveTrace(model, of, backward = false) {
   const names = [...wanted];
   wanted = new Set();
-  return traces(of, async () => new Live(model, of, await ask("trace", { of, names })));
+  const asked = { of, backward };
+  return traces(asked, async () => new Live(model, of, await ask("trace", { ...asked, names })));
 }

@@ -30,6 +30,7 @@ import {
   saying,
   showRefusals,
 } from "page/server.js";
+import { isGradient } from "page/sheet.js";
 import { keepDrawn } from "page/stage.js";
 import { startView } from "page/start-view.js";
 import { trainView } from "page/train-view.js";
@@ -59,12 +60,19 @@ const [textBox, versusBox, contextBox] = /** @type {HTMLTextAreaElement[]} */ (
 let served;
 /** @type {LiveTrace | undefined} */
 let explored;
+/** The model whose backward pass the reader has opened, so that a saved page keeps it */
+let wentBack = "";
 
 /** @param {Served} served @param {Model} model @returns {Promise<View>} */
 async function exploreView(served, model) {
   const [request, isText] = [requestFor(model), !readsMedia(model)];
   if (!isText && !request.file) return { nodes: firstDrop(served, model) };
-  const trace = await liveTrace(model, request);
+  const isBack = isGradient(here.view) || ["backward", "training"].includes(here.view);
+  if (isBack && !model.hasLoss) remember({ view: "start" });
+  const back = isBack && model.hasLoss && (await orNotice(() => liveTrace(model, request, true)));
+  const refusal = back instanceof Element && back;
+  const trace = back && !(back instanceof Element) ? back : await liveTrace(model, request);
+  if (back) wentBack = refusal ? "" : model.name;
   explored = trace;
   const answers = trace.about.predictions !== null && model.kind !== "answers";
   const tabs = [
@@ -80,8 +88,9 @@ async function exploreView(served, model) {
   const lacks = OF_SOME_MODELS.includes(here.view) && !offered.some(({ id }) => id === here.view);
   if (lacks) remember({ view: "start" });
   const view = await tabbedView(trace, offered);
+  const saved = { of: trace.request, backward: wentBack === model.name };
   const save = button("Save as a page", () =>
-    saying("Making the page…", () => fetchFile("walk.html", "save", { of: trace.request })),
+    saying("Making the page…", () => fetchFile("walk.html", "save", saved)),
   );
   const around = {
     "#file": !isText && fileLine(served, model, trace.about.text),
@@ -89,7 +98,7 @@ async function exploreView(served, model) {
     "#changes": changeList(trace.table),
     "#saving": save,
   };
-  return { ...view, around: { ...view.around, ...around } };
+  return { ...view, nodes: refusal || view.nodes, around: { ...view.around, ...around } };
 }
 
 /** @param {Model[]} models @param {Model} model */

@@ -90,7 +90,7 @@ function thingsToTry(trace) {
       item(
         "See every number",
         "From the input to the answer, each step has its formula and its arithmetic.",
-        link(`Walk through ${counted(trace.shownSteps.length, "step")}`, trace.about.shown[0]),
+        link(`Walk through ${counted(trace.about.shown.length, "step")}`, trace.about.shown[0]),
       ),
       item(
         "Teach a model",

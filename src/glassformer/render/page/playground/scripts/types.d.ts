@@ -15,6 +15,7 @@ interface Model {
   name: string;
   kind: "translation" | "language" | "labels" | "vectors" | "answers" | "image" | "audio";
   chat: boolean;
+  hasLoss: boolean;
   examples: string[];
   /** In which the examples have their answers, for a model that finds them */
   context: string | null;
