@@ -10,7 +10,7 @@ export function excerptNote(trace, step, sheet) {
   const [held, worked] = [sheet.rows.size, workedRows(trace, sheet)];
   const all = step.shape.at(-2) ?? held;
   if (worked === all) return null;
-  const of = `${held} of these ${all.toLocaleString("en")} rows`;
+  const of = `${held.toLocaleString("en")} of these ${all.toLocaleString("en")} rows`;
   const rows =
     held < all &&
     (sheet.rows.kept ? `${of}: those where the gradient is largest` : `the first ${of}`);

@@ -227,3 +227,7 @@ export function peakOf(sheet, row, measure = (value) => value) {
   }
   return best;
 }
+
+/** How far each row gets from zero. @param {Sheet} sheet */
+export const rowPeaks = (sheet) =>
+  range(sheet.rows.size).map((row) => Math.abs(sheet.at(row, peakOf(sheet, row, Math.abs))) || 0);

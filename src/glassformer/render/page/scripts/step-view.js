@@ -38,6 +38,7 @@ import {
   hasMasked,
   holdsNames,
   peakOf,
+  rowPeaks,
   stepSheet,
   wholeInput,
 } from "page/sheet.js";
@@ -81,20 +82,18 @@ function shapeOf(trace, step) {
  */
 async function startingCell(trace, step, own, head) {
   if (own.asked?.length && trace.isAnswerKey && !here.col) return own.asked[0];
-  const middle = Math.floor(workedRows(trace, own) / 2);
-  // A gradient has rows of zeros, such as those of tokens that were not read.
-  /** @param {number} r */
-  const isTelling = (r) =>
-    !step.of || (own.pictured ?? own).at(r, peakOf(own.pictured ?? own, r, Math.abs)) !== 0;
+  const [source, rows] = [own.pictured ?? own, workedRows(trace, own)];
+  // Many rows of a gradient are next to nothing, such as those of tokens that were not read.
+  const peaks = step.of ? rowPeaks(source) : null;
   const row = indexIn(
     here.row,
     own.rows.size,
-    [middle, ...range(own.rows.size)].find(isTelling) ?? middle,
+    peaks?.indexOf(Math.max(...peaks)) ?? Math.floor(rows / 2),
   );
   // Sinusoids end flat, and the largest numbers tend to be in pairs that hardly turn.
   const plain = step.operation === "rotate" ? plainTurn(step, row) : null;
   const isFlat = step.operation === "given" && !step.axes.includes("channel");
-  const col = isFlat ? 0 : (plain ?? peakOf(own.pictured ?? own, row, own.measure));
+  const col = isFlat ? 0 : (plain ?? peakOf(source, row, own.measure));
   const cell = { row, col: indexIn(here.col, own.cols.size, col) };
   if (!trace.lesson?.exercise || here.col) return cell;
   const every = range(own.rows.size).flatMap((r) =>

@@ -6,7 +6,7 @@ import { define, evaluate } from "page/expressions.js";
 import { fitToScreen } from "page/fit.js";
 import { matrixCount } from "page/heads.js";
 import { lossTable } from "page/loss-view.js";
-import { axisName, parameterSymbol, peakOf, shown, stepSheet } from "page/sheet.js";
+import { axisName, parameterSymbol, rowPeaks, shown, stepSheet } from "page/sheet.js";
 import { paging } from "page/step-bar.js";
 import { workedView } from "page/step-view.js";
 import { numberTable } from "page/table.js";
@@ -31,8 +31,7 @@ async function updatedSheet(trace, gradient, { name, variant, settings }, head) 
     define(lines, scope);
     return evaluate(lines[lines.length - 1][1], scope);
   }
-  const peaks = range(g.rows.size).map((row) => Math.abs(g.at(row, peakOf(g, row, Math.abs))) || 0);
-  const change = Math.abs(updated(0, Math.max(...peaks)));
+  const change = Math.abs(updated(0, Math.max(...rowPeaks(g))));
   const decimals = Math.max(w.decimals, change && 2 - Math.floor(Math.log10(change) + 0.01));
   /** @type {Sheet["at"]} */
   const at = (row, col) => rounded(updated(w.at(row, col), g.at(row, col)), decimals);
