@@ -40,7 +40,7 @@ def asked(monkeypatch, tmp_path):
     """The names that would have gone to the Hub."""
     names = []
 
-    def fetch(name, revision):
+    def fetch(name, revision, weights):
         names.append(name)
         raise ModelError("asked the Hub")
 

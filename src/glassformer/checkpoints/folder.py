@@ -21,7 +21,7 @@ from glassformer.checkpoints.checkpoint import (
     SpeechSettings,
 )
 from glassformer.checkpoints.tensors import read_tensors, write_tensors
-from glassformer.checkpoints.weights import assemble, require_memory_for
+from glassformer.checkpoints.weights import assemble, require_memory_for, skeleton
 from glassformer.core.config import Config
 from glassformer.errors import ModelError, did_you_mean
 from glassformer.files import replacing, write_bytes, writing_to
@@ -124,7 +124,7 @@ def _holds(path: Path, content: bytes) -> bool:
     return path.is_file() and path.read_bytes() == content
 
 
-def load_folder(folder: Path) -> Checkpoint:
+def load_folder(folder: Path, weights: bool = True) -> Checkpoint:
     path = folder / DESCRIPTION
     try:
         stored = json.loads(path.read_bytes())
@@ -136,16 +136,16 @@ def load_folder(folder: Path) -> Checkpoint:
     _refuse_unknown_settings(stored, path)
     if len(description.label_names) not in (0, config.num_labels):
         raise ModelError(f"{path} must have one name for each of its {config.num_labels} labels.")
-    require_memory_for(config, str(folder))
+    require_memory_for(config, str(folder), weights)
     description.decoding.require_within(config, str(folder))
     _require_fitting_input(description, str(folder))
     target = source = _load_tokenizer(folder, "tokenizer", description, config.vocab_size)
     if "source_tokenizer" in description.tokenizers:
         size = config.source_vocab_size or config.vocab_size
         source = _load_tokenizer(folder, "source_tokenizer", description, size)
-    weights, _ = read_tensors(folder / WEIGHTS, to_float32)
+    tensors = read_tensors(folder / WEIGHTS, to_float32)[0] if weights else {}
     return Checkpoint(
-        transformer=assemble(config, weights, str(folder / WEIGHTS)),
+        transformer=assemble(config, tensors, str(folder / WEIGHTS)) if weights else skeleton(config),
         source_tokenizer=source,
         target_tokenizer=target,
         decoding=description.decoding,

@@ -20,6 +20,7 @@ class Input(NamedTuple):
     ids: list[int]
     segments: list[int] | None  # of a pair, if the model has a table of segments
     prefix: str  # all the text that was put before the user's
+    texts: tuple[str, ...] = ()  # as the tokenizer was given them; two for a pair
 
 
 class Preprocessor:
@@ -54,9 +55,10 @@ class Preprocessor:
         if chat and pair is not None:
             raise InputError("A chat has no second text. Drop --pair or --chat.")
         if chat:
-            ids = self.chat_ids([{"role": "user", "content": text}], then)
+            ids = self.chat_ids(turn := [{"role": "user", "content": text}], then)
             template = self._rendered([{"role": "user", "content": _PLACEHOLDER}])
-            return Input(ids, None, template.rpartition(_PLACEHOLDER)[0])
+            prefix = template.rpartition(_PLACEHOLDER)[0]
+            return Input(ids, None, prefix, (self._rendered(turn) + then,))
         prefix, text = self.prefixes.split(text, any_task=True)
         whole, segments = prefix + text + then, None
         if pair is None:
@@ -68,7 +70,7 @@ class Preprocessor:
             warn(f"A typed {separator} does not start a second text. Give that with --pair.")
         if self.checkpoint.writes_text and not self.checkpoint.config.encoder_layers:
             _warn_of_last_space(self.checkpoint.source_tokenizer, whole, ids)
-        return Input(ids, segments, prefix)
+        return Input(ids, segments, prefix, (whole,) if pair is None else (whole, pair))
 
     def translates_prose(self, prefix: str) -> bool:
         """Only then must numbers and names come through: not in a summary, or a date rewritten."""

@@ -65,7 +65,7 @@ def count_parameters(config: Config) -> int:
     return total
 
 
-def require_memory_for(config: Config, origin: str) -> None:
+def require_memory_for(config: Config, origin: str, weights: bool = True) -> None:
     """Refuse a model that cannot be real or cannot fit, before anything is allocated for it."""
     for name, most in _LARGEST.items():
         if (size := getattr(config, name) or 0) > most:
@@ -74,7 +74,7 @@ def require_memory_for(config: Config, origin: str) -> None:
                 f"{most:,}. Its config is probably damaged: restore it from a copy."
             )
     parameters = count_parameters(config)
-    needed, memory = 4 * parameters, total_memory()
+    needed, memory = 4 * parameters if weights else 0, total_memory()
     if config.positions.startswith("sinusoidal"):
         needed += _BYTES_A_SINUSOID * config.max_length * config.d_model
     if needed > memory:

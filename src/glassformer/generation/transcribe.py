@@ -5,11 +5,11 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from glassformer.checkpoints.checkpoint import Checkpoint
+from glassformer.checkpoints.checkpoint import Checkpoint, Decoding
 from glassformer.checkpoints.outputs import describe_cut, output_text
 from glassformer.core.tap import NO_TAP, Tap
 from glassformer.errors import warn
-from glassformer.inference.beam import beam_search
+from glassformer.inference.beam import BeamStep, beam_search
 from glassformer.inference.decoders import Engine
 from glassformer.inference.sampling import write_tokens
 from glassformer.inference.search import output_limit, require_memory
@@ -33,6 +33,7 @@ def transcribe(
     beam: int | None = None,
     max_tokens: int | None = None,
     tap: Tap = NO_TAP,
+    log: list[BeamStep] | None = None,
 ) -> Transcript:
     """Of a spectrogram from `read_audio`."""
     checkpoint.require(checkpoint.speech, "transcribe")
@@ -43,15 +44,21 @@ def transcribe(
     stepper = Stepper(Engine(transformer, tap), [spectrogram], decoding, most)
     language, prompt = _give_prompt(checkpoint, stepper)
 
-    limit = output_limit(transformer, spectrogram, decoding, given=len(prompt))
-    limit = max(1, min(limit, checkpoint.config.max_length - len(prompt)))
-    if decoding.beam > 1:
-        ids = beam_search(stepper, [limit])[0][0].ids
+    limit = transcript_limit(checkpoint, spectrogram, decoding, prompt)
+    if decoding.beam > 1 or log is not None:
+        ids = beam_search(stepper, [limit], log=log)[0][0].ids
     else:
         ids = [written[0] for written in write_tokens(stepper, [limit])]
-    if cut := describe_cut(checkpoint, ids):
+    if log is None and (cut := describe_cut(checkpoint, ids)):  # a log shows the cut itself
         warn(f"The transcript was {cut}")
     return Transcript(output_text(checkpoint, ids).strip(), language, prompt, ids)
+
+
+def transcript_limit(
+    checkpoint: Checkpoint, spectrogram: Tensor, decoding: Decoding, prompt: list[int]
+) -> int:
+    limit = output_limit(checkpoint.transformer, spectrogram, decoding, given=len(prompt))
+    return max(1, min(limit, checkpoint.config.max_length - len(prompt)))
 
 
 @torch.inference_mode()

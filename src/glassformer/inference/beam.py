@@ -13,12 +13,23 @@ from glassformer.checkpoints.checkpoint import Decoding
 from glassformer.inference.ranking import log_probabilities, top
 from glassformer.inference.stepper import Stepper, close_gaps
 
-_NEAR = 4  # tokens
+NEAR = 4  # tokens
 
 
 class Hypothesis(NamedTuple):
     ids: list[int]  # with the end token, unless it was cut at the limit
     score: float
+
+
+class BeamStep(NamedTuple):
+    """One step of the search for one input. A candidate is known by its rank, best first."""
+
+    rows: list[int]  # of each candidate, the row of the beam that it continues
+    tokens: list[int]
+    totals: list[float]  # log P of all its tokens
+    ended: list[int]  # the candidates that became outputs
+    cut: set[int]  # the rows that the limit forced to end
+    kept: list[int]  # the candidates that are the next step's rows; none after the last step
 
 
 def length_divisor(length: Any, decoding: Decoding) -> Any:
@@ -27,8 +38,13 @@ def length_divisor(length: Any, decoding: Decoding) -> Any:
     return base ** float(decoding.length_penalty)
 
 
-def beam_search(stepper: Stepper, limits: Sequence[int], n_best: int = 1) -> list[list[Hypothesis]]:
-    """For each input its best hypotheses, best first. Fewer than `n_best` if no more exist."""
+def beam_search(
+    stepper: Stepper, limits: Sequence[int], n_best: int = 1, log: list[BeamStep] | None = None
+) -> list[list[Hypothesis]]:
+    """For each input its best hypotheses, best first. Fewer than `n_best` if no more exist.
+
+    The search for a single input can note its steps in `log`.
+    """
     decoding, beam = stepper.decoding, stepper.decoding.beam
     finished: list[list[Hypothesis]] = [[] for _ in limits]
     # The books are kept in NumPy, whose calls cost less than torch's.
@@ -68,6 +84,9 @@ def beam_search(stepper: Stepper, limits: Sequence[int], n_best: int = 1) -> lis
                 if len(found) >= wanted:
                     score_to_beat[index] = found[wanted - 1].score
 
+        if log is not None:
+            candidates = rows[0].tolist(), tokens[0].tolist(), totals[0].tolist()
+            log.append(BeamStep(*candidates, at[1].tolist(), cut, kept=[]))
         totals[ends] = -np.inf
         going = ~at_limit & _can_improve(
             totals, score_to_beat[active], length, most[active], decoding
@@ -78,6 +97,8 @@ def beam_search(stepper: Stepper, limits: Sequence[int], n_best: int = 1) -> lis
             np.arange(sources) if going.all() else np.array(close_gaps(going.nonzero()[0].tolist()))
         )
         chosen = kept[:, None], np.argsort(-totals[kept], kind="stable")[:, :beam]
+        if log is not None:
+            log[-1].kept.extend(chosen[1][0].tolist())
         stepper.reorder(on_device(rows[chosen]), on_device(kept) if len(kept) < sources else None)
         stepper.append(on_device(tokens[chosen]))
         totals, active = totals[chosen], active[kept]
@@ -106,8 +127,12 @@ def _can_improve(
     best = totals.max(axis=1).astype(float)
     if decoding.beam == 1 or decoding.stopping == "beam_full":  # a beam of one is greedy search
         return np.isfinite(best) & np.isinf(score_to_beat)  # type: ignore[no-any-return]
-    divisor = length_divisor(length, decoding)  # as in transformers, which can stop too soon
-    if decoding.stopping != "no_gain":
-        last = limits if decoding.stopping == "exact" else limits.clip(max=length + _NEAR)
-        divisor = np.maximum(length_divisor(length + 1, decoding), length_divisor(last, decoding))
-    return best / divisor > score_to_beat  # type: ignore[no-any-return]
+    return best / largest_divisor(length, limits, decoding) > score_to_beat  # type: ignore[no-any-return]
+
+
+def largest_divisor(length: int, limits: Any, decoding: Decoding) -> Any:
+    """Of the lengths that the stopping rule looks ahead to."""
+    if decoding.stopping == "no_gain":  # as in transformers, which can stop too soon
+        return length_divisor(length, decoding)
+    last = limits if decoding.stopping == "exact" else np.minimum(limits, length + NEAR)
+    return np.maximum(length_divisor(length + 1, decoding), length_divisor(last, decoding))

@@ -10,7 +10,7 @@ from glassformer.core.transformer import Transformer
 from glassformer.devices import free_memory
 from glassformer.errors import ConfigError, warn
 from glassformer.inference.batching import batches_by_length, unpadded_batches
-from glassformer.inference.beam import Hypothesis, beam_search
+from glassformer.inference.beam import BeamStep, Hypothesis, beam_search
 from glassformer.inference.decoders import Engine
 from glassformer.inference.sampling import write_tokens
 from glassformer.inference.stepper import Stepper
@@ -46,6 +46,7 @@ def search(
     decoding: Decoding,
     n_best: int | None = None,
     tap: Tap = NO_TAP,
+    log: list[BeamStep] | None = None,  # for the steps of a single source
 ) -> list[list[Hypothesis]]:
     """Each source's best outputs, in the sources' order.
 
@@ -62,8 +63,8 @@ def search(
     for batch in batches(sizes, _BATCH_FLOATS * max(512, config.d_model) if tap is NO_TAP else 1):
         limits = [output_limit(transformer, sources[index], decoding) for index in batch]
         stepper = Stepper(engine, [sources[index] for index in batch], decoding, max(limits))
-        if decoding.beam > 1 or n_best:
-            found = beam_search(stepper, limits, n_best or 1)
+        if decoding.beam > 1 or n_best or log is not None:
+            found = beam_search(stepper, limits, n_best or 1, log)
         else:
             found = [[Hypothesis([], torch.nan)] for _ in batch]
             for written in write_tokens(stepper, limits):

@@ -88,7 +88,14 @@ def glob_of(step: Step) -> str:
 
 def shape_of(step: Step, config: Config, lengths: Mapping[str, int]) -> tuple[int, ...]:
     """`lengths` gives the number of rows in each stack."""
-    sizes: dict[Axis, int] = {
+    sizes = axis_sizes(step, config, lengths)
+    return tuple(sizes[axis] for axis in step.axes)
+
+
+def axis_sizes(step: Step, config: Config, lengths: Mapping[str, int]) -> dict[Axis, int]:
+    """Of the axes that this step or its parameters could have."""
+    in_encoder = step.stack == "encoder"
+    return {
         "head": config.heads,
         "kv_head": config.groups,
         "text": 1,
@@ -100,7 +107,7 @@ def shape_of(step: Step, config: Config, lengths: Mapping[str, int]) -> tuple[in
         "d_head": config.d_k,
         "concat": config.heads * config.d_k,
         "hidden": config.d_ff,
-        "vocabulary": config.vocab_size,
+        "vocabulary": (in_encoder and config.source_vocab_size) or config.vocab_size,
         "pooled": config.d_pooled,
         "expert": config.experts,
         "choice": config.experts_per_token,
@@ -113,5 +120,7 @@ def shape_of(step: Step, config: Config, lengths: Mapping[str, int]) -> tuple[in
         "frame": 2 * lengths[step.stack],
         "frame_window": 3 * config.channels,
         "pair_window": 3 * config.d_model,
+        "position": config.encoder_length if in_encoder else config.max_length,
+        "segment": config.segments,
+        "bucket": config.relative_buckets,
     }
-    return tuple(sizes[axis] for axis in step.axes)

@@ -32,6 +32,14 @@ def is_mask(special_token: str) -> bool:
     return bool(_MASK.search(special_token))
 
 
+def spelled_bytes(token: str) -> str:
+    """A byte-level token as our own are spelled: ▁ for a space, <0xE2> for part of a character."""
+    if _BYTE_OF.keys() >= set(token):
+        token = bytes(map(_BYTE_OF.__getitem__, token)).decode("utf-8", errors="surrogateescape")
+    marked = token.replace(" ", "▁")
+    return re.sub("[\udc80-\udcff]", lambda byte: f"<0x{ord(byte[0]) & 0xFF:02X}>", marked)
+
+
 def unused_piece(token_id: int) -> str:
     """A model's table may have more rows than its tokenizer has tokens."""
     return f"<unused {token_id}>"
@@ -79,55 +87,55 @@ class PipelineTokenizer(ImportedTokenizer):
     def __init__(self, pipeline: tokenizers.Tokenizer, tidy: bool = False) -> None:
         pipeline.no_padding()
         pipeline.no_truncation()
-        self._pipeline = pipeline
+        self.pipeline = pipeline
         self._literal: dict[bool, Any] = {}
-        self._byte_level = isinstance(pipeline.decoder, tokenizers.decoders.ByteLevel)
-        self._tidy = tidy and not self._byte_level
+        self.byte_level = isinstance(pipeline.decoder, tokenizers.decoders.ByteLevel)
+        self._tidy = tidy and not self.byte_level
         added = pipeline.get_added_tokens_decoder()
         self._added_ids = frozenset(added)
         self._special = {index: token.content for index, token in added.items() if token.special}
         self._markers = frozenset(i for i, token in self._special.items() if is_marker(token))
         unknown = (i for i, token in self._special.items() if token.lower()[1:-1] == "unk")
-        self._unknown = None if self._byte_level else next(unknown, None)
+        self._unknown = None if self.byte_level else next(unknown, None)
 
     def __len__(self) -> int:
-        return int(self._pipeline.get_vocab_size())
+        return int(self.pipeline.get_vocab_size())
 
     def cut_to(self, size: int) -> "PipelineTokenizer":
         """Without the special tokens that a model of `size` tokens has no row for."""
         surplus = {token for index, token in self._special.items() if index >= size}
         if not surplus:
             return self
-        stored = json.loads(self._pipeline.to_str())
+        stored = json.loads(self.pipeline.to_str())
         stored["added_tokens"] = [t for t in stored["added_tokens"] if t["content"] not in surplus]
         if isinstance(vocabulary := stored["model"]["vocab"], dict):
             stored["model"]["vocab"] = {t: i for t, i in vocabulary.items() if t not in surplus}
         return PipelineTokenizer(tokenizers.Tokenizer.from_str(json.dumps(stored)), self._tidy)
 
     def lowering_case(self) -> "PipelineTokenizer":
-        pipeline = tokenizers.Tokenizer.from_str(self._pipeline.to_str())
+        pipeline = tokenizers.Tokenizer.from_str(self.pipeline.to_str())
         steps = filter(None, [tokenizers.normalizers.Lowercase(), pipeline.normalizer])
         pipeline.normalizer = tokenizers.normalizers.Sequence(list(steps))
         return PipelineTokenizer(pipeline, self._tidy)
 
     def encode(self, text: str) -> list[int]:
-        return list(self._pipeline.encode(text).ids)
+        return list(self.pipeline.encode(text).ids)
 
     def encode_literally(self, text: str, masks: bool = False) -> list[int]:
         return list(self._literal_pipeline(text, masks).encode(text).ids)
 
     def encode_bare(self, text: str) -> list[int]:
         """With no markers but those that the text spells out."""
-        return list(self._pipeline.encode(text, add_special_tokens=False).ids)
+        return list(self.pipeline.encode(text, add_special_tokens=False).ids)
 
     def encode_pair(self, first: str, second: str, literal: bool) -> tuple[list[int], list[int]]:
         """The ids, and the segment of each."""
-        pipeline = self._literal_pipeline(first + second, True) if literal else self._pipeline
+        pipeline = self._literal_pipeline(first + second, True) if literal else self.pipeline
         encoding = pipeline.encode(first, second)
         return list(encoding.ids), list(encoding.type_ids)
 
     def encode_located(self, first: str, second: str | None = None) -> LocatedIds:
-        encoding, wanted = self._pipeline.encode(first, second), 0 if second is None else 1
+        encoding, wanted = self.pipeline.encode(first, second), 0 if second is None else 1
         last = [at for at, text in enumerate(encoding.sequence_ids) if text == wanted]
         place = range(last[0], last[-1] + 1) if last else range(0)
         return LocatedIds(encoding.ids, encoding.type_ids, encoding.offsets, place)
@@ -135,7 +143,7 @@ class PipelineTokenizer(ImportedTokenizer):
     @property
     def separator(self) -> str | None:
         """The marker between the texts of a pair, if the model has one."""
-        single, pair = self._pipeline.encode(""), self._pipeline.encode("", "")
+        single, pair = self.pipeline.encode(""), self.pipeline.encode("", "")
         return str(pair.tokens[-1]) if len(pair.ids) > len(single.ids) else None
 
     def special_tokens_in(self, text: str) -> list[str]:
@@ -143,13 +151,13 @@ class PipelineTokenizer(ImportedTokenizer):
 
     def _literal_pipeline(self, text: str, masks: bool) -> Any:
         if all(masks and is_mask(token) for token in self.special_tokens_in(text)):
-            return self._pipeline
+            return self.pipeline
         if masks not in self._literal:
             self._literal[masks] = self._without_special_tokens(masks)
         return self._literal[masks]
 
     def _without_special_tokens(self, masks: bool) -> Any:
-        stored = json.loads(self._pipeline.to_str())
+        stored = json.loads(self.pipeline.to_str())
         for token in stored["added_tokens"]:
             token["special"] &= not (masks and is_mask(token["content"]))
         if stored["model"]["type"] == "Unigram":
@@ -163,13 +171,13 @@ class PipelineTokenizer(ImportedTokenizer):
         return pipeline
 
     def decode(self, ids: Sequence[int]) -> str:
-        if self._byte_level:
+        if self.byte_level:
             return b"".join(map(self._bytes, ids)).decode("utf-8", errors="replace")
         return self._tidied(self._untidy(ids))
 
     def _untidy(self, ids: Sequence[int]) -> str:
         kept = [index for index in ids if index not in self._markers and index != self._unknown]
-        return str(self._pipeline.decode(kept, skip_special_tokens=False))
+        return str(self.pipeline.decode(kept, skip_special_tokens=False))
 
     def _tidied(self, text: str) -> str:
         for loose in _LOOSE_SPACES if self._tidy else ():
@@ -177,7 +185,7 @@ class PipelineTokenizer(ImportedTokenizer):
         return text
 
     def _bytes(self, token_id: int) -> bytes:
-        token: str | None = self._pipeline.id_to_token(token_id)
+        token: str | None = self.pipeline.id_to_token(token_id)
         if token is None or token_id in self._markers:
             return b""
         if token_id in self._added_ids or not _BYTE_OF.keys() >= set(token):
@@ -185,7 +193,7 @@ class PipelineTokenizer(ImportedTokenizer):
         return bytes(map(_BYTE_OF.__getitem__, token))
 
     def stream(self, ids: Iterable[int], after: Sequence[int] = ()) -> Iterator[str]:
-        if self._byte_level:  # a token can end one character and begin the next
+        if self.byte_level:  # a token can end one character and begin the next
             decoder = codecs.getincrementaldecoder("utf-8")(errors="replace")
             decoder.decode(b"".join(map(self._bytes, after)))
             yield from (decoder.decode(self._bytes(token_id)) for token_id in ids)
@@ -204,14 +212,12 @@ class PipelineTokenizer(ImportedTokenizer):
         return self._untidy(written + new)[len(self._untidy(written)) :]
 
     def piece(self, token_id: int) -> str:
-        token: str | None = self._pipeline.id_to_token(token_id)
+        token: str | None = self.pipeline.id_to_token(token_id)
         if token is None:
             return unused_piece(token_id)
-        if not self._byte_level or token_id in self._added_ids:
+        if not self.byte_level or token_id in self._added_ids:
             return token
-        # Spelled as in our own vocabularies: ▁ for a space, and <0xE2> for part of a character.
-        text = self._bytes(token_id).decode("utf-8", errors="surrogateescape").replace(" ", "▁")
-        return re.sub("[\udc80-\udcff]", lambda byte: f"<0x{ord(byte[0]) & 0xFF:02X}>", text)
+        return spelled_bytes(token)
 
     @property
     def special_ids(self) -> frozenset[int]:
@@ -222,7 +228,7 @@ class PipelineTokenizer(ImportedTokenizer):
         return self._unknown
 
     def to_bytes(self) -> bytes:
-        content = {"tidy": self._tidy, "pipeline": json.loads(self._pipeline.to_str())}
+        content = {"tidy": self._tidy, "pipeline": json.loads(self.pipeline.to_str())}
         return json.dumps(content, ensure_ascii=False).encode("utf-8")
 
     @classmethod

@@ -3,7 +3,7 @@
 import base64
 import json
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Self
 
 from glassformer.text.imported import ImportedTokenizer, is_marker, is_mask, unused_piece
@@ -25,7 +25,7 @@ class RenumberedTokenizer(ImportedTokenizer):
 
     def __init__(self, proto: bytes, pieces: Sequence[str]) -> None:
         self.proto, self.pieces = proto, list(pieces)
-        self._processor = open_processor(proto)
+        self.processor = open_processor(proto)
         self._ids = {piece: index for index, piece in enumerate(pieces)}
         self._unknown, self._end = self._ids[UNKNOWN], self._ids[END]
         self._markers = frozenset(
@@ -44,28 +44,37 @@ class RenumberedTokenizer(ImportedTokenizer):
         return self._encode(text, self._is_special)
 
     def encode_literally(self, text: str, masks: bool = False) -> list[int]:
-        return self._encode(text, lambda token: masks and is_mask(token) and token in self._ids)
+        return self._encode(text, lambda token: masks and is_mask(token))
 
     def _encode(self, text: str, is_token: Callable[[str], bool]) -> list[int]:
-        ids, done = [], 0
-        for special in _SPECIAL.finditer(text):
-            if is_token(special[0]):
-                ids += [*self._plain_ids(text[done : special.start()]), self._ids[special[0]]]
-                done = special.end()
-        return [*ids, *self._plain_ids(text[done:]), self._end]
-
-    def _plain_ids(self, text: str) -> list[int]:
         pieces = []
+        for part, is_whole in self.parts(text, is_token):
+            pieces += [part] if is_whole else self.processor.encode(part, out_type=str)
+        return [*map(self.id_of, pieces), self._end]
+
+    def id_of(self, piece: str) -> int:
+        return self._ids.get(piece, self._unknown)
+
+    def parts(self, text: str, is_token: Callable[[str], bool]) -> Iterator[tuple[str, bool]]:
+        """The typed tokens and the text between them, each with whether it is such a token."""
+        done = 0
+        for special in _SPECIAL.finditer(text):
+            if special[0] in self._ids and is_token(special[0]):
+                yield from self._tagged(text[done : special.start()])
+                yield special[0], True
+                done = special.end()
+        yield from self._tagged(text[done:])
+
+    def _tagged(self, text: str) -> list[tuple[str, bool]]:
         if (tag := LANGUAGE_TAG.match(text)) and tag[0] in self._ids:
-            pieces, text = [tag[0]], text[tag.end() :]
-        pieces += self._processor.encode(text, out_type=str)
-        return [self._ids.get(piece, self._unknown) for piece in pieces]
+            return [(tag[0], True), (text[tag.end() :], False)]
+        return [(text, False)]
 
     def decode(self, ids: Sequence[int]) -> str:
         silent = self._markers | {self._unknown}
         pieces = [self.pieces[index] for index in ids if index not in silent and index < len(self)]
         # A piece that only the list has comes back as it is, with its mark for a space.
-        text = str(self._processor.decode_pieces(pieces)) if pieces else ""
+        text = str(self.processor.decode_pieces(pieces)) if pieces else ""
         return text.replace("▁", " ").strip(" ")
 
     def piece(self, token_id: int) -> str:

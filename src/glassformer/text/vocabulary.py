@@ -39,8 +39,11 @@ class ListTokenizer(Tokenizer):
         return len(self._pieces)
 
     def encode(self, text: str) -> list[int]:
-        ids = [self._ids.get(piece, UNKNOWN_ID) for piece in self.split(text)]
+        ids = list(map(self.id_of, self.split(text)))
         return [*ids, END_ID] if self._sentences else ids
+
+    def id_of(self, piece: str) -> int:
+        return self._ids.get(piece, UNKNOWN_ID)
 
     def decode(self, ids: Sequence[int]) -> str:
         markers = self.special_ids

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from typing import Any
 
 from torch import Tensor
 
@@ -29,12 +30,14 @@ class Recording:
     label_names: tuple[str, ...] = ()  # a classifier's
     model_name: str = "the model"
     text: str = ""
+    texts: tuple[str, ...] = ()  # from which the tokenizer made the first stack's ids
     pair: tuple[str, str] | None = None  # if `text` is of two, each of them
     output: str | None = None
     own_output: bool = True  # false if the output is a target that the user gave
     edited: frozenset[str] = frozenset()
     arguments: str = ""  # with which `explain` records this again, if it was `explain` that did
     lesson: Lesson | None = None
+    search: Mapping[str, Any] | None = None  # the one view that needs the model itself
 
     @property
     def table(self) -> StepTable:

@@ -34,6 +34,7 @@ class Reading:
     pair: tuple[str, str] | None = None  # if `text` is of two, each of them
     own_output: bool = True  # false if there was a target
     media: Media | None = None  # what the encoder reads in place of ids
+    texts: tuple[str, ...] = ()  # from which the tokenizer made the first stack's ids
 
     @property
     def rows(self) -> dict[str, Tokens | Media]:
@@ -108,7 +109,7 @@ def _read_ids(
     tap: Tap = NO_TAP,
 ) -> Reading:
     checkpoint, decoding = preprocessor.checkpoint, preprocessor.decoding
-    source, segments, prefix = given
+    source, segments, prefix, texts = given
     if isinstance(target, str):
         target = preprocessor.target_ids(target, "The target", source=text)
         if decoding.start_id is None:  # it goes on from the text, so it starts with no marker
@@ -116,7 +117,7 @@ def _read_ids(
     if decoding.start_id is None:
         ids = require_fit(checkpoint, source + (target or []), "The text")
         stack = "decoder" if checkpoint.config.decoder_layers else "encoder"
-        return Reading({stack: ids}, None, segments, prefix)
+        return Reading({stack: ids}, None, segments, prefix, texts=() if target else texts)
     require_fit(checkpoint, source, "The text")
     labels = None if target is None else require_fit(checkpoint, target, "The target")
     if labels is None and checkpoint.writes_text:
@@ -129,7 +130,8 @@ def _read_ids(
             warn(f"The translation was {cut}")
     shifted = [decoding.start_id, *(source if labels is None else labels)[:-1]]
     output = None if labels is None else output_text(checkpoint, labels)
-    return Reading({"encoder": source, "decoder": shifted}, labels, segments, prefix, output)
+    both = {"encoder": source, "decoder": shifted}
+    return Reading(both, labels, segments, prefix, output, texts=texts)
 
 
 def _read_prose(
@@ -161,7 +163,7 @@ def _read_prose(
     stand_ins = {
         stand_in: span.kept for span, stand_in in request.source.hidden if stand_in != span.kept
     }
-    return Reading(ids, labels, None, prefix, output, stand_ins)
+    return Reading(ids, labels, None, prefix, output, stand_ins, texts=(prefix + request.source.text,))
 
 
 def record_text(
@@ -196,6 +198,7 @@ def record_readings(
             label_names=checkpoint.label_names,
             model_name=checkpoint.name,
             text=reading.text,
+            texts=reading.texts,
             pair=reading.pair,
             output=reading.output,
             own_output=reading.own_output,

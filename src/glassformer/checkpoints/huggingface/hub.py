@@ -15,6 +15,7 @@ from glassformer.checkpoints.checkpoint import Checkpoint
 from glassformer.checkpoints.huggingface.importing import (
     CONFIG,
     TOKENIZER_OPTIONS,
+    has_input_files,
     import_folder,
     may_embed_text,
     optional_files,
@@ -42,15 +43,15 @@ class _NoProgressBar(tqdm):
         super().__init__(*args, **options | {"disable": True})  # type: ignore[no-untyped-call]
 
 
-def open_model(name: str, revision: str | None = None) -> Checkpoint:
+def open_model(name: str, revision: str | None = None, weights: bool = True) -> Checkpoint:
     """Cached files that turn out to be damaged are downloaded again."""
     shown = f"{name}@{revision}" if revision else name
     try:
-        return import_folder(fetch(name, revision), shown)
+        return import_folder(fetch(name, revision, weights), shown, weights)
     except DownloadError:
         raise
     except ModelError:
-        folder = _cached_folder(name, revision)
+        folder = cached_folder(name, revision)
         damaged = [path for path in folder.rglob("*") if _is_damaged(path)] if folder else []
         if not (folder and damaged):
             raise
@@ -64,7 +65,7 @@ def open_model(name: str, revision: str | None = None) -> Checkpoint:
                 f"{path.resolve()} is damaged, and could not be downloaded again "
                 f"({_status(error) or type(error).__name__}). Try later, or restore it from a copy."
             ) from error
-    return import_folder(fetch(name, revision), shown)
+    return import_folder(fetch(name, revision, weights), shown, weights)
 
 
 def _is_damaged(path: Path) -> bool:
@@ -78,29 +79,32 @@ def _is_damaged(path: Path) -> bool:
     return digest.hexdigest() != expected
 
 
-def fetch(name: str, revision: str | None = None) -> Path:
+def fetch(name: str, revision: str | None = None, weights: bool = True) -> Path:
     """The cached folder of a model. With everything there, the network is not touched."""
-    folder = _cached_folder(name, revision)
+    folder = cached_folder(name, revision)
     # Another program may have cached only some files: the repository's list tells which exist.
-    if folder and (listed := _cached_list(name, folder)) and _is_whole(folder, listed, name):
+    listed = _cached_list(name, folder) if folder else []
+    if folder and listed and _is_whole(folder, listed, name, weights):
         return folder
     try:
-        return _download(name, revision)
+        return _download(name, revision, weights)
     except DownloadError:
-        if folder and _is_whole(folder, {path.name for path in folder.iterdir()}, name):
+        if folder and _is_whole(folder, {path.name for path in folder.iterdir()}, name, weights):
             return folder
         raise
 
 
-def _cached_folder(name: str, revision: str | None) -> Path | None:
+def cached_folder(name: str, revision: str | None) -> Path | None:
     config = huggingface_hub.try_to_load_from_cache(name, CONFIG, revision=revision)
     return Path(config).parent if isinstance(config, str) else None
 
 
-def _gather(folder: Path, listed: Container[str], name: str, get: Callable[[str], object]) -> None:
+def _gather(folder: Path, listed: Container[str], name: str, weights: bool, get: Callable[[str], object]) -> None:
     """Ask `get` for each file that is needed. The small ones say which others are."""
-    family, config = read_config(JsonFile(folder / CONFIG), name)
-    weights = weights_file(listed, name)
+    family, config = read_config(JsonFile(folder / CONFIG), name, weights)
+    if not (weights or has_input_files(family, config, listed)):
+        return
+    index = weights_file(listed, name) if weights else None
     for file in optional_files(family, config):
         if file in listed:
             get(file)
@@ -108,21 +112,22 @@ def _gather(folder: Path, listed: Container[str], name: str, get: Callable[[str]
         get(pooling)
     for file in family.tokenizer_files_among(listed, JsonFile(folder / TOKENIZER_OPTIONS), name):
         get(file)
-    get(weights)
-    for file in shards_of(folder / weights):
-        get(file)
+    if index:
+        get(index)
+        for file in shards_of(folder / index):
+            get(file)
 
 
-def _is_whole(folder: Path, listed: Container[str], name: str) -> bool:
-    read_config(JsonFile(folder / CONFIG), name)  # no download would mend what this refuses
+def _is_whole(folder: Path, listed: Container[str], name: str, weights: bool) -> bool:
+    read_config(JsonFile(folder / CONFIG), name, weights)  # no download would mend what this refuses
     try:
-        _gather(folder, listed, name, lambda file: (folder / file).stat())
+        _gather(folder, listed, name, weights, lambda file: (folder / file).stat())
     except (FileNotFoundError, ModelError):
         return False
     return True
 
 
-def _download(name: str, revision: str | None) -> Path:
+def _download(name: str, revision: str | None, weights: bool) -> Path:
     def get(file: str) -> None:
         if not (folder / file).is_file():
             huggingface_hub.hf_hub_download(name, file, revision=folder.name)
@@ -133,7 +138,7 @@ def _download(name: str, revision: str | None) -> Path:
         if CONFIG not in listed:
             raise ModelError(f"{name} has no {CONFIG}, so it is no model in transformers' format.")
         folder = Path(huggingface_hub.hf_hub_download(name, CONFIG, revision=revision)).parent
-        _gather(folder, listed, name, get)
+        _gather(folder, listed, name, weights, get)
     except GlassformerError:
         raise
     except Exception as error:  # the Hub's client lets the errors of its HTTP library through

@@ -1,9 +1,10 @@
 """Opening a Hugging Face folder. Only its data is read: no code of the folder ever runs."""
 
+from collections.abc import Container
 from dataclasses import replace
 from pathlib import Path
 
-from glassformer.checkpoints.checkpoint import Checkpoint
+from glassformer.checkpoints.checkpoint import Checkpoint, Decoding
 from glassformer.checkpoints.huggingface import sentence_modules
 from glassformer.checkpoints.huggingface.chat_template import (
     SPECIAL_TOKENS,
@@ -35,13 +36,13 @@ from glassformer.checkpoints.huggingface.preprocessor import (
 from glassformer.checkpoints.huggingface.speech_settings import read_speech
 from glassformer.checkpoints.huggingface.weight_files import open_tensors, weights_file
 from glassformer.checkpoints.prefixes import ANY_TASK
-from glassformer.checkpoints.weights import assemble, require_memory_for
+from glassformer.checkpoints.weights import assemble, require_memory_for, skeleton
 from glassformer.core.config import Config
 from glassformer.core.transformer import Transformer
 from glassformer.errors import ConfigError, ModelError
 from glassformer.media.image import ImageSettings
 from glassformer.text.imported import PipelineTokenizer
-from glassformer.text.tokenizer import Tokenizer
+from glassformer.text.tokenizer import EmptyTokenizer, Tokenizer
 
 CONFIG, TOKENIZER_OPTIONS = "config.json", "tokenizer_config.json"
 
@@ -60,11 +61,17 @@ def optional_files(family: Family, config: Config) -> list[str]:
     return files
 
 
+def has_input_files(family: Family, config: Config, present: Container[str]) -> bool:
+    """A tokenizer and, for pictures or sound, the settings that prepare them."""
+    prepares = config.encoder_input == "tokens" or PREPROCESSOR in present or PROCESSOR in present
+    return prepares and any(all(x in present for x in names) for names in family.tokenizer_files)
+
+
 def may_embed_text(family: Family, config: Config) -> bool:
     return family.has_bare_encoder and config.encoder_input == "tokens" and not config.num_labels
 
 
-def read_config(settings: JsonFile, origin: str) -> tuple[Family, Config]:
+def read_config(settings: JsonFile, origin: str, weights: bool = True) -> tuple[Family, Config]:
     """Refuses all that config.json alone can rule out, so that no weights are fetched in vain."""
     kind = settings.get("model_type", "")
     if kind not in FAMILIES:
@@ -83,7 +90,7 @@ def read_config(settings: JsonFile, origin: str) -> tuple[Family, Config]:
             config = without_head(config)
     except ConfigError as error:
         raise ModelError(f"{settings.path} describes an impossible model: {error}") from error
-    require_memory_for(config, origin)
+    require_memory_for(config, origin, weights)
     return family, config
 
 
@@ -110,10 +117,22 @@ def _classifier(family: Family, settings: JsonFile, origin: str) -> Classifier |
     return classifier
 
 
-def import_folder(folder: Path, name: str) -> Checkpoint:
+def import_folder(folder: Path, name: str, weights: bool = True) -> Checkpoint:
     settings = JsonFile(folder / CONFIG)
-    family, config = read_config(settings, name)
+    family, config = read_config(settings, name, weights)
+    present = {path.name for path in folder.iterdir() if path.is_file()}
+    if not (weights or has_input_files(family, config, present)):
+        empty = EmptyTokenizer()
+        return Checkpoint(
+            transformer=skeleton(config),
+            source_tokenizer=empty,
+            target_tokenizer=empty,
+            decoding=Decoding(),
+            name=name,
+        )
     config, image = _completed(family, config, folder, name)
+    if image:
+        require_memory_for(config, name, weights)
     hears = config.encoder_input == "audio"
     audio = read_audio_settings(folder, config) if hears else None
     try:
@@ -121,8 +140,7 @@ def import_folder(folder: Path, name: str) -> Checkpoint:
     except ConfigError as error:
         raise ModelError(f"{name} has an impossible generation setting: {error}") from error
     decoding.require_within(config, name)
-    present = {path.name for path in folder.iterdir() if path.is_file()}
-    weights = folder / weights_file(present, name)
+    tensors = folder / weights_file(present, name) if weights else None
     options = JsonFile(folder / TOKENIZER_OPTIONS)
     source, target = _read_tokenizers(family, options, present, name)
     if isinstance(target, PipelineTokenizer):
@@ -140,7 +158,10 @@ def import_folder(folder: Path, name: str) -> Checkpoint:
     template = read_chat_template(options) if config.decoder_layers else None
     if template and not config.num_labels:
         decoding = ending_turns(decoding, template, target)
-    transformer = import_weights(family, settings, config, open_tensors(weights), name)
+    if tensors:
+        transformer = import_weights(family, settings, config, open_tensors(tensors), name)
+    else:
+        transformer = skeleton(config)
     sizes = (config.source_vocab_size or config.vocab_size, config.vocab_size)
     for tokenizer, size in zip((source, target), sizes, strict=True):
         if len(tokenizer) > size:
@@ -148,7 +169,7 @@ def import_folder(folder: Path, name: str) -> Checkpoint:
                 f"The tokenizer of {name} has {len(tokenizer):,} tokens, but the model has "
                 f"{size:,}. Use the tokenizer that it was trained with."
             )
-    if family.starts_from_padding and decoding.start_id is not None:
+    if weights and family.starts_from_padding and decoding.start_id is not None:
         transformer = _keeping_a_zero_start(transformer, decoding.start_id, name)
     return Checkpoint(
         transformer=transformer,
@@ -183,9 +204,7 @@ def _completed(
                 f"{origin} prepares pictures of {image.side} pixels a side, "
                 f"which is not a multiple of its patch_size, {config.patch_size}."
             )
-        config = replace(config, image_size=image.side)
-        require_memory_for(config, origin)
-        return config, image
+        return replace(config, image_size=image.side), image
     # A folder with a Pooling module may still name the class that it was made from.
     if may_embed_text(family, config) and (
         config.headless or sentence_modules.pooling_file(folder)
