@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from glassformer.api.views import with_search
 from glassformer.checkpoints.checkpoint import Checkpoint
 from glassformer.questions.prompt import Prompt
 from glassformer.render import formats
@@ -37,17 +38,21 @@ class WalkOutput:
             kept = steps_to_record(checkpoint.config, prompt.reading.rows)
         elif kept is None and (self.path is None or self.path.suffix.lower() != ".npz"):
             kept = overview_steps(checkpoint.config)
-        self._write(replace(prompt.record(kept), arguments=arguments))
+        self._write(replace(prompt.record(kept), arguments=arguments), checkpoint)
 
     def of_example(self, name: str, **options: Any) -> None:
         from glassformer.examples import load_example, record_example
 
-        self._write(record_example(load_example(name), exercise_steps=self.steps, **options))
+        example = load_example(name)
+        recording = record_example(example, exercise_steps=self.steps, **options)
+        self._write(recording, example.checkpoint)
 
-    def _write(self, recording: Recording) -> None:
+    def _write(self, recording: Recording, checkpoint: Checkpoint) -> None:
         if self.path is None:
             from glassformer.render.terminal import lesson, walk
 
             (walk if recording.lesson is None else lesson).show(recording, self.steps)
         else:
+            if self.path.suffix.lower() == ".html":
+                recording = with_search(checkpoint, recording)
             formats.save(recording, self.path, self.steps)

@@ -15,6 +15,7 @@ from glassformer.api.tokenizer import ModelTokenizer
 from glassformer.api.trace import Trace
 from glassformer.api.tracing import Gradient, trace
 from glassformer.api.translation import TranslationJob
+from glassformer.api.views import view_model
 from glassformer.checkpoints.checkpoint import Checkpoint
 from glassformer.checkpoints.languages import with_languages
 from glassformer.checkpoints.loading import open_checkpoint
@@ -205,6 +206,9 @@ class Model:
         return Span(found.text, found.start, found.end, found.score)
 
     @overload
+    def trace(self, text: str | None = None, *, view: str, **options: Any) -> Answer: ...  # type: ignore[overload-overlap, unused-ignore]
+
+    @overload
     def trace(self, text: Row, target: Row | None = None, **options: Any) -> Trace: ...  # type: ignore[overload-overlap, unused-ignore]
 
     @overload
@@ -224,10 +228,11 @@ class Model:
         steps: str | Sequence[str] | None = None,
         gradient: Gradient | list[Gradient] | None = None,
         position: int | None = None,
+        view: str | None = None,
         source_language: str | None = None,
         target_language: str | None = None,
         **options: Any,
-    ) -> Trace | list[Trace]:
+    ) -> Trace | list[Trace] | Answer:
         """Every intermediate of one forward pass, or those that match the globs in `steps`.
 
         The input is `text`, which is a string or a row of ids, or `image` or `audio`. A list of
@@ -235,11 +240,19 @@ class Model:
         An encoder–decoder is traced over `target`, or else over its own unedited output.
         An edit is a tensor, or a function from tensor to tensor, that replaces a step.
         `gradient` is a word or an id, or a tuple of two for the gap between their logits.
+        `view` gives tokens, search, cache or cost in place of the trace, and takes `beam`,
+        `max_tokens` and `versus_model`.
         """
         checkpoint = with_languages(self._checkpoint, source_language, target_language)
         steps = [steps] if isinstance(steps, str) else steps
         options |= {"text": text, "target": target}
-        return trace(checkpoint, options, edits, steps, gradient, position)
+        if view is None:
+            return trace(checkpoint, options, edits, steps, gradient, position)
+        if any(one is not None for one in (edits, steps, gradient, position)):
+            raise InputError("A view takes no edits, steps, gradient or position.")
+        if isinstance(other := options.get("versus_model"), Model):
+            options["versus_model"] = other.checkpoint
+        return view_model(view, checkpoint, **options)
 
     def lens(
         self,

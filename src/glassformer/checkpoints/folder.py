@@ -145,7 +145,9 @@ def load_folder(folder: Path, weights: bool = True) -> Checkpoint:
         source = _load_tokenizer(folder, "source_tokenizer", description, size)
     tensors = read_tensors(folder / WEIGHTS, to_float32)[0] if weights else {}
     return Checkpoint(
-        transformer=assemble(config, tensors, str(folder / WEIGHTS)) if weights else skeleton(config),
+        transformer=assemble(config, tensors, str(folder / WEIGHTS))
+        if weights
+        else skeleton(config),
         source_tokenizer=source,
         target_tokenizer=target,
         decoding=description.decoding,

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from glassformer.cli import options
+from glassformer.cli import options, views
 from glassformer.cli.output import tell
 from glassformer.errors import ConfigError
 
@@ -63,6 +63,11 @@ def explain(
     train_step: Annotated[
         bool, typer.Option("--train-step", help="Add one step of training to the example.")
     ] = False,
+    view: views.View = None,
+    beam: views.Beam = None,
+    max_tokens: views.MaxTokens = None,
+    versus_model: views.VersusModel = None,
+    as_object: Annotated[bool, typer.Option("--json", help="Print the view as JSON.")] = False,
 ) -> None:
     """Walk from tokens to probabilities, with every formula and number.
 
@@ -71,6 +76,8 @@ def explain(
     Example: glassformer explain --image cat.jpg -m google/vit-base-patch16-224 -o walk.html
 
     Example: glassformer explain --example i-love-dogs --round
+
+    Example: glassformer explain "I love dogs." --view search
     """
     suffix = None if output is None else output.suffix.lower()
     kinds = {"--exercise": exercise, "--answer-key": answer_key, "--train-step": train_step}
@@ -82,7 +89,7 @@ def explain(
         flags = {"--decimals": decimals is not None, "--round": round_steps, **kinds}
         _refuse(flags, "is for worked examples. Add --example, or drop it.")
     else:
-        named = {"TEXT": text, **given, "--device": device}
+        named = {"TEXT": text, **given, "--device": device, "--versus-model": versus_model}
         flags = {name: value is not None for name, value in named.items()} | {"--chat": chat}
         _refuse(flags, "does not go with --example, which has its own text and model. Drop one.")
         _require_one_kind(kinds, suffix)
@@ -93,13 +100,23 @@ def explain(
         if suffix == ".npz" and decimals is not None and not round_steps:
             raise ConfigError("An .npz file holds every digit. Add --round, or drop --decimals.")
 
+    languages = source_language, target_language
+    reading = {"image": image, "audio": audio, "target": target, "prefix": prefix, "pair": pair}
+    of_view = {"beam": beam, "max_tokens": max_tokens, "versus_model": versus_model}
+    if view is not None:
+        flags = {"--step": bool(steps), "--decimals": decimals is not None, "--round": round_steps}
+        _refuse(flags | kinds, "is for the walk, not for a view. Drop it, or drop --view.")
+        asked = reading | of_view | {"text": text, "chat": chat}
+        views.show(view, example, (model, device, threads, languages), asked, as_object, output)
+        return
+    flags = {f"--{name.replace('_', '-')}": one is not None for name, one in of_view.items()}
+    _refuse(flags | {"--json": as_object}, "goes with --view. Add that, or drop it.")
+
     from glassformer.api.explain import WalkOutput
 
     walk = WalkOutput(output, steps)
     if example is None:
-        languages = source_language, target_language
         opened = options.open_model(model, device, threads, languages=languages)
-        reading = {"image": image, "audio": audio, "target": target, "prefix": prefix, "pair": pair}
         text = options.text_or_input(text, opened, reading)
         arguments = _arguments(text, given, chat)
         walk.of_model(opened.checkpoint, arguments, text=text, chat=chat, **reading)

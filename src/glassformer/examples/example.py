@@ -5,9 +5,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
 
+from glassformer.checkpoints.checkpoint import Checkpoint, Decoding
 from glassformer.core.transformer import Transformer
 from glassformer.errors import InputError, did_you_mean
-from glassformer.text.tokenizer import SPECIAL_PIECES, Tokenizer
+from glassformer.text.tokenizer import END_ID, SPECIAL_PIECES, Tokenizer
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -21,6 +22,21 @@ class Example:
     learning_rate: float
     seed: int
     seeded: frozenset[str]  # the matrices that the file left to chance
+
+    @property
+    def checkpoint(self) -> Checkpoint:
+        """To search with. The beam is narrow enough to follow by hand."""
+        stacks, config = list(self.tokenizers.values()), self.transformer.config
+        pieces = map(stacks[-1].piece, range(config.vocab_size))
+        ids = {piece: index for index, piece in enumerate(pieces)}
+        start = self.ids["decoder"][0] if config.is_encoder_decoder else None
+        return Checkpoint(
+            transformer=self.transformer,
+            source_tokenizer=stacks[0],
+            target_tokenizer=stacks[-1],
+            decoding=Decoding(start_id=start, end_id=ids.get(SPECIAL_PIECES[END_ID]), beam=2),
+            name="this worked example",
+        )
 
 
 class GivenTokenizer(Tokenizer):

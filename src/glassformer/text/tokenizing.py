@@ -114,7 +114,9 @@ def _cut_by_pipeline(
     onlooker = SimpleNamespace(pre_tokenize=lambda splits: seen.append(splits.get_splits()))
     look = pre_tokenizers.PreTokenizer.custom(onlooker)
     stages.normalizer = real.normalizer
-    stages.pre_tokenizer = pre_tokenizers.Sequence([look, *filter(None, [real.pre_tokenizer]), look])
+    stages.pre_tokenizer = pre_tokenizers.Sequence(
+        [look, *filter(None, [real.pre_tokenizer]), look]
+    )
     added = real.get_added_tokens_decoder().values()
     stages.add_tokens([one for one in added if not one.special or is_typed(one.content)])
     stages.encode(text)
@@ -174,7 +176,8 @@ def _cut_word(rules: _Rules, word: str, total: Any) -> tuple[Any, list[int], _Da
 
 def _ids_of(rules: _Rules, pieces: list[str]) -> list[int]:
     tokens = list[str]()
-    for is_known, run in groupby(pieces, rules.scores.__contains__):
+    for is_known, group in groupby(pieces, rules.scores.__contains__):
+        run = list(group)
         if not is_known and rules.byte_fallback:
             tokens += [f"<0x{byte:02X}>" for byte in "".join(run).encode()]
         else:

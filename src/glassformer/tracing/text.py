@@ -163,7 +163,9 @@ def _read_prose(
     stand_ins = {
         stand_in: span.kept for span, stand_in in request.source.hidden if stand_in != span.kept
     }
-    return Reading(ids, labels, None, prefix, output, stand_ins, texts=(prefix + request.source.text,))
+    return Reading(
+        ids, labels, None, prefix, output, stand_ins, texts=(prefix + request.source.text,)
+    )
 
 
 def record_text(

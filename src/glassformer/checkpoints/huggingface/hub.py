@@ -99,7 +99,9 @@ def cached_folder(name: str, revision: str | None) -> Path | None:
     return Path(config).parent if isinstance(config, str) else None
 
 
-def _gather(folder: Path, listed: Container[str], name: str, weights: bool, get: Callable[[str], object]) -> None:
+def _gather(
+    folder: Path, listed: Container[str], name: str, weights: bool, get: Callable[[str], object]
+) -> None:
     """Ask `get` for each file that is needed. The small ones say which others are."""
     family, config = read_config(JsonFile(folder / CONFIG), name, weights)
     if not (weights or has_input_files(family, config, listed)):
@@ -119,7 +121,9 @@ def _gather(folder: Path, listed: Container[str], name: str, weights: bool, get:
 
 
 def _is_whole(folder: Path, listed: Container[str], name: str, weights: bool) -> bool:
-    read_config(JsonFile(folder / CONFIG), name, weights)  # no download would mend what this refuses
+    read_config(
+        JsonFile(folder / CONFIG), name, weights
+    )  # no download would mend what this refuses
     try:
         _gather(folder, listed, name, weights, lambda file: (folder / file).stat())
     except (FileNotFoundError, ModelError):

@@ -1,4 +1,4 @@
-"""An explanation: sentences, tables, grids, bars and overlays. page/answer/ has the same types."""
+"""An explanation: sentences and blocks, such as tables. page/answer/ has the same types."""
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, fields, is_dataclass, replace
@@ -90,7 +90,42 @@ class OverlayBlock:
     kind: Literal["overlay"] = "overlay"
 
 
-Block = FactsBlock | TextBlock | TableBlock | GridBlock | OverlayBlock
+Look = Literal["plain", "strong", "faint", "boxed"]
+
+
+@dataclass(frozen=True)
+class Chip:
+    """A token, or something as short. In a block's `key`, its text says what its look means."""
+
+    text: str
+    look: Look = "plain"
+    small: str = ""  # such as an id or a score
+    parent: int = 0  # in a tree, a place in the level before
+
+
+@dataclass(frozen=True)
+class Strip:
+    label: str
+    chips: Sequence[Chip]
+    note: str = ""
+
+
+@dataclass(frozen=True)
+class StripsBlock:
+    strips: Sequence[Strip]
+    key: Sequence[Chip] = ()
+    stepped: bool = False  # they are frames, which a page shows one after another
+    kind: Literal["strips"] = "strips"
+
+
+@dataclass(frozen=True)
+class TreeBlock:
+    levels: Sequence[Sequence[Chip]]  # the first holds the root
+    key: Sequence[Chip] = ()
+    kind: Literal["tree"] = "tree"
+
+
+Block = FactsBlock | TextBlock | TableBlock | GridBlock | OverlayBlock | StripsBlock | TreeBlock
 
 
 @dataclass(frozen=True)

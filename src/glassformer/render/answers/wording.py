@@ -106,5 +106,16 @@ def times(change: float, typical: float) -> str:
     return f"{abs(change) / typical:.1f}" if typical else "–"
 
 
+def amount(count: float, unit: str = "") -> str:
+    """As in 840, 12.3 M or 1.50 kB."""
+    power = min((len(str(round(float(f"{count:.3g}")))) - 1) // 3, 6)
+    digits = f"{count / 1000**power:#.3g}".rstrip(".") if power else str(count)
+    return f"{digits} {' kMGTPE'[power].strip()}{unit}".rstrip()
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}" if count == 1 else f"{count:,} {noun}s"
+
+
 def probability_text(value: float) -> str:
     return f"{value:.3f}" if value >= 0.001 else f"{value:.1e}"

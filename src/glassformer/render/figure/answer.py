@@ -20,13 +20,16 @@ from glassformer.errors import ConfigError
 from glassformer.render.answers.blocks import (
     BarsBlock,
     Block,
+    Chip,
     Explanation,
     FactsBlock,
     GridBlock,
     Legend,
     OverlayBlock,
+    StripsBlock,
     TableBlock,
     TextBlock,
+    TreeBlock,
     map_text,
 )
 from glassformer.render.answers.wording import decimals_for
@@ -41,6 +44,12 @@ _SQUARE, _LEAST_HEIGHT = 1.75, 1.1  # of a square picture, and of a wide one
 _LONGEST_LABEL = 18
 _MOST_CELLS = 4000
 _FAINT = "0.35"
+_LOOKS = {  # a chip's ink, fill and edge
+    "plain": ("black", "white", "0.7"),
+    "strong": ("white", "#4a33b8", "#4a33b8"),
+    "faint": ("0.5", "0.96", "0.96"),
+    "boxed": ("black", "#fdeedb", "#b5620a"),
+}
 
 
 def picture(explanation: Explanation, kind: str) -> bytes:
@@ -113,6 +122,10 @@ class _Canvas:
                 self.bars(block)
             case OverlayBlock():
                 self.overlay(block, 0)
+            case StripsBlock():
+                self.strips(block)
+            case TreeBlock():
+                self.tree(block)
 
     def text(self, x: float, text: str, height: float = _ROW, **style: Any) -> None:
         self.axes.text(x, self.y + height / 2, text, va="center_baseline", **style)
@@ -145,13 +158,58 @@ class _Canvas:
             self.y += _ROW
         self.paragraph(block.excerpt, color=_FAINT)
 
+    def chip(self, x: float, chip: Chip) -> None:
+        (ink, fill, edge), width = _LOOKS[chip.look], _chip_width(chip) - _PAD / 3
+        corner = x, self.y + 0.015
+        self.axes.add_patch(Rectangle(corner, width, _ROW - 0.03, fc=fill, ec=edge, lw=0.5))
+        self.text(x + _PAD / 3, chip.text, color=ink)
+        self.text(x + width - _PAD / 3, chip.small, color=ink, ha="right", size=FONT_SIZE - 1.5)
+
+    def chips(self, chips: Sequence[Chip], left: float, right: float = _WIDTH) -> None:
+        widths = list(map(_chip_width, chips))
+        for band in _bands(widths, right - left):
+            for n in band:
+                self.chip(left + sum(widths[band.start : n]), chips[n])
+            self.y += _ROW
+
+    def strips(self, block: StripsBlock) -> None:
+        _require_room(sum(len(one.chips) for one in block.strips))
+        left = _width([_short(one.label) for one in block.strips])
+        widest = max(sum(map(_chip_width, one.chips)) for one in block.strips)
+        notes = min(_width([one.note for one in block.strips]), 0.45 * _WIDTH)
+        right = min(left + widest + _PAD, _WIDTH - notes)
+        for one in block.strips:
+            top = self.y
+            self.text(0, _short(one.label), color=_FAINT)
+            self.chips(one.chips, left, right)
+            bottom, self.y = self.y, top + (_ROW - _LINE) / 2
+            self.paragraph(one.note, right, color=_FAINT)
+            self.y = max(self.y, bottom) + _PAD / 4
+        self.chips(block.key, 0)
+
+    def tree(self, block: TreeBlock) -> None:
+        """A deep one is cut into bands. Each starts with the last level of the one above."""
+        _require_room(sum(map(len, block.levels)))
+        levels, gap = block.levels, 2.5 * _PAD
+        widths = [gap + max(map(_chip_width, level)) for level in levels]
+        for band in _bands(widths[1:], _WIDTH + gap - max(widths)):
+            top, x, shown = self.y, 0.0, range(band.start, band.stop + 1)
+            for depth in shown:
+                for row, chip in enumerate(levels[depth]):
+                    self.y = top + row * _ROW
+                    self.chip(x, chip)
+                    if depth > band.start:
+                        start = x - widths[depth - 1] + _chip_width(levels[depth - 1][chip.parent])
+                        ys = top + _ROW * (0.5 + np.array([chip.parent, chip.parent, row]))
+                        colour = _LOOKS[chip.look][2] if chip.look == "strong" else "0.7"
+                        self.axes.plot([start - _PAD / 3, x - gap, x], ys, color=colour, lw=0.6)
+                x += widths[depth]
+            self.y = top + _ROW * max(len(levels[depth]) for depth in shown) + _PAD
+        self.chips(block.key, 0)
+
     def grid(self, block: GridBlock) -> None:
         """A wide one is cut into bands, one below another."""
-        if (count := len(block.rows) * len(block.columns)) > _MOST_CELLS:
-            raise ConfigError(
-                f"A figure holds up to {_MOST_CELLS:,} cells, and this has {count:,}. "
-                "Shorten the text, or save it as .html."
-            )
+        _require_room(len(block.rows) * len(block.columns))
         self.paragraph(block.title, size=FONT_SIZE + 1)
         self.paragraph(
             "A row for each {}, and a column for each {}.".format(*block.axes), color=_FAINT
@@ -237,6 +295,18 @@ class _Canvas:
             self.box(zero, _BARS * value / block.legend.largest, red if value < 0 else blue)
             self.y += _ROW
         self.axes.plot([zero, zero], [top, self.y], color=_FAINT, linewidth=0.5)
+
+
+def _require_room(count: int) -> None:
+    if count > _MOST_CELLS:
+        raise ConfigError(
+            f"A figure holds up to {_MOST_CELLS:,} cells, and this has {count:,}. "
+            "Shorten the text, or save it as .html."
+        )
+
+
+def _chip_width(chip: Chip) -> float:
+    return _width([chip.text]) + _PAD / 3 + 0.8 * _LETTER * len(chip.small)
 
 
 def _colours(legend: Legend, values: Any) -> Any:

@@ -9,16 +9,27 @@ from rich.text import Text
 
 from glassformer.render.answers.blocks import (
     Block,
+    Chip,
     Explanation,
     FactsBlock,
     GridBlock,
     Legend,
     OverlayBlock,
+    StripsBlock,
     TableBlock,
     TextBlock,
+    TreeBlock,
 )
 from glassformer.render.grid import bar
 from glassformer.render.terminal.shaded_table import ShadedTable
+
+# The brackets tell the looks apart where there is no colour.
+_LOOKS = {
+    "plain": ("{}", ""),
+    "strong": ("[{}]", "bold magenta"),
+    "faint": ("({})", "dim"),
+    "boxed": ("|{}|", "bold"),
+}
 
 
 def show(explanation: Explanation) -> None:
@@ -34,11 +45,13 @@ def show(explanation: Explanation) -> None:
 
 
 def _hint(block: Block) -> str | None:
-    """What the terminal leaves out."""
+    """What the terminal leaves out, or draws in its own way."""
     if isinstance(block, TableBlock) and block.excerpt:
         return f"{block.excerpt}; --json has all."
     if isinstance(block, GridBlock) and block.texts:
         return f"Blue is a high {block.legend.measure}; --json has the numbers."
+    if isinstance(block, TreeBlock):
+        return "Read downwards: ├─ starts a branch from the entry above it."
     return None
 
 
@@ -54,6 +67,10 @@ def _parts(block: Block) -> Iterator[RenderableType]:
             if block.title:
                 yield Text(f"\n{block.title}")
             yield _cells(block)
+        case StripsBlock() | TreeBlock():
+            yield _strips(block) if isinstance(block, StripsBlock) else _tree(block)
+            if block.key:
+                yield Text.assemble(("Key: ", "dim"), Text("  ").join(map(_chip, block.key)))
         case OverlayBlock(legend=Legend() as legend):
             most = f"{legend.largest:.2g}{' or more' if legend.clipped else ''}"
             scale = f"The {legend.measure}, from · ({legend.least:.2g}) to 9 ({most})."
@@ -79,6 +96,47 @@ def _table(block: TableBlock) -> Table:
     for row in block.rows:
         table.add_row(*(Text(cell if isinstance(cell, str) else bar(cell)) for cell in row))
     return table
+
+
+def _chip(chip: Chip, between: str = ":") -> Text:
+    form, style = _LOOKS[chip.look]
+    small = chip.small and between + chip.small
+    return Text.assemble((form.format(chip.text), style), (small, "dim"))
+
+
+def _strips(block: StripsBlock) -> Table:
+    table = Table.grid(padding=(0, 2, 0, 0))
+    table.add_column(style="cyan", overflow="fold", max_width=24)
+    table.add_column(overflow="fold")
+    table.add_column(style="dim", overflow="fold")
+    for one in block.strips:
+        table.add_row(Text(one.label), Text(" ").join(map(_chip, one.chips)), Text(one.note))
+    return table
+
+
+def _tree(block: TreeBlock) -> Text:
+    """As git draws branches: a node's main child stands below it, so a deep tree stays narrow."""
+    levels = block.levels
+    children: dict[tuple[int, int], list[tuple[int, int]]] = {}
+    sizes: dict[tuple[int, int], int] = {}
+    for depth in range(len(levels) - 1, 0, -1):
+        for at, chip in enumerate(levels[depth]):
+            sizes[depth, at] = 1 + sum(sizes[one] for one in children.get((depth, at), ()))
+            children.setdefault((depth - 1, chip.parent), []).append((depth, at))
+
+    def lines(node: tuple[int, int] | None, lead: str, indent: str) -> Iterator[Text]:
+        while node:
+            yield Text.assemble((lead, "dim"), _chip(levels[node[0]][node[1]], " "))
+            own = children.get(node, [])
+            main = max(
+                own, key=lambda x: (levels[x[0]][x[1]].look == "strong", sizes[x]), default=None
+            )
+            for side in own:
+                if side != main:
+                    yield from lines(side, f"{indent}├─ ", f"{indent}│  ")
+            node, lead = main, indent
+
+    return Text("\n").join(lines((0, 0), "", ""))
 
 
 def _cells(block: GridBlock) -> ShadedTable:

@@ -1,7 +1,8 @@
-// The answer to a question: its sentences, tables, grids, bars and overlays. This knows no question.
+// The answer to a question: its sentences and its blocks. This knows no question.
 import { legend, shading, shareScale, signedScale, systemDark } from "page/colours.js";
 import { digits } from "page/digits.js";
-import { bar, element, fill, h, hint, reveal, tokenText } from "page/dom.js";
+import { bar, capital, element, fill, h, hint, reveal, tokenText } from "page/dom.js";
+import { stepAnswer, stripsFigure, treeFigure } from "page/stepped.js";
 
 /** @param {FactsBlock} block */
 const factList = ({ facts }) =>
@@ -154,6 +155,10 @@ function drawn(block, actions) {
       return barsFigure(block);
     case "overlay":
       return overlayFigure(block);
+    case "strips":
+      return stripsFigure(block);
+    case "tree":
+      return treeFigure(block);
   }
 }
 
@@ -172,6 +177,21 @@ export const answerCards = ({ summary, sections }, actions = {}) => [
     ),
   ),
 ];
+
+/** A tab for each answer that a trace comes with. @param {Trace} trace @returns {Tab[]} */
+export const answerTabs = (trace) =>
+  trace.about.views.map((id) => ({
+    id,
+    title: capital(id),
+    async build() {
+      /** @type {unknown} */
+      const held = await trace.labelsIfHeld(`view#${id}`);
+      const explanation = /** @type {Explanation | null} */ (held);
+      if (!explanation) return { nodes: h("p.card.notice", "This page had no room for this view.") };
+      const nodes = h(".answer-tab", h("h1", explanation.title), answerCards(explanation));
+      return { nodes, advance: (by) => stepAnswer(nodes, by) };
+    },
+  }));
 
 /** As a page of its own. @param {Explanation} explanation */
 export function showAnswer(explanation) {

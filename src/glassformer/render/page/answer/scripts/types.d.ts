@@ -54,7 +54,18 @@ interface OverlayBlock {
   wide: boolean;
 }
 
-type AnswerBlock = FactsBlock | TextBlock | TableBlock | GridBlock | BarsBlock | OverlayBlock;
+type Chip = { text: string; look: string; small: string; parent: number };
+
+interface StripsBlock {
+  kind: "strips";
+  strips: { label: string; chips: Chip[]; note: string }[];
+  key: Chip[];
+  stepped: boolean;
+}
+
+type TreeBlock = { kind: "tree"; levels: Chip[][]; key: Chip[] };
+
+type AnswerBlock = FactsBlock | TextBlock | TableBlock | GridBlock | BarsBlock | OverlayBlock | StripsBlock | TreeBlock;
 
 interface Explanation {
   title: string;
