@@ -77,14 +77,15 @@ def view_model(
         found = _cost(checkpoint, options)
     elif view == "search":
         recording = _unrun(checkpoint, _input(Prompt(checkpoint, **options)))
-        found = view_of(view, with_search(checkpoint, recording, beam, max_tokens))
+        found = view_of(view, with_search(checkpoint, recording, beam=beam, max_tokens=max_tokens))
     else:
         writes = not checkpoint.config.encoder_layers and options.get("target") is None
         if max_tokens is not None and not writes:
             raise ConfigError("This cache follows the whole output. Drop --max-tokens.")
         recording = _unrun(checkpoint, Prompt(checkpoint, **options).reading)
-        searched = with_search(checkpoint, recording, 1, max_tokens) if writes else recording
-        found = view_of(view, searched)
+        if writes:
+            recording = with_search(checkpoint, recording, beam=1, max_tokens=max_tokens)
+        found = view_of(view, recording)
     return Answer(found, EXPLAINERS[view], checkpoint.config)
 
 
@@ -95,7 +96,7 @@ def view_example(view: str, name: str, beam: int | None, max_tokens: int | None)
     checkpoint, recording = example.checkpoint, record_example(example)
     _require_view(view, checkpoint)
     if view == "search":
-        recording = with_search(checkpoint, recording, beam, max_tokens)
+        recording = with_search(checkpoint, recording, beam=beam, max_tokens=max_tokens)
     elif max_tokens is not None:
         raise ConfigError("This cache follows the example's own tokens. Drop --max-tokens.")
     return Answer(view_of(view, recording), EXPLAINERS[view], checkpoint.config)
@@ -104,13 +105,12 @@ def view_example(view: str, name: str, beam: int | None, max_tokens: int | None)
 def with_search(
     checkpoint: Checkpoint,
     recording: Recording,
-    beam: int | None = None,
-    max_tokens: int | None = None,
+    **settings: Any,
 ) -> Recording:
     """If the model has one to show."""
     if "search" not in views_of(recording):
         return recording
-    return replace(recording, search=record_search(checkpoint, recording, beam, max_tokens))
+    return replace(recording, search=record_search(checkpoint, recording, **settings))
 
 
 def _require_view(view: str, checkpoint: Checkpoint) -> None:

@@ -1,6 +1,7 @@
 """The beam as a tree, from the log of the real search, and greedy search beside it."""
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 from glassformer.checkpoints.checkpoint import Checkpoint, Decoding
@@ -23,7 +24,7 @@ def record_search(
     recording: Recording,  # only for its input
     beam: int | None = None,
     max_tokens: int | None = None,
-    tap: Tap = NO_TAP,
+    new_tap: Callable[[], Tap] = lambda: NO_TAP,  # one for each search
 ) -> dict[str, Any]:
     own, config = checkpoint.decoding, checkpoint.config
     if beam is not None and not 1 <= beam <= _WIDEST:
@@ -39,7 +40,7 @@ def record_search(
         decoding = decoding.override(max_tokens=min(max_tokens or _CONTINUATION, room))
 
     def run(decoding: Decoding) -> dict[str, Any]:
-        log = list[BeamStep]()
+        log, tap = list[BeamStep](), new_tap()
         if isinstance(sound := recording.rows.get("encoder"), Frames):
             asked = {"beam": decoding.beam, "max_tokens": max_tokens}
             *_, prompt, ids = transcribe(checkpoint, sound.inputs, **asked, tap=tap, log=log)

@@ -39,7 +39,9 @@ def view_of(view: str, recording: Recording) -> dict[str, Any]:
         found = follow_cache(recording)
     elif view == "cost":
         found = count_cost(recording.config, {x: len(y) for x, y in recording.rows.items()})
-    assert found is not None
+    else:
+        assert found is not None
+        found = {"texts": list(recording.texts), **found}
     text, pair = recording.pair or (recording.text, None)
     output = recording.output if view in ("cache", "cost") else None
     return {"model": recording.model_name, "text": text, "pair": pair, "output": output, **found}

@@ -54,7 +54,10 @@ def replay(tokenizer: Tokenizer, texts: Sequence[str], ids: list[int]) -> _Data:
     result = {"vocabulary_size": len(tokenizer), "tokens": tokens, "ids": ids}
     if rules is None and not isinstance(tokenizer, ListTokenizer):  # it was given as tokens
         words = [_whole(tokenizer, *one, "word") for one in zip(tokens, ids, strict=True)]
-        return found | {"normalised": list(texts), "words": words} | result
+        vocabulary = list(map(tokenizer.piece, range(len(tokenizer))))
+        return (
+            found | {"normalised": list(texts), "words": words, "vocabulary": vocabulary} | result
+        )
     # A model with one stack reads a typed </s> as that token, and a translator reads it as text.
     for is_typed in (bool, is_mask, lambda _: False):
         normalised, parts = zip(*(_cut(tokenizer, one, is_typed) for one in texts), strict=True)

@@ -5,12 +5,14 @@ import operator
 import re
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import dropwhile
 from typing import Any
 
 from glassformer.api.directions import Direction, translates
 from glassformer.api.playground.requests import TraceRequest, check_request
 from glassformer.api.stored_files import StoredFile
+from glassformer.api.views import with_search
 from glassformer.errors import InputError, collecting, warn
 from glassformer.questions.link import sides_of
 from glassformer.questions.prompt import Prompt
@@ -79,7 +81,10 @@ class ForwardPass:
         return record_readings(self._checkpoint, [reading or self.reading], edits, steps)[0]
 
     def arrays(self) -> LiveArrays:
-        return LiveArrays(self._checkpoint.config, self.reading.rows, self.record)
+        config = self._checkpoint.config
+        new_tap = partial(as_decoding_tap, config, self._request.changes)
+        searched = partial(with_search, self._checkpoint, new_tap=new_tap)
+        return LiveArrays(config, self.reading.rows, self.record, searched)
 
     def description(self, arrays: LiveArrays) -> dict[str, Any]:
         config, lengths = self._checkpoint.config, {x: len(y) for x, y in self.reading.rows.items()}

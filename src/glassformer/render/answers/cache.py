@@ -35,7 +35,8 @@ def explain(answer: Data, _: StepTable) -> Explanation:
             Section(
                 "Step by step",
                 "Each token stands for its row of K and its row of V, in every layer. Beside them "
-                "are the bytes in the cache, and the step's FLOPs (multiplications and additions).",
+                "are the bytes in the cache, and the step's FLOPs (multiplications and additions) "
+                "with the cache and without it.",
                 [StripsBlock(frames, key, stepped=True)],
             ),
             Section(
@@ -63,7 +64,7 @@ def _frame(answer: Data, number: int, step: Data) -> Strip:
         chips.insert(0, Chip(f"{source:,} of the source", "plain" if step["reused"] else "strong"))
     work = amount(step["flops"], "FLOPs")
     if step["reused"]:
-        work += f", not {amount(step['flops_without_cache'])}"
+        work += f", or {amount(step['flops_without_cache'])} without"
     return Strip(f"Step {number}", chips, f"{amount(step['bytes'], 'B')}; {work}")
 
 

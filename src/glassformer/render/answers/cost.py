@@ -25,7 +25,7 @@ def explain(answer: Data, _: StepTable) -> Explanation:
     return Explanation(
         "What does one pass cost?",
         "Parameters are the numbers that the model has learned. FLOPs are the multiplications and "
-        "additions in its matrix products: an a × b matrix times a b × c one takes 2·a·b·c. The "
+        "additions in its matrix products: an a×b matrix times a b×c one takes 2·a·b·c. The "
         "other steps take little, and are not counted.",
         input_facts(answer),
         [
@@ -90,7 +90,9 @@ def _growth(answer: Data) -> Section:
             "attention compares each query with each key, and the work on those pairs grows with "
             "n².",
             "The source is as long as n, after the first row." if has_source else "",
-            f"* is beyond the model's {limit:,}." if answer["growth"][-1]["length"] > limit else "",
+            f"A * is beyond the model's limit of {limit:,}."
+            if answer["growth"][-1]["length"] > limit
+            else "",
         ),
         [table(headings, rows)],
     )

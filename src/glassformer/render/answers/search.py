@@ -13,7 +13,7 @@ from glassformer.render.answers.blocks import (
     TreeBlock,
     table,
 )
-from glassformer.render.answers.wording import Data, counted, input_facts, sentences
+from glassformer.render.answers.wording import Data, counted, input_facts, reading_note, sentences
 from glassformer.steps.table import StepTable
 from glassformer.text.visible import token_label
 
@@ -50,9 +50,12 @@ def explain(answer: Data, _: StepTable) -> Explanation:
         [
             Section(
                 f"A beam of {beam} took {counted(len(answer['steps']), 'step')}",
-                "Each token has the log P of its whole path: the sum of its tokens' log "
-                f"probabilities, so nearer to 0 is likelier. Each step keeps the best {beam} that "
-                "go on. The runners-up are shown as pruned, and all the others are left out.",
+                sentences(
+                    "Each token has the log P of its whole path: the sum of its tokens' log "
+                    f"probabilities, so nearer to 0 is likelier. Each step keeps the best {beam} that "
+                    "go on. The runners-up are shown as pruned, and all the others are left out.",
+                    reading_note(answer),
+                ),
                 [TreeBlock(levels, _KEY)],
             ),
             Section(

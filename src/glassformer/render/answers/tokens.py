@@ -2,8 +2,16 @@
 
 from collections.abc import Iterator
 
-from glassformer.render.answers.blocks import Chip, Explanation, Look, Section, Strip, StripsBlock
-from glassformer.render.answers.wording import Data, counted, input_facts, sentences
+from glassformer.render.answers.blocks import (
+    Chip,
+    Explanation,
+    FactsBlock,
+    Look,
+    Section,
+    Strip,
+    StripsBlock,
+)
+from glassformer.render.answers.wording import Data, counted, input_facts, reading_note, sentences
 from glassformer.steps.table import StepTable
 from glassformer.text.visible import token_label
 
@@ -65,17 +73,20 @@ def _sections(answer: Data, is_named: bool) -> Iterator[Section]:
         f"{lead}{counted(characters, 'character')} become {counted(len(answer['ids']), 'token')}"
     )
     size = f"The vocabulary has {counted(answer['vocabulary_size'], 'token')}."
-    strips = [Strip("Text", [Chip(one) for one in answer["texts"]])]
+    texts = [("Text", one) for one in answer["texts"]]
+    ids = Strip("Ids", _ids(answer))
     if words is None:
         note = "Our replay of this tokenizer does not end in its own ids, so only those are shown."
-        strips.append(Strip("Ids", _ids(answer)))
-        yield Section(title, sentences(size, note), [StripsBlock(strips)])
+        yield Section(title, sentences(size, note), [FactsBlock(texts), StripsBlock([ids])])
         return
     cut = [one for one in words if one["kind"] != "marker"]
     if answer["normalised"] != answer["texts"]:
-        strips.append(Strip("Normalised", [Chip(one) for one in answer["normalised"]]))
-    strips.append(Strip("Split", [Chip(token_label(x["text"]), _LOOKS[x["kind"]]) for x in cut]))
-    strips.append(Strip("Ids", _ids(answer)))
+        texts += [("Normalised", one) for one in answer["normalised"]]
+    split = Strip("Split", [Chip(token_label(x["text"]), _LOOKS[x["kind"]]) for x in cut])
+    strips = [split, ids]
+    if listed := answer.get("vocabulary"):
+        chips = [Chip(token_label(one), "plain", str(at)) for at, one in enumerate(listed)]
+        strips.insert(1, Strip("Vocabulary", chips))
     key = [
         Chip(x, _LOOKS[kind]) for kind, x in _KEY.items() if any(kind == y["kind"] for y in words)
     ]
@@ -83,7 +94,11 @@ def _sections(answer: Data, is_named: bool) -> Iterator[Section]:
         "The normaliser, if there is one, tidies the text. The pre-tokenizer splits it into words, "
         "and no token reaches across a split."
     )
-    yield Section(title, sentences(note, size), [StripsBlock(strips, key)])
+    yield Section(
+        title,
+        sentences(note, size, reading_note(answer)),
+        [FactsBlock(texts), StripsBlock(strips, key)],
+    )
     distinct = {one["text"]: one for one in words if "steps" in one}
     if frames := [strip for one in distinct.values() for strip in _frames(one, method)]:
         title, note = _METHODS[method]
@@ -132,5 +147,5 @@ def _frames(word: Data, method: str) -> Iterator[Strip]:
         rival = " ".join(map(token_label, pieces)) if len(pieces) < _AROUND else "the next best"
         notes.append(f"the sum is {total:.2f}, and {rival} has {other['score']:.2f}")
     if list(map(token_label, word["tokens"])) != list(filter(None, standing)):
-        notes.append("not all of it is in the vocabulary")
+        notes.append("what the vocabulary lacks goes in as bytes, or as unknown")
     yield Strip("", _ids({"words": [word]}), "; ".join(notes) or "done: look up the ids")

@@ -11,6 +11,7 @@ from glassformer.text.visible import token_label
 Data = Mapping[str, Any]  # an answer as `--json` prints it, or a part of one
 
 MOST_ROWS = 8
+_QUOTED = 120  # characters
 _ATTENTION_ORDER = ("encoder", "decoder", "cross")
 
 
@@ -25,6 +26,14 @@ def facts(*named: tuple[str, str | None]) -> FactsBlock:
 def input_facts(answer: Data, *more: tuple[str, str | None]) -> FactsBlock:
     names = {"Model": "model", "Input": "text", "Pair": "pair", "Output": "output"}
     return facts(*((name, answer[key]) for name, key in names.items()), *more)
+
+
+def reading_note(answer: Data) -> str | None:
+    """If the tokenizer was not given just what the user typed."""
+    if (read := answer["texts"][:1]) and read[0].split() != answer["text"].split():
+        start = read[0] if len(read[0]) <= _QUOTED else f"…{read[0][-_QUOTED:]}"
+        return f"With what was added to the text or stands in for its words, the model reads “{start}”."
+    return None
 
 
 def attention_name(sublayer: Sublayer) -> str:

@@ -41,7 +41,7 @@ _WIDTH = 6.5  # the text width of a paper
 _LETTER, _LINE, _ROW, _PAD = 0.062, 0.135, 0.17, 0.1
 _GAUGE, _RAMP, _BARS = 0.7, 1.2, 1.5  # the lengths of a full gauge, a legend, and the longest bar
 _SQUARE, _LEAST_HEIGHT = 1.75, 1.1  # of a square picture, and of a wide one
-_LONGEST_LABEL = 18
+_LONGEST_LABEL, _LONGEST_CHIP = 18, 48
 _MOST_CELLS = 4000
 _FAINT = "0.35"
 _LOOKS = {  # a chip's ink, fill and edge
@@ -162,7 +162,7 @@ class _Canvas:
         (ink, fill, edge), width = _LOOKS[chip.look], _chip_width(chip) - _PAD / 3
         corner = x, self.y + 0.015
         self.axes.add_patch(Rectangle(corner, width, _ROW - 0.03, fc=fill, ec=edge, lw=0.5))
-        self.text(x + _PAD / 3, chip.text, color=ink)
+        self.text(x + _PAD / 3, _short(chip.text, _LONGEST_CHIP), color=ink)
         self.text(x + width - _PAD / 3, chip.small, color=ink, ha="right", size=FONT_SIZE - 1.5)
 
     def chips(self, chips: Sequence[Chip], left: float, right: float = _WIDTH) -> None:
@@ -306,7 +306,7 @@ def _require_room(count: int) -> None:
 
 
 def _chip_width(chip: Chip) -> float:
-    return _width([chip.text]) + _PAD / 3 + 0.8 * _LETTER * len(chip.small)
+    return _width([_short(chip.text, _LONGEST_CHIP)]) + _PAD / 2 + 0.85 * _LETTER * len(chip.small)
 
 
 def _colours(legend: Legend, values: Any) -> Any:
@@ -330,5 +330,5 @@ def _number(text: str) -> str:
     return text.replace("-", "−")
 
 
-def _short(label: str) -> str:
-    return pad_or_truncate(label, _LONGEST_LABEL).rstrip()
+def _short(label: str, longest: int = _LONGEST_LABEL) -> str:
+    return pad_or_truncate(label, longest).rstrip()

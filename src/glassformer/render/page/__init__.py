@@ -4,6 +4,7 @@ import warnings
 from pathlib import Path
 
 from glassformer.errors import GlassformerWarning
+from glassformer.render.page.answer import pack_view, stored_views
 from glassformer.render.page.blanks import without_answers
 from glassformer.render.page.contents import budget_for, choose_contents, default_steps
 from glassformer.render.page.description import describe
@@ -25,8 +26,11 @@ def whole_page(recording: Recording, names: list[str] | None) -> bytes:
         key: description.pop(key) for key in ("steps", "parameters", "sublayers", "operations")
     }
     description["graph"] = pack_json(graph).blob
+    description["views"] = stored_views(recording)
     budget = budget_for(recording, shown)
     store = Store(budget - len(document(description, [])))
+    for view in description["views"]:
+        store.add(pack_view(view, recording), leaving=budget // 2)
     notice, worked = choose_contents(recording, shown, store, budget)
     if notice:
         warnings.warn(notice, GlassformerWarning, stacklevel=3)

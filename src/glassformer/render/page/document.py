@@ -12,10 +12,11 @@ _FOLDER = Path(__file__).parent
 
 def document(description: Mapping[str, Any], blobs: Iterable[str], *others: Path) -> bytes:
     """Other kinds of page add their folders' styles and scripts. The last has the template."""
-    folders = [_FOLDER, *others]
+    folders = [_FOLDER, _FOLDER / "answer", *others]  # every page may show an answer
+    template = (others[-1] if others else _FOLDER) / "page.html"
     environment = Environment(autoescape=True, undefined=StrictUndefined)
     styles = _font_face() + "".join(_read(path) for path in _files(folders, "styles/*.css"))
-    page = environment.from_string(_read(folders[-1] / "page.html")).render(
+    page = environment.from_string(_read(template)).render(
         description=description, blobs=blobs, styles=styles, modules=_modules(folders)
     )
     return page.encode()
@@ -43,7 +44,7 @@ def _modules(folders: list[Path]) -> dict[str, str]:
 
 
 def _files(folders: list[Path], pattern: str) -> list[Path]:
-    return [path for folder in folders for path in sorted(folder.glob(pattern))]
+    return [path for folder in dict.fromkeys(folders) for path in sorted(folder.glob(pattern))]
 
 
 def _read(path: Path) -> str:

@@ -9,7 +9,9 @@ from typing import Any
 
 from glassformer.core.config import Config
 from glassformer.errors import InputError
+from glassformer.questions.views import views_of
 from glassformer.render.page import packing, whole_page
+from glassformer.render.page.answer import pack_view
 from glassformer.render.page.contents import steps_to_record
 from glassformer.render.page.description import describe
 from glassformer.render.page.document import document
@@ -28,7 +30,7 @@ _LINE = re.compile(r"(row|column) ([0-9]{1,9})")
 
 
 def playground_page() -> bytes:
-    return document({}, [], _FOLDER.parent / "answer", _FOLDER.parent / "watch", _FOLDER)
+    return document({}, [], _FOLDER.parent / "watch", _FOLDER)
 
 
 class LiveArrays:
@@ -43,8 +45,9 @@ class LiveArrays:
         config: Config,
         rows: Mapping[str, Sized],
         record: Callable[[Sequence[str]], Recording],
+        with_search: Callable[[Recording], Recording],
     ) -> None:
-        self._record, self._table = record, step_table(config)
+        self._record, self._with_search, self._table = record, with_search, step_table(config)
         self._cut: dict[str, int] = {}
         if isinstance(frames := rows.get("encoder"), Frames):
             most = _MOST_AMONG_FRAMES // (config.encoder_layers * config.heads * len(frames))
@@ -56,6 +59,7 @@ class LiveArrays:
         self._of_page = steps_to_record(config, rows) or list(self._table)
         self.recording = recording = record([x for x in self._of_page if x not in self._cut])
         self.size = sum(one.nbytes for one in recording.values.values())
+        self._views = views_of(recording)
         self._summaries = packing.pack_summaries(recording)
         parameters = self._table.parameters
         embeddings = (one for one in parameters.values() if one.symbol == "E")
@@ -77,15 +81,21 @@ class LiveArrays:
             if name in self._cut
         }
         own = {"notice": "", "held": sorted(self.names), "large": self._large, "workedRows": worked}
-        return describe(self.recording, list(self._table)) | own
+        return describe(self.recording, list(self._table)) | own | {"views": self._views}
 
     def page(self) -> bytes:
         """The same as `explain` saves."""
-        return whole_page(self._record(self._of_page) if self._cut else self.recording, None)
+        whole = self._record(self._of_page) if self._cut else self.recording
+        return whole_page(replace(whole, search=self._searched.search), None)
+
+    @cached_property
+    def _searched(self) -> Recording:
+        return self._with_search(self.recording)
 
     @cached_property
     def names(self) -> frozenset[str]:
         names = {*self._table, *self._summaries, *self._vocabularies}
+        names |= {f"view#{view}" for view in self._views}
         parameters = self.recording.parameters.items()
         names |= {name for name, one in parameters if one.dim() < 3 or one.numel() <= _MOST_STACKED}
         is_rms = self.recording.config.norm == "rms"
@@ -124,6 +134,9 @@ class LiveArrays:
                 return {name: packing.pack_line(recording, base, axis, index)}
         if name not in self.names or name in self._large:
             raise InputError(f"This pass has no array '{name[:200]}'.")
+        if base == "view":
+            writes = part == "search" or (part == "cache" and "encoder" not in recording.rows)
+            return pack_view(part, self._searched if writes else recording)
         if name in self._summaries:
             return self._summaries
         if table := self._vocabularies.get(name):

@@ -1,5 +1,6 @@
 // A trace's tabs, and which of them the address names.
 import { addressOf, here, lastPlaceIn } from "page/address.js";
+import { answerTabs } from "page/answer.js";
 import { attentionKinds } from "page/attention.js";
 import { attentionView } from "page/attention-view.js";
 import { h } from "page/dom.js";
@@ -39,6 +40,7 @@ export function tabsOf(trace) {
     predictions && { id: "output", title: "Output", build: () => outputView(trace, predictions) },
     outputVector(trace) && { id: "output", title: "Output", build: () => vectorView(trace) },
     update && { id: "training", title: "Training", build: () => updateView(trace, update) },
+    ...answerTabs(trace),
   ];
   return tabs.filter((tab) => !!tab);
 }

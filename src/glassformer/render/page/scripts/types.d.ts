@@ -45,6 +45,8 @@ interface Description {
   sublayers: Sublayer[];
   formulas: string[];
   shown: string[];
+  /** The answers that come with the trace, each held as `view#name` */
+  views: string[];
   /** By a step's `variant` */
   operations: Record<string, Case[]>;
   mostTerms: number;

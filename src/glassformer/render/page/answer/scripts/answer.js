@@ -187,7 +187,8 @@ export const answerTabs = (trace) =>
       /** @type {unknown} */
       const held = await trace.labelsIfHeld(`view#${id}`);
       const explanation = /** @type {Explanation | null} */ (held);
-      if (!explanation) return { nodes: h("p.card.notice", "This page had no room for this view.") };
+      if (!explanation)
+        return { nodes: h("p.card.notice", "This page had no room for this view.") };
       const nodes = h(".answer-tab", h("h1", explanation.title), answerCards(explanation));
       return { nodes, advance: (by) => stepAnswer(nodes, by) };
     },

@@ -44,15 +44,17 @@ export function stripsFigure({ strips, key, stepped }) {
   const list = h(".strips");
   /** @param {number} start @param {number} count @param {number} [at] */
   function draw(start, count, at = Number.NaN) {
-    const rows = strips.slice(start, start + count).map(({ label, chips, note }, n) =>
-      h(
-        ".strip",
-        { "aria-current": start + n === at && "step", "data-later": start + n > at },
-        h("bdi.name", label),
-        h(".chips", chips.map(chipOf)),
-        h("span.note", note),
-      ),
-    );
+    const rows = strips
+      .slice(start, start + count)
+      .map(({ label, chips, note }, n) =>
+        h(
+          ".strip",
+          { "aria-current": start + n === at && "step", "data-later": start + n > at },
+          h("bdi.name", label),
+          h(".chips", chips.map(chipOf)),
+          h("span.note", note),
+        ),
+      );
     fill(list, rows);
   }
   if (!stepped) {

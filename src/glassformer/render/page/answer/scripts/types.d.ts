@@ -65,7 +65,15 @@ interface StripsBlock {
 
 type TreeBlock = { kind: "tree"; levels: Chip[][]; key: Chip[] };
 
-type AnswerBlock = FactsBlock | TextBlock | TableBlock | GridBlock | BarsBlock | OverlayBlock | StripsBlock | TreeBlock;
+type AnswerBlock =
+  | FactsBlock
+  | TextBlock
+  | TableBlock
+  | GridBlock
+  | BarsBlock
+  | OverlayBlock
+  | StripsBlock
+  | TreeBlock;
 
 interface Explanation {
   title: string;

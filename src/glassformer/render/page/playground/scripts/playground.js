@@ -49,7 +49,18 @@ const MODES = {
   },
   train: { title: "Train", build: trainView },
 };
-const OF_SOME_MODELS = ["sound", "experts", "output", "link", "compare", "lens", "patch"];
+const OF_SOME_MODELS = [
+  "sound",
+  "experts",
+  "output",
+  "link",
+  "compare",
+  "lens",
+  "patch",
+  "tokens",
+  "search",
+  "cache",
+];
 const EMPTY = { "#views": null, "#saving": null, "#outcome": null };
 const [textBox, versusBox, contextBox] = /** @type {HTMLTextAreaElement[]} */ (
   ["#text", "#versus", "#context"].map((id) => element(id))
