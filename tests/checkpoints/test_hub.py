@@ -93,6 +93,13 @@ def test_only_the_needed_files_are_fetched_and_only_once(hub):
     assert not hub.calls
 
 
+@pytest.mark.parametrize("view", ["tokens", "cost"])
+def test_a_view_that_runs_no_model_fetches_no_weights(hub, cli, view):
+    assert cli("explain", "a goat", "-m", NAME, "--view", view).code == 0
+    assert "tokenizer.json" in hub.calls and "model.safetensors" not in hub.calls
+    assert not next(load_checkpoint(NAME).transformer.parameters()).is_meta
+
+
 @pytest.mark.parametrize(
     ("changes", "message"),
     [({"model_type": "mamba"}, "family 'mamba'"), ({"n_embd": 240_000}, "GB of memory")],

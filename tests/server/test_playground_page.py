@@ -44,6 +44,21 @@ def test_typing_is_followed_and_the_address_holds_it(user, model, tmp_path):
     assert user.visit("logits?row=1&col=4321")["answer"] == view["answer"]
 
 
+def test_the_four_views_follow_the_text_and_the_changes(user, model):
+    winner = ".tree .chip[data-look=strong] .token"
+    tokens = model.trace(HE, view="search")["winner"]["tokens"]
+    assert user.open("search", text=HE).texts(winner) == ["<s>", *tokens]
+    user.go("cache")
+    assert user.texts(".stepper output") == [f"1 of {len(tokens)}"]
+    user.go("cost")
+    assert f"{model.trace(HE, view='cost')['parameters']:,}" in user.texts("td")
+    user.go("tokens")
+    user.type("#text", "cat")
+    assert user.texts(".answer-facts dd") == ["cat", "▁cat"]
+    changed = user.open("search", text=HE, changes="logits*0.500*99").texts(winner)
+    assert changed[1:2] == model.target_tokenizer.tokens(500)
+
+
 def test_a_head_is_silenced_and_brought_back(user, model):
     original = user.open().texts(OUTPUT)
     silenced = [f"decoder.{n // 4}.cross_attention.heads*{n % 4}*0" for n in range(16)]

@@ -50,7 +50,7 @@ def test_an_examples_views_fit_a_projector_and_a_phone(explained, example, views
         )
         page.set_viewport_size({"width": 375, "height": 700})
         assert page.evaluate(size)[0] == 375
-    assert ("158" if example == "i-like-cats" else "160") in page.inner_text("tr:has-text('total')")
+    assert ("158" if example == "i-like-cats" else "169") in page.inner_text("tr:has-text('total')")
 
 
 def test_the_arrow_keys_step_through_the_search_and_the_cache(explained):

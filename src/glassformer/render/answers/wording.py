@@ -32,7 +32,7 @@ def reading_note(answer: Data) -> str | None:
     """If the tokenizer was not given just what the user typed."""
     if (read := answer["texts"][:1]) and read[0].split() != answer["text"].split():
         start = read[0] if len(read[0]) <= _QUOTED else f"…{read[0][-_QUOTED:]}"
-        return f"With what was added to the text or stands in for its words, the model reads “{start}”."
+        return f"With any instruction, template or stand-ins, the model reads “{start}”."
     return None
 
 
