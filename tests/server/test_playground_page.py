@@ -55,7 +55,7 @@ def test_the_four_views_follow_the_text_and_the_changes(user, model):
     user.go("tokens")
     user.type("#text", "cat")
     assert user.texts(".answer-facts dd") == ["cat", "▁cat"]
-    changed = user.open("search", text=HE, changes="logits*0.500*99").texts(winner)
+    changed = user.open("search", text=HE, changes="logits*0_500*99").texts(winner)
     assert changed[1:2] == model.target_tokenizer.tokens(500)
 
 

@@ -148,8 +148,10 @@ def _tokens(checkpoint: Checkpoint, options: dict[str, Any]) -> dict[str, Any]:
     """Of the text as it was typed: a model's own instruction would spoil a comparison."""
     if not len(tokenizer := checkpoint.source_tokenizer):
         raise ModelError(f"{checkpoint.name} has no tokenizer, only a config.")
+    if (codes := checkpoint.languages) and not codes.target:  # nothing is written, so any will do
+        checkpoint = replace(checkpoint, languages=replace(codes, target=next(iter(codes.tokens))))
     if checkpoint.config.encoder_input == "tokens":
-        reading = _input(Prompt(checkpoint, **options | {"prefix": options.get("prefix") or ""}))
+        reading = _input(replace(Prompt(checkpoint, **options), prefix=options.get("prefix") or ""))
     elif isinstance(text := options.get("text"), str) and _given(options) == ["text"]:
         require_utf8(text, "The text")
         reading = Reading({"decoder": tokenizer.encode(text)}, None, text=text, texts=(text,))

@@ -40,8 +40,8 @@ def show(
     check_output(output)
     if example is None:
         checkpoint = views.open_for(view, *model)
-        text = options.text_or_input(asked["text"], Model(checkpoint), asked)
-        answer = views.view_model(view, checkpoint, **asked | {"text": text})
+        asked["text"] = options.text_or_input(asked["text"], Model(checkpoint), asked)
+        answer = views.view_model(view, checkpoint, **asked)
     else:
         answer = views.view_example(view, example, asked["beam"], asked["max_tokens"])
     deliver(answer, as_object, output)

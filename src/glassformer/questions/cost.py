@@ -90,7 +90,7 @@ def count_cost(config: Config, lengths: Mapping[str, int]) -> dict[str, Any]:
             memory = {"weight_bytes": BYTES * symbols.value(parameters)}
             parts.append(found | memory | {"activation_bytes": activations})
     keys = "parameters", "flops", "weight_bytes", "activation_bytes"
-    totals: dict[str, Any] = {key: sum(one[key] for one in parts) for key in keys}  # type: ignore[misc]
+    totals: dict[str, Any] = {key: sum(one[key] for one in parts) for key in keys}
     own = list(lengths.values())[-1]
     longer = [one for one in _LENGTHS if one > own][:4]
     return totals | {

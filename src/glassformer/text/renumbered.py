@@ -47,7 +47,7 @@ class RenumberedTokenizer(ImportedTokenizer):
         return self._encode(text, lambda token: masks and is_mask(token))
 
     def _encode(self, text: str, is_token: Callable[[str], bool]) -> list[int]:
-        pieces = []
+        pieces = list[str]()
         for part, is_whole in self.parts(text, is_token):
             pieces += [part] if is_whole else self.processor.encode(part, out_type=str)
         return [*map(self.id_of, pieces), self._end]

@@ -113,7 +113,8 @@ def _cut_by_pipeline(
     tokenizer: PipelineTokenizer, text: str, is_typed: _IsTyped
 ) -> tuple[str, _Parts]:
     """Runs the library's own first stages, and looks on before and after the pre-tokenizer."""
-    real, stages, seen = tokenizer.pipeline, tokenizers.Tokenizer(tokenizers.models.BPE()), []
+    real: Any = tokenizer.pipeline
+    stages, seen = tokenizers.Tokenizer(tokenizers.models.BPE()), []
     onlooker = SimpleNamespace(pre_tokenize=lambda splits: seen.append(splits.get_splits()))
     look = pre_tokenizers.PreTokenizer.custom(onlooker)
     stages.normalizer = real.normalizer

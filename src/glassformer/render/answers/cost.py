@@ -30,14 +30,14 @@ def explain(answer: Data, _: StepTable) -> Explanation:
         input_facts(answer),
         [
             Section(
-                f"{amount(answer['parameters'])} parameters and {amount(answer['flops'], 'FLOPs')}",
+                f"{answer['parameters']:,} parameters and {amount(answer['flops'], 'FLOPs')}",
                 sentences(
                     answer.get("assumed"),
                     "A number takes 4 bytes. The activations are the results of all the steps, "
                     "which a trace keeps. A part includes its norm.",
                     f"Tied to the embedding, and counted there: {', '.join(tied)}." if tied else "",
                     f"A token passes over the experts that it does not choose, which leaves "
-                    f"{amount(active)} parameters."
+                    f"{active:,} parameters."
                     if active < answer["parameters"]
                     else "",
                 ),

@@ -52,8 +52,8 @@ def explain(answer: Data, _: StepTable) -> Explanation:
                 f"A beam of {beam} took {counted(len(answer['steps']), 'step')}",
                 sentences(
                     "Each token has the log P of its whole path: the sum of its tokens' log "
-                    f"probabilities, so nearer to 0 is likelier. Each step keeps the best {beam} that "
-                    "go on. The runners-up are shown as pruned, and all the others are left out.",
+                    f"probabilities, so nearer to 0 is likelier. Each step keeps the best {beam} "
+                    "that go on. The runners-up are shown as pruned, and the rest are left out.",
                     reading_note(answer),
                 ),
                 [TreeBlock(levels, _KEY)],

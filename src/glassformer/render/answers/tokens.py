@@ -70,7 +70,7 @@ def _sections(answer: Data, is_named: bool) -> Iterator[Section]:
     lead = f"{answer['model']}: " if is_named else ""
     characters = sum(map(len, answer["texts"]))
     title = (
-        f"{lead}{counted(characters, 'character')} become {counted(len(answer['ids']), 'token')}"
+        f"{lead}From {counted(characters, 'character')} to {counted(len(answer['ids']), 'token')}"
     )
     size = f"The vocabulary has {counted(answer['vocabulary_size'], 'token')}."
     texts = [("Text", one) for one in answer["texts"]]
