@@ -71,7 +71,9 @@ def _tree(
     ended, kept = [], [0]
     for length, step in enumerate(log, 1):
         candidates = []
-        for rank, (row, token, total) in enumerate(zip(*step[:3], strict=True)):
+        for rank, (row, token, total) in enumerate(
+            zip(step.rows, step.tokens, step.totals, strict=True)
+        ):
             if not math.isfinite(total):  # the model's settings forbid this one, and all after it
                 break
             ends, is_forced = token in decoding.end_ids, row in step.cut

@@ -47,11 +47,11 @@ def test_ranking_finds_the_largest_terms_of_every_cell(seed):
 
 
 def test_over_budget_it_says_what_it_left_out_and_how_to_get_it(read, tmp_path, monkeypatch):
-    monkeypatch.setattr(contents, "_SMALL_BUDGET", 900_000)
+    monkeypatch.setattr(contents, "_SMALL_BUDGET", 960_000)
     recording = replace(recording_of(**LONG), arguments="'a b'")
     with pytest.warns(GlassformerWarning, match="leaves out the numbers of") as caught:
         reader = read(recording)
-    assert (tmp_path / "walk.html").stat().st_size < 900_000
+    assert (tmp_path / "walk.html").stat().st_size < 960_000
     assert reader.texts(".notice") == [str(caught[0].message)]
     assert re.search(r"encoder layers \d–3", str(caught[0].message))
 

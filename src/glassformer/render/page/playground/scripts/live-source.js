@@ -22,7 +22,7 @@ function cached(key, load) {
   if (known) return entry.array;
   return entry.array.then(
     (array) => {
-      entry.size = Array.isArray(array) ? array.length : array.values.length;
+      entry.size = Array.isArray(array) ? array.length : (array.values?.length ?? 0); // or an answer
       let total = 0;
       for (const [other, { size }] of [...unpacked].reverse()) {
         total += size;
