@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from glassformer.api.views import with_search
 from glassformer.checkpoints.checkpoint import Checkpoint
 from glassformer.core.config import Config
 from glassformer.questions.backward import Backward
@@ -45,7 +46,7 @@ class WalkOutput:
             kept = steps_to_record(checkpoint.config, prompt.reading.rows)
         elif kept is None and suffix != ".npz" and not self.print_json:
             kept = overview_steps(config, self.backward)
-        self._write(replace(prompt.record(kept), arguments=arguments), shown)
+        self._write(replace(prompt.record(kept), arguments=arguments), checkpoint, shown)
 
     def of_example(self, name: str, **options: Any) -> None:
         from glassformer.examples import load_example, record_example
@@ -53,12 +54,14 @@ class WalkOutput:
         example = load_example(name)
         shown = self._shown(example.transformer.config)
         options |= {"exercise_steps": shown, "backward": self.backward}
-        self._write(record_example(example, **options), shown)
+        self._write(record_example(example, **options), example.checkpoint, shown)
 
     def _shown(self, config: Config) -> Sequence[str] | None:
         return steps_of(config, self.steps) if self.backward and self.steps else self.steps
 
-    def _write(self, recording: Recording, steps: Sequence[str] | None) -> None:
+    def _write(
+        self, recording: Recording, checkpoint: Checkpoint, steps: Sequence[str] | None
+    ) -> None:
         if self.print_json:
             self.print_json(arrays.as_json(recording, steps and matching(recording.values, steps)))
         elif self.path is None:
@@ -66,4 +69,6 @@ class WalkOutput:
 
             (walk if recording.lesson is None else lesson).show(recording, steps)
         else:
+            if self.path.suffix.lower() == ".html":
+                recording = with_search(checkpoint, recording)
             formats.save(recording, self.path, steps)

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from glassformer.cli import options
+from glassformer.cli import options, views
 from glassformer.cli.output import as_json, emit, tell
 from glassformer.errors import ConfigError
 
@@ -66,6 +66,10 @@ def explain(
     backward: Annotated[
         bool, typer.Option("--backward", help="Go back from the loss, with every gradient.")
     ] = False,
+    view: views.View = None,
+    beam: views.Beam = None,
+    max_tokens: views.MaxTokens = None,
+    versus_model: views.VersusModel = None,
     as_object: Annotated[bool, typer.Option("--json", help="Print JSON for a program.")] = False,
 ) -> None:
     """Walk from tokens to probabilities, with every formula and number.
@@ -75,6 +79,8 @@ def explain(
     Example: glassformer explain --image cat.jpg -m google/vit-base-patch16-224 -o walk.html
 
     Example: glassformer explain --example i-love-dogs --round
+
+    Example: glassformer explain "I love dogs." --view search
     """
     suffix = None if output is None else output.suffix.lower()
     kinds = {"--exercise": exercise, "--answer-key": answer_key, "--train-step": train_step}
@@ -86,7 +92,7 @@ def explain(
         flags = {"--decimals": decimals is not None, "--round": round_steps, **kinds}
         _refuse(flags, "is for worked examples. Add --example, or drop it.")
     else:
-        named = {"TEXT": text, **given, "--device": device}
+        named = {"TEXT": text, **given, "--device": device, "--versus-model": versus_model}
         flags = {name: value is not None for name, value in named.items()} | {"--chat": chat}
         _refuse(flags, "does not go with --example, which has its own text and model. Drop one.")
         _require_one_kind(kinds, suffix)
@@ -97,6 +103,18 @@ def explain(
         if suffix == ".npz" and decimals is not None and not round_steps:
             raise ConfigError("An .npz file holds every digit. Add --round, or drop --decimals.")
 
+    languages = source_language, target_language
+    reading = {"image": image, "audio": audio, "target": target, "prefix": prefix, "pair": pair}
+    of_view = {"beam": beam, "max_tokens": max_tokens, "versus_model": versus_model}
+    if view is not None:
+        flags = {"--step": bool(steps), "--decimals": decimals is not None, "--round": round_steps}
+        flags |= kinds | {"--backward": backward}
+        _refuse(flags, "is for the walk, not for a view. Drop it, or drop --view.")
+        asked = reading | of_view | {"text": text, "chat": chat}
+        views.show(view, example, (model, device, threads, languages), asked, as_object, output)
+        return
+    flags = {f"--{name.replace('_', '-')}": one is not None for name, one in of_view.items()}
+    _refuse(flags, "goes with --view. Add that, or drop it.")
     if as_object:
         flags = kinds | {"--output": output is not None}
         flags["--decimals without --round"] = decimals is not None and not round_steps
@@ -107,9 +125,7 @@ def explain(
     print_json = (lambda found: emit(as_json(found))) if as_object else None
     walk = WalkOutput(output, steps, backward or train_step, print_json)
     if example is None:
-        languages = source_language, target_language
         opened = options.open_model(model, device, threads, languages=languages)
-        reading = {"image": image, "audio": audio, "target": target, "prefix": prefix, "pair": pair}
         text = options.text_or_input(text, opened, reading)
         arguments = _arguments(text, given, {"--chat": chat, "--backward": backward})
         walk.of_model(opened.checkpoint, arguments, text=text, chat=chat, **reading)

@@ -160,7 +160,7 @@ _TABLE: dict[str, list[Case | Rule]] = {
             sentence="The pixel in row {r} and column {c} of channel {channel}, unchanged.",
         ),
         rule(
-            "x", "G, laid out as a picture",
+            "x", "G, laid out as the picture",
             "Each pixel gets the gradient of its place in its patch.",
             "g[t // side * (image_size // side) + j // side,"
             "(h * side + t % side) * side + j % side]",

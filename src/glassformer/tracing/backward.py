@@ -67,9 +67,10 @@ def sizes_sentence(recording: Recording) -> str:
         layers = [one.weights for one in sizes if one.stack == stack and one.layer is not None]
         if len(layers) > 1 and min(last := layers[0], first := layers[-1]) > 0:
             larger, smaller = ("last", "first") if last > first else ("first", "last")
+            ratio = round(max(last / first, first / last), 1)
             sentences.append(
                 f"In the {stack}, the gradient of the {larger} layer's weights is "
-                f"{max(last / first, first / last):,.1f} times as long as the {smaller}'s."
+                f"{'about' if ratio == 1 else f'{ratio:,} times'} as long as the {smaller}'s."
             )
             if last > 2 * first and recording.config.norm_placement == "post":
                 sentences.append(

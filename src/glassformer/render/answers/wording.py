@@ -11,6 +11,7 @@ from glassformer.text.visible import token_label
 Data = Mapping[str, Any]  # an answer as `--json` prints it, or a part of one
 
 MOST_ROWS = 8
+_QUOTED = 120  # characters
 _ATTENTION_ORDER = ("encoder", "decoder", "cross")
 
 
@@ -25,6 +26,14 @@ def facts(*named: tuple[str, str | None]) -> FactsBlock:
 def input_facts(answer: Data, *more: tuple[str, str | None]) -> FactsBlock:
     names = {"Model": "model", "Input": "text", "Pair": "pair", "Output": "output"}
     return facts(*((name, answer[key]) for name, key in names.items()), *more)
+
+
+def reading_note(answer: Data) -> str | None:
+    """If the tokenizer was not given just what the user typed."""
+    if (read := answer["texts"][:1]) and read[0].split() != answer["text"].split():
+        start = read[0] if len(read[0]) <= _QUOTED else f"…{read[0][-_QUOTED:]}"
+        return f"With any instruction, template or stand-ins, the model reads “{start}”."
+    return None
 
 
 def attention_name(sublayer: Sublayer) -> str:
@@ -104,6 +113,17 @@ def decimals_for(typical: float) -> int:
 
 def times(change: float, typical: float) -> str:
     return f"{abs(change) / typical:.1f}" if typical else "–"
+
+
+def amount(count: float, unit: str = "") -> str:
+    """As in 840, 12.3 M or 1.50 kB."""
+    power = min((len(str(round(float(f"{count:.3g}")))) - 1) // 3, 6)
+    digits = f"{count / 1000**power:#.3g}".rstrip(".") if power else str(count)
+    return f"{digits} {' kMGTPE'[power].strip()}{unit}".rstrip()
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}" if count == 1 else f"{count:,} {noun}s"
 
 
 def probability_text(value: float) -> str:

@@ -1,5 +1,6 @@
 // A trace's tabs, and which of them the address names.
 import { here, lastPlaceIn, linkTo } from "page/address.js";
+import { answerTabs } from "page/answer.js";
 import { attentionKinds } from "page/attention.js";
 import { attentionView } from "page/attention-view.js";
 import { h } from "page/dom.js";
@@ -45,6 +46,7 @@ export function tabsOf(trace) {
     outputVector(trace) && { id: "output", title: "Output", build: () => vectorView(trace) },
     (backward || hasLoss) && { id: "backward", title: "Backward", build: back },
     updates && { id: "training", title: "Training", build: () => updateView(trace) },
+    ...answerTabs(trace),
   ];
   return tabs.filter((tab) => !!tab);
 }
