@@ -67,7 +67,7 @@ def test_a_view_of_an_example_is_printed_and_drawn(cli, tmp_path, view):
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        (["a", "--json"], "--json goes with --view"),
+        (["a", "--view", "cost", "--backward"], "--backward is for the walk"),
         (["a", "--beam", "2"], "--beam goes with --view"),
         (["a", "--view", "token"], "Did you mean 'tokens'"),
         (["a", "--view", "cost", "--beam", "2"], "--beam goes with --view search"),

@@ -77,7 +77,7 @@ def test_each_shape_of_step_is_drawn_and_stored(tmp_path):
         save(recording, tmp_path / "steps.npz")
         with np.load(tmp_path / "steps.npz") as arrays:
             assert all(np.array_equal(arrays[name], x) for name, x in recording.values.items())
-    of_parameters = {"position", "segment", "bucket"}
+    of_parameters = {"position", "segment", "bucket", "row", "vector"}
     assert {axis for axes, _ in seen for axis in axes} == {*get_args(Axis)} - of_parameters
 
 

@@ -77,7 +77,8 @@ def test_an_edited_step_claims_no_arithmetic_and_odd_numbers_survive(read):
 def test_a_page_of_some_steps_says_what_its_arithmetic_needs(read):
     recording = recording_of(steps=["decoder.1.*.weights"])
     reader = read(recording, steps=["decoder.1.*.weights"])
-    assert reader.texts("#views a") == ["Overview", "Steps", "Attention", "Follow a token"]
+    tabs = ["Overview", "Steps", "Attention", "Follow a token", "Tokens", "Cache", "Cost"]
+    assert reader.texts("#views a") == tabs
     assert reader.texts("a.block .title") == ["Masked self‑attention", "Cross-attention"]
     view = reader.visit("decoder.1.self_attention.weights")
     assert '"decoder.1.self_attention.masked"]).save(' in view["working"]
