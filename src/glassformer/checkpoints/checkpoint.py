@@ -154,6 +154,7 @@ class Checkpoint:
     task_prefixes: tuple[str, ...] = ()  # those of all its tasks, such as "summarize: "; not stored
     prose: bool = True  # whether sources are sentences, so that longer text can be split
     label_names: tuple[str, ...] = ()  # a classifier's, one for each of its logits
+    reads_pairs: bool = False  # it was trained here, on pairs of texts
     chat_template: ChatTemplate | None = None
     languages: Languages | None = None
     language_pair: tuple[str, str] | None = None  # of a model that translates only one, as en, de
@@ -197,6 +198,7 @@ class Checkpoint:
             abilities = f"model.answer, or {abilities} with --pair"
         elif self.config.num_labels:
             kind = "a classifier, which gives labels and writes no text"
+            abilities = abilities if self.config.pooling == "none" else f"classify, {abilities}"
         elif self.config.is_encoder_decoder:
             kind, abilities = "an encoder–decoder", f"translate, {abilities}"
         elif self.config.decoder_layers:

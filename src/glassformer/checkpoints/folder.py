@@ -59,6 +59,7 @@ class _Description:
     prefix: str
     prose: bool
     label_names: tuple[str, ...] = ()
+    reads_pairs: bool = False
     chat_template: ChatTemplate | None = None
     languages: Languages | None = None
     language_pair: tuple[str, str] | None = None
@@ -88,6 +89,7 @@ def save_folder(checkpoint: Checkpoint, folder: Path, dtype: torch.dtype = torch
         prefix=checkpoint.prefix,
         prose=checkpoint.prose,
         label_names=checkpoint.label_names,
+        reads_pairs=checkpoint.reads_pairs,
         chat_template=checkpoint.chat_template,
         languages=checkpoint.languages,
         language_pair=checkpoint.language_pair,
@@ -154,6 +156,7 @@ def load_folder(folder: Path, weights: bool = True) -> Checkpoint:
         prefix=description.prefix,
         prose=description.prose,
         label_names=description.label_names,
+        reads_pairs=description.reads_pairs,
         chat_template=description.chat_template,
         languages=description.languages,
         language_pair=description.language_pair,

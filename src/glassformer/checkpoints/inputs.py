@@ -3,6 +3,7 @@
 import operator
 import re
 from collections.abc import Sequence
+from itertools import groupby
 from typing import Any, NamedTuple
 
 from glassformer.checkpoints.checkpoint import Checkpoint
@@ -10,8 +11,8 @@ from glassformer.checkpoints.languages import language_ids, warn_of_other_langua
 from glassformer.checkpoints.prefixes import Prefixes
 from glassformer.errors import InputError, ModelError, warn
 from glassformer.text.chat import Ending, Message, render_chat
-from glassformer.text.imported import PipelineTokenizer, encode_literally
-from glassformer.text.tokenizer import Tokenizer
+from glassformer.text.imported import ImportedTokenizer, PipelineTokenizer, encode_literally
+from glassformer.text.tokenizer import END_ID, SPECIAL_PIECES, Tokenizer
 
 _PLACEHOLDER = "\ue000\ue001"  # private characters, which no template writes
 
@@ -64,13 +65,32 @@ class Preprocessor:
         if pair is None:
             ids = self.source_ids(whole, "The text")
         else:
-            ids, segments = self._pair_ids(whole, pair)
+            ids, segments = self._pair_ids(whole, pair, "The pair")
         require_fit(self.checkpoint, ids, "The text" if pair is None else "The pair")
         if pair is None and (separator := self._separator()) and separator in whole:
             warn(f"A typed {separator} does not start a second text. Give that with --pair.")
         if self.checkpoint.writes_text and not self.checkpoint.config.encoder_layers:
             _warn_of_last_space(self.checkpoint.source_tokenizer, whole, ids)
         return Input(ids, segments, prefix, (whole,) if pair is None else (whole, pair))
+
+    def cut_to_fit(self, text: str, pair: str, limit: int) -> tuple[Input, bool]:
+        """For a classifier, and whether it was cut: from the end of the longer text."""
+        self._require_text()
+        prefix, text = self.prefixes.split(text, any_task=True)
+        if pair:
+            ids, segments = self._pair_ids(prefix + text, pair, None)
+        else:
+            ids, segments = self.source_ids(prefix + text), None
+        if not ids:
+            raise InputError(f"The text {text[:40]!r} has no tokens.")
+        if len(ids) <= limit:
+            return Input(ids, segments, prefix), False
+        markers = self.checkpoint.source_tokenizer.special_ids
+        runs = [list(run) for _, run in groupby(range(len(ids)), lambda at: ids[at] in markers)]
+        ranked = sorted((place, at) for run in runs for place, at in enumerate(run))
+        kept = sorted(at for _, at in ranked[:limit])
+        segments = segments and [segments[at] for at in kept]
+        return Input([ids[at] for at in kept], segments, prefix), True
 
     def translates_prose(self, prefix: str) -> bool:
         """Only then must numbers and names come through: not in a summary, or a date rewritten."""
@@ -108,10 +128,9 @@ class Preprocessor:
         self._warn_of_left_out(messages[seen:], text)
         require_utf8(text, "The text")
         tokenizer = self.checkpoint.source_tokenizer
-        assert isinstance(tokenizer, PipelineTokenizer)
-        if typed := tokenizer.special_tokens_in("\n".join(m["content"] for m in messages[seen:])):
+        if typed := self.markers_in("\n".join(m["content"] for m in messages[seen:])):
             warn(f"A message holds {', '.join(typed)}: the model reads a special token, not text.")
-        if not (ids := tokenizer.encode_bare(text)):
+        if not (ids := self.encode_chat(text)):
             raise ModelError(f"The chat template of {self.checkpoint.name} wrote nothing.")
         _warn_of_unknown(tokenizer, ids, "The text")
         if len(ids) > (limit := self.checkpoint.config.max_length):
@@ -121,6 +140,27 @@ class Preprocessor:
             )
         return ids
 
+    def encode_chat(self, text: str) -> list[int]:
+        """What a template wrote. Our own tokenizers have only the marker that ends an answer."""
+        tokenizer = self.checkpoint.source_tokenizer
+        if isinstance(tokenizer, PipelineTokenizer):
+            return tokenizer.encode_bare(text)
+        parts = text.split(SPECIAL_PIECES[END_ID])
+        return [one for part in parts for one in (*tokenizer.encode(part), END_ID)][:-1]
+
+    def markers_in(self, text: str) -> list[str]:
+        tokenizer, end = self.checkpoint.source_tokenizer, SPECIAL_PIECES[END_ID]
+        if isinstance(tokenizer, PipelineTokenizer):
+            return tokenizer.special_tokens_in(text)
+        return [end] if end in text else []
+
+    def with_prefix(self, messages: Sequence[Message]) -> list[Any]:
+        prefix = self.prefixes.given
+        return [
+            {**one, "content": prefix + one["content"]} if one["role"] == "user" else one
+            for one in messages
+        ]
+
     def require_chat(self) -> None:
         checkpoint = self.checkpoint
         if checkpoint.chat_template is None:
@@ -128,7 +168,10 @@ class Preprocessor:
                 f"{checkpoint.name} has no chat template. Drop --chat, or use a model that was "
                 "tuned for chat, such as HuggingFaceTB/SmolLM2-135M-Instruct."
             )
-        runs = isinstance(checkpoint.source_tokenizer, PipelineTokenizer)
+        tokenizer = checkpoint.source_tokenizer
+        runs = isinstance(tokenizer, PipelineTokenizer) or not isinstance(
+            tokenizer, ImportedTokenizer
+        )
         checkpoint.require(runs and not checkpoint.config.encoder_layers, "chat")
 
     def _require_text(self) -> None:
@@ -148,18 +191,16 @@ class Preprocessor:
 
     def _rendered(self, messages: Sequence[Message], ending: Ending = "new turn") -> str:
         self.require_chat()
-        template, prefix = self.checkpoint.chat_template, self.prefixes.given
+        template, turns = self.checkpoint.chat_template, self.with_prefix(messages)
         assert template is not None
-        turns = [
-            {**one, "content": prefix + one["content"]} if one["role"] == "user" else one
-            for one in messages
-        ]
         name = self.checkpoint.name
         return render_chat(template.source, turns, template.special_tokens, name, ending)
 
-    def _pair_ids(self, first: str, second: str) -> tuple[list[int], list[int] | None]:
+    def _pair_ids(
+        self, first: str, second: str, where: str | None
+    ) -> tuple[list[int], list[int] | None]:
         tokenizer, config = self.checkpoint.source_tokenizer, self.checkpoint.config
-        if not (self._separator() and isinstance(tokenizer, PipelineTokenizer)):
+        if not (self._separator() or self.checkpoint.reads_pairs):
             raise ModelError(
                 f"{self.checkpoint.name} reads one text, not a pair. Drop --pair, or use an "
                 "encoder or a classifier that was trained on pairs, such as BERT."
@@ -167,8 +208,12 @@ class Preprocessor:
         if not second:
             raise InputError("The second text is empty. Give it some words, or drop --pair.")
         require_utf8(first + second, "The pair")
-        ids, segments = tokenizer.encode_pair(first, second, literal=config.is_encoder_decoder)
-        _warn_of_unknown(tokenizer, ids, "The pair")
+        if isinstance(tokenizer, PipelineTokenizer):
+            ids, segments = tokenizer.encode_pair(first, second, literal=config.is_encoder_decoder)
+        else:  # each text ends in a marker
+            ids, segments = tokenizer.encode(first) + tokenizer.encode(second), []
+        if where is not None:
+            _warn_of_unknown(tokenizer, ids, where)
         return ids, segments if config.segments > 1 else None
 
     def _separator(self) -> str | None:

@@ -19,6 +19,7 @@ from glassformer.errors import GlassformerError, GlassformerWarning, StrictError
 _COMMANDS = (
     "translate",
     "generate",
+    "classify",
     "explain",
     "heads",
     "why",

@@ -1,5 +1,5 @@
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -21,7 +21,10 @@ _REPORTS = {
 
 def evaluate(
     file: Annotated[
-        Path, typer.Argument(metavar="FILE", help="Pairs, sources, or text for a language model.")
+        Path,
+        typer.Argument(
+            metavar="FILE", help="Pairs, sources, text, chats, or labelled texts or pictures."
+        ),
     ],
     target_file: options.TargetFile = None,
     model: options.ModelName = None,
@@ -48,7 +51,7 @@ def evaluate(
     device: options.Device = None,
     threads: options.Threads = None,
 ) -> None:
-    """Score a model: BLEU and chrF, or a language model's perplexity.
+    """Score a model: BLEU and chrF, perplexity, or accuracy and F1.
 
     Example: glassformer evaluate test.en test.de -m my-model
     """
@@ -68,5 +71,20 @@ def evaluate(
         memory=memory,
         tell=tell,
     )
+    if "accuracy" in scores and not as_object:
+        emit(_label_report(scores))
+        return
     report = "\n\n".join(text for key, text in _REPORTS.items() if key in scores)
     emit(as_json(scores) if as_object else report.format_map(scores))
+
+
+def _label_report(scores: dict[str, Any]) -> str:
+    lines = [f"{'F1':>6}  {'Precision':>9}  {'Recall':>6}  {'Examples':>8}  Label"]
+    for label, one in sorted(scores["labels"].items(), key=lambda item: -item[1]["f1"]):
+        row = "{f1:6.1f}  {precision:9.1f}  {recall:6.1f}  {examples:8,}".format_map(one)
+        lines.append(f"{row}  {label}")
+    if scores["confusions"]:
+        lines += ["", "The commonest confusions, from the right label to the model's:"]
+        lines += ["{count:6,}  {label} → {predicted}".format_map(x) for x in scores["confusions"]]
+    total = "Accuracy {accuracy:6.2f}% of {examples:,} examples\nMacro F1 {macro_f1:6.2f}"
+    return "\n".join([*lines, "", total.format_map(scores)])

@@ -10,7 +10,11 @@ from glassformer.errors import ConfigError
 
 def train(
     file: Annotated[
-        Path, typer.Argument(metavar="FILE", help="Pairs, sources, or text for --task lm.")
+        Path,
+        typer.Argument(
+            metavar="FILE",
+            help="Pairs, sources, text, labelled texts, chats, or a folder of pictures.",
+        ),
     ],
     output: Annotated[
         Path, typer.Option("--output", "-o", metavar="DIR", help="The model's folder.")
@@ -24,7 +28,8 @@ def train(
         Path | None, typer.Option(metavar="FILE", help="The translations of --valid.")
     ] = None,
     task: Annotated[
-        str | None, typer.Option(metavar="translation|lm", help="[default: translation]")
+        str | None,
+        typer.Option(metavar="translation|lm|classify|chat", help="[default: by FILE and --init]"),
     ] = None,
     preset: Annotated[
         str | None, typer.Option(metavar="tiny|small|base|big", help="[default: tiny]")
@@ -36,6 +41,10 @@ def train(
     epochs: Annotated[int | None, typer.Option(metavar="N", help="Stop after N passes.")] = None,
     seed: Annotated[int, typer.Option(metavar="N", help="Of weights, order and dropout.")] = 0,
     init: Annotated[str | None, typer.Option(metavar="MODEL", help="Fine-tune this model.")] = None,
+    lora: Annotated[
+        int | None,
+        typer.Option(metavar="RANK", help="Keep the weights of --init, and train small adapters."),
+    ] = None,
     vectors: Annotated[
         Path | None,
         typer.Option(metavar="FILE", help="Start embeddings from GloVe or word2vec text."),
@@ -51,7 +60,7 @@ def train(
             parser=typed,
             metavar="TEXT",
             help="Follow this text through the run, in DIR/watch.html. "
-            "'SOURCE => TARGET' names its translation.",
+            "'SOURCE => TARGET' names its translation, label or answer.",
         ),
     ] = None,
     overwrite: Annotated[
@@ -66,6 +75,8 @@ def train(
     """Train a model on your own text. The same command resumes it.
 
     Example: glassformer train pairs.tsv -o my-model --minutes 10
+
+    Example: glassformer train reviews.csv --task classify --init distilbert-base-uncased -o sorter
     """
     settings = {}
     for assignment in assignments or ():
@@ -90,6 +101,7 @@ def train(
         epochs=epochs,
         seed=seed,
         init=init,
+        lora=lora,
         vectors=vectors,
         config=config,
         settings=settings,

@@ -29,7 +29,7 @@ def usable_pairs(
 
 def _fingerprint(pair: Pair) -> int:
     """64 bits. Among 4.5 million pairs, the odds of any clash are under one in a million."""
-    text = f"{pair.source}\0{pair.target}".encode(errors="surrogatepass")
+    text = f"{pair.source}\0{pair.target}\0{pair.second}".encode(errors="surrogatepass")
     return int.from_bytes(blake2b(text, digest_size=8).digest())
 
 

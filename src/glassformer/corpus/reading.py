@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from glassformer.corpus.formats import aligned, delimited, jsonl, po, tmx, workbook, xliff
-from glassformer.corpus.formats.file import CorpusFile
+from glassformer.corpus.formats.file import CorpusFile, Holds
 from glassformer.corpus.formats.pairs import Pair, PairReader
 from glassformer.corpus.formats.units import open_units
 from glassformer.corpus.records import detect_format, refuse_chats
@@ -34,7 +34,7 @@ class Corpus:
     def __iter__(self) -> Iterator[Pair]:
         """Every row down to the last that holds text, without space around its two sides."""
         blanks: list[range] = []  # held back as runs of lines, until text follows
-        for source, target, line in self._read():
+        for source, target, line, second in self._read():
             source, target = source.strip(), target.strip()
             if not (source or target):
                 start = blanks.pop().start if blanks and blanks[-1].stop == line else line
@@ -43,7 +43,7 @@ class Corpus:
             if blanks:
                 yield from (Pair("", "", number) for run in blanks for number in run)
                 blanks.clear()
-            yield Pair(source, target, line)
+            yield Pair(source, target, line, second.strip())
 
 
 def open_corpus(
@@ -53,6 +53,7 @@ def open_corpus(
     columns: str | None = None,
     encoding: str | None = None,
     languages: tuple[str | None, str | None] | None = None,
+    holds: Holds = "pairs",
 ) -> Corpus:
     """Open one file of pairs, or two aligned files. All is read once, so that faults show now.
 
@@ -60,10 +61,10 @@ def open_corpus(
     """
     input = InputFile(path).rereadable()
     if target_path is None and workbook.recognises(input):
-        file = CorpusFile(input, Encoding("utf-8"), columns, languages)
+        file = CorpusFile(input, Encoding("utf-8"), columns, languages, holds)
         read = workbook.open_file(file)
     else:
-        file = CorpusFile(input, find_encoding(input, encoding), columns, languages)
+        file = CorpusFile(input, find_encoding(input, encoding), columns, languages, holds)
         if target_path is None:
             read = _open_text(file)
         else:

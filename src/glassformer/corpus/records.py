@@ -36,10 +36,14 @@ def detect_format(file: InputFile, start: str = "") -> str | None:
     return _TABLES.get(file.suffix)
 
 
+def holds_turns(file: InputFile, start: str) -> bool:
+    return (detect_format(file) == "JSON" or _is_json(start)) and bool(_TURNS.search(start))
+
+
 def refuse_chats(file: InputFile, start: str) -> None:
-    if (detect_format(file) == "JSON" or _is_json(start)) and _TURNS.search(start):
+    if holds_turns(file, start):
         raise InputError(
-            f"{file} holds chats, which glassformer cannot train on or score yet. For a "
+            f"{file} holds chats, which are for --task chat and a decoder-only model. For a "
             'translation model, save each exchange as a pair, such as {"prompt": "Hi.", "answer": '
             '"Hello."}, or name two keys with --columns. For --task lm, save the text alone.'
         )

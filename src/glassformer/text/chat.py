@@ -11,7 +11,7 @@ import sys
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from datetime import datetime
-from typing import Any, Literal, NoReturn
+from typing import Any, Literal, NamedTuple, NoReturn
 
 from glassformer.errors import ModelError
 
@@ -20,8 +20,14 @@ Message = Mapping[str, Any]  # a role and its content, and what else a template 
 Ending = Literal["new turn", "closed", "open"]
 
 _CPU_SECONDS, _SECONDS, _BYTES = 2, 15, 1 << 30
+_MESSAGES_A_SECOND = 2000  # for which a batch gets more time
 _MOST_ADDED = 1_000_000  # characters, beyond those of the messages
 _GOES_ON = "\ue002\ue003"  # private characters, which no template writes
+
+
+class Rendered(NamedTuple):
+    text: str
+    error: str = ""
 
 
 def render_chat(
@@ -35,29 +41,44 @@ def render_chat(
     turns = list(map(dict, messages))
     if ending == "open":  # the space shows whether the template strips a message
         turns[-1]["content"] += f"{_GOES_ON} "
-    names = {**special_tokens, "add_generation_prompt": ending == "new turn"}
-    request = {"template": template, "messages": turns, "names": names}
-    reply = {"error": "it takes too long, or too much memory"}
-    with suppress(subprocess.TimeoutExpired):
-        done = subprocess.run(
-            [sys.executable, "-P", "-m", __name__],
-            input=json.dumps(request).encode(),
-            capture_output=True,
-            timeout=_SECONDS,
-            env=os.environ | {"PYTHONPATH": os.pathsep.join(filter(None, sys.path))},
-        )
-        if done.returncode == 0:
-            reply = json.loads(done.stdout)
-        elif done.stderr:
-            reply = {"error": done.stderr.decode(errors="replace").strip().rpartition("\n")[2]}
-    if "error" in reply:
-        raise ModelError(f"The chat template of {origin} failed: {reply['error'].rstrip('.')}.")
+    ((whole, error),) = render_chats(template, [(turns, ending)], special_tokens, origin)
+    if error:
+        raise _failed(origin, error)
     if ending != "open":
-        return reply["text"]
-    text, found, rest = reply["text"].rpartition(_GOES_ON)
+        return whole
+    text, found, rest = whole.rpartition(_GOES_ON)
     if not found:
         raise ModelError(f"The chat template of {origin} leaves out the message to be continued.")
     return text if rest.startswith(" ") else text.rstrip()
+
+
+def render_chats(
+    template: str,
+    chats: Sequence[tuple[Sequence[Message], Ending]],
+    special_tokens: Mapping[str, str],
+    origin: str,
+) -> list[Rendered]:
+    """Many in one process. A template may refuse some, as for the order of their roles."""
+    more = sum(len(messages) for messages, _ in chats) // _MESSAGES_A_SECOND
+    request = {"template": template, "chats": chats, "names": dict(special_tokens)}
+    error = "it takes too long, or too much memory"
+    with suppress(subprocess.TimeoutExpired):
+        done = subprocess.run(
+            [sys.executable, "-P", "-m", __name__, str(_CPU_SECONDS + more)],
+            input=json.dumps(request).encode(),
+            capture_output=True,
+            timeout=_SECONDS + 5 * more,
+            env=os.environ | {"PYTHONPATH": os.pathsep.join(filter(None, sys.path))},
+        )
+        if done.returncode == 0:
+            return [Rendered(*one) for one in json.loads(done.stdout)]
+        if done.stderr:
+            error = done.stderr.decode(errors="replace").strip().rpartition("\n")[2]
+    raise _failed(origin, error)
+
+
+def _failed(origin: str, error: str) -> ModelError:
+    return ModelError(f"The chat template of {origin} failed: {error.rstrip('.')}.")
 
 
 def _environment() -> Any:
@@ -90,10 +111,10 @@ def _environment() -> Any:
     return environment
 
 
-def _render(template: str, messages: list[Message], names: dict[str, Any]) -> str:
+def _render(template: Any, messages: list[Message], names: dict[str, Any]) -> str:
     given = {"messages": messages, "tools": None, "documents": None}
     parts, remaining = [], _MOST_ADDED + len(json.dumps(messages))
-    for part in _environment().from_string(template).generate(names | given):
+    for part in template.generate(names | given):
         parts.append(part)
         if (remaining := remaining - len(part)) < 0:
             raise OverflowError(f"it writes more than {_MOST_ADDED:,} characters")
@@ -101,19 +122,25 @@ def _render(template: str, messages: list[Message], names: dict[str, Any]) -> st
 
 
 def _main() -> None:
-    request = json.load(sys.stdin)
+    request, seconds = json.load(sys.stdin), int(sys.argv[1])
     with suppress(ImportError, ValueError, OSError):  # not every system has these limits
         import resource
 
-        resource.setrlimit(resource.RLIMIT_CPU, (_CPU_SECONDS, _CPU_SECONDS))
+        resource.setrlimit(resource.RLIMIT_CPU, (seconds, seconds))
         resource.setrlimit(resource.RLIMIT_AS, (_BYTES, _BYTES))
-    try:
-        reply = {"text": _render(**request)}
-    except MemoryError:
-        reply = {"error": "it takes too much memory"}
-    except Exception as error:  # a template can cause any
-        reply = {"error": str(error)[:500] or type(error).__name__}
-    json.dump(reply, sys.stdout)
+    template, replies = None, []
+    for messages, ending in request["chats"]:
+        names = request["names"] | {"add_generation_prompt": ending == "new turn"}
+        try:
+            template = template or _environment().from_string(request["template"])
+            replies.append(Rendered(_render(template, messages, names)))
+        except MemoryError:
+            sys.exit("it takes too much memory")
+        except Exception as error:  # a template can cause any
+            replies.append(Rendered("", str(error)[:500] or type(error).__name__))
+            if template is None or isinstance(error, OverflowError):  # no chat is to blame
+                sys.exit(" ".join(replies[-1].error.split()))
+    json.dump(replies, sys.stdout)
 
 
 if __name__ == "__main__":

@@ -1,5 +1,6 @@
 """Training batches. Batch n depends only on the seed and n, so a run can resume anywhere."""
 
+import math
 from abc import ABC, abstractmethod
 from typing import NamedTuple
 
@@ -9,6 +10,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from glassformer.inference.batching import cut_batches, pad
+from glassformer.media.image import ImageSettings, normalised
 from glassformer.training.token_file import TokenFile
 
 NO_LABEL = -100
@@ -20,13 +22,15 @@ class Batch(NamedTuple):
     ids: Tensor
     target_ids: Tensor | None
     mask: Tensor | None
-    labels: Tensor  # NO_LABEL at padding
+    labels: Tensor  # NO_LABEL where nothing is learnt, as at padding
+    segments: Tensor | None = None
 
 
 class Batches(ABC):
     """An endless sequence of batches, epoch after epoch."""
 
     per_epoch: int
+    unit = "tokens"  # what has a label
 
     def __init__(self, seed: int) -> None:
         self._seed = seed
@@ -50,15 +54,16 @@ class Batches(ABC):
     def tensors(self, rows: RowIndices, device: torch.device) -> Batch: ...
 
 
-class PairBatches(Batches):
-    """Pairs of like length, up to `tokens` on each side with the padding."""
+class RowBatches(Batches):
+    """Rows of like length, up to `tokens` on each side with the padding."""
 
     def __init__(
-        self, sources: TokenFile, targets: TokenFile, start_id: int, tokens: int, seed: int
+        self, sources: TokenFile, targets: TokenFile, tokens: int, seed: int, length: int = 0
     ) -> None:
+        """`length` is that of every row, where what is stored is not tokens."""
         super().__init__(seed)
-        self.sources, self.targets, self._start_id = sources, targets, start_id
-        self._lengths = np.maximum(sources.lengths, targets.lengths)
+        self.sources, self.targets = sources, targets
+        self._lengths = np.maximum(length or sources.lengths, targets.lengths)
         self._cuts = list(cut_batches(np.sort(self._lengths), tokens))
         self.per_epoch = len(self._cuts)
 
@@ -73,6 +78,14 @@ class PairBatches(Batches):
     def label_count(self, rows: RowIndices) -> int:
         return int(self.targets.lengths[rows].sum())
 
+
+class PairBatches(RowBatches):
+    def __init__(
+        self, sources: TokenFile, targets: TokenFile, start_id: int, tokens: int, seed: int
+    ) -> None:
+        super().__init__(sources, targets, tokens, seed)
+        self._start_id = start_id
+
     def tensors(self, rows: RowIndices, device: torch.device) -> Batch:
         ids, mask = pad([self.sources[row] for row in rows], device)
         labels, _ = pad([self.targets[row] for row in rows], device, NO_LABEL)
@@ -80,6 +93,39 @@ class PairBatches(Batches):
         target_ids = labels.roll(1, dims=1).clamp(min=0)
         target_ids[:, 0] = self._start_id
         return Batch(ids, target_ids, mask, labels)
+
+
+class ChatBatches(RowBatches):
+    """A row's targets are the places of the tokens that are learnt."""
+
+    unit = "answer tokens"
+
+    def tensors(self, rows: RowIndices, device: torch.device) -> Batch:
+        ids, _ = pad([self.sources[row] for row in rows], device)
+        learnt = np.zeros(ids.shape, bool)
+        for marks, row in zip(learnt, rows, strict=True):
+            marks[self.targets[row]] = True
+        labels = ids.masked_fill(~torch.from_numpy(learnt).to(device), NO_LABEL)
+        return Batch(ids[:, :-1], None, None, labels[:, 1:])  # the causal mask hides the padding
+
+
+class LabelBatches(RowBatches):
+    """A row's target is its label. Its source is ids, or the bytes of a picture."""
+
+    unit = "examples"
+    segments: TokenFile | None = None
+    image: ImageSettings | None = None
+
+    def tensors(self, rows: RowIndices, device: torch.device) -> Batch:
+        labels, _ = pad([self.targets[row] for row in rows], device)
+        if image := self.image:
+            shape = image.side, image.side, len(image.mean)
+            stored = (self.sources[row].view(np.uint8)[: math.prod(shape)] for row in rows)
+            pixels = np.stack([normalised(one.reshape(shape), image) for one in stored])
+            return Batch(torch.from_numpy(pixels).to(device), None, None, labels)
+        ids, mask = pad([self.sources[row] for row in rows], device)
+        segments = pad([self.segments[row] for row in rows], device)[0] if self.segments else None
+        return Batch(ids, None, mask, labels, segments)
 
 
 class TextBatches(Batches):

@@ -11,7 +11,7 @@ from glassformer.checkpoints.inputs import Preprocessor
 from glassformer.corpus.filtering import LeftOut, usable_pairs
 from glassformer.corpus.reading import Corpus, Pair, open_corpus
 from glassformer.corpus.records import plain_blocks
-from glassformer.errors import ConfigError, InputError, ModelError
+from glassformer.errors import ConfigError, InputError
 from glassformer.files import write_json
 from glassformer.text.charset import find_encoding
 from glassformer.text.lines import read_blocks
@@ -24,11 +24,11 @@ from glassformer.training.token_file import token_file_writer
 Item = TypeVar("Item")
 Say = Callable[[str], None]
 
-_SAMPLE_PAIRS, _SAMPLE_BLOCKS = 100_000, 200  # enough to learn a tokenizer from
+SAMPLE_ROWS, _SAMPLE_BLOCKS = 100_000, 200  # enough to learn a tokenizer from
 _MOST_HELD_PAIRS, _MOST_HELD_CHARACTERS = 1000, 500_000
 
 
-def _sample(items: Iterable[Item], size: int, seed: int) -> list[Item]:
+def sample(items: Iterable[Item], size: int, seed: int) -> list[Item]:
     """Up to `size` items, drawn evenly in one pass, in random order."""
     rng, kept = random.Random(seed), list[Item]()
     for count, item in enumerate(items):
@@ -38,6 +38,10 @@ def _sample(items: Iterable[Item], size: int, seed: int) -> list[Item]:
             kept[slot] = item
     rng.shuffle(kept)
     return kept
+
+
+def held_out_count(rows: int) -> int:
+    return min(max(rows // 20, min(rows // 10, 50), 1), _MOST_HELD_PAIRS)
 
 
 def open_pairs(request: Request, file: Path, target_file: Path | None) -> Corpus:
@@ -56,17 +60,17 @@ class ParallelText:
             pairs = self._open(request.valid, request.valid_target)
             self._valid = list(usable_pairs(pairs, self._valid_left_out))
         usable = usable_pairs(self._corpus, LeftOut(), self._valid)
-        sample = _sample(usable, _SAMPLE_PAIRS, request.seed)
-        self.is_whole = len(sample) < _SAMPLE_PAIRS
-        if len(sample) < (1 if request.valid else 2):
+        drawn = sample(usable, SAMPLE_ROWS, request.seed)
+        self.is_whole = len(drawn) < SAMPLE_ROWS
+        if len(drawn) < (1 if request.valid else 2):
             raise InputError(
-                f"{request.file} has too few pairs to train on ({len(sample)}), once those that "
+                f"{request.file} has too few pairs to train on ({len(drawn)}), once those that "
                 "are empty, duplicates or also in validation are left out."
             )
         if request.valid is None:
-            held = min(max(len(sample) // 20, min(len(sample) // 10, 50), 1), _MOST_HELD_PAIRS)
-            self._valid, sample = sample[:held], sample[held:]
-        self.sources, self.targets = [p.source for p in sample], [p.target for p in sample]
+            held = held_out_count(len(drawn))
+            self._valid, drawn = drawn[:held], drawn[held:]
+        self.sources, self.targets = [p.source for p in drawn], [p.target for p in drawn]
 
     def _open(self, file: Path, target_file: Path | None) -> Corpus:
         corpus = open_pairs(self._request, file, target_file)
@@ -74,7 +78,7 @@ class ParallelText:
         return corpus
 
     def _as_read(self, pairs: Iterable[Pair], model: Checkpoint, practice: bool) -> Iterator[Pair]:
-        for source, target, line in pairs:
+        for source, target, line, _ in pairs:
             if model.prose and self._request.stand_ins:
                 source, target = with_stand_ins(source, target, model.known_words, practice)
             yield Pair(source, target, line)
@@ -114,15 +118,6 @@ class ParallelText:
         return tokens
 
 
-def require_trainable(checkpoint: Checkpoint) -> None:
-    checkpoint.require(checkpoint.writes_text, "train")
-    if checkpoint.languages is not None:
-        raise ModelError(
-            f"Cannot fine-tune {checkpoint.name}: it reads language codes, as NLLB and M2M100 do, "
-            "and train does not add them. Start from a model without codes, such as a Marian one."
-        )
-
-
 def _store_pairs(
     pairs: Iterable[Pair],
     preprocessor: Preprocessor,
@@ -159,7 +154,7 @@ class RunningText:
         self._encoding = encoding.name
         self._cut = size if request.valid else size - min(size // 10, _MOST_HELD_CHARACTERS)
         self.sources: list[str] = []
-        self.targets = _sample(self._part(held_out=False), _SAMPLE_BLOCKS, request.seed)
+        self.targets = sample(self._part(held_out=False), _SAMPLE_BLOCKS, request.seed)
         if not any(map(str.strip, self.targets)):
             raise InputError(f"{request.file} has no text to train on.")
 

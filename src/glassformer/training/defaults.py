@@ -9,9 +9,9 @@ _TINY_PARAMETERS = 2.4e6
 _TINY_TOKENS_A_MINUTE = 300_000  # on two cores; only used to guess how often data will repeat
 
 
-def default_max_length(request: Request, language_model: bool) -> int:
-    default = 128 if language_model and request.init is None else 256
-    return int(request.settings.get("max_length", default))
+def default_max_length(request: Request, task: str) -> int:
+    default = {"lm": 256, "chat": 1024} if request.init else {"lm": 128}
+    return int(request.settings.get("max_length", default.get(task, 256)))
 
 
 def default_vocab_size(characters: int, alphabet: int, d_model: int) -> int:
@@ -27,7 +27,7 @@ def default_steps(steps_per_epoch: float) -> int:
 def choose_settings(
     request: Request,
     *,
-    language_model: bool,
+    task: str,
     max_length: int,
     tokens: int,
     parameters: int,
@@ -35,7 +35,7 @@ def choose_settings(
     had_dropout: bool = True,
 ) -> Hyperparameters:
     given = request.settings
-    fine_tuning = request.init is not None
+    fine_tuning, language_model = request.init is not None, task in ("lm", "chat")
     # Little data needs many small steps. Large models need large batches.
     batch_tokens = round(min(max(2.5 * math.sqrt(tokens), 400), 16 * d_model), -2) or 100
     batch_tokens = given.get("batch_tokens", 800 if fine_tuning else int(batch_tokens))

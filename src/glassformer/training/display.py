@@ -22,6 +22,8 @@ def describe(entry: Entry) -> str:
     parts.append(f"valid loss {entry['valid_loss']:.3f}")
     if "bleu" in entry:
         parts += [f"BLEU {entry['bleu']:.1f}", f"chrF {entry['chrf']:.1f}"]
+    if "accuracy" in entry:
+        parts += [f"accuracy {entry['accuracy']:.1f}%", f"macro F1 {entry['macro_f1']:.1f}"]
     return "  ".join(parts)
 
 
@@ -37,6 +39,7 @@ class Display:
             transient=True,
             disable=not (self._console.is_terminal or self._console.is_jupyter),
         )
+        self.unit = "tokens"
         self._task = self._bar.add_task("", total=1)
         self._last_line = time.monotonic()
 
@@ -54,7 +57,7 @@ class Display:
 
     def advance(self, share: float, step: int, loss: float, speed: float, left: float) -> None:
         time_left = timedelta(seconds=round(left))
-        status = f"step {step:,}  loss {loss:.2f}  {speed:,.0f} tokens/s  {time_left} left"
+        status = f"step {step:,}  loss {loss:.2f}  {speed:,.0f} {self.unit}/s  {time_left} left"
         self._bar.update(self._task, completed=share, description=status)
         if self._bar.disable and time.monotonic() - self._last_line > _LINE_SECONDS:
             self.say(f"{share:.0%}  {status}")

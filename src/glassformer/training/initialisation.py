@@ -15,34 +15,39 @@ from glassformer.text.prose import is_prose
 from glassformer.text.subword import SubwordTokenizer
 from glassformer.text.tokenizer import END_ID, START_ID, UNKNOWN_ID, Tokenizer
 from glassformer.text.vocabulary import CharacterTokenizer, WordTokenizer
+from glassformer.training.chats import Chats
 from glassformer.training.data import ParallelText, RunningText, Say
 from glassformer.training.defaults import default_vocab_size
 from glassformer.training.settings import MODEL_KEYS, Request
 from glassformer.training.stand_ins import known_words, language_pair, target_words, with_stand_ins
 from glassformer.training.vectors import load_vectors
 
+Text = ParallelText | RunningText | Chats
+
 _MOST_WORDS = 32_000
 _BYTES_A_PARAMETER = 16  # the weight, its gradient and Adam's two moments
 
 
-def requested_config(request: Request, language_model: bool, max_length: int) -> Config:
+def requested_config(request: Request, task: str, max_length: int) -> Config:
     """All but the vocabulary, so that an impossible shape is refused before any reading."""
     shape: dict[str, Any] = dict(PRESETS[request.preset or "tiny"])
-    if language_model:
-        shape["encoder_layers"] = 0
+    if task != "translation":
+        shape["decoder_layers" if task == "classify" else "encoder_layers"] = 0
     shape |= {key: request.settings[key] for key in MODEL_KEYS if key in request.settings}
     config = Config(vocab_size=END_ID + 1, max_length=max_length, **shape)
-    if not config.decoder_layers or bool(config.encoder_layers) == language_model:
+    stacks = bool(config.encoder_layers), bool(config.decoder_layers)
+    if stacks != (task in ("translation", "classify"), task != "classify"):
         raise ConfigError(
-            "Translation needs encoder_layers and decoder_layers; --task lm, decoder_layers alone."
+            "Translation needs encoder_layers and decoder_layers; --task lm and chat, "
+            "decoder_layers alone; and --task classify, encoder_layers alone."
         )
     require_memory(config)
     return config
 
 
-def require_memory(config: Config) -> None:
+def require_memory(config: Config, frozen: bool = False) -> None:
     parameters = count_parameters(config) + config.max_length * config.d_model  # with positions
-    needed, memory = parameters * _BYTES_A_PARAMETER, total_memory()
+    needed, memory = parameters * (4 if frozen else _BYTES_A_PARAMETER), total_memory()
     if needed > memory:
         raise ConfigError(
             f"Training {parameters:,} parameters needs {needed / 1e9:,.0f} GB of memory, and this "
@@ -50,9 +55,7 @@ def require_memory(config: Config) -> None:
         )
 
 
-def new_checkpoint(
-    request: Request, config: Config, text: ParallelText | RunningText, say: Say
-) -> Checkpoint:
+def new_checkpoint(request: Request, config: Config, text: Text, say: Say) -> Checkpoint:
     translates = config.is_encoder_decoder
     prose = request.settings.get("prose", is_prose(text.sources) if translates else True)
     sources, targets, known = text.sources, text.targets, frozenset[str]()
@@ -62,10 +65,10 @@ def new_checkpoint(
         pairs = [with_stand_ins(*pair, known, True) for pair in zip(sources, targets, strict=True)]
         sources, targets = [pair[0] for pair in pairs], [pair[1] for pair in pairs]
     if request.settings.get("shared_vocab", True) or not translates:
-        source = target = _learn_tokenizer(request, config, sources + targets)
+        source = target = learn_tokenizer(request, config, sources + targets)
     else:
-        source = _learn_tokenizer(request, config, sources)
-        target = _learn_tokenizer(request, config, targets)
+        source = learn_tokenizer(request, config, sources)
+        target = learn_tokenizer(request, config, targets)
     config = replace(
         config,
         vocab_size=len(target),
@@ -101,15 +104,15 @@ def new_checkpoint(
     )
 
 
-def _target_words(text: ParallelText | RunningText) -> frozenset[str]:
+def _target_words(text: Text) -> frozenset[str]:
     """A sample's list would make rare words look invented."""
     is_whole = isinstance(text, ParallelText) and text.is_whole
     return target_words(text.targets if is_whole else ())
 
 
-def _learn_tokenizer(request: Request, config: Config, texts: list[str]) -> Tokenizer:
+def learn_tokenizer(request: Request, config: Config, texts: list[str]) -> Tokenizer:
     kind, size = request.settings.get("tokenizer", "subword"), request.settings.get("vocab_size")
-    sentences = config.is_encoder_decoder
+    sentences = bool(config.encoder_layers)
     if kind != "subword":
         listed = WordTokenizer if kind == "word" else CharacterTokenizer
         return listed.learn(texts, size or _MOST_WORDS, sentences)
@@ -119,11 +122,8 @@ def _learn_tokenizer(request: Request, config: Config, texts: list[str]) -> Toke
     return SubwordTokenizer.learn(texts, size, sentences)
 
 
-def adapt_checkpoint(
-    checkpoint: Checkpoint, request: Request, text: ParallelText | RunningText
-) -> Checkpoint:
+def adapt_checkpoint(checkpoint: Checkpoint, request: Request, text: Text) -> Checkpoint:
     """The user's model, as it will read the new data."""
-    require_memory(checkpoint.config)
     known = checkpoint.known_words if request.stand_ins else frozenset()
     written = _target_words(text) if checkpoint.target_words else frozenset()
     # New data may be in other languages. A prefix or a name still tells an imported model's.

@@ -10,6 +10,7 @@ from glassformer.training.validation import Entry, best_entry
 _BLUE, _ORANGE = "#0072b2", "#d55e00"
 _LOSSES = {"train_loss": ("training", _BLUE), "valid_loss": ("validation", _ORANGE)}
 _SCORES = {"bleu": ("BLEU", _BLUE), "chrf": ("chrF", _ORANGE)}
+_OF_LABELS = {"accuracy": ("accuracy", _BLUE), "macro_f1": ("macro F1", _ORANGE)}
 
 
 def write_log(folder: Path, history: list[Entry]) -> None:
@@ -27,6 +28,8 @@ def draw_curves(folder: Path, history: list[Entry]) -> None:
     panels = {"Loss per token (nats)": _LOSSES}
     if "bleu" in history[0]:
         panels["Validation score (greedy search)"] = _SCORES
+    if "accuracy" in history[0]:
+        panels = {"Loss per example (nats)": _LOSSES, "Validation score (%)": _OF_LABELS}
     figure = Figure(figsize=(5 * len(panels), 3.6), layout="constrained")
     for number, (title, curves) in enumerate(panels.items(), 1):
         axes = figure.add_subplot(1, len(panels), number, title=title, xlabel="step")

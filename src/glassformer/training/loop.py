@@ -50,6 +50,7 @@ class Loop:
         self.group, self.display = group, display
         self.checkpoint = load_folder(folder.start)
         batches = open_batches(folder.work, "train", self.checkpoint, settings, request.seed)
+        display.unit = batches.unit
         self.trainer = Trainer(self.checkpoint.transformer, batches, settings, group, request.seed)
         self.validator = Validator(folder.work, self.checkpoint, settings)
         self.progress = RunProgress()

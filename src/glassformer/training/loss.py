@@ -31,10 +31,17 @@ class Objective(nn.Module):
         real, routing = batch.labels != NO_LABEL, dict[str, Tensor]()
         names = {name for step in self._choices for name in (step.name, *step.operands)}
         tap = Probe(names, routing.setdefault) if names else NO_TAP
-        states = self.transformer.states(batch.ids, batch.target_ids, batch.mask, tap=tap)[real]
-        smoothed, plain = self._cross_entropy(states, batch.labels[real])
+        transformer, mask = self.transformer, batch.mask
+        states = transformer.states(batch.ids, batch.target_ids, mask, None, tap, batch.segments)
+        tokens = {"encoder": slice(None) if mask is None else mask, "decoder": real}
+        if transformer.config.num_labels:  # one label for all of a row's tokens
+            tokens["decoder"] = tokens["encoder"]
+            smoothed, plain = self._of_logits(
+                transformer.output_head(states, NO_TAP, mask)[real], batch.labels[real]
+            )
+        else:
+            smoothed, plain = self._cross_entropy(states[real], batch.labels[real])
         if self._choices:
-            tokens = {"encoder": slice(None) if batch.mask is None else batch.mask, "decoder": real}
             routed = [
                 [
                     routing[name][tokens[step.stack]].flatten(0, -2)
@@ -43,7 +50,7 @@ class Objective(nn.Module):
                 for step in self._choices
             ]
             uneven = torch.stack([balancing_loss(*one) for one in routed]).mean()
-            smoothed = smoothed + self.balancing * len(states) * uneven
+            smoothed = smoothed + self.balancing * real.sum() * uneven
         return smoothed, plain
 
     def _cross_entropy(self, states: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
@@ -57,7 +64,9 @@ class Objective(nn.Module):
                 self.smoothing,
             )
             return smoothed, plain
-        logits = head(states, NO_TAP)
+        return self._of_logits(head(states, NO_TAP), labels)
+
+    def _of_logits(self, logits: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
         precise = torch.promote_types(logits.dtype, torch.float32)
         return _losses(logits.log_softmax(dim=-1, dtype=precise), labels, self.smoothing)
 
@@ -112,16 +121,21 @@ class _ChunkedLoss(torch.autograd.Function):
         labels: Tensor,
         smoothing: float,
     ) -> tuple[Tensor, Tensor]:
-        d_states, d_weight = torch.empty_like(states), torch.zeros_like(weight)
+        d_states = torch.empty_like(states)
+        d_weight = torch.zeros_like(weight) if weight.requires_grad else None
         d_bias = None if bias is None else torch.zeros_like(bias)
-        losses, buffer = states.new_zeros(2), states.new_empty(_CHUNK_ROWS, len(weight))
+        losses, buffer = (
+            states.new_zeros(2),
+            states.new_empty(min(_CHUNK_ROWS, len(states)), len(weight)),
+        )
         for start in range(0, len(states), _CHUNK_ROWS):
             rows = slice(start, start + _CHUNK_ROWS)
             x, y = states[rows], labels[rows]
             d_logits = product(x, weight.T, bias, out=buffer[: len(x)])
             losses += _into_gradient(d_logits, y, smoothing)
             product(d_logits, weight, out=d_states[rows])
-            product(d_logits.T, x, d_weight, out=d_weight)
+            if d_weight is not None:
+                product(d_logits.T, x, d_weight, out=d_weight)
             if d_bias is not None:
                 d_bias += d_logits.sum(dim=0)
         ctx.gradients = d_states, d_weight, d_bias

@@ -30,22 +30,31 @@ def learning_rate(settings: Hyperparameters, d_model: int, step: int, progress: 
 
 class Optimizer:
     def __init__(self, transformer: Transformer, settings: Hyperparameters) -> None:
-        self._parameters, self._clip = list(transformer.parameters()), settings.clip
+        named = {name: one for name, one in transformer.named_parameters() if one.requires_grad}
+        self._parameters, self._clip = list(named.values()), settings.clip
         self._device = device_of(transformer)
-        matrices, others = list[Tensor](), list[Tensor]()
-        for name, parameter in transformer.named_parameters():
+        matrices, others = list[Tensor](), dict[str, Tensor]()
+        for name, parameter in named.items():
             # A router's few columns are not orthogonal by nature, so it stays with Adam.
             in_layer = ".layers." in name and name.endswith(".weight") and parameter.dim() >= 2
-            in_layer = in_layer and "w_router" not in name
-            (matrices if in_layer else others).append(parameter)
+            if in_layer and "w_router" not in name:
+                matrices.append(parameter)
+            else:
+                others[name] = parameter
 
-        groups: list[dict[str, Any]] = [
-            {"params": list(alike), "weight_decay": settings.weight_decay if is_table else 0.0}
-            for is_table, alike in groupby(others, key=lambda one: one.dim() == 2)
+        def settings_of(name: str) -> dict[str, Any]:
+            share = settings.adam_ratio if settings.optimizer == "muon" else 1.0
+            return {
+                "weight_decay": settings.weight_decay if others[name].dim() == 2 else 0.0,
+                "share": share * (settings.head_ratio if "output_head.w_out" in name else 1.0),
+            }
+
+        groups = [
+            {"params": [others[name] for name in alike], **chosen}
+            for chosen, alike in groupby(others, key=settings_of)
         ]  # in the model's order, by which a saved state names them
         self._parts: list[torch.optim.Optimizer] = []
         if settings.optimizer == "muon":
-            groups = [{**group, "share": settings.adam_ratio} for group in groups]
             self._parts.append(Muon(matrices, settings.learning_rate, settings.weight_decay))
         else:
             groups.append({"params": matrices, "weight_decay": settings.weight_decay})

@@ -66,6 +66,7 @@ def learning_advice(history: list[Entry], fine_tuned: bool) -> Iterator[str]:
 
 def comparison(data: str, before: Entry, after: Entry) -> str:
     parts = [f"loss {before['valid_loss']:.3f} → {after['valid_loss']:.3f}"]
-    for key, name in [("bleu", "BLEU"), ("chrf", "chrF")] if "bleu" in before else []:
-        parts.append(f"{name} {before[key]:.1f} → {after[key]:.1f}")
+    for key, name in ("bleu", "BLEU"), ("chrf", "chrF"), ("accuracy", "accuracy"):
+        if key in before:
+            parts.append(f"{name} {before[key]:.1f} → {after[key]:.1f}")
     return f"  {data}: {'  '.join(parts)}"

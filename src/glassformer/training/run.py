@@ -8,25 +8,20 @@ from pathlib import Path
 import torch
 
 from glassformer.checkpoints.folder import save_folder
-from glassformer.checkpoints.loading import load_checkpoint
 from glassformer.corpus.filtering import LeftOut, usable_pairs
 from glassformer.errors import TrainingError
 from glassformer.text.tokenizer import Tokenizer
 from glassformer.text.vocabulary import WordTokenizer
-from glassformer.training.data import ParallelText, RunningText, Say, open_pairs, require_trainable
-from glassformer.training.defaults import choose_settings, default_max_length
+from glassformer.training.data import Say, open_pairs
+from glassformer.training.defaults import choose_settings
 from glassformer.training.display import Display
 from glassformer.training.distributed import join_process_group
-from glassformer.training.initialisation import (
-    adapt_checkpoint,
-    new_checkpoint,
-    requested_config,
-    with_dropout,
-)
+from glassformer.training.initialisation import with_dropout
 from glassformer.training.loop import Loop
 from glassformer.training.report import missing_characters
 from glassformer.training.run_folder import RunFolder, RunPlan, fingerprint
 from glassformer.training.settings import Hyperparameters, Request
+from glassformer.training.tasks import begin_task
 from glassformer.training.watch import Publish, prepare_watch
 
 
@@ -73,41 +68,26 @@ def run(
 
 def _prepare(request: Request, stores: Path, start: Path, say: Say) -> Hyperparameters:
     """Write the tokenised corpus and the starting model, and choose the settings."""
-    if request.init is None:
-        language_model = request.task == "lm"
-        max_length = default_max_length(request, language_model)
-        config = requested_config(request, language_model, max_length)
-        text = RunningText(request, say) if language_model else ParallelText(request, say)
-        checkpoint = new_checkpoint(request, config, text, say)
-    else:
-        checkpoint = load_checkpoint(request.init)
-        require_trainable(checkpoint)
-        language_model = not checkpoint.config.is_encoder_decoder
-        task = "lm" if language_model else "translation"
-        fits = checkpoint.config.decoder_layers and request.task in (None, task)
-        checkpoint.require(fits, f"train for {request.task}" if request.task else "train")
-        max_length = min(default_max_length(request, language_model), checkpoint.config.max_length)
-        text = RunningText(request, say) if language_model else ParallelText(request, say)
-        checkpoint = adapt_checkpoint(checkpoint, request, text)
-
+    task, text, checkpoint, max_length = begin_task(request, say)
     if request.watch is not None:
-        prepare_watch(request, checkpoint, stores)
+        prepare_watch(request, task, checkpoint, stores)
     tokens = text.store(checkpoint, max_length, stores)
     parameters = checkpoint.parameter_count
     tokenizer = checkpoint.target_tokenizer
-    say(f"{parameters:,} parameters, and a vocabulary of {len(tokenizer):,} tokens")
-    if request.init is not None and not language_model:
+    vocabulary = f", and a vocabulary of {len(tokenizer):,} tokens" if len(tokenizer) else ""
+    say(f"{parameters:,} parameters{vocabulary}")
+    if request.init is not None and task == "translation":
         _check_alphabet(request, tokenizer, say)
     if checkpoint.instructions and request.prefix is None:
         say(
             f"{checkpoint.name} is trained and measured without its instruction, which lowers "
             f'its scores. For a fair comparison, give --prefix "{checkpoint.instructions[0]}".'
         )
-    if not checkpoint.prose:
+    if task == "translation" and not checkpoint.prose:
         say("The sources are not prose, so this model will get its lines whole, never split.")
     settings = choose_settings(
         request,
-        language_model=language_model,
+        task=task,
         max_length=max_length,
         tokens=tokens,
         parameters=parameters,

@@ -22,6 +22,7 @@ from glassformer.checkpoints.folder import (
     load_folder,
 )
 from glassformer.checkpoints.tensors import read_tensors, write_tensors
+from glassformer.corpus.pictures import files_in
 from glassformer.errors import GlassformerError, InputError, TrainingError
 from glassformer.files import remove_partial_files, write_json, writing_to
 from glassformer.training.settings import Hyperparameters, Request
@@ -62,6 +63,9 @@ def fingerprint(request: Request, processes: int) -> dict[str, Any]:
 
 
 def _digest(path: Path) -> dict[str, str]:
+    if path.is_dir():  # of pictures, whose places are their labels
+        files = [(one.relative_to(path).parts, _digest(one)) for one in files_in(path)]
+        return {"sha256": hashlib.sha256(json.dumps(files).encode()).hexdigest()}
     if path.exists() and not path.is_file():
         raise InputError(f"{path} is not a plain file. Training must read its data more than once.")
     try:

@@ -24,6 +24,7 @@ MODEL_KEYS = (
     *("layer_scale", "d_expert"),
     *(one.name for one in fields(Config) if one.name.startswith(("rotary_", "expert"))),
 )
+TASKS = ("translation", "lm", "classify", "chat")
 TOKENIZER_KEYS = ("tokenizer", "vocab_size", "shared_vocab")
 
 
@@ -48,6 +49,7 @@ class Hyperparameters:
     word_dropout: float = 0.0
     adam_ratio: float = 0.4
     balancing_loss: float = 0.01
+    head_ratio: float = 1.0
 
 
 _TYPES: dict[str, Any] = {
@@ -56,6 +58,7 @@ _TYPES: dict[str, Any] = {
     "tokenizer": Literal["subword", "word", "character"],
     "vocab_size": int,
     "shared_vocab": bool,
+    "pooling": Literal["first", "last", "mean", "max"],
     "prose": bool,
     "stand_ins": bool,
 }
@@ -79,6 +82,7 @@ class Request:
     epochs: int | None = None
     seed: int = 0
     init: str | None = None
+    lora: int | None = None
     vectors: Path | None = None
     prefix: str | None = None
     watch: str | None = None
@@ -94,8 +98,16 @@ class Request:
             limit = getattr(self, name)
             if limit is not None and not 0 < limit < math.inf:
                 raise ConfigError(f"--{name} must be above 0, not {limit}.")
-        if self.task not in (None, "translation", "lm"):
-            raise ConfigError(f"--task is translation or lm, not '{self.task}'.")
+        if self.task not in (None, *TASKS):
+            raise ConfigError(f"--task is one of {', '.join(TASKS)}, not '{self.task}'.")
+        if self.lora is not None and not (type(self.lora) is int and self.lora > 0):
+            raise ConfigError(f"--lora takes a rank of 1 or more, such as 8, not {self.lora!r}.")
+        if self.lora and self.init is None:
+            raise ConfigError("--lora adapts a trained model. Name one with --init.")
+        if self.vectors and self.task == "classify":
+            raise ConfigError(
+                "--vectors is not for --task classify. Start from a model with --init."
+            )
         if self.preset not in (None, *PRESETS):
             raise ConfigError(f"--preset is one of {', '.join(PRESETS)}, not '{self.preset}'.")
         if self.valid_target and not self.valid:

@@ -3,7 +3,7 @@
 import os
 import weakref
 from array import array
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import ClassVar
@@ -12,20 +12,21 @@ import numpy as np
 from numpy.typing import NDArray
 
 from glassformer.errors import TrainingError
+from glassformer.inference.batching import Ids
 
 _ID_BYTES = 4
 
 
 @contextmanager
-def token_file_writer(stem: Path) -> Iterator[Callable[[Sequence[int]], None]]:
+def token_file_writer(stem: Path) -> Iterator[Callable[[Ids], None]]:
     """Yields the function that adds one sequence."""
     with (
         stem.with_suffix(".ids").open("wb") as ids_file,
         stem.with_suffix(".lengths").open("wb") as lengths_file,
     ):
 
-        def add(ids: Sequence[int]) -> None:
-            ids_file.write(array("i", ids))
+        def add(ids: Ids) -> None:
+            ids_file.write(np.asarray(ids, np.int32).tobytes())
             lengths_file.write(array("i", [len(ids)]))
 
         yield add

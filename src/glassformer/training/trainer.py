@@ -69,15 +69,18 @@ class Trainer:
         else:
             torch.manual_seed(seed)
 
+    def _learning(self) -> dict[str, Tensor]:
+        return {name: x for name, x in self._transformer.named_parameters() if x.requires_grad}
+
     def tensors(self) -> dict[str, Tensor]:
         """All that the next update depends on."""
-        weights = {f"model/{name}": one for name, one in self._transformer.named_parameters()}
+        weights = {f"model/{name}": one for name, one in self._learning().items()}
         moments = {f"optimizer/{name}": one for name, one in self._optimizer.tensors().items()}
         return {**weights, **moments}
 
     @torch.no_grad()
     def restore(self, tensors: dict[str, Tensor]) -> None:
-        for name, parameter in self._transformer.named_parameters():
+        for name, parameter in self._learning().items():
             parameter.copy_(tensors.pop(f"model/{name}"))
         self._optimizer.restore(
             {key.removeprefix("optimizer/"): one for key, one in tensors.items()}

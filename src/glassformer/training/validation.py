@@ -9,10 +9,18 @@ import torch
 from glassformer.checkpoints.checkpoint import Checkpoint
 from glassformer.devices import device_of
 from glassformer.inference.decoders import Engine
+from glassformer.inference.label_scores import label_scores
 from glassformer.inference.sampling import write_tokens
 from glassformer.inference.search import search
 from glassformer.inference.stepper import Stepper
-from glassformer.training.batches import Batches, PairBatches, TextBatches
+from glassformer.training.batches import (
+    Batches,
+    ChatBatches,
+    LabelBatches,
+    PairBatches,
+    RowIndices,
+    TextBatches,
+)
 from glassformer.training.loss import Objective
 from glassformer.training.settings import Hyperparameters
 from glassformer.training.token_file import TokenFile
@@ -28,11 +36,22 @@ _LARGE_MODEL = 20e6  # parameters, above which fewer sentences are translated
 def open_batches(
     folder: Path, part: str, model: Checkpoint, settings: Hyperparameters, seed: int
 ) -> Batches:
-    targets = TokenFile(folder / f"{part}-target")
-    if model.decoding.start_id is None:
-        return TextBatches(targets, settings.max_length, settings.batch_tokens, seed)
+    targets, tokens = TokenFile(folder / f"{part}-target"), settings.batch_tokens
+    config, start_id = model.config, model.decoding.start_id
+    if not (config.encoder_layers or config.num_labels or (folder / "valid-source.ids").exists()):
+        return TextBatches(targets, settings.max_length, tokens, seed)
     sources = TokenFile(folder / f"{part}-source")
-    return PairBatches(sources, targets, model.decoding.start_id, settings.batch_tokens, seed)
+    if start_id is not None:
+        return PairBatches(sources, targets, start_id, tokens, seed)
+    if not config.num_labels:
+        return ChatBatches(sources, targets, tokens, seed)
+    batches = LabelBatches(
+        sources, targets, tokens, seed, config.encoder_length if model.image else 0
+    )
+    batches.image = model.image
+    if config.segments > 1:
+        batches.segments = TokenFile(folder / f"{part}-segments")
+    return batches
 
 
 class Validator:
@@ -49,15 +68,43 @@ class Validator:
         transformer, batches = self._checkpoint.transformer.eval(), self._batches
         objective, total, count = Objective(transformer, 0.0), 0.0, 0
         most = None if self._part == "valid" else _TRAINING_BATCHES
-        for rows in map(batches.rows, range(batches.per_epoch)[:most]):
+        chosen = list(map(batches.rows, range(batches.per_epoch)[:most]))
+        if isinstance(batches, LabelBatches):
+            return self._classify(batches, chosen)
+        for rows in chosen:
             total += objective(batches.tensors(rows, device_of(transformer)))[1].item()
             count += batches.label_count(rows)
         entry: Entry = {"valid_loss": total / count}
         if isinstance(batches, PairBatches):
             return entry | self._translate(batches.sources)
+        if isinstance(batches, ChatBatches):
+            return entry | self._answer(batches.sources[0][: batches.targets[0][0]].tolist())
         assert isinstance(batches, TextBatches)
         prompt = batches.text.read(0, min(8, transformer.config.max_length))
         return entry | self._continue(prompt.tolist())
+
+    def _classify(self, batches: LabelBatches, chosen: list[RowIndices]) -> Entry:
+        transformer, names = self._checkpoint.transformer, self._checkpoint.label_names
+        outputs, labels = [], []
+        for rows in chosen:
+            batch = batches.tensors(rows, device_of(transformer))
+            outputs.append(transformer(batch.ids, mask=batch.mask, segments=batch.segments)[:, 0])
+            labels.append(batch.labels[:, 0])
+        logits, right = torch.cat(outputs), torch.cat(labels)
+        predicted = [names[one] for one in logits.argmax(dim=-1).tolist()]
+        scores = label_scores(predicted, [names[one] for one in right.tolist()])
+        loss = torch.nn.functional.cross_entropy(logits, right).item()
+        shown = {key: scores[key] for key in ("accuracy", "macro_f1")}
+        return {"valid_loss": loss, **shown, "samples": []}
+
+    def _answer(self, prompt: list[int]) -> Entry:
+        checkpoint, tokenizer = self._checkpoint, self._checkpoint.target_tokenizer
+        limit = min(_SAMPLE_TOKENS, checkpoint.config.max_length - len(prompt))
+        greedy = checkpoint.decoding.override(beam=1, temperature=0.0, max_tokens=limit)
+        written = search(checkpoint.transformer, [prompt], greedy)[0][0].ids
+        asked = " ".join(tokenizer.decode(prompt).split())
+        asked = asked if len(asked) <= 120 else "…" + asked[-119:]
+        return {"samples": [[asked, "".join(tokenizer.stream(written, prompt))]]}
 
     def _continue(self, prompt: list[int]) -> Entry:
         checkpoint = self._checkpoint

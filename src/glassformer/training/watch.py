@@ -14,13 +14,14 @@ from torch import Tensor
 
 from glassformer.checkpoints.checkpoint import Checkpoint
 from glassformer.checkpoints.folder import load_folder
+from glassformer.checkpoints.inputs import Preprocessor
 from glassformer.core.config import Config
 from glassformer.errors import InputError
 from glassformer.files import write_json
 from glassformer.inference.search import search
 from glassformer.render.page.store import decimals_for, pack_numbers
 from glassformer.steps.table import step_table
-from glassformer.tracing.recorder import evaluating, record
+from glassformer.tracing.recorder import evaluating, record_batch, rows_of
 from glassformer.tracing.text import read_text, tokenizers_of
 from glassformer.training.data import open_pairs
 from glassformer.training.run_folder import RunFolder, RunProgress
@@ -30,7 +31,7 @@ from glassformer.training.validation import best_entry
 Publish = Callable[[dict[str, Any], Path], None]  # writes the page
 
 _TEXT = "watch.json"
-_ARROW = " => "
+_ARROW, _BAR = " => ", " | "
 _ROLES = ("q", "k", "v", "weights")
 _MOST_TOKENS = 64
 _CONTINUATION = 16  # tokens
@@ -40,24 +41,42 @@ _ALWAYS = 3  # every third is kept; the others only while they take under this s
 _MOST_TIME = 0.03
 
 
-def prepare_watch(request: Request, checkpoint: Checkpoint, work: Path) -> None:
+def prepare_watch(request: Request, task: str, checkpoint: Checkpoint, work: Path) -> None:
     """Read the text once, before the run, so that a bad one stops nothing half done."""
     assert request.watch is not None
     checkpoint, text, target = replace(checkpoint, instructions=()), request.watch, None
-    if checkpoint.config.is_encoder_decoder:
+    if checkpoint.image:
+        raise InputError("--watch follows a text, and this model reads pictures. Drop it.")
+    if task != "lm":
         text, _, given = text.partition(_ARROW)
-        text = text.strip()
-        target = given.strip() or _translation_in_data(request, text)
+        text, target = text.strip(), given.strip() or None
     if not text.strip():
         raise InputError("--watch is empty. Give it a text to follow.")
-    # Without a target only the encoder's ids count, and a search would be wasted.
-    lacks_target = checkpoint.config.is_encoder_decoder and target is None
-    reading = read_text(checkpoint, text, text if lacks_target else target)
+    watched: dict[str, Any] = {"text": text, "task": task}
+    if task == "classify":
+        first, _, second = text.partition(_BAR) if checkpoint.reads_pairs else (text, "", "")
+        if checkpoint.reads_pairs and not second:
+            raise InputError(f"This model reads pairs. Give --watch 'FIRST{_BAR}SECOND'.")
+        if target not in (None, *checkpoint.label_names):
+            raise InputError(f"--watch names the label '{target}', which the data lacks.")
+        reading = read_text(checkpoint, first, pair=second or None)
+        labels = None if target is None else [checkpoint.label_names.index(target)]
+    elif task == "chat":
+        reading = read_text(checkpoint, text, chat=True)
+        labels = None if target is None else Preprocessor(checkpoint).encode_chat(target)
+    else:
+        if task == "translation":
+            target = target or _translation_in_data(request, text)
+        # Without a target only the encoder's ids count, and a search would be wasted.
+        reading = read_text(checkpoint, text, (target or text) if task == "translation" else None)
+        labels = None if target is None else reading.labels
     sizes = [len(row) for row in reading.ids.values()]
+    if task == "chat":
+        sizes[0] += len(labels or ())
     if not 2 <= sizes[0] <= max(sizes) <= _MOST_TOKENS:
         raise InputError(f"--watch takes from 2 to {_MOST_TOKENS} tokens, not {max(sizes):,}.")
-    ids, labels = next(iter(reading.ids.values())), None if target is None else reading.labels
-    watched = {"text": text, "target": target, "ids": ids, "labels": labels}
+    ids = next(iter(reading.ids.values()))
+    watched |= {"target": target, "ids": ids, "labels": labels, "segments": reading.segments}
     write_json(work / _TEXT, watched | {"attentions": _attentions(checkpoint.config)})
 
 
@@ -153,36 +172,54 @@ class Watcher:
         return self._folder.work / f"watch-{step:09}.json"
 
     def _measure(self, checkpoint: Checkpoint) -> dict[str, Any]:
-        given = self._watched["ids"]
-        transformer, tokenizer = checkpoint.transformer, checkpoint.target_tokenizer
-        start, labels = checkpoint.decoding.start_id, self._watched["labels"]
-        limit = _CONTINUATION if start is None else min(_MOST_TOKENS, 2 * len(labels or given) + 2)
-        greedy = checkpoint.decoding.override(
-            beam=1, temperature=0.0, max_tokens=limit, spare_tokens=0
-        )
-        with evaluating(transformer):
-            written = search(transformer, [given], greedy)[0][0].ids
-        if start is None:
-            ids, labels = {"decoder": given}, given[1:]
-            output = "".join(tokenizer.stream(written, given))
+        config, given, labels = checkpoint.config, self._watched["ids"], self._watched["labels"]
+        if config.num_labels:
+            ids, output, first = {"encoder" if config.encoder_layers else "decoder": given}, "", 0
         else:
-            labels, output = labels or written, tokenizer.decode(written)
-            ids = {"encoder": given, "decoder": [start, *labels[:-1]]}
+            ids, labels, output, first = self._write(checkpoint)
         names = [name for one in self._attentions for name in one["steps"].values()]
-        recording = record(transformer, ids, steps=[*names, "logits"])
-        logits, tokenizers = recording.values["logits"][: len(labels)], tokenizers_of(checkpoint)
-        loss = float(torch.nn.functional.cross_entropy(logits, torch.tensor(labels)))
+        rows = rows_of(ids, self._watched.get("segments"))
+        (recording,) = record_batch(checkpoint.transformer, [rows], None, [*names, "logits"])
+        logits, tokenizers = recording.values["logits"], tokenizers_of(checkpoint)
+        if config.num_labels:
+            best = int(logits[0].argmax())
+            output = f"{checkpoint.label_names[best]} ({logits[0].softmax(dim=0)[best]:.0%})"
+            labels, written = labels or [best], []
+        else:
+            written = list(map(checkpoint.target_tokenizer.any_piece, labels))
+        predicting = logits[first : first + len(labels)]
+        loss = float(torch.nn.functional.cross_entropy(predicting, torch.tensor(labels)))
         return {
             "output": output,
             "loss": loss if math.isfinite(loss) else None,
             "tokens": {s: list(map(tokenizers[s].any_piece, row)) for s, row in ids.items()},
-            "written": list(map(tokenizer.any_piece, labels)),
+            "written": written,
             "steps": {
                 step.name: _packed(x if step.role == "weights" else x[..., :_COLUMNS])
                 for step, x in zip(recording.steps, recording.values.values(), strict=True)
                 if step.sublayer
             },
         }
+
+    def _write(self, checkpoint: Checkpoint) -> tuple[dict[str, list[int]], list[int], str, int]:
+        """What each stack reads, the labels, the output, and the row that predicts the first."""
+        given, labels = self._watched["ids"], self._watched["labels"]
+        transformer, tokenizer = checkpoint.transformer, checkpoint.target_tokenizer
+        start = checkpoint.decoding.start_id
+        limit = _CONTINUATION if start is None else min(_MOST_TOKENS, 2 * len(labels or given) + 2)
+        greedy = checkpoint.decoding.override(
+            beam=1, temperature=0.0, max_tokens=limit, spare_tokens=0
+        )
+        with evaluating(transformer):
+            written = search(transformer, [given], greedy)[0][0].ids
+        labels = labels or written
+        if start is not None:
+            ids = {"encoder": given, "decoder": [start, *labels[:-1]]}
+            return ids, labels, tokenizer.decode(written), 0
+        output = "".join(tokenizer.stream(written, given))
+        if self._watched.get("task") == "chat":
+            return {"decoder": given + labels[:-1]}, labels, output, len(given) - 1
+        return {"decoder": given}, given[1:], output, 0
 
 
 def _moment_due(share: float) -> int:

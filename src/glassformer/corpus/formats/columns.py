@@ -1,11 +1,12 @@
-"""Which two columns hold the source and the target, from their names and their content."""
+"""Which columns hold the source and the target, from their names and their content."""
 
 import re
 from collections.abc import Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
-from glassformer.corpus.formats.file import CorpusFile
+from glassformer.corpus.formats.file import CorpusFile, Holds
+from glassformer.corpus.formats.labelled import choose_columns
 from glassformer.corpus.formats.languages import language_code, script_of, sides_for_model
 from glassformer.errors import ConfigError, InputError
 
@@ -23,6 +24,12 @@ _GENERIC_WORDS = {"text", "texts", "sentence", "sentences", "segment", "word", "
 _ID_NAMES = {"", "#", "id", "idx", "index", "key", "no", "no.", "nr", "nr.", "row", "line"}
 _REMARK_NAMES = re.compile(r"(notes?|comments?|tags?|score|date|author|url|notiz|kommentar)")
 _EXPLANATIONS = re.compile(r"(?i)definition|meaning|description|context|example|bedeutung")
+_FORMS = {
+    "pairs": [("source", "target")],
+    "labels": [("text", "label"), ("text", "pair", "label")],
+    "texts": [("text",), ("text", "pair")],
+    "chats": [("prompt", "answer"), ("instruction", "input", "output")],
+}
 _NAME_LENGTH = 40
 _NAMES_SHOWN = 12
 
@@ -57,14 +64,20 @@ def is_id_column(name: str, cells: Sequence[str]) -> bool:
     return name.lower() in _ID_NAMES and _are_codes(cells)
 
 
-def parse_columns(columns: str) -> list[str]:
+def parse_columns(columns: str, holds: Holds = "pairs") -> list[str]:
     wanted = [part.strip() for part in columns.split(",")]
-    if len(wanted) != 2 or not all(wanted):
+    forms = _FORMS[holds]
+    if len(wanted) not in map(len, forms) or not all(wanted):
+        kinds = "names, numbers or language codes, such as en,de or 2,3"
         raise ConfigError(
-            f"--columns takes SOURCE,TARGET as names, numbers or language codes, such as en,de "
-            f"or 2,3; not '{columns}'."
+            f"--columns takes {_spelt(forms)} as {kinds if holds == 'pairs' else 'names or numbers'}"
+            f"; not '{columns}'."
         )
     return wanted
+
+
+def _spelt(forms: Sequence[Sequence[str]]) -> str:
+    return " or ".join(",".join(form).upper() for form in forms)
 
 
 def columns_named(wanted: str, names: Sequence[str]) -> list[int]:
@@ -92,27 +105,45 @@ class Columns:
                     cells.append(cell.strip())
         self._used = [i for i, name in enumerate(names) if name or self._cells[i]]
 
-    def choose(self) -> tuple[int, int]:
-        columns, languages = self._file.columns, self._file.languages
-        if columns is not None:
-            found = [self._find(name) for name in parse_columns(columns)]
-        elif languages is not None:
-            found = self._for_model(languages)
-        else:
+    def choose(self) -> tuple[int, int, int | None]:
+        """The columns of a `Pair`'s source, target and second text."""
+        file, forms = self._file, _FORMS[self._file.holds]
+        if file.columns is not None:
+            found = [self._find(name) for name in parse_columns(file.columns, file.holds)]
+        elif file.languages is not None:
+            found = self._for_model(file.languages)
+        elif file.is_for_classifier:
+            found = self._for_classifier()
+        elif not (file.holds == "chats" and (found := self._of_instructions())):
             found = self._by_name(self._texts()) if any(self._names) else self._by_content()
-        if len(found) != 2:
+        if (form := next((one for one in forms if len(one) == len(found)), None)) is None:
             raise InputError(
-                f"Cannot tell which columns of {self._file} are the source and the target. "
-                f"It has {self._list(self._used)}. Choose two with --columns SOURCE,TARGET."
+                f"Cannot tell which columns of {file} are the {' and the '.join(forms[0])}. "
+                f"It has {self._list(self._used)}. Choose them with --columns {_spelt(forms)}."
             )
-        source, target = found
         unused = [i for i in self._used if i not in found]
-        self._file.choices.append(
-            f"Columns: source {self._list([source])}, target {self._list([target])}"
+        file.choices.append(
+            "Columns: "
+            + ", ".join(f"{name} {self._list([i])}" for name, i in zip(form, found, strict=True))
             + (f"; not used: {self._list(unused)}" if unused else "")
-            + ("" if columns else " (change with --columns)")
+            + ("" if file.columns else " (change with --columns)")
         )
-        return source, target
+        if file.holds == "texts":
+            found.append(found[0])  # in place of a label
+        return found[0], found[-1], found[1] if len(found) == 3 else None
+
+    def _for_classifier(self) -> list[int]:
+        # Labels may be numbers too, but they recur.
+        unique = [i for i in self._used if len(set(self._cells[i])) == len(self._cells[i]) > 1]
+        usable = [i for i in self._used if i in self._texts() or i not in unique]
+        texts, labels = choose_columns(self._names, self._cells, usable)
+        return texts if self._file.holds == "texts" else texts + labels if texts and labels else []
+
+    def _of_instructions(self) -> list[int]:
+        names = [name.lower() for name in self._names]
+        parts = ["instruction"], ["input", "context"], ["output", "response", "answer"]
+        found = [[i for i, name in enumerate(names) if name in part][:1] for part in parts]
+        return [i for part in found for i in part] if found[0] and found[2] else []
 
     def _find(self, wanted: str) -> int:
         if re.fullmatch(r"[0-9]{1,9}", wanted) and 1 <= int(wanted) <= len(self._names):
@@ -121,7 +152,7 @@ class Columns:
         if len(found) != 1:
             raise InputError(
                 f"{self._file} has {'more than one' if found else 'no'} column '{wanted}'. "
-                f"It has {self._list(self._used)}. Give --columns two of these names or numbers."
+                f"It has {self._list(self._used)}. Give --columns these names or numbers."
             )
         return found[0]
 

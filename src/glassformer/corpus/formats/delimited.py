@@ -65,6 +65,8 @@ def _find_separator(file: CorpusFile, sample: list[str]) -> str:
         return best
     if file.input.suffix == ".tsv" and any("\t" in line for line in sample):
         return "\t"
+    if file.holds == "texts":  # one column, whose commas are text unless it is quoted
+        return "," if any(map(_QUOTED_CELL.fullmatch, sample)) else "\t"
     raise InputError(
         f"{file} has only one column: no tab, semicolon or comma divides its rows. Save the source "
         "and the target side by side, or name a second file that holds the targets."

@@ -3,11 +3,15 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from itertools import chain
+from typing import Literal
 
 from glassformer.text.charset import Encoding, decode
 from glassformer.text.lines import split_lines, with_lf_endings
 from glassformer.text.streams import InputFile
 from glassformer.text.xml import Element, stream_xml
+
+# "texts" are to be labelled, so they need no label. Chats here are prompts with their answers.
+Holds = Literal["pairs", "labels", "texts", "chats"]
 
 
 @dataclass
@@ -17,10 +21,15 @@ class CorpusFile:
     columns: str | None = None  # the user's choice of sides, which outranks all else
     # For a glossary or a memory: the model's source and target language, each where known.
     languages: tuple[str | None, str | None] | None = None
+    holds: Holds = "pairs"
     choices: list[str] = field(default_factory=list)  # how it is read, for the user
 
     def __str__(self) -> str:
         return str(self.input)
+
+    @property
+    def is_for_classifier(self) -> bool:
+        return self.holds in ("labels", "texts")
 
     def report_format(self, name: str) -> None:
         self.choices += [f"Format: {name}", f"Encoding: {self.encoding}"]

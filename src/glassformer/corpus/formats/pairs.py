@@ -11,6 +11,7 @@ class Pair(NamedTuple):
     source: str
     target: str
     line: int  # where it starts in its file, counted from 1
+    second: str = ""  # of two texts that share a label; or what an instruction is about
 
     @property
     def has_empty_side(self) -> bool:
@@ -25,11 +26,12 @@ class LineTally:
 
     def __init__(self, lines: Iterable[int] = ()) -> None:
         self.count = 0
-        self._first: list[int] = []
+        self._first: list[int | str] = []
         for line in lines:
             self.add(line)
 
-    def add(self, line: int) -> None:
+    def add(self, line: int | str) -> None:
+        """Or the name of a file."""
         self.count += 1
         if self.count <= _LINES_SHOWN:
             self._first.append(line)
@@ -38,7 +40,8 @@ class LineTally:
         """Such as `2 rows (lines 4, 9)`."""
         plural = "" if self.count == 1 else "s"
         lines = ", ".join(map(str, self._first)) + (", ..." if self.count > _LINES_SHOWN else "")
-        return f"{self.count:,} {noun}{plural} (line{plural} {lines})"
+        place = "" if any(isinstance(one, str) for one in self._first) else f"line{plural} "
+        return f"{self.count:,} {noun}{plural} ({place}{lines})"
 
 
 class LeftOut:
@@ -47,7 +50,7 @@ class LeftOut:
     def __init__(self) -> None:
         self._places: defaultdict[str, LineTally] = defaultdict(LineTally)
 
-    def add(self, reason: str, line: int) -> None:
+    def add(self, reason: str, line: int | str) -> None:
         self._places[reason].add(line)
 
     def summary(self, noun: str = "pair") -> list[str]:

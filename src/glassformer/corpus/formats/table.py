@@ -13,6 +13,7 @@ from glassformer.corpus.formats.columns import (
     parse_columns,
 )
 from glassformer.corpus.formats.file import CorpusFile
+from glassformer.corpus.formats.labelled import is_header
 from glassformer.corpus.formats.pairs import LineTally, Pair, PairReader
 from glassformer.errors import InputError
 
@@ -66,7 +67,7 @@ def open_table(
         top, first = header.line, header.line + 1
     else:
         names = [""] * min(widths, default=2)
-        top = first = _first_line_of_data(sample)
+        top = first = _first_line_of_data(sample) if widths or file.holds != "texts" else 1
     if columns:  # a number may name a column that only some rows have
         names += [""] * (max(widths, default=0) - len(names))
     title = LineTally(row.line for row in sample if row.line < top)
@@ -74,7 +75,7 @@ def open_table(
         choices.append(f"Title: skipped {title.describe('row')}")
     choices.append(f"Header: line {top}" if header else f"Header: none, pairs start on line {top}")
     data = [row.cells for row in sample if row.line >= first]
-    source, target = Columns(file, names, data).choose()
+    source, target, second = Columns(file, names, data).choose()
 
     long_rows = LineTally()
     for line, cells in rows():
@@ -87,11 +88,12 @@ def open_table(
         choices.append(f"Extra cells not used: {extra}")
 
     def read() -> Iterator[Pair]:
-        padding = [""] * (max(source, target) + 1)
+        padding = [""] * (max(source, target, second or 0) + 1)
         for line, cells in rows():
             if line >= first:
                 padded = cells if len(cells) >= len(padding) else cells + padding
-                yield Pair(padded[source], padded[target], line)
+                other = "" if second is None else padded[second]
+                yield Pair(padded[source], padded[target], line, other)
 
     return read
 
@@ -133,10 +135,17 @@ def _first_line_of_data(sample: list[Row]) -> int:
 
 def _find_header(file: CorpusFile, sample: list[Row]) -> Row | None:
     columns, candidates = file.columns, sample[:_HEADER_SEARCH_ROWS]
-    wanted = [name for name in parse_columns(columns) if not name.isdecimal()] if columns else []
+    given = parse_columns(columns, file.holds) if columns else []
+    wanted = [name for name in given if not name.isdecimal()]
     for row in candidates if wanted else ():
-        if len(row.filled) > 1 and all(columns_named(name, row.filled) for name in wanted):
+        if len(row.filled) >= len(given) and all(columns_named(x, row.filled) for x in wanted):
             return row
+    top = next((row for row in candidates if len(row.filled) > 1), sample[0] if sample else None)
+    if top and file.is_for_classifier:
+        below = [row.cells for row in sample if row.line > top.line]
+        return top if is_header(top.cells, below) else None
+    if top and file.holds == "chats" and "instruction" in map(str.lower, top.filled):
+        return top
     for index, row in enumerate(candidates):
         above, below = sample[:index], sample[index + 1 :]
         word_list = _is_word_list(below)
