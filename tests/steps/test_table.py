@@ -80,6 +80,9 @@ def recompute(step, operands, config):
         case "linear":
             y = x @ rest[0] + (rest[1] if len(rest) == 2 else 0)
             return torch.stack(y.split(config.d_k, dim=1)) if "d_head" in step.axes else y
+        case "adapt":
+            y = x + config.lora_scale * rest[0]
+            return torch.stack(y.split(config.d_k, dim=1)) if "d_head" in step.axes else y
         case "dot":
             return torch.einsum("hqd,hkd->hqk", x, rest[0][shared])
         case "pool":

@@ -16,7 +16,7 @@ from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
 from glassformer import kernels
-from glassformer.accelerate.precision import Int8Weights, matrices_of
+from glassformer.accelerate.copies import CopiedWeights, Int8Weights, MergedWeights, matrices_of
 from glassformer.accelerate.rules import (
     arbitrary,
     check_capped,
@@ -28,6 +28,7 @@ from glassformer.accelerate.rules import (
 )
 from glassformer.core.attention import Attention, Context, MultiHeadAttention
 from glassformer.core.experts import ExpertLinear, Experts
+from glassformer.core.lora import LoRALinear
 from glassformer.core.rotary import Rotary
 from glassformer.core.stack import Stack
 from glassformer.core.tap import NO_TAP
@@ -134,6 +135,9 @@ class _InstructionRecorder(TorchFunctionMode):
     def _note_for(self, module: nn.Module) -> Callable[..., Tensor] | None:
         if isinstance(module, Rotary):
             return self._rotate
+        if isinstance(module, LoRALinear):
+            require(isinstance(module, CopiedWeights), "its adapters are not merged")
+            return self._adapted
         if isinstance(module, Experts):
             return lambda experts, given, _: self.mix_experts(experts, given[0])
         return self._capped_attention if isinstance(module, Attention) and module.cap else None
@@ -216,6 +220,16 @@ class _InstructionRecorder(TorchFunctionMode):
         self._keep(weight, bias)
         int8 = self._int8.get(id(weight))
         return self._product(x, weight, bias, int8[0] if int8 else None)
+
+    def _adapted(self, linear: LoRALinear, given: tuple[Any, ...], _: Tensor) -> Tensor:
+        self._keep(linear.weight, linear.bias)
+        if isinstance(linear, MergedWeights):
+            self._weights.append(weight := linear.merged())
+            y = self._product(given[0], weight, linear.bias, None)
+        else:
+            y = self._product(given[0], linear.weight, None, self._int8[id(linear.weight)][0])
+        self._paused = False
+        return y
 
     def _product(
         self, x: Tensor, weight: Tensor, bias: Tensor | None, int8: Int8Matrix | None

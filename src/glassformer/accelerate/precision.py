@@ -5,22 +5,23 @@ They act only in inference mode, so tracing and training still take torch's own 
 
 import weakref
 from contextlib import ExitStack
-from typing import Any
 
 import torch
 from torch import Tensor, nn
 
 from glassformer import kernels
+from glassformer.accelerate.copies import CopiedWeights, Int8Weights, MergedWeights, wants_adapter
 from glassformer.accelerate.snapshots import hand_out
 from glassformer.accelerate.spill import is_spilled, release
 from glassformer.accelerate.swap import modules_of, swap
 from glassformer.core.attention import Attention
 from glassformer.core.experts import ExpertLinear, Experts
-from glassformer.core.tap import Tap
+from glassformer.core.lora import LoRALinear
+from glassformer.core.tap import NO_TAP, Tap
 from glassformer.core.transformer import Transformer
 from glassformer.devices import one_thread
 from glassformer.errors import ConfigError, warn
-from glassformer.kernels.linear import Int8Matrix, linear
+from glassformer.kernels.linear import linear
 
 _LARGE_TABLE_BYTES = 16 << 20
 _CALIBRATION_TOKENS = 32
@@ -39,40 +40,18 @@ class _FloatLinear(nn.Linear):
         return linear(input, self.weight, self.bias)
 
 
-class Int8Weights(nn.Module):
-    """Keeps a copy of its matrices in 8 bits, and makes it again once they have changed."""
-
-    weight: Any
-    bias: Any
-    exposed = False  # whether a user may hold the weights
-    direction: Tensor | None = None  # in which its inputs mostly point
-    _int8: list[Int8Matrix]
-    _versions: list[tuple[int, int]] | None = None
-    _digest: Tensor | None = None
-
-    def quantised(self) -> list[Int8Matrix]:
-        tensors = (x for x in self._parameters.values() if x is not None)
-        versions = [(x.data_ptr(), 0 if x.is_inference() else x._version) for x in tensors]
-        if versions != self._versions:
-            self._int8 = [Int8Matrix(*one, self.direction) for one in matrices_of(self)]
-            self._versions = versions
-        return self._int8
-
-    def compare_values(self) -> None:
-        """torch counts no edit through `.data` or NumPy. Only reading the weights shows those."""
-        probe = torch.arange(self.weight.size(-1)).to(self.weight).cos()
-        digest = (self.weight @ probe + (0 if self.bias is None else self.bias)).detach()
-        if self._digest is not None and not torch.equal(digest, self._digest):
-            self._versions = None
-        self._digest = digest
+class _FloatLoRA(MergedWeights):
+    def forward(self, input: Tensor, tap: Tap = NO_TAP, name: str = "") -> Tensor:
+        if not torch.is_inference_mode_enabled() or wants_adapter(tap, name):
+            return super().forward(input, tap, name)
+        return linear(input, self.merged(), self.bias)
 
 
-def matrices_of(module: Any) -> list[tuple[Tensor, Tensor | None]]:
-    """A linear map's weight and bias, or each expert's."""
-    weight, bias = module.weight, module.bias
-    if weight.dim() == 2:
-        return [(weight, bias)]
-    return [(one, None if bias is None else bias[expert]) for expert, one in enumerate(weight)]
+class _Int8LoRA(Int8Weights, LoRALinear):
+    def forward(self, input: Tensor, tap: Tap = NO_TAP, name: str = "") -> Tensor:
+        if not (torch.is_inference_mode_enabled() and input.is_cpu) or wants_adapter(tap, name):
+            return super().forward(input, tap, name)
+        return self.quantised()[0](input)
 
 
 class _Int8Linear(Int8Weights, nn.Linear):
@@ -128,7 +107,7 @@ def check_precision(precision: str, device: torch.device) -> None:
 def prepare(model: Transformer, device: torch.device, precision: str = "fp32") -> None:
     """Move `model` to `device` and set it up, in place, to decode at `precision`."""
     model.to(device, _DTYPES[precision])
-    swap(model, {Attention: BeamAttention})
+    swap(model, {Attention: BeamAttention, LoRALinear: _FloatLoRA})
     if device.type != "cpu":
         return
     if precision == "int8" and kernels.library is None:
@@ -138,7 +117,7 @@ def prepare(model: Transformer, device: torch.device, precision: str = "fp32") -
         )
     swap(model, {nn.Linear: _FloatLinear})
     if precision == "int8":
-        swap(model, {nn.Linear: _Int8Linear, ExpertLinear: _Int8Experts})
+        swap(model, {nn.Linear: _Int8Linear, LoRALinear: _Int8LoRA, ExpertLinear: _Int8Experts})
         for module in modules_of(model):
             if isinstance(module, Experts):  # a rounded router would choose other experts
                 swap(module.w_router, {nn.Linear: _FloatLinear})
@@ -183,13 +162,18 @@ def _calibrate(model: Transformer) -> None:
         model(*inputs)
 
 
-def requantise(model: nn.Module, *_: object) -> None:
-    """Bring the 8-bit copies up to date."""
+def refresh_copies(model: nn.Module) -> None:
+    """Bring the 8-bit and the merged weights up to date."""
     for module in modules_of(model):
-        if isinstance(module, Int8Weights):
+        if isinstance(module, CopiedWeights):
             if module.exposed:
                 module.compare_values()
-            module.quantised()
+            module.refresh()
+
+
+def _refresh_if_used(model: nn.Module, _: object) -> None:
+    if torch.is_inference_mode_enabled():
+        refresh_copies(model)
 
 
 def expose(model: nn.Module) -> None:
@@ -198,9 +182,9 @@ def expose(model: nn.Module) -> None:
     for table in model.modules():
         if isinstance(table, _SpilledEmbedding):
             table.untouched = None
-    hidden = [one for one in model.modules() if isinstance(one, Int8Weights) and not one.exposed]
+    hidden = [one for one in model.modules() if isinstance(one, CopiedWeights) and not one.exposed]
     for module in hidden:
         module.exposed = True
         module.compare_values()
     if hidden:
-        model.register_forward_pre_hook(requantise)
+        model.register_forward_pre_hook(_refresh_if_used)

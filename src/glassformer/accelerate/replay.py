@@ -65,6 +65,13 @@ def captured_passes(transformer: Transformer) -> list[CapturedPass]:
         return known.passes
 
 
+def forget_models_in_training() -> None:
+    """A capture keeps the merged weights of adapters alive, which training has no use for."""
+    with _lock:
+        for transformer in [one for one in _known if one.training]:
+            del _known[transformer]
+
+
 def _identical(first: list[object], second: list[object]) -> bool:
     return len(first) == len(second) and all(map(operator.is_, first, second))
 

@@ -12,10 +12,10 @@ def swap(model: nn.Module, subclasses: Mapping[type[nn.Module], type[nn.Module]]
     A subclass that somebody else wrote has its own forward pass, and is left alone.
     """
     for module in model.modules():
-        for plain, quick in subclasses.items():
-            ours = type(module).__module__.startswith("glassformer.accelerate.")
-            if type(module) is plain or (ours and isinstance(module, plain)):
-                module.__class__ = quick
+        classes = type(module).__mro__
+        plain = next(x for x in classes if not x.__module__.startswith("glassformer.accelerate."))
+        if plain in subclasses:
+            module.__class__ = subclasses[plain]
 
 
 def modules_of(model: nn.Module) -> list[nn.Module]:

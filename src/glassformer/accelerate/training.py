@@ -1,11 +1,17 @@
 """The modules that make a model quick to train on a CPU."""
 
+from typing import Self
+
 import torch
 from torch import Tensor, nn
 
 from glassformer import kernels
+from glassformer.accelerate.copies import MergedWeights, wants_adapter
+from glassformer.accelerate.replay import forget_models_in_training
 from glassformer.accelerate.swap import swap
 from glassformer.core.attention import Attention
+from glassformer.core.lora import LoRALinear
+from glassformer.core.tap import NO_TAP, Tap
 from glassformer.kernels import gradients, products
 
 _LEVELS = 2**15
@@ -17,6 +23,22 @@ class _FastLinear(nn.Linear):
             return super().forward(input)
         y: Tensor = products.LinearFunction.apply(input, self.weight, self.bias)  # type: ignore[no-untyped-call]
         return y
+
+
+class _FastLoRA(MergedWeights):
+    """It is merged only while a validation decodes."""
+
+    def forward(self, input: Tensor, tap: Tap = NO_TAP, name: str = "") -> Tensor:
+        if not (self.training and kernels.supports(input)) or wants_adapter(tap, name):
+            return super().forward(input, tap, name)
+        weights = self.weight, self.bias, self.lora_a, self.lora_b
+        y: Tensor = products.LoRAFunction.apply(input, *weights, self.scale)  # type: ignore[no-untyped-call]
+        return y
+
+    def train(self, mode: bool = True) -> Self:
+        if mode and self.drop_copy():
+            forget_models_in_training()
+        return super().train(mode)
 
 
 class _FastDropout(nn.Dropout):
@@ -45,3 +67,4 @@ class _FastAttention(Attention):
 def prepare_for_training(model: nn.Module) -> None:
     """In place. Evaluation, and a GPU, still take torch's own kernels."""
     swap(model, {nn.Linear: _FastLinear, nn.Dropout: _FastDropout, Attention: _FastAttention})
+    swap(model, {LoRALinear: _FastLoRA})

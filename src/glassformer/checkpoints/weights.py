@@ -19,7 +19,7 @@ _LARGEST = {
     **dict.fromkeys(_DEPTHS, MOST_LAYERS),
     **dict.fromkeys(("experts", "channels", "image_size", "audio_frames"), 2**14),
     **dict.fromkeys(("heads", "d_head", "segments", "relative_buckets", "sinusoid_offset"), 2**16),
-    **dict.fromkeys(("d_model", "d_ff", "d_expert"), 2**20),
+    **dict.fromkeys(("d_model", "d_ff", "d_expert", "lora_rank"), 2**20),
     "max_length": 2**24,
     **dict.fromkeys(("vocab_size", "source_vocab_size", "num_labels"), 2**26),
 }

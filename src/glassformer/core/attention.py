@@ -10,6 +10,7 @@ from torch.nn import functional
 from glassformer.core.cache import KVCache
 from glassformer.core.config import Config
 from glassformer.core.functions import make_norm, soft_cap
+from glassformer.core.lora import make_linear, project
 from glassformer.core.rotary import Rotary
 from glassformer.core.tap import Tap
 from glassformer.core.visibility import Visibility
@@ -84,10 +85,11 @@ class MultiHeadAttention(nn.Module):
     def __init__(self, config: Config, cross: bool = False) -> None:
         super().__init__()
         d_model, self.d_k, bias = config.d_model, config.d_k, config.attention_bias
-        self.w_q = nn.Linear(d_model, config.heads * self.d_k, bias)  # all heads side by side
-        self.w_k = nn.Linear(d_model, config.groups * self.d_k, bias and config.key_bias)
-        self.w_v = nn.Linear(d_model, config.groups * self.d_k, bias)
-        self.w_o = nn.Linear(config.heads * self.d_k, d_model, config.has_attention_output_bias)
+        self.w_q = make_linear(config, d_model, config.heads * self.d_k, bias)  # heads side by side
+        self.w_k = make_linear(config, d_model, config.groups * self.d_k, bias and config.key_bias)
+        self.w_v = make_linear(config, d_model, config.groups * self.d_k, bias)
+        output_bias = config.has_attention_output_bias
+        self.w_o = make_linear(config, config.heads * self.d_k, d_model, output_bias)
         self.q_norm = make_norm(config, self.d_k) if config.qk_norm else None
         self.k_norm = make_norm(config, self.d_k) if config.qk_norm else None
         self.rotary = Rotary(config) if config.positions == "rotary" and not cross else None
@@ -95,9 +97,9 @@ class MultiHeadAttention(nn.Module):
 
     def forward(self, x: Tensor, tap: Tap, context: Context) -> Tensor:  # (B, T, D)
         m = x if context.memory is None else context.memory
-        k = tap("k", self._split_heads(self.w_k(m)))  # (B, G, S, K)
-        v = tap("v", self._split_heads(self.w_v(m)))
-        q = tap("q", self._split_heads(self.w_q(x)))  # (B, H, T, K)
+        k = tap("k", self._split_heads(project(self.w_k, m, tap, "k")))  # (B, G, S, K)
+        v = tap("v", self._split_heads(project(self.w_v, m, tap, "v")))
+        q = tap("q", self._split_heads(project(self.w_q, x, tap, "q")))  # (B, H, T, K)
         if self.q_norm and self.k_norm:
             q = tap("q_norm", self.q_norm(q))
             k = tap("k_norm", self.k_norm(k))
@@ -108,8 +110,7 @@ class MultiHeadAttention(nn.Module):
             k, v = context.cache.store(k, v)
         heads = self.attention(q, k, v, context.visibility.M, context.position_bias, tap)
         concat = tap("concat", tap("heads", heads).transpose(1, 2).flatten(2))  # (B, T, H·K)
-        update: Tensor = self.w_o(concat)
-        return update
+        return project(self.w_o, concat, tap, "update")
 
     def _split_heads(self, x: Tensor) -> Tensor:
         return torch.unflatten(x, 2, (-1, self.d_k)).transpose(1, 2)  # (B, T, H·K) → (B, H, T, K)

@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass, fields, replace
 from typing import Any, Literal
 
-from glassformer.core.config_rules import check_config
+from glassformer.config_rules import check_config
 from glassformer.typecheck import checked
 
 PRESETS: dict[str, dict[str, Any]] = {
@@ -91,6 +91,10 @@ class Config:
     d_expert: int | None = None  # d_ff if not given
     expert_layers: tuple[int, ...] = ()  # if only these have experts
     expert_renormalize: bool = True  # the chosen experts' shares add up to 1
+
+    # Adapters on the layers' linear maps, but not on experts: see lora.py
+    lora_rank: int = 0
+    lora_scale: float = 2.0  # s, which is lora_alpha / r in peft
 
     # From vectors to logits
     num_labels: int = 0  # a classifier's logits range over these, not over the vocabulary

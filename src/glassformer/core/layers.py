@@ -7,6 +7,7 @@ from glassformer.core.attention import Context, MultiHeadAttention
 from glassformer.core.config import Config
 from glassformer.core.experts import Experts
 from glassformer.core.functions import ACTIVATIONS, make_norm
+from glassformer.core.lora import make_linear, project
 from glassformer.core.tap import Tap
 
 
@@ -15,20 +16,19 @@ class FeedForward(nn.Module):
 
     def __init__(self, config: Config) -> None:
         super().__init__()
-        bias = config.feed_forward_bias
+        d_model, d_ff, bias = config.d_model, config.d_ff, config.feed_forward_bias
         self.activation = ACTIVATIONS[config.activation]
-        self.w_1 = nn.Linear(config.d_model, config.d_ff, bias)
+        self.w_1 = make_linear(config, d_model, d_ff, bias)
         # Llama's files call w_1 gate_proj, and w_gate up_proj.
-        self.w_gate = nn.Linear(config.d_model, config.d_ff, bias) if config.gated else None
-        self.w_2 = nn.Linear(config.d_ff, config.d_model, bias)
+        self.w_gate = make_linear(config, d_model, d_ff, bias) if config.gated else None
+        self.w_2 = make_linear(config, d_ff, d_model, bias)
 
     def forward(self, x: Tensor, tap: Tap) -> Tensor:
-        hidden = tap("hidden", self.w_1(x))  # (B, T, F)
+        hidden = tap("hidden", project(self.w_1, x, tap, "hidden"))  # (B, T, F)
         hidden = tap("activated", self.activation(hidden))
         if self.w_gate:
-            hidden = tap("gated", hidden * tap("gate", self.w_gate(x)))
-        update: Tensor = self.w_2(hidden)
-        return update
+            hidden = tap("gated", hidden * tap("gate", project(self.w_gate, x, tap, "gate")))
+        return project(self.w_2, hidden, tap, "update")
 
 
 class AddAndNorm(nn.Module):

@@ -5,7 +5,7 @@ from typing import Protocol, cast
 import torch
 from torch import Tensor
 
-from glassformer.accelerate.precision import BeamAttention, requantise
+from glassformer.accelerate.precision import BeamAttention, refresh_copies
 from glassformer.accelerate.replay import (
     ModelInputs,
     ReplayedDecoder,
@@ -42,7 +42,7 @@ class Engine:
     """How a model is run for the whole of one call. A replay never skips a tap: it is not used."""
 
     def __init__(self, transformer: Transformer, tap: Tap = NO_TAP) -> None:
-        requantise(transformer)
+        refresh_copies(transformer)
         self.transformer, self.tap = transformer, tap
         self.passes = captured_passes(transformer) if tap is NO_TAP else []
 

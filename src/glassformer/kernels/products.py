@@ -59,5 +59,38 @@ class LinearFunction(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, *d_outputs: Tensor) -> tuple[Tensor | None, ...]:
         (x, weight), d_y = ctx.saved_tensors, d_outputs[0].flatten(0, -2)
-        d_bias = d_y.sum(dim=0) if ctx.needs_input_grad[2] else None
-        return product(d_y, weight).view(x.shape), product(d_y.T, x.flatten(0, -2)), d_bias
+        return _linear_gradients(ctx.needs_input_grad, x, weight, d_y)
+
+
+class LoRAFunction(torch.autograd.Function):
+    """x Wᵀ + b + s (x Aᵀ) Bᵀ. The thin products are in floats, and add to the others in place."""
+
+    @staticmethod
+    def forward(
+        ctx: Any, x: Tensor, weight: Tensor, bias: Tensor | None, a: Tensor, b: Tensor, s: float
+    ) -> Tensor:
+        rows, y = x.flatten(0, -2), x.new_empty(*x.shape[:-1], len(weight))
+        down, ctx.s = s * (rows @ a.T), s
+        ctx.save_for_backward(x, weight, a, b, down)
+        product(rows, weight.T, bias, out=y.flatten(0, -2)).addmm_(down, b.T)
+        return y
+
+    @staticmethod
+    def backward(ctx: Any, *d_outputs: Tensor) -> tuple[Tensor | None, ...]:
+        (x, weight, a, b, down), d_y = ctx.saved_tensors, d_outputs[0].flatten(0, -2)
+        d_x, d_weight, d_bias = _linear_gradients(ctx.needs_input_grad, x, weight, d_y)
+        d_down = ctx.s * (d_y @ b)
+        if d_x is not None:
+            d_x.flatten(0, -2).addmm_(d_down, a)
+        return d_x, d_weight, d_bias, d_down.T @ x.flatten(0, -2), d_y.T @ down, None
+
+
+def _linear_gradients(
+    needed: tuple[bool, ...], x: Tensor, weight: Tensor, d_y: Tensor
+) -> tuple[Tensor | None, ...]:
+    """Of x, W and b. A frozen W gets none, which saves a third of the products."""
+    return (
+        product(d_y, weight).view(x.shape) if needed[0] else None,
+        product(d_y.T, x.flatten(0, -2)) if needed[1] else None,
+        d_y.sum(dim=0) if needed[2] else None,
+    )

@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any, Self
 
 from glassformer.core.config import Config
@@ -13,6 +14,11 @@ _ROWS: tuple[Axis, ...] = ("token", "width")
 _HIDDEN: tuple[Axis, ...] = ("token", "hidden")
 _GRID: tuple[Axis, ...] = ("head", "query", "key")
 _PER_HEAD: tuple[Axis, ...] = ("head", "token", "d_head")
+_SIDE_BY_SIDE: dict[Axis, Axis] = {"head": "all_heads", "kv_head": "all_kv_heads"}
+
+
+def _subscript(letter: str) -> str:
+    return letter if len(letter) == 1 else rf"{{\mathrm{{{letter}}}}}"
 
 
 class Builder:
@@ -60,10 +66,7 @@ class Builder:
         axes: tuple[Axis, ...] = _ROWS,
         **details: Any,
     ) -> str:
-        def filled(template: str, form: int = 0) -> str:
-            return re.sub(r"<(\w+)>", lambda slot: self.fill[slot[1]][form], template)
-
-        name, wording = self.name_of(role), WORDING[kind]
+        name, wording, filled = self.name_of(role), WORDING[kind], self.filled
         self.steps[name] = Step(
             name=name,
             role="mask" if role == "window_mask" else role,
@@ -82,6 +85,9 @@ class Builder:
         )
         return name
 
+    def filled(self, template: str, form: int = 0) -> str:
+        return re.sub(r"<(\w+)>", lambda slot: self.fill[slot[1]][form], template)
+
     def parameter(self, symbol: str, role: str, *axes: Axis, name: str = "") -> str:
         name, step = name or self.name_of(symbol), self.name_of(role)
         found = Parameter(name=name, symbol=symbol, step=step, stack=self.stack, axes=axes)
@@ -99,13 +105,52 @@ class Builder:
         weights = [self.parameter(f"W_{letter}", role, *stacked, self.steps[x].axes[-1], columns)]
         self.say(f"b_{letter}", "")
         if bias:
-            subscript = letter if len(letter) == 1 else rf"{{\mathrm{{{letter}}}}}"
-            self.say(f"b_{letter}", f" + b_{letter}", f" + b_{subscript}")
+            self.say(f"b_{letter}", f" + b_{letter}", f" + b_{_subscript(letter)}")
             weights.append(self.parameter(f"b_{letter}", role, *stacked, columns))
         if stacked:
             chosen = self.name_of("chosen")
             return self.add(role, kind, "expert_linear", x, chosen, *weights, axes=axes)
         return self.add(role, kind, "linear", x, *weights, axes=axes)
+
+    def project(
+        self, role: str, kind: str, x: str, letter: str, bias: bool, axes: tuple[Axis, ...]
+    ) -> str:
+        """A linear map of a layer, which may have an adapter."""
+        config = self.config
+        if not config.lora_rank or axes[0] == "choice":
+            return self.linear(role, kind, x, letter, bias, axes)
+        row, inputs = axes[-2], self.steps[x].axes[-1]
+        outputs = _SIDE_BY_SIDE.get(axes[0], axes[-1])
+        plain = WORDING[kind]
+        self.say("adapted", plain.title)
+        self.say("rank", str(config.lora_rank))
+        for symbol in "WAB":
+            self.say(symbol, f"{symbol}_{letter}", f"{symbol}_{_subscript(letter)}")
+        # The plain formula reads "result = input W…".
+        forms = [self.filled(one.partition(" W_")[0], form) for form, one in enumerate(plain[1:3])]
+        (result, read), (_, read_latex) = (one.split(" = ") for one in forms)
+        self.say("x", read, read_latex)
+        self.say("b", *((f" + b_{letter}", f" + b_{_subscript(letter)}") if bias else ("",)))
+
+        def step(part: str, x: str, symbol: str, rows: Axis, columns: Axis) -> str:
+            own = f"{role}_{part}"
+            weights = [self.parameter(f"{symbol}_{letter}", own, rows, columns)]
+            if bias and symbol == "W":
+                weights.append(self.parameter(f"b_{letter}", own, columns))
+            return self.add(own, f"lora_{part}", "linear", x, *weights, axes=(row, columns))
+
+        base = step("base", x, "W", inputs, outputs)
+        up = step("up", step("down", x, "A", inputs, "rank"), "B", "rank", outputs)
+        self.say(f"b_{letter}", "")
+        name, s = self.add(role, kind, "adapt", base, up, axes=axes), config.lora_scale
+        whole = f"<x> (<W> + {s:g} <A> <B>)<b>"
+        self.steps[name] = replace(
+            self.steps[name],
+            factor=s,
+            formula=self.filled(f"{result} = base + {s:g} · up = {whole}"),
+            latex=self.filled(rf"{result} = \mathrm{{base}} + {s:g} \, \mathrm{{up}} = {whole}", 1),
+        )
+        return name
 
     def norm(self, role: str, x: str, kind: str = "") -> str:
         axes, name = self.steps[x].axes, self.name_of(role)
@@ -249,12 +294,12 @@ class Builder:
         self.say("whose", f"a {key}'s")
         self.say("whom", f"each {key}")
         read = "encoder.output" if cross else x
-        q = self.linear("q", "q", x, "Q", bias, _PER_HEAD)
+        q = self.project("q", "q", x, "Q", bias, _PER_HEAD)
         grouped = "grouped_" if config.groups < config.heads else ""
         of_keys: tuple[Axis, ...] = ("kv_head" if grouped else "head", "key", "d_head")
         self.say("sharing", str(config.heads // config.groups))
-        k = self.linear("k", f"{grouped}k", read, "K", bias and config.key_bias, of_keys)
-        v = self.linear("v", f"{grouped}v", read, "V", bias, of_keys)
+        k = self.project("k", f"{grouped}k", read, "K", bias and config.key_bias, of_keys)
+        v = self.project("v", f"{grouped}v", read, "V", bias, of_keys)
         self.say("prepared", "")
         if config.qk_norm:
             self.say("prepared", " Q and K are now the normed ones.")
@@ -296,7 +341,7 @@ class Builder:
         self.key_stack = self.stack
         concat = self.add("concat", "concat", "concat", heads, axes=("token", "concat"))
         bias = config.has_attention_output_bias
-        return self.linear("update", "attention_update", concat, "O", bias, _ROWS)
+        return self.project("update", "attention_update", concat, "O", bias, _ROWS)
 
     def rotation_wording(self) -> None:
         config = self.config.of_layer(self.place["layer"])
@@ -345,14 +390,14 @@ class Builder:
     ) -> str:
         """`whose` leads the wording's keys."""
         bias = self.config.feed_forward_bias
-        units = self.linear("hidden", f"{whose}hidden", x, "1", bias, hidden)
+        units = self.project("hidden", f"{whose}hidden", x, "1", bias, hidden)
         units = self.activation("activated", units, self.config.activation)
         self.say("units", "F")
         if self.config.gated:
-            gate = self.linear("gate", f"{whose}gate", x, "gate", bias, hidden)
+            gate = self.project("gate", f"{whose}gate", x, "gate", bias, hidden)
             units = self.add("gated", "gated", "multiply", units, gate, axes=hidden)
             self.say("units", "(F ⊙ G)", r"(F \odot G)")
-        return self.linear(last, f"{whose}feed_forward_update", units, "2", bias, axes)
+        return self.project(last, f"{whose}feed_forward_update", units, "2", bias, axes)
 
     def output_steps(self, x: str) -> None:
         config = self.config

@@ -329,6 +329,20 @@ _TABLE: dict[str, list[Case | Rule]] = {
         ),
         rule("bias", "the sum of the rows of G", _SHIFT, "sum(g[j // J, i, j % J], T)"),
     ],
+    "adapt": [
+        case(
+            "base[c] + in_full(factor) * up[c]", operands="base up", where="c = h * d_k + j",
+            signs="+",
+        ),
+        rule(
+            "base", "G", "The sum hands its gradient on unchanged, with any heads side by side.",
+            "g[j // J, t, j % J]",
+        ),
+        rule(
+            "up", "<factor> G", "The adapter gets the same gradient, times its scale.",
+            "in_full(factor) * g[j // J, t, j % J]",
+        ),
+    ],
     "top": [case(  # a small change to x changes no choice, so no gradient flows back
         where="e = y; p = x[e]; place = j + 1",
         note="expert {e} has the probability {p}, which ranks {place} of {n} in this row",

@@ -16,6 +16,9 @@ Axis = Literal[
     "d_head",
     "concat",
     "hidden",
+    "rank",  # of an adapter
+    "all_heads",  # side by side, before they are split
+    "all_kv_heads",
     "vocabulary",
     "label",
     "pooled",  # twice the width, where a picture's class token and its mean stand side by side
@@ -54,6 +57,7 @@ Operation = Literal[
     "add",  # x, y, …: a mask is the same for every head
     "multiply",  # x, y, cell by cell: a vector y is the same for every row
     "linear",  # x, W and maybe b; with a head axis, head h has columns h·d_head onwards
+    "adapt",  # base, up: base + factor · up; with a head axis, cut into heads as "linear" is
     "rotate",  # x: columns i and i + pairs of each head turn by the token's position
     "dot",  # q, k: each query's row with each key's row, in the head's key-value head
     "softmax",  # x, along its last axis

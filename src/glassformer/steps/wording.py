@@ -301,6 +301,19 @@ WORDING = {
         "Feed-forward's update", "U = <units> W_2<b_2>", r"U = <units> W_2<b_2>",
         "The hidden units are mapped back to the model's width, as a change to each vector.",
     ),
+    "lora_base": Wording(
+        "<adapted> without the adapter", "base = <x> <W><b>", r"\mathrm{base} = <x> <W><b>",
+        "This is what the model's own matrix gives. LoRA's training leaves that matrix as it is.",
+    ),
+    "lora_down": Wording(
+        "<adapted>: adapter, down", "down = <x> <A>", r"\mathrm{down} = <x> <A>",
+        "The adapter's first matrix reduces the same input to the width of its rank, <rank>.",
+    ),
+    "lora_up": Wording(
+        "<adapted>: adapter, up", "up = down <B>", r"\mathrm{up} = \mathrm{down} \, <B>",
+        "Its second matrix widens that again. It starts as zeros, so that training starts from "
+        "the model as it was.",
+    ),
     "router_scores": Wording(
         "Router's scores", "R = X W_router", r"R = X W_{\mathrm{router}}",
         "This layer has <experts> feed-forward networks, its experts. A router scores each.",

@@ -9,6 +9,7 @@ from glassformer.accelerate.snapshots import snapshot
 
 _TABLES = {"tokens": "E", "positions": "P", "segments": "S", "position_bias.table": "R"}
 _TABLES |= {"class_token": "C"}
+_OF_A_MAP = {"weight": "W", "bias": "b", "lora_a": "A", "lora_b": "B"}
 
 
 def equation_parameters(model: nn.Module) -> dict[str, Tensor]:
@@ -50,7 +51,7 @@ def _name_of(path: str) -> str:
     owner, _, kind = path.rpartition(".")
     if linear := re.fullmatch(r"(.*?)w_(\w+)", owner):
         letter = linear[2].upper() if len(linear[2]) == 1 else linear[2]
-        return f"{linear[1]}{'W' if kind == 'weight' else 'b'}_{letter}"
+        return f"{linear[1]}{_OF_A_MAP[kind]}_{letter}"
     if kind == "scale":
         return f"{owner}.lambda"
     if owner.endswith("norm"):
@@ -60,4 +61,4 @@ def _name_of(path: str) -> str:
 
 
 def oriented(name: str, parameter: Tensor) -> Tensor:
-    return parameter.mT if name.rpartition(".")[2].startswith("W_") else parameter
+    return parameter.mT if name.rpartition(".")[2].startswith(("W_", "A_", "B_")) else parameter

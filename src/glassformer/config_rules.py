@@ -1,4 +1,4 @@
-"""Which settings are impossible, or would have no effect. There are no equations here."""
+"""Which settings of a Config are impossible, or would have no effect."""
 
 import math
 from typing import Any
@@ -7,6 +7,7 @@ from glassformer.errors import ConfigError
 
 _MAY_BE_ZERO = {"encoder_layers", "decoder_layers", "dropout", "norm_eps", "num_labels"}
 _MAY_BE_ZERO |= {"segments", "zero_start_id", "sinusoid_offset", "experts", "vocab_size"}
+_MAY_BE_ZERO |= {"lora_rank"}
 
 
 def check_config(config: Any, defaults: dict[str, object]) -> None:
@@ -67,6 +68,7 @@ def _needs(c: Any) -> list[tuple[tuple[str, ...], object, str]]:
         (("audio_",), c.encoder_input == "audio", "encoder_input=audio"),
         (("segments",), not media, "encoder_input=tokens"),
         (("experts_", "expert_", "d_expert"), c.experts, "experts"),
+        (("lora_scale",), c.lora_rank, "a lora_rank"),
         (("d_scale",), c.scale_scores, "scale_scores=true"),
         (("key_bias",), c.attention_bias, "attention_bias=true"),
         (("rotary_window_base",), c.window_layers, "window_layers"),
