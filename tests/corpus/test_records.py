@@ -30,8 +30,8 @@ CHATS = {
 
 @pytest.mark.parametrize("kind", CHATS)
 @pytest.mark.parametrize("name", ["a.jsonl", "a.txt", "a.csv", "a.gz"])
-@pytest.mark.parametrize("task", ["lm", None])
-def test_chats_are_refused(tmp_path, kind, name, task):
+@pytest.mark.parametrize("task", ["lm", "translation", "classify"])
+def test_chats_are_refused_for_other_tasks(tmp_path, kind, name, task):
     content = CHATS[kind].encode("utf-16" if name == "a.txt" else "utf-8")
     (path := tmp_path / name).write_bytes(gzip.compress(content) if name == "a.gz" else content)
     with pytest.raises(InputError, match="holds chats"):

@@ -200,6 +200,26 @@ def test_a_text_and_a_document_are_translated(user, model, tmp_path):
 
 
 @in_each_browser
+def test_labelled_texts_are_learnt_and_tried(user, models, tmp_path, monkeypatch):
+    if user.page.context.browser.browser_type.name != "chromium":
+        pytest.skip("one browser will do")
+    monkeypatch.setenv("GLASSFORMER_DATA", str(tmp_path / "data"))
+    rows = "".join(f"<i>{['even', 'odd'][n % 2]},the number {n}\n" for n in range(300))
+    with serving(models) as server:
+        user.url = server.url
+        user.open("train").click("button:text('Label')")
+        user.drop("numbers.csv", f"label,text\n{rows}")
+        user.page.wait_for_selector(".watch input[type=range]:not([max='0'])")
+        assert user.texts(".watch .written")[0].startswith("<i>")
+        user.click("button:text('Stop')")
+        user.page.wait_for_selector(".command")
+        (command,) = user.texts(".command")
+        assert shlex.split(command)[1] == "classify" and "correctly" in user.texts(".run .hint")[0]
+        user.click("button:text('Try it')")
+        label = gf.load(shlex.split(command)[-1]).classify(user.page.input_value("#text"))
+        assert label in user.texts(OUTPUT)[0]
+
+
 def test_a_model_outlasts_a_reload_a_bad_file_and_the_server(user, models, tmp_path, monkeypatch):
     monkeypatch.setenv("GLASSFORMER_DATA", str(tmp_path / "my data"))
     with serving(models) as server:

@@ -35,7 +35,7 @@ def pair_batches(folder, tokens=20):
 def settings_for(**given):
     request = Request(file=None, steps=1000, settings=given)
     sizes = {"max_length": 64, "tokens": 1000, "parameters": 1000, "d_model": 512}
-    return choose_settings(request, language_model=False, **sizes)
+    return choose_settings(request, task="translation", **sizes)
 
 
 @pytest.mark.parametrize("seed", range(6))

@@ -9,6 +9,7 @@ from torch import Tensor
 
 from glassformer.accelerate.precision import expose
 from glassformer.api.answer import Answer, ChangedText
+from glassformer.api.classification import classify
 from glassformer.api.embedding import embed
 from glassformer.api.generation import Generation
 from glassformer.api.tokenizer import ModelTokenizer
@@ -188,6 +189,13 @@ class Model:
         if generation.is_changed:
             return ChangedText(generation.compare(prompt))
         return "".join(generation.write(prompt))
+
+    def classify(self, texts: Any = None, *, pair: Any = None, image: Any = None) -> Any:
+        """The label of a text or a picture, or a list of them for a list.
+
+        A label is a string, whose `scores` has each label's probability.
+        """
+        return classify(self._checkpoint, texts, pair, image)
 
     def embed(
         self,

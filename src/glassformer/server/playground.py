@@ -5,7 +5,7 @@ import inspect
 import sys
 from collections.abc import Callable
 from functools import partial
-from typing import Annotated, Any, get_type_hints
+from typing import Annotated, Any, Literal, get_type_hints
 
 import msgspec
 from starlette.requests import Request
@@ -40,6 +40,7 @@ class _TextRequest(ModelRequest, frozen=True):
 class _TrainRequest(msgspec.Struct):
     name: str  # a toy's, or else the file's
     minutes: Annotated[float, msgspec.Meta(gt=0, le=limits.TRAINING_MINUTES)] = 3
+    task: Literal["translation", "classify"] = "translation"
 
 
 class _ProgressRequest(msgspec.Struct):
@@ -136,7 +137,9 @@ class Playground:
     async def train(self, request: _TrainRequest, content: bytes) -> None:
         if self._run and self._run.is_going:
             raise RefusalError(409, "A model is already being trained. Stop it first.")
-        pairs, job = plan_training(self._library, request.name, content, request.minutes)
+        pairs, job = plan_training(
+            self._library, request.name, content, request.minutes, request.task
+        )
         self.close_run()
         self._run = TrainingRun(pairs, job)
 

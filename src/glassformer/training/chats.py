@@ -1,6 +1,7 @@
 """Chats, divided into training and validation, and tokenised into stores."""
 
 from collections.abc import Iterable, Iterator
+from functools import partial
 from itertools import groupby
 from pathlib import Path
 
@@ -110,7 +111,8 @@ def _marked(tokenizer: Tokenizer, example: Example) -> str:
         places, part = list(run), ""
         shown = [ids[at] for at in places[:_SHOWN_TOKENS]]
         for is_marker, alike in groupby(shown, tokenizer.special_ids.__contains__):
-            part += "".join(map(tokenizer.piece, alike) if is_marker else tokenizer.stream(alike))
+            spell = partial(map, tokenizer.piece) if is_marker else tokenizer.stream
+            part += "".join(spell(alike))
         part += " …" if len(places) > _SHOWN_TOKENS else ""
         text += f"⟦{part}⟧" if is_learnt else part
     return text

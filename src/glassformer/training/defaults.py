@@ -5,6 +5,7 @@ from dataclasses import fields
 
 from glassformer.training.settings import Hyperparameters, Request
 
+_HEAD_RATE = 0.003
 _TINY_PARAMETERS = 2.4e6
 _TINY_TOKENS_A_MINUTE = 300_000  # on two cores; only used to guess how often data will repeat
 
@@ -19,9 +20,10 @@ def default_vocab_size(characters: int, alphabet: int, d_model: int) -> int:
     return max(min(round(4 * math.sqrt(characters)), 64 * d_model, 32_000), alphabet + 360)
 
 
-def default_steps(steps_per_epoch: float) -> int:
-    """For a run without limits, which validation may end sooner."""
-    return min(max(round(20 * steps_per_epoch), 1000), 100_000)
+def default_steps(steps_per_epoch: float, is_short: bool = False) -> int:
+    """For a run without limits. A trained model learns labels or chats in a short one."""
+    epochs, fewest = (5, 100) if is_short else (20, 1000)
+    return min(max(round(epochs * steps_per_epoch), fewest), 100_000)
 
 
 def choose_settings(
@@ -48,7 +50,8 @@ def choose_settings(
         request.epochs and request.epochs * steps_per_epoch,
         request.minutes and request.minutes * minute,
     ]
-    steps = min((limit for limit in limits if limit), default=default_steps(steps_per_epoch))
+    unlimited = default_steps(steps_per_epoch, fine_tuning and task in ("classify", "chat"))
+    steps = min((limit for limit in limits if limit), default=unlimited)
     epochs = steps / steps_per_epoch
 
     optimizer = given.get("optimizer", "adam" if fine_tuning else "muon")
@@ -56,6 +59,12 @@ def choose_settings(
     rates = {"muon": 0.01 * width_factor, "adam": 0.002 * width_factor**2, "paper": 1.0}
     if fine_tuning:
         rates["adam"] = 0.001 * math.sqrt(_TINY_PARAMETERS / max(parameters, _TINY_PARAMETERS))
+    if fine_tuning and task == "classify":
+        rates["adam"] = min(0.00015 * (384 / d_model) ** 2, 0.001)
+    if request.lora:
+        rates["adam"] = 0.0005
+    rate = given.get("learning_rate", rates[optimizer])
+    has_new_head = fine_tuning and task == "classify" and optimizer == "adam"
     # A language model that has never met dropout is thrown far off by it.
     tuning_dropout = 0.1 if had_dropout or not language_model else 0.0
     chosen = {
@@ -65,6 +74,7 @@ def choose_settings(
         "optimizer": optimizer,
         "learning_rate": rates[optimizer],
         "adam_ratio": 1.0 if steps < 1000 else 0.4,  # in a short run the embeddings lag behind
+        "head_ratio": max(1.0, _HEAD_RATE / rate) if has_new_head and rate else 1.0,
         "warmup": 4000 if optimizer == "paper" else round(min(100 / width_factor**2, steps / 10)),
         "weight_decay": 0.05 if optimizer == "muon" else 0.0,
         "label_smoothing": 0.0 if language_model else 0.1,

@@ -6,6 +6,7 @@ from typing import Any
 import torch
 
 from glassformer.checkpoints.checkpoint import Checkpoint, Decoding
+from glassformer.checkpoints.lora import train_only_adapters
 from glassformer.checkpoints.weights import assemble, count_parameters
 from glassformer.core.config import PRESETS, Config
 from glassformer.core.transformer import Transformer
@@ -141,6 +142,13 @@ def adapt_checkpoint(checkpoint: Checkpoint, request: Request, text: Text) -> Ch
             "prose", is_prose(text.sources) if text.sources else checkpoint.prose
         ),
     )
+
+
+def freeze_all_but_adapters(transformer: Transformer) -> None:
+    """And a classifier's head, which may be new."""
+    train_only_adapters(transformer)
+    if transformer.config.num_labels:
+        transformer.output_head.requires_grad_()
 
 
 def with_dropout(checkpoint: Checkpoint, dropout: float) -> Checkpoint:

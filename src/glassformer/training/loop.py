@@ -11,9 +11,11 @@ from functools import partial
 from glassformer.checkpoints.checkpoint import Checkpoint
 from glassformer.checkpoints.folder import is_model_folder, load_folder, save_folder
 from glassformer.errors import TrainingError
+from glassformer.training.batches import ChatBatches, LabelBatches
 from glassformer.training.defaults import default_steps
 from glassformer.training.display import Display, describe
 from glassformer.training.distributed import ProcessGroup
+from glassformer.training.initialisation import freeze_all_but_adapters
 from glassformer.training.log import draw_curves, write_log
 from glassformer.training.optimizer import learning_rate
 from glassformer.training.report import comparison, learning_advice
@@ -49,6 +51,8 @@ class Loop:
         self.folder, self.request, self.settings = folder, request, settings
         self.group, self.display = group, display
         self.checkpoint = load_folder(folder.start)
+        if request.lora:
+            freeze_all_but_adapters(self.checkpoint.transformer)
         batches = open_batches(folder.work, "train", self.checkpoint, settings, request.seed)
         display.unit = batches.unit
         self.trainer = Trainer(self.checkpoint.transformer, batches, settings, group, request.seed)
@@ -63,7 +67,8 @@ class Loop:
 
         per_epoch = self.trainer.steps_per_epoch
         limits = [request.steps, request.epochs and math.ceil(request.epochs * per_epoch)]
-        unlimited = math.inf if request.minutes else default_steps(per_epoch)
+        is_short = request.init is not None and isinstance(batches, ChatBatches | LabelBatches)
+        unlimited = math.inf if request.minutes else default_steps(per_epoch, is_short)
         self._steps = min((limit for limit in limits if limit), default=unlimited)
 
     def run(self, must_end: Callable[[], bool]) -> None:

@@ -14,6 +14,7 @@ from glassformer.training.muon import Muon
 from glassformer.training.settings import Hyperparameters
 
 _DECAYING_SHARE = 0.7
+_MATRICES = (".weight", ".lora_a", ".lora_b")
 
 
 def learning_rate(settings: Hyperparameters, d_model: int, step: int, progress: float) -> float:
@@ -36,7 +37,7 @@ class Optimizer:
         matrices, others = list[Tensor](), dict[str, Tensor]()
         for name, parameter in named.items():
             # A router's few columns are not orthogonal by nature, so it stays with Adam.
-            in_layer = ".layers." in name and name.endswith(".weight") and parameter.dim() >= 2
+            in_layer = ".layers." in name and name.endswith(_MATRICES) and parameter.dim() >= 2
             if in_layer and "w_router" not in name:
                 matrices.append(parameter)
             else:

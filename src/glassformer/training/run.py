@@ -3,11 +3,13 @@
 import time
 from collections.abc import Callable
 from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
 
 import torch
 
 from glassformer.checkpoints.folder import save_folder
+from glassformer.checkpoints.lora import with_lora
 from glassformer.corpus.filtering import LeftOut, usable_pairs
 from glassformer.errors import TrainingError
 from glassformer.text.tokenizer import Tokenizer
@@ -16,7 +18,7 @@ from glassformer.training.data import Say, open_pairs
 from glassformer.training.defaults import choose_settings
 from glassformer.training.display import Display
 from glassformer.training.distributed import join_process_group
-from glassformer.training.initialisation import with_dropout
+from glassformer.training.initialisation import freeze_all_but_adapters, with_dropout
 from glassformer.training.loop import Loop
 from glassformer.training.report import missing_characters
 from glassformer.training.run_folder import RunFolder, RunPlan, fingerprint
@@ -69,6 +71,11 @@ def run(
 def _prepare(request: Request, stores: Path, start: Path, say: Say) -> Hyperparameters:
     """Write the tokenised corpus and the starting model, and choose the settings."""
     task, text, checkpoint, max_length = begin_task(request, say)
+    if request.lora:
+        torch.manual_seed(request.seed)
+        checkpoint = replace(
+            checkpoint, transformer=with_lora(checkpoint.transformer, request.lora)
+        )
     if request.watch is not None:
         prepare_watch(request, task, checkpoint, stores)
     tokens = text.store(checkpoint, max_length, stores)
@@ -76,6 +83,10 @@ def _prepare(request: Request, stores: Path, start: Path, say: Say) -> Hyperpara
     tokenizer = checkpoint.target_tokenizer
     vocabulary = f", and a vocabulary of {len(tokenizer):,} tokens" if len(tokenizer) else ""
     say(f"{parameters:,} parameters{vocabulary}")
+    if request.lora:
+        freeze_all_but_adapters(checkpoint.transformer)
+        learning = sum(x.numel() for x in checkpoint.transformer.parameters() if x.requires_grad)
+        say(f"LoRA of rank {request.lora}: {learning:,} of them are trained")
     if request.init is not None and task == "translation":
         _check_alphabet(request, tokenizer, say)
     if checkpoint.instructions and request.prefix is None:

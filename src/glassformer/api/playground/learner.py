@@ -36,6 +36,7 @@ class TrainingJob(msgspec.Struct, kw_only=True):
     model: str  # the folder to make
     device: str
     threads: int
+    task: str = "translation"
     minutes: float | None = None
     steps: int | None = None
     watch: str | None = None
@@ -51,10 +52,11 @@ def learn(folder: Path) -> None:
         return (folder / STOP).exists() or not is_held(folder / SERVER_LOCK)
 
     job = msgspec.json.decode((folder / JOB).read_bytes(), type=TrainingJob)
-    watched = job.watch or _short_source(folder / job.file)
+    watched = job.watch or _short_example(folder / job.file, job.task)
     example = watched.partition(" => ")[0].strip()
     request = Request(
         file=folder / job.file,
+        task=job.task,
         minutes=job.minutes,
         steps=job.steps,
         watch=watched,
@@ -79,18 +81,22 @@ def tidy(model: Path) -> None:
         shutil.rmtree(model, ignore_errors=True)
 
 
-def _short_source(file: Path) -> str:
+def _short_example(file: Path, task: str) -> str:
     """One that is long enough to show an alignment, and short enough for a table."""
-    pairs = (one for one in open_corpus(file) if one.source.strip() and one.target.strip())
+    corpus = open_corpus(file, holds="labels" if task == "classify" else "pairs")
     best = min(
-        (one for one in pairs if " => " not in one.source),
+        (one for one in corpus if not one.has_empty_side and " => " not in one.source),
         key=lambda one: abs(max(len(one.source), len(one.target)) - _WATCHED_CHARACTERS),
         default=None,
     )
     if best is None:
         raise InputError(
-            f"{file} holds no pairs. It needs two columns: a text and its translation."
+            f"{file} holds no pairs. It needs two columns: a text, and its translation or label."
         )
+    if best.second:
+        raise InputError(f"{file} holds pairs of texts. Train on those with `glassformer train`.")
+    if task == "classify":  # a review may be too long to watch whole
+        return f"{best.source[: _WATCHED_CHARACTERS * 3 // 2]} => {best.target}"
     return best.source
 
 

@@ -70,7 +70,8 @@ def score_of(folder: Path) -> dict[str, Any] | None:
     """Of the model in the folder, which is the best step's and need not be the last one's."""
     try:
         best = best_entry(read_log(folder))
-        return {"step": int(best["step"]), "chrf": float(best["chrf"])}
+        name = "accuracy" if "accuracy" in best else "chrf"
+        return {"step": int(best["step"]), name: float(best[name])}
     except (OSError, ValueError, LookupError, TypeError, AttributeError):
         return None  # the page says that it has none
 

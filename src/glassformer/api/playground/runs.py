@@ -28,7 +28,7 @@ _ENDING = re.compile(r"(\.[a-z0-9]{1,5}){0,2}$")
 
 
 def plan_training(
-    library: Library, name: str, content: bytes, minutes: float
+    library: Library, name: str, content: bytes, minutes: float, task: str
 ) -> tuple[bytes, learner.TrainingJob]:
     """The pairs and the job: of a file's content or, without any, of the toy with that name."""
     toy = None if content else toys.TOYS.get(name)
@@ -42,7 +42,9 @@ def plan_training(
         )
     ending = _ENDING.search(title.lower())
     assert ending is not None
-    return content, job(file=f"pairs{ending[0]}", minutes=minutes, threads=torch.get_num_threads())
+    return content, job(
+        file=f"pairs{ending[0]}", task=task, minutes=minutes, threads=torch.get_num_threads()
+    )
 
 
 class TrainingRun:

@@ -24,7 +24,7 @@ _GENERIC_WORDS = {"text", "texts", "sentence", "sentences", "segment", "word", "
 _ID_NAMES = {"", "#", "id", "idx", "index", "key", "no", "no.", "nr", "nr.", "row", "line"}
 _REMARK_NAMES = re.compile(r"(notes?|comments?|tags?|score|date|author|url|notiz|kommentar)")
 _EXPLANATIONS = re.compile(r"(?i)definition|meaning|description|context|example|bedeutung")
-_FORMS = {
+_FORMS: dict[Holds, list[tuple[str, ...]]] = {
     "pairs": [("source", "target")],
     "labels": [("text", "label"), ("text", "pair", "label")],
     "texts": [("text",), ("text", "pair")],
@@ -69,10 +69,8 @@ def parse_columns(columns: str, holds: Holds = "pairs") -> list[str]:
     forms = _FORMS[holds]
     if len(wanted) not in map(len, forms) or not all(wanted):
         kinds = "names, numbers or language codes, such as en,de or 2,3"
-        raise ConfigError(
-            f"--columns takes {_spelt(forms)} as {kinds if holds == 'pairs' else 'names or numbers'}"
-            f"; not '{columns}'."
-        )
+        kinds = kinds if holds == "pairs" else "names or numbers"
+        raise ConfigError(f"--columns takes {_spelt(forms)} as {kinds}; not '{columns}'.")
     return wanted
 
 

@@ -142,8 +142,8 @@ def _find_header(file: CorpusFile, sample: list[Row]) -> Row | None:
             return row
     top = next((row for row in candidates if len(row.filled) > 1), sample[0] if sample else None)
     if top and file.is_for_classifier:
-        below = [row.cells for row in sample if row.line > top.line]
-        return top if is_header(top.cells, below) else None
+        data = [row.cells for row in sample if row.line > top.line]
+        return top if is_header(top.cells, data) else None
     if top and file.holds == "chats" and "instruction" in map(str.lower, top.filled):
         return top
     for index, row in enumerate(candidates):

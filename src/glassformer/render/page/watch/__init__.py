@@ -26,6 +26,7 @@ def printable(watched: Mapping[str, Any]) -> dict[str, Any]:
     texts = {key: watched[key] and visible(watched[key]) for key in ("text", "target")}
     return texts | {
         "moments": moments,
+        "task": watched.get("task"),
         "kept": watched["kept"],
         "attentions": watched["attentions"],
     }

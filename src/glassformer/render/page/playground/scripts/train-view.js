@@ -8,6 +8,11 @@ import { runView } from "page/watch.js";
 
 const POLL_MS = 600;
 const MINUTES = [1, 3, 10, 30];
+/** @type {[string, string][]} */
+const TASKS = [
+  ["translation", "Translate"],
+  ["classify", "Label"],
+];
 const STATES = {
   running: "is learning",
   stopping: "is stopping",
@@ -24,12 +29,14 @@ const isGoing = (run) => run?.state === "running" || run?.state === "stopping";
 function starters({ toys, mostBytes }, started) {
   let isStarting = false;
   const minutes = MINUTES.find((one) => `${one}` === here.minutes) ?? MINUTES[1];
+  const task = here.task === "classify" ? "classify" : "translation";
+  const second = task === "classify" ? "label" : "translation";
   /** @param {string} name @param {File | ""} file */
   async function start(name, file) {
     if (isStarting) return; // the second half of a double click
     isStarting = true;
     try {
-      await upload("train", { name, minutes }, file, mostBytes);
+      await upload("train", { name, minutes, task }, file, mostBytes);
       await started();
     } finally {
       isStarting = false;
@@ -50,8 +57,9 @@ function starters({ toys, mostBytes }, started) {
       hint("Each model stays on the disk until you delete it."),
     ),
     card(
-      "Your own pairs",
-      dropZone("Drop a spreadsheet of two columns: a text and its translation", [], (file) =>
+      "Your own data",
+      choice("Learn to", TASKS, task, (next) => adjust({ task: next })),
+      dropZone(`Drop a spreadsheet of two columns: a text and its ${second}`, [], (file) =>
         start(file.name, file),
       ),
       choice(

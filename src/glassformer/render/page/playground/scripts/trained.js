@@ -8,8 +8,13 @@ import { ask, fetchFile } from "page/server.js";
 const NO_TEXTS = { text: null, versus: null, passage: null };
 
 /** @param {Score} score */
-export const scoreText = ({ step, chrf }) =>
-  `that of step ${step.toLocaleString("en")}. On pairs that it has not seen, its chrF is ${digits(chrf, 1)} of 100.`;
+export function scoreText(score) {
+  const measure =
+    "chrf" in score
+      ? `On pairs that it has not seen, its chrF is ${digits(score.chrf, 1)} of 100.`
+      : `Of texts that it has not seen, it labels ${digits(score.accuracy, 1)}% correctly.`;
+  return `that of step ${score.step.toLocaleString("en")}. ${measure}`;
+}
 
 /** Double quotes do in the shells of all platforms. @param {string} path */
 const quoted = (path) => (/^[\w./-]+$/.test(path) ? path : `"${path}"`);
@@ -32,11 +37,12 @@ export function modelParts({ name, title, folder, learning, score, model, troubl
   }
   const tryIt = () => go({ view: "start", model: name, ...NO_TEXTS, ...OF_MODEL });
   const download = () => fetchFile(`${name}.zip`, "download", { model: name });
+  const command = model?.kind === "labels" ? "classify" : "translate";
   return [
     trouble && h("p.card.notice", trouble),
     model && [
       hint(score ? `The model is the run's best, ${scoreText(score)}` : "Its folder has no score."),
-      h("code.command", `glassformer translate -m ${quoted(folder)}`),
+      h("code.command", `glassformer ${command} -m ${quoted(folder)}`),
     ],
     h(
       ".controls",

@@ -96,7 +96,7 @@ interface Passage {
 }
 
 /** Of the best step, whose model is the one that is kept */
-type Score = { step: number; chrf: number };
+type Score = { step: number } & ({ chrf: number } | { accuracy: number });
 
 interface Trained {
   name: string;

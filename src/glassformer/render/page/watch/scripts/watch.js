@@ -31,7 +31,7 @@ import { numbersFrom } from "page/packed.js";
  */
 /**
  * `kept` is the step of the model that the run left.
- * @typedef {{text: string, target: string | null, attentions: Attention[], moments: Moment[],
+ * @typedef {{text: string, target: string | null, task?: string, attentions: Attention[], moments: Moment[],
  *   kept: number | null}} Run
  */
 
@@ -212,7 +212,8 @@ export function runView(run, fromEnd) {
       const scale = signedScale(Float64Array.from(matrix.flat()));
       return h("figure", h("b", name.toUpperCase()), picture(matrix, scale), legend(scale, false));
     });
-    const isOwn = "encoder" in moment.tokens && run.target === null;
+    const isLabel = run.task === "classify";
+    const isOwn = (isLabel || run.task === "chat" || "encoder" in moment.tokens) && !run.target;
     /** @param {string} next */
     const choose = (next) => {
       [kind, chosen] = [next, clearest(moments[moments.length - 1], layersOf(next))];
@@ -220,9 +221,9 @@ export function runView(run, fromEnd) {
     };
     const left = [
       card(
-        "What the model writes",
+        isLabel ? "The model's label" : "What the model writes",
         h("p.written", h("bdi", moment.output || "(nothing)")),
-        run.target !== null && hint("It should write: ", h("bdi", run.target)),
+        run.target !== null && hint(isLabel ? "The right one: " : "It should write: ", h("bdi", run.target)),
         run.kept !== null &&
           hint(
             index === kept
