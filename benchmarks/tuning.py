@@ -2,7 +2,7 @@
 
     python benchmarks/tuning.py --data DATA
 
-Both get the same examples, in batches of like length with as many tokens. Run nothing else meanwhile.
+Both get the same examples, in batches of like length and size. Run nothing else meanwhile.
 """
 
 import argparse

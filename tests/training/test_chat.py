@@ -106,7 +106,7 @@ def test_a_model_learns_to_answer_and_to_stop(cli, tmp_path, capsys, base):
         write_peer("llama", tmp_path / "base")
         options["lora"] = 8 if "lora" in base else None
     capsys.readouterr()
-    watch = "the dogs => I love dogs."
+    watch = "the 77 dogs => I love dogs."
     model = gf.train(file, output=tmp_path / "m", steps=70, watch=watch, **options)
     told = capsys.readouterr().err
     assert "  Assistant:\n  ⟦I love dogs.<" in told and "no answer: 1 chat (line 61)" in told

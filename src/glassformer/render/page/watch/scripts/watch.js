@@ -223,7 +223,8 @@ export function runView(run, fromEnd) {
       card(
         isLabel ? "The model's label" : "What the model writes",
         h("p.written", h("bdi", moment.output || "(nothing)")),
-        run.target !== null && hint(isLabel ? "The right one: " : "It should write: ", h("bdi", run.target)),
+        run.target !== null &&
+          hint(isLabel ? "The right one: " : "It should write: ", h("bdi", run.target)),
         run.kept !== null &&
           hint(
             index === kept
