@@ -114,7 +114,7 @@ def test_what_is_not_trained_on_as_it_stands_is_named(cli, tmp_path):
         "empty: 1 example (line 3)",
         "one example, which is trained on: 1 ('fish')",
         "cut to 256 tokens: 1 text (line 5)",
-        "differ only in case",
+        "nearly the same",
         "1 example (line 67)",
     ):
         assert line in result.err
@@ -149,6 +149,11 @@ def test_any_encoder_or_decoder_learns(tmp_path, labelled, family, head, lora):
     options["settings"] = QUICK | ({"learning_rate": 0.02} if lora else {})
     model = gf.train(labelled, output=tmp_path / "m", init=tmp_path / "base", **options)
     assert accuracy(model, rows(60, seed=1)) > 0.9
+
+
+def test_labels_that_are_taken_for_translations_get_a_hint(tmp_path, labelled, capsys):
+    gf.train(labelled, output=tmp_path / "m", steps=1, settings=SMALL | {"decoder_layers": 1})
+    assert "If they are labels, give --task classify" in capsys.readouterr().err
 
 
 def test_a_head_with_the_labels_is_kept(tmp_path, trained, capsys):

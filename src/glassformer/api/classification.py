@@ -11,6 +11,7 @@ from glassformer.api.tracing import is_list
 from glassformer.checkpoints.checkpoint import Checkpoint
 from glassformer.checkpoints.inputs import Preprocessor
 from glassformer.corpus.formats import workbook
+from glassformer.corpus.formats.labelled import loosely
 from glassformer.corpus.formats.pairs import LeftOut, LineTally, Pair
 from glassformer.corpus.pictures import files_in, labelled_pictures
 from glassformer.corpus.reading import open_corpus
@@ -197,8 +198,8 @@ def score_classifier(
 def _as_the_models(checkpoint: Checkpoint, labels: list[str], file: Path, tell: Tell) -> list[str]:
     """A data set may write a label in another case, or give its number."""
     names, given = _names(checkpoint), dict.fromkeys(labels)
-    known = {name.casefold(): name for name in names} | {name: name for name in names}
-    spelt = {one: known.get(one) or known.get(one.casefold()) for one in given}
+    known = {loosely(name): name for name in names} | {name: name for name in names}
+    spelt = {one: known.get(one) or known.get(loosely(one)) for one in given}
     numbered = {str(number): name for number, name in enumerate(names)}
     if given and not any(spelt.values()) and given.keys() <= numbered.keys():
         tell(f"The labels of {file} are read as the model's, counted from 0.")

@@ -114,7 +114,7 @@ def _turns(record: Any) -> Iterator[Turn]:
 
 def _turn(message: Any) -> Turn:
     fields = _fields(message)
-    name = str(_take(fields, ("role", "from", "speaker"))).lower()
+    name = str(_take(fields, ("role", "from", "speaker"))).strip().lower()
     if name in ("tool", "function") or fields.get("tool_calls") or fields.get("function_call"):
         raise _UnusableError("using tools")
     if name not in _ROLES:

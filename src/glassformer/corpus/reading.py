@@ -73,8 +73,9 @@ def open_corpus(
     corpus = Corpus(read, file.choices)
     if all(pair.has_empty_side for pair in corpus):
         names = f"{path} and {target_path} hold" if target_path else f"{path} holds"
+        what = "text with a label" if holds == "labels" else "pair with text on both sides"
         raise InputError(
-            f"{names} no pair with text on both sides ({'; '.join(file.choices)}). "
+            f"{names} no {what} ({'; '.join(file.choices)}). "
             "Check the content, or choose other --columns."
         )
     return corpus

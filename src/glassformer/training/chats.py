@@ -36,6 +36,7 @@ class Chats:
                 raise InputError(f"{request.file} has only one chat, and so none to validate on.")
             held = held_out_count(len(chats))
             self._valid, chats = chats[:held], chats[held:]
+        self.answers = [one.content for chat in chats for one in chat.turns if one.learnt]
         self.sources: list[str] = []
         self.targets = [
             f"{one.role.capitalize()}:\n{one.content}\n" for chat in chats for one in chat.turns

@@ -11,6 +11,7 @@ import numpy as np
 from glassformer.checkpoints.checkpoint import Checkpoint
 from glassformer.checkpoints.inputs import Preprocessor
 from glassformer.corpus.filtering import usable_pairs
+from glassformer.corpus.formats.labelled import loosely
 from glassformer.corpus.formats.pairs import LeftOut, LineTally, Pair
 from glassformer.corpus.pictures import labelled_pictures
 from glassformer.corpus.reading import open_corpus
@@ -81,9 +82,9 @@ class LabelledData:
             self._say(
                 f"Labels with one example, which is trained on: {len(lone):,} ({_some(lone)})"
             )
-        spellings = Counter(label.casefold() for label in counts)
-        if alike := [label for label in counts if spellings[label.casefold()] > 1]:
-            self._say(f"Labels that differ only in case, and stay apart: {_some(alike)}")
+        spellings = Counter(map(loosely, counts))
+        if alike := [label for label in counts if spellings[loosely(label)] > 1]:
+            self._say(f"Labels that are nearly the same, and stay apart: {_some(alike)}")
 
     def store(self, checkpoint: Checkpoint, max_length: int, folder: Path) -> int:
         """Write the stores, and return the number of tokens or patches to train on."""

@@ -48,6 +48,11 @@ def begin_task(request: Request, say: Say) -> tuple[str, Data, Checkpoint, int]:
         assert config is not None
         return task, rows, new_classifier(request, config, rows), max_length
     text = _TEXTS[task](request, say)
+    answers = text.answers if isinstance(text, Chats) else text.targets
+    if request.task is None and 1 < (kinds := len(set(answers))) <= len(answers) / 10:
+        say(
+            f"There are only {kinds:,} different targets. If they are labels, give --task classify."
+        )
     if base is not None:
         checkpoint = adapt_checkpoint(base, request, text)
     else:

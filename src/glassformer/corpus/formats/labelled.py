@@ -1,6 +1,7 @@
 """Which columns hold a text, or a pair of texts, and its label."""
 
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Sequence
 from statistics import mean
@@ -32,6 +33,11 @@ _PAIRS = (
     "question passage",
     "query passage",
 )
+
+
+def loosely(label: str) -> str:
+    """The same for two labels that a person would take for one."""
+    return " ".join(unicodedata.normalize("NFKC", label).casefold().rstrip(".").split())
 
 
 def _plain(name: str) -> str:
