@@ -58,9 +58,12 @@ def random_config(seed, kind=None, **fixed):
         drawn["positions"] = "rotary"
     drawn |= fixed
     drawn |= _later_mechanisms(random.Random(f"later {seed}"), drawn) | fixed
-    if (lora := random.Random(f"lora {seed}")).random() < 0.25 and "lora_rank" not in fixed:
-        drawn |= {"lora_rank": lora.choice([1, 2, 3]), "lora_scale": lora.choice([2.0, 0.5])}
     return Config(**drawn | _newest_mechanisms(random.Random(f"newest {seed}"), drawn) | fixed)
+
+
+def random_lora(seed):
+    """The settings of one model in three. Adapters add steps to every layer, so tests opt in."""
+    return {"lora_rank": 1 + seed % 4, "lora_scale": (2.0, 0.5)[seed % 2]} if seed % 3 == 1 else {}
 
 
 def _later_mechanisms(rng, drawn):

@@ -23,6 +23,7 @@ from tests.helpers import (
     random_classifier,
     random_config,
     random_inputs,
+    random_lora,
     random_media_config,
     random_transformer,
 )
@@ -36,6 +37,7 @@ def config_of(seed):
     sizes = {name: rng.choice([8, 16, 40]) for name in ("d_model", "d_ff", "d_head")}
     sizes |= {"heads": rng.choice([1, 2, 4, 6]), "dropout": 0.0}
     sizes |= {"activation": rng.choice(["relu", "gelu", "gelu_tanh", "swish"])}
+    sizes |= random_lora(seed)
     if seed >= 57:
         return random_bare_encoder(seed, **sizes)
     if seed >= 50:

@@ -1,5 +1,7 @@
 """The step table must describe exactly what the forward pass does."""
 
+from dataclasses import replace
+
 import pytest
 import torch
 from torch.nn import functional
@@ -19,12 +21,17 @@ from tests.helpers import (
     random_classifier,
     random_config,
     random_inputs,
+    random_lora,
     random_media_config,
     random_transformer,
 )
 
 
 def any_config(seed):
+    return replace(plain_config(seed), **random_lora(seed))
+
+
+def plain_config(seed):
     if seed >= 72:
         return random_bare_encoder(seed)
     if seed >= 60:

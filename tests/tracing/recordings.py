@@ -28,12 +28,15 @@ def new_kinds(**sizes):
     one = {"encoder_layers": 1, "experts": 0} | sizes
     span = {"num_labels": 2, "pooling": "none", "output_function": "span"}
     picture = {"channels": 3, "patch_size": 2, "pooling": "first_and_mean"}
+    lora = {"lora_rank": 2, "lora_scale": 0.5, "decoder_layers": 1, "attention_bias": True}
+    lora |= {"heads": 2, "kv_heads": 1, "gated": True}
     return {
         "experts": random_config(0, "decoder", **experts | sizes),
         "picture": random_media_config(0, "image", output_function="softmax", **picture | one),
         "sound": random_media_config(0, "audio", decoder_layers=1, **one),
         "mean": replace(random_bare_encoder(0, pooling="mean", **one), unit_length=True),
         "max": replace(random_bare_encoder(1, pooling="max", **one), unit_length=False),
+        "lora": random_config(0, "decoder", **lora | one | {"encoder_layers": 0}),
         "span": random_classifier(0, **span | one),
     }
 

@@ -12,10 +12,14 @@ def swap(model: nn.Module, subclasses: Mapping[type[nn.Module], type[nn.Module]]
     A subclass that somebody else wrote has its own forward pass, and is left alone.
     """
     for module in model.modules():
-        classes = type(module).__mro__
-        plain = next(x for x in classes if not x.__module__.startswith("glassformer.accelerate."))
-        if plain in subclasses:
-            module.__class__ = subclasses[plain]
+        if quick := subclasses.get(plain_class(module)):
+            module.__class__ = quick
+
+
+def plain_class(module: nn.Module) -> type[nn.Module]:
+    """What it was before any swap."""
+    classes = type(module).__mro__
+    return next(one for one in classes if not one.__module__.startswith("glassformer.accelerate."))
 
 
 def modules_of(model: nn.Module) -> list[nn.Module]:

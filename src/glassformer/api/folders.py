@@ -1,20 +1,32 @@
-"""Models' folders: exporting to a new one, and keeping outputs away from those that are read."""
+"""Models' folders: saving, exporting, and keeping outputs away from those that are read."""
 
 from collections.abc import Sequence
+from os import PathLike, fspath
 from pathlib import Path
 
-from glassformer.api.model import load
+from glassformer.checkpoints.checkpoint import Checkpoint
+from glassformer.checkpoints.loading import load_checkpoint
 from glassformer.checkpoints.model_files import model_files
+from glassformer.checkpoints.saving import save_checkpoint
+from glassformer.errors import OutputError
 from glassformer.files import remove_abandoned, require_not_input
 
 
-def export_model(name: str | None, folder: Path, file_format: str) -> None:
-    from glassformer.checkpoints.huggingface.export import check_destination, export_marian
+def save_model(checkpoint: Checkpoint, folder: str | PathLike[str]) -> None:
+    """As a glassformer folder, with its weights as they are now."""
+    if not fspath(folder):
+        raise OutputError("The folder's name is empty. Name a new or empty folder.")
+    save_checkpoint(checkpoint, Path(folder).expanduser())
+
+
+def export_model(name: str | None, folder: Path, file_format: str | None) -> str:
+    """Returns the class of transformers that reads the folder."""
+    from glassformer.checkpoints.huggingface.export import check_destination, export_checkpoint
 
     for place in folder, folder.resolve().parent:
         remove_abandoned(place / "export")
     check_destination(folder, file_format)
-    export_marian(load(name, device="cpu").checkpoint, folder)
+    return export_checkpoint(load_checkpoint(name), folder, file_format)
 
 
 def require_not_model_files(outputs: Sequence[Path], name: str | None) -> None:

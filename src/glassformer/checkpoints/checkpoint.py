@@ -143,6 +143,14 @@ class EmbeddingSettings:
     prompts: dict[str, str] = field(default_factory=dict)  # by name, such as query
 
 
+@dataclass(frozen=True, kw_only=True)
+class Origin:
+    """The Hugging Face model that this one was opened from, or was trained from."""
+
+    family: str  # its model_type
+    name: str  # its folder, or its name on the Hub
+
+
 @dataclass(kw_only=True)
 class Checkpoint:
     transformer: Transformer
@@ -150,8 +158,8 @@ class Checkpoint:
     target_tokenizer: Tokenizer  # the same object, unless the vocabularies are separate
     decoding: Decoding
     prefix: str = ""  # put before each source, for models that take an instruction
-    instructions: tuple[str, ...] = ()  # prefixes that ask a public model to translate; not stored
-    task_prefixes: tuple[str, ...] = ()  # those of all its tasks, such as "summarize: "; not stored
+    instructions: tuple[str, ...] = ()  # prefixes that ask a public model to translate
+    task_prefixes: tuple[str, ...] = ()  # those of all its tasks, such as "summarize: "
     prose: bool = True  # whether sources are sentences, so that longer text can be split
     label_names: tuple[str, ...] = ()  # a classifier's, one for each of its logits
     chat_template: ChatTemplate | None = None
@@ -164,6 +172,7 @@ class Checkpoint:
     audio: AudioSettings | None = None
     speech: SpeechSettings | None = None
     embedding: EmbeddingSettings | None = None
+    origin: Origin | None = None
     name: str = "the model"
 
     @property

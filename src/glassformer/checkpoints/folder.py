@@ -18,6 +18,7 @@ from glassformer.checkpoints.checkpoint import (
     Decoding,
     EmbeddingSettings,
     Languages,
+    Origin,
     SpeechSettings,
 )
 from glassformer.checkpoints.tensors import read_tensors, write_tensors
@@ -69,14 +70,22 @@ class _Description:
     audio: AudioSettings | None = None
     speech: SpeechSettings | None = None
     embedding: EmbeddingSettings | None = None
+    origin: Origin | None = None
+    instructions: tuple[str, ...] = ()
+    task_prefixes: tuple[str, ...] = ()
 
 
 def is_model_folder(folder: Path) -> bool:
     return (folder / DESCRIPTION).is_file()
 
 
-def save_folder(checkpoint: Checkpoint, folder: Path, dtype: torch.dtype = torch.float32) -> None:
-    """At any moment the folder is a whole model, old or new, or plainly no model."""
+def save_folder(
+    checkpoint: Checkpoint, folder: Path, dtype: torch.dtype = torch.float32, tasks: bool = False
+) -> None:
+    """At any moment the folder is a whole model, old or new, or plainly no model.
+
+    `tasks` keeps an imported model's instructions. A trained one has only its own prefix.
+    """
     tokenizers = {"tokenizer": checkpoint.target_tokenizer} if checkpoint.config.vocab_size else {}
     if checkpoint.source_tokenizer is not checkpoint.target_tokenizer:
         tokenizers["source_tokenizer"] = checkpoint.source_tokenizer
@@ -98,6 +107,9 @@ def save_folder(checkpoint: Checkpoint, folder: Path, dtype: torch.dtype = torch
         audio=checkpoint.audio,
         speech=checkpoint.speech,
         embedding=checkpoint.embedding,
+        origin=checkpoint.origin,
+        instructions=checkpoint.instructions if tasks else (),
+        task_prefixes=checkpoint.task_prefixes if tasks else (),
     )
     files = {stem + one.suffix: one.to_bytes() for stem, one in tokenizers.items()}
     if checkpoint.target_words:
@@ -166,6 +178,9 @@ def load_folder(folder: Path, weights: bool = True) -> Checkpoint:
         audio=description.audio,
         speech=description.speech,
         embedding=description.embedding,
+        origin=description.origin,
+        instructions=description.instructions,
+        task_prefixes=description.task_prefixes,
         name=str(folder),
     )
 

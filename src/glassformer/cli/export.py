@@ -11,14 +11,17 @@ def export(
     folder: Annotated[Path, typer.Argument(metavar="DIR", help="A new or empty folder.")],
     model: options.ModelName = None,
     file_format: Annotated[
-        str, typer.Option("--format", metavar="FORMAT", help="The only one is marian.")
-    ] = "marian",
+        str | None,
+        typer.Option(
+            "--format", metavar="FAMILY", help="Such as llama. By default, one that fits."
+        ),
+    ] = None,
 ) -> None:
-    """Write a model for transformers and CTranslate2 to run.
+    """Write a model for transformers to run. A LoRA also comes out as peft's adapter.
 
-    Example: glassformer export my-marian -m my-model
+    Example: glassformer export my-export -m my-model
     """
     from glassformer.api.folders import export_model
 
-    export_model(model, folder, file_format)
-    tell(f"Wrote {folder}")
+    class_name = export_model(model, folder, file_format)
+    tell(f"Wrote {folder}, a {class_name}")

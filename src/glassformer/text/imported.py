@@ -101,6 +101,10 @@ class PipelineTokenizer(ImportedTokenizer):
     def __len__(self) -> int:
         return int(self.pipeline.get_vocab_size())
 
+    @property
+    def tidy(self) -> bool:
+        return self._tidy
+
     def cut_to(self, size: int) -> "PipelineTokenizer":
         """Without the special tokens that a model of `size` tokens has no row for."""
         surplus = {token for index, token in self._special.items() if index >= size}

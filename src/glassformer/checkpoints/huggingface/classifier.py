@@ -77,3 +77,16 @@ def _named_labels(settings: JsonFile) -> tuple[str, ...]:
     if names.keys() != set(keys):
         settings.refuse("id2label", "Its keys must count from 0 without a gap")
     return tuple(str(names[key]) for key in keys)
+
+
+def written_labels(config: Config, names: tuple[str, ...]) -> dict[str, Any]:
+    """The way back."""
+    if not config.num_labels:
+        return {}
+    names = names or tuple(f"LABEL_{index}" for index in range(config.num_labels))
+    problems = {function: name for name, function in _OUTPUT_FUNCTIONS.items()}
+    return {
+        "id2label": {str(index): name for index, name in enumerate(names)},
+        "label2id": {name: index for index, name in enumerate(names)},
+        "problem_type": problems.get(config.output_function),
+    }

@@ -1,7 +1,7 @@
 """From transformers' generation settings to our `Decoding`, and back."""
 
+import re
 import warnings
-from collections.abc import Sequence
 from typing import Any, Literal
 
 from glassformer.checkpoints.checkpoint import Checkpoint, Decoding
@@ -137,35 +137,40 @@ def read_task_prefixes(model: JsonFile, kind: str = "") -> tuple[str, ...]:
     return tuple(prefix for prefix in prefixes if prefix and isinstance(prefix, str))
 
 
-def written_settings(checkpoint: Checkpoint, new_ids: Sequence[int], pad_id: int) -> dict[str, Any]:
-    """The way back, for an export that renumbers the tokens and starts from `pad_id`."""
-    decoding, longest = checkpoint.decoding, checkpoint.config.max_length
-    assert decoding.end_id is not None
-    banned = dict.fromkeys([*(new_ids[one] for one in decoding.banned_ids), pad_id])
-    sequences = [[new_ids[one] for one in sequence] for sequence in decoding.banned_sequences]
-    ends = [new_ids[one] for one in decoding.end_ids]
-    settings = {
-        "decoder_start_token_id": pad_id,
-        "pad_token_id": pad_id,
-        "eos_token_id": ends if decoding.other_end_ids else ends[0],
-        "forced_bos_token_id": None if decoding.first_id is None else new_ids[decoding.first_id],
-        "forced_eos_token_id": ends[0] if decoding.end_at_limit else None,
-        "bad_words_ids": [[one] for one in banned] + sequences,
-        "begin_suppress_tokens": [new_ids[one] for one in decoding.banned_first_ids] or None,
+def written_settings(decoding: Decoding, config: Config) -> dict[str, Any]:
+    """The way back, without the keys that are off."""
+    settings: dict[str, Any] = {
+        "decoder_start_token_id": decoding.start_id if config.is_encoder_decoder else None,
+        "eos_token_id": decoding.end_ids if decoding.other_end_ids else decoding.end_id,
+        "forced_bos_token_id": decoding.first_id,
+        "forced_eos_token_id": decoding.end_id if decoding.end_at_limit else None,
+        "suppress_tokens": decoding.banned_ids or None,
+        "begin_suppress_tokens": decoding.banned_first_ids or None,
+        "bad_words_ids": decoding.banned_sequences or None,
         "no_repeat_ngram_size": decoding.no_repeat_ngram,
         "repetition_penalty": float(decoding.repetition_penalty),
         "renormalize_logits": decoding.renormalize,
-        "min_length": max(decoding.min_length, decoding.min_tokens and decoding.min_tokens + 1),
-        "max_length": decoding.max_tokens + 1
-        if decoding.max_tokens
-        else decoding.max_length or longest,
+        "min_length": decoding.min_length or None,
+        "max_length": decoding.max_length,
+        "min_new_tokens": decoding.min_tokens or None,
+        "max_new_tokens": decoding.max_tokens,
         "num_beams": decoding.beam,
     }
     if decoding.beam > 1:
         settings["length_penalty"] = float(decoding.length_penalty)
         # With transformers' length^α, the exact rule would search on to the limit every time.
-        settings["early_stopping"] = decoding.stopping == "beam_full"
+        is_theirs = decoding.stopping == "exact" and decoding.length_form == "power"
+        settings["early_stopping"] = "never" if is_theirs else decoding.stopping == "beam_full"
     if decoding.temperature:
-        sampling = {key: getattr(decoding, key) for key in ("temperature", "top_k", "top_p")}
-        settings |= {"do_sample": True, **sampling}
+        settings |= {"do_sample": True, "temperature": float(decoding.temperature)}
+        settings |= {"top_k": decoding.top_k, "top_p": float(decoding.top_p)}
     return {key: value for key, value in settings.items() if value is not None}
+
+
+def written_tasks(checkpoint: Checkpoint) -> dict[str, Any]:
+    """For config.json. The tasks' names were not kept, so each is named after its prefix."""
+    tasks = {}
+    for prefix in filter(None, dict.fromkeys(checkpoint.task_prefixes + checkpoint.instructions)):
+        kind = "translation" if prefix in checkpoint.instructions else "task"
+        tasks["_".join([kind, *re.findall(r"\w+", prefix)])] = {"prefix": prefix}
+    return {"task_specific_params": tasks} if tasks else {}

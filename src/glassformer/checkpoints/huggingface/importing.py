@@ -4,7 +4,7 @@ from collections.abc import Container
 from dataclasses import replace
 from pathlib import Path
 
-from glassformer.checkpoints.checkpoint import Checkpoint, Decoding
+from glassformer.checkpoints.checkpoint import Checkpoint, Decoding, Origin
 from glassformer.checkpoints.huggingface import sentence_modules
 from glassformer.checkpoints.huggingface.chat_template import (
     SPECIAL_TOKENS,
@@ -189,6 +189,7 @@ def import_folder(folder: Path, name: str, weights: bool = True) -> Checkpoint:
         audio=audio,
         speech=speech,
         embedding=embedding,
+        origin=Origin(family=settings.get("model_type", ""), name=name),
         name=name,
     )
 

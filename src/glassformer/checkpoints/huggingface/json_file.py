@@ -36,6 +36,14 @@ class JsonFile:
             raise damaged(path, "it holds no JSON object")
         self._hold(stored)
 
+    @classmethod
+    def holding(cls, stored: dict[str, Any], path: Path) -> Self:
+        """As if the file said so. It is not read."""
+        file = cls.__new__(cls)
+        file.path = path
+        file._hold(stored)
+        return file
+
     def _hold(self, stored: dict[str, Any], within: str = "") -> None:
         self._within = within
         self.values: dict[str, Any] = {k: v for k, v in stored.items() if v is not None}

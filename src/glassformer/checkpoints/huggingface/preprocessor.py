@@ -117,3 +117,35 @@ def _settings_of(folder: Path, part: str) -> JsonFile:
             "Copy it from the model that this one was made from."
         )
     return JsonFile(folder / PREPROCESSOR)
+
+
+def written_image(image: ImageSettings) -> dict[str, Any]:
+    """The way back."""
+    size = {"height": image.resize_to, "width": image.resize_to}
+    settings = {
+        "image_processor_type": "BitImageProcessor" if image.crop else "ViTImageProcessor",
+        "do_resize": image.resize != "none",
+        "size": {"shortest_edge": image.resize_to} if image.resize == "short_side" else size,
+        "resample": image.resample,
+        "do_center_crop": image.crop,
+        "do_rescale": True,
+        "rescale_factor": image.scale,
+        "do_normalize": True,
+        "image_mean": image.mean,
+        "image_std": image.std,
+        "do_convert_rgb": len(image.mean) == 3,
+    }
+    crop = {"crop_size": {"height": image.side, "width": image.side}} if image.crop else {}
+    return settings | crop
+
+
+def written_audio(audio: AudioSettings) -> dict[str, Any]:
+    return {
+        "feature_extractor_type": "WhisperFeatureExtractor",
+        "processor_class": "WhisperProcessor",
+        "feature_size": audio.bands,
+        "sampling_rate": audio.sample_rate,
+        "n_fft": audio.window,
+        "hop_length": audio.hop,
+        "chunk_length": int(audio.seconds) if audio.seconds.is_integer() else audio.seconds,
+    }

@@ -77,3 +77,20 @@ def _yarn_gain(rope: JsonFile, factor: float) -> float | None:
     above, below = rope.get("mscale", 0.0), rope.get("mscale_all_dim", 0.0)
     growth = 0.1 * math.log(max(factor, 1))
     return (1 + above * growth) / (1 + below * growth) if above and below else None
+
+
+def written_rotary(config: Config) -> dict[str, Any]:
+    """The way back: a value for rope_parameters."""
+    kind = "default" if config.rotary_scaling == "none" else config.rotary_scaling
+    slow, fast = float(config.rotary_slow_turns), float(config.fast_turns)
+    values = {
+        "factor": float(config.rotary_factor),
+        _ORIGINAL: config.rotary_original_length or int(config.max_length / config.rotary_factor),
+        "low_freq_factor": slow,
+        "high_freq_factor": fast,
+        "beta_slow": slow,
+        "beta_fast": fast,
+        "attention_factor": float(config.turn_gain),
+    }
+    rope = {"rope_type": kind, "rope_theta": float(config.rotary_base)}
+    return rope | {key: one for key, one in values.items() if key in _KEYS[kind]}

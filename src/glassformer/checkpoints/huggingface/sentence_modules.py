@@ -110,3 +110,26 @@ def read_embedding(options: JsonFile, config: Config) -> tuple[EmbeddingSettings
 def lowers_case(folder: Path) -> bool:
     """False leaves a tokenizer that lowers the case as it is."""
     return JsonFile(folder / ENCODER_OPTIONS).get("do_lower_case", False)
+
+
+def written_modules(
+    config: Config, embedding: EmbeddingSettings | None, prefix: str
+) -> dict[str, Any]:
+    """The way back: JSON documents, by their paths."""
+    embedding = embedding or EmbeddingSettings(max_tokens=config.max_length)
+    modules = [
+        {"idx": index, "name": str(index), "path": f"{index}_{kind}" if index else ""}
+        | {"type": f"sentence_transformers.models.{kind}"}
+        for index, kind in enumerate(_ORDER if config.unit_length else _ORDER[:2])
+    ]
+    pooling = {flag: _POOLINGS[mode] == config.pooling for flag, mode in _FLAGS.items()}
+    prompts = dict(embedding.prompts)
+    if prefix and prefix not in prompts.values():
+        prompts["default"] = prefix
+    default = next(name for name, one in prompts.items() if one == prefix) if prefix else None
+    return {
+        MODULES: modules,
+        "1_Pooling/config.json": {"word_embedding_dimension": config.d_model, **pooling},
+        ENCODER_OPTIONS: {"max_seq_length": embedding.max_tokens, "do_lower_case": False},
+        PROMPTS: {"prompts": prompts, "default_prompt_name": default},
+    }

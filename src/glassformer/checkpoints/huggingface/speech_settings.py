@@ -1,6 +1,7 @@
 """From Whisper's generation settings to the tokens of its prompt."""
 
 from dataclasses import replace
+from typing import Any
 
 from glassformer.checkpoints.checkpoint import SpeechSettings
 from glassformer.checkpoints.codes import find_language
@@ -60,3 +61,17 @@ def _with_forced(
         else:
             place.refuse(key, f"Token {index} is no language, task or <|{_NO_TIMESTAMPS}|>")
     return speech
+
+
+def written_speech(speech: SpeechSettings) -> dict[str, Any]:
+    """The way back."""
+    settings = {
+        "is_multilingual": bool(speech.languages),
+        "lang_to_id": {f"<|{code}|>": index for code, index in speech.languages.items()} or None,
+        "task_to_id": speech.tasks or None,
+        "no_timestamps_token_id": speech.no_timestamps_id,
+        "language": speech.language and f"<|{speech.language}|>",
+        "task": speech.task if speech.tasks else None,
+        "alignment_heads": speech.alignment_heads or None,
+    }
+    return {key: value for key, value in settings.items() if value is not None}

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import ClassVar
 
 from torch import Tensor
+from torch.nn import functional
 
 from glassformer.checkpoints.huggingface.classifier import Classifier
 from glassformer.checkpoints.huggingface.families import pipelines
@@ -20,7 +21,10 @@ _SKIPPED_POSITIONS = 2
 class BartLayout(Family):
     """The names of settings and tensors that Marian's and M2M100's folders have too."""
 
+    overrules_tokenizer = True
+
     wrapper = "model."
+    has_shared_table = True
     renames: ClassVar = {
         "_embedder.tokens": ".embed_tokens",
         "_embedder.positions": ".embed_positions",
@@ -66,6 +70,9 @@ class BartLayout(Family):
     def converted(self, our_name: str, tensor: Tensor, settings: JsonFile) -> Tensor:
         return tensor.flatten() if our_name == "output_head.w_out.bias" else tensor
 
+    def stored(self, tensors: dict[str, Tensor], config: Config) -> dict[str, Tensor]:
+        return {name: x[None] if name == "final_logits_bias" else x for name, x in tensors.items()}
+
 
 class Bart(BartLayout):
     architectures = ("BartForConditionalGeneration", "BartModel")
@@ -94,6 +101,10 @@ class Bart(BartLayout):
         if "positions" in our_name:
             return tensor[_SKIPPED_POSITIONS:]
         return super().converted(our_name, tensor, settings)
+
+    def stored_tensor(self, our_name: str, parts: list[Tensor], settings: JsonFile) -> Tensor:
+        is_table = "positions" in our_name
+        return functional.pad(parts[0], (0, 0, _SKIPPED_POSITIONS, 0)) if is_table else parts[0]
 
     def tokenizers(self, folder: Path, options: JsonFile) -> tuple[Tokenizer, Tokenizer]:
         return pipelines.for_both_sides(pipelines.roberta_pipeline(folder, options), options)

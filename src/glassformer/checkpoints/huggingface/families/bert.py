@@ -3,6 +3,8 @@
 from pathlib import Path
 from typing import ClassVar
 
+from torch import Tensor
+
 from glassformer.checkpoints.huggingface.classifier import ANSWER_SPAN, Classifier
 from glassformer.checkpoints.huggingface.families import pipelines
 from glassformer.checkpoints.huggingface.families.family import ACTIVATIONS, Family, FileSets
@@ -80,3 +82,11 @@ class Bert(Family):
 
     def tokenizers(self, folder: Path, options: JsonFile) -> tuple[Tokenizer, Tokenizer]:
         return pipelines.for_both_sides(pipelines.word_piece_pipeline(folder, options), options)
+
+    def stored(self, tensors: dict[str, Tensor], config: Config) -> dict[str, Tensor]:
+        if config.num_labels or config.headless:
+            return tensors
+        bias = self.their_name("output_head.w_out.bias", config)
+        # transformers ties the two names only along with the matrix.
+        tensors[self.logits_bias] = tensors.pop(bias) if config.tie_output else tensors[bias]
+        return tensors

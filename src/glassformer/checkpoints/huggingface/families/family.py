@@ -8,12 +8,13 @@ from typing import Any, ClassVar
 
 from torch import Tensor
 
-from glassformer.checkpoints.checkpoint import Decoding, Languages
+from glassformer.checkpoints.checkpoint import Checkpoint, Decoding, Languages
 from glassformer.checkpoints.huggingface.classifier import Classifier
 from glassformer.checkpoints.huggingface.json_file import JsonFile
 from glassformer.checkpoints.huggingface.weight_files import LazyTensors
 from glassformer.core.config import Config
 from glassformer.errors import ModelError
+from glassformer.text.renumbered import RenumberedTokenizer
 from glassformer.text.tokenizer import Tokenizer
 
 FileSets = tuple[tuple[str, ...], ...]
@@ -25,9 +26,13 @@ ACTIVATIONS: dict[str, Any] = {
     "gelu_new": "gelu_tanh",
     "gelu_fast": "gelu_tanh",
     "gelu_pytorch_tanh": "gelu_tanh",
-    "swish": "swish",
     "silu": "swish",
+    "swish": "swish",
 }
+
+
+def their_activation(config: Config) -> str:
+    return next(name for name, ours in ACTIVATIONS.items() if ours == config.activation)
 
 
 def first_position(settings: JsonFile) -> int:
@@ -62,8 +67,13 @@ class Family(ABC):
     generation_defaults: ClassVar[Mapping[str, int]] = {}
     starts_from_padding: ClassVar[bool] = False  # a zero vector, whose token is never written
     prose: ClassVar[bool] = True
+    # Whether its reader, here or in transformers, changes how a tokenizer's file cuts a text
+    overrules_tokenizer: ClassVar[bool] = False
 
     wrapper: ClassVar[str] = ""  # leads the tensors' names in some files
+    wraps_only_classifiers: ClassVar[bool] = False
+    has_shared_table: ClassVar[bool] = False  # a third name for the stacks' embeddings
+    stores_transposed: ClassVar[bool] = False  # the matrices of its layers
     renames: ClassVar[Mapping[str, str]]  # patterns, applied in order, from our names to theirs
     unused: ClassVar[str] = ""  # a pattern for the tensors that may be left over
 
@@ -120,3 +130,34 @@ class Family(ABC):
     def converted(self, our_name: str, tensor: Tensor, settings: JsonFile) -> Tensor:
         """Their tensor, laid out as ours."""
         return tensor
+
+    # The rest is for export. Each undoes what is read above.
+
+    def written_settings(self, config: Config, pad_id: int | None) -> dict[str, Any]:
+        """The keys that exporting/fitting.py cannot give every family alike."""
+        return {}
+
+    def written_options(self, checkpoint: Checkpoint) -> dict[str, Any]:
+        """Likewise for tokenizer_config.json."""
+        return {}
+
+    def sentencepiece_files(self, tokenizer: RenumberedTokenizer) -> dict[str, Any]:
+        return {}
+
+    def stored_tensor(self, our_name: str, parts: list[Tensor], settings: JsonFile) -> Tensor:
+        """Undoes `converted`. `parts` are all of ours that have its name there."""
+        return parts[0]
+
+    def stored(self, tensors: dict[str, Tensor], config: Config) -> dict[str, Tensor]:
+        """Undoes `amended` and `plain_name`, but for the wrapper."""
+        return tensors
+
+    def module_name(self, name: str, config: Config) -> str:
+        """What transformers calls a tensor once it is loaded, which is how peft finds it."""
+        return name
+
+
+def written_languages(languages: Languages | None) -> dict[str, Any]:
+    assert languages is not None
+    stated = {"src_lang": languages.source, "tgt_lang": languages.target}
+    return {key: code for key, code in stated.items() if code}

@@ -6,9 +6,13 @@ from typing import Any, ClassVar
 from torch import Tensor
 
 from glassformer.checkpoints.huggingface.families.family import ACTIVATIONS
-from glassformer.checkpoints.huggingface.families.llama import LlamaLayout, with_window
+from glassformer.checkpoints.huggingface.families.llama import (
+    LlamaLayout,
+    with_window,
+    written_layer_types,
+)
 from glassformer.checkpoints.huggingface.json_file import JsonFile
-from glassformer.checkpoints.huggingface.rotary_settings import with_rotary
+from glassformer.checkpoints.huggingface.rotary_settings import with_rotary, written_rotary
 from glassformer.checkpoints.huggingface.weight_files import LazyTensors
 from glassformer.core.config import Config
 from glassformer.errors import warn
@@ -55,6 +59,16 @@ class GemmaLayout(LlamaLayout):
         """Gains are stored minus one. Half precision would round the sum."""
         return tensor.float() + 1 if our_name.endswith("norm.weight") else tensor
 
+    def written_settings(self, config: Config, pad_id: int | None) -> dict[str, Any]:
+        return {
+            "sliding_window": config.window or config.max_length,  # null is not allowed
+            "layer_types": written_layer_types(config),
+            "final_logit_softcapping": config.logit_cap and float(config.logit_cap),
+        }
+
+    def stored_tensor(self, our_name: str, parts: list[Tensor], settings: JsonFile) -> Tensor:
+        return parts[0] - 1 if our_name.endswith("norm.weight") else parts[0]
+
 
 class Gemma2(GemmaLayout):
     class_prefix = "Gemma2"
@@ -70,6 +84,10 @@ class Gemma2(GemmaLayout):
             score_cap=settings.typed("attn_logit_softcapping", float | None, 50.0),
             logit_cap=settings.typed("final_logit_softcapping", float | None, 30.0),
         )
+
+    def written_settings(self, config: Config, pad_id: int | None) -> dict[str, Any]:
+        cap = {"attn_logit_softcapping": config.score_cap and float(config.score_cap)}
+        return super().written_settings(config, pad_id) | cap
 
 
 class Gemma3Text(GemmaLayout):
@@ -104,6 +122,14 @@ class Gemma3Text(GemmaLayout):
         scaled = settings.with_values(_rope(full))
         config = with_rotary(config, scaled, settings.get("rope_theta", 1e6))
         return replace(config, rotary_window_base=window_base if config.window else None)
+
+    def written_settings(self, config: Config, pad_id: int | None) -> dict[str, Any]:
+        base = float(config.rotary_window_base or config.rotary_base)
+        ropes = {
+            _FULL: written_rotary(config),
+            _SLIDING: {"rope_type": "default", "rope_theta": base},
+        }
+        return super().written_settings(config, pad_id) | {"rope_parameters": ropes}
 
 
 class Gemma3(Gemma3Text):

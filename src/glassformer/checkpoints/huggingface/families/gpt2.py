@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import ClassVar
 
+import torch
 from torch import Tensor
 
 from glassformer.checkpoints.huggingface.classifier import Classifier
@@ -22,6 +23,7 @@ class Gpt2(Family):
     generation_defaults: ClassVar = {"eos_token_id": 50256}
 
     wrapper = "transformer."
+    stores_transposed = True
     renames: ClassVar = {
         "decoder_embedder.tokens": "wte",
         "decoder_embedder.positions": "wpe",
@@ -74,3 +76,6 @@ class Gpt2(Family):
     def tokenizers(self, folder: Path, options: JsonFile) -> tuple[Tokenizer, Tokenizer]:
         pipeline = pipelines.byte_level_pipeline(folder, options, ["<|endoftext|>"])
         return pipelines.for_both_sides(pipeline, options)
+
+    def stored_tensor(self, our_name: str, parts: list[Tensor], settings: JsonFile) -> Tensor:
+        return torch.cat(parts).t() if ".sublayer." in our_name else parts[0]

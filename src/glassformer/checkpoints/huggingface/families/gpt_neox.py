@@ -1,15 +1,16 @@
 """GPT-NeoX and Pythia: part of each head turns, and the two sublayers run side by side."""
 
 from pathlib import Path
-from typing import ClassVar
+from typing import Any, ClassVar
 
+import torch
 from torch import Tensor
 
 from glassformer.checkpoints.huggingface.classifier import Classifier
 from glassformer.checkpoints.huggingface.families import pipelines
 from glassformer.checkpoints.huggingface.families.family import ACTIVATIONS, Family
 from glassformer.checkpoints.huggingface.json_file import JsonFile
-from glassformer.checkpoints.huggingface.rotary_settings import with_rotary
+from glassformer.checkpoints.huggingface.rotary_settings import with_rotary, written_rotary
 from glassformer.core.config import Config
 from glassformer.text.tokenizer import Tokenizer
 
@@ -77,3 +78,13 @@ class GptNeox(Family):
         pipeline = pipelines.whole_pipeline(folder, options)
         pipelines.add_prefix_space(pipeline, options)
         return pipelines.for_both_sides(pipeline, options)
+
+    def written_settings(self, config: Config, pad_id: int | None) -> dict[str, Any]:
+        fraction = {"partial_rotary_factor": float(config.rotary_fraction)}
+        return {"rope_parameters": written_rotary(config) | fraction}
+
+    def stored_tensor(self, our_name: str, parts: list[Tensor], settings: JsonFile) -> Tensor:
+        if len(parts) == 1:
+            return parts[0]
+        heads = settings.get("num_attention_heads", _HEADS)
+        return torch.stack([one.unflatten(0, (heads, -1)) for one in parts], dim=1).flatten(0, 2)

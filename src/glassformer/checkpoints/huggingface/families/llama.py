@@ -86,6 +86,12 @@ def with_window(config: Config, settings: JsonFile, window: int | None, first: i
     return _windowed(config, window, named)
 
 
+def written_layer_types(config: Config) -> list[str]:
+    layers = range(config.decoder_layers)
+    windowed = (config.window_layers or layers) if config.window else ()
+    return ["sliding_attention" if index in windowed else "full_attention" for index in layers]
+
+
 def _windowed(config: Config, window: int | None, layers: Sequence[int]) -> Config:
     only_in = () if len(layers) == config.decoder_layers else tuple(layers)
     return replace(config, window=window, window_layers=only_in) if layers else config

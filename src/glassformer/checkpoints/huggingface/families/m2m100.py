@@ -3,15 +3,16 @@
 from collections.abc import Container
 from dataclasses import replace
 from pathlib import Path
-from typing import ClassVar
+from typing import Any, ClassVar
 
-from glassformer.checkpoints.checkpoint import Decoding, Languages
+from glassformer.checkpoints.checkpoint import Checkpoint, Decoding, Languages
 from glassformer.checkpoints.huggingface.families import pipelines
 from glassformer.checkpoints.huggingface.families.bart import BartLayout
 from glassformer.checkpoints.huggingface.families.family import (
     ACTIVATIONS,
     first_position,
     stated_languages,
+    written_languages,
 )
 from glassformer.checkpoints.huggingface.families.marian import read_pieces
 from glassformer.checkpoints.huggingface.json_file import JsonFile
@@ -51,6 +52,7 @@ class M2m100(BartLayout):
             sinusoid_endpoint=True,
             norm_placement="pre",
             activation=settings.choice("activation_function", "relu", ACTIVATIONS),
+            output_bias=False,
         )
 
     def tokenizer_files_among(
@@ -79,6 +81,24 @@ class M2m100(BartLayout):
         tokens = pipelines.language_tokens(tokenizer, _codes(options))
         languages = stated_languages(tokens, options, decoding.first_id)
         return replace(languages, code_last=is_nllb and options.get("legacy_behaviour", False))
+
+    def written_settings(self, config: Config, pad_id: int | None) -> dict[str, Any]:
+        return {"pad_token_id": config.sinusoid_offset - 1}
+
+    def written_options(self, checkpoint: Checkpoint) -> dict[str, Any]:
+        languages = checkpoint.languages
+        options = written_languages(languages)
+        assert languages is not None
+        if isinstance(checkpoint.source_tokenizer, RenumberedTokenizer):
+            codes = next(name for name, one in _CODES.items() if one.split() == [*languages.tokens])
+            return options | {"tokenizer_class": "M2M100Tokenizer", "language_codes": codes}
+        options |= {"tokenizer_class": "NllbTokenizer", "legacy_behaviour": languages.code_last}
+        return options | {"extra_special_tokens": list(languages.tokens)}
+
+    def sentencepiece_files(self, tokenizer: RenumberedTokenizer) -> dict[str, Any]:
+        codes = {f"__{code}__" for listed in _CODES.values() for code in listed.split()}
+        ids = {piece: index for index, piece in enumerate(tokenizer.pieces) if piece not in codes}
+        return {_SENTENCEPIECE: tokenizer.proto, _VOCABULARY: ids}
 
 
 def _codes(options: JsonFile) -> list[str]:

@@ -2,12 +2,12 @@
 
 from dataclasses import replace
 from pathlib import Path
-from typing import ClassVar
+from typing import Any, ClassVar
 
-from glassformer.checkpoints.checkpoint import Decoding, Languages
+from glassformer.checkpoints.checkpoint import Checkpoint, Decoding, Languages
 from glassformer.checkpoints.huggingface.families import pipelines
 from glassformer.checkpoints.huggingface.families.bart import Bart
-from glassformer.checkpoints.huggingface.families.family import stated_languages
+from glassformer.checkpoints.huggingface.families.family import stated_languages, written_languages
 from glassformer.checkpoints.huggingface.json_file import JsonFile
 from glassformer.core.config import Config
 from glassformer.text.renumbered import RenumberedTokenizer
@@ -66,6 +66,14 @@ class Mbart(Bart):
         target_id = decoding.start_id if starts else decoding.first_id
         languages = stated_languages(tokens, options, target_id)
         return replace(languages, code_last=is_original, code_starts=starts)
+
+    def written_options(self, checkpoint: Checkpoint) -> dict[str, Any]:
+        is_original = checkpoint.languages and checkpoint.languages.code_last
+        name = "MBartTokenizer" if is_original else "MBart50Tokenizer"
+        return written_languages(checkpoint.languages) | {"tokenizer_class": name}
+
+    def sentencepiece_files(self, tokenizer: RenumberedTokenizer) -> dict[str, Any]:
+        return {_SENTENCEPIECE: tokenizer.proto}
 
 
 def _is_fifty(options: JsonFile) -> bool:

@@ -1,6 +1,6 @@
 """Mistral: Llama with a sliding window."""
 
-from typing import ClassVar
+from typing import Any, ClassVar
 
 from glassformer.checkpoints.huggingface.families.llama import LlamaLayout, with_window
 from glassformer.checkpoints.huggingface.json_file import JsonFile
@@ -21,3 +21,6 @@ class Mistral(LlamaLayout):
     def config(self, settings: JsonFile) -> Config:
         window = settings.typed("sliding_window", int | None, 4096)
         return with_window(self.layout(settings), settings, window)
+
+    def written_settings(self, config: Config, pad_id: int | None) -> dict[str, Any]:
+        return {"sliding_window": config.window}

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import torch
 from torch import Tensor
@@ -41,6 +41,13 @@ class MixtureLayout(LlamaLayout):
                 stored[f"{mlp}.{name}.weight"] = read
         return config
 
+    def stored(self, tensors: dict[str, Tensor], config: Config) -> dict[str, Tensor]:
+        """Each expert by itself, as in the published files."""
+        for name in [name for name, one in tensors.items() if one.dim() == 3]:
+            for expert, matrix in enumerate(tensors.pop(name)):
+                tensors[name.replace(".mlp.", f".mlp.experts.{expert}.")] = matrix
+        return tensors
+
 
 class Mixtral(MixtureLayout):
     class_prefix = "Mixtral"
@@ -66,6 +73,19 @@ class Mixtral(MixtureLayout):
     def plain_name(self, stored_name: str) -> str:
         name = super().plain_name(stored_name).replace("block_sparse_moe", "mlp")
         return re.sub(r"\bw[123]\b", lambda found: _MIXTRAL_NAMES[found[0]], name)
+
+    def written_settings(self, config: Config, pad_id: int | None) -> dict[str, Any]:
+        sizes = {
+            "num_local_experts": config.experts,
+            "intermediate_size": config.d_expert or config.d_ff,
+        }
+        return sizes | {"sliding_window": config.window}
+
+    def stored(self, tensors: dict[str, Tensor], config: Config) -> dict[str, Tensor]:
+        tensors = super().stored(tensors, config)
+        for old, new in {"block_sparse_moe": "mlp", **_MIXTRAL_NAMES}.items():
+            tensors = {name.replace(new, old): one for name, one in tensors.items()}
+        return tensors
 
 
 class Qwen3Moe(MixtureLayout):
@@ -103,6 +123,15 @@ class Qwen3Moe(MixtureLayout):
             expert_layers=layers if len(layers) < depth else (),
             expert_renormalize=settings.get("norm_topk_prob", False),
         )
+
+    def written_settings(self, config: Config, pad_id: int | None) -> dict[str, Any]:
+        layers = range(config.decoder_layers)
+        return {
+            "use_sliding_window": bool(config.window),
+            "sliding_window": config.window,
+            "num_experts": config.experts,
+            "mlp_only_layers": [index for index in layers if not config.of_layer(index).experts],
+        }
 
 
 def _expert_count(settings: JsonFile, default: int) -> int:

@@ -1,9 +1,13 @@
 """Qwen2: Llama with biases on Q, K and V, and an optional window in its later layers."""
 
 from dataclasses import replace
-from typing import ClassVar
+from typing import Any, ClassVar
 
-from glassformer.checkpoints.huggingface.families.llama import LlamaLayout, with_window
+from glassformer.checkpoints.huggingface.families.llama import (
+    LlamaLayout,
+    with_window,
+    written_layer_types,
+)
 from glassformer.checkpoints.huggingface.json_file import JsonFile
 from glassformer.core.config import Config
 
@@ -25,10 +29,15 @@ class QwenLayout(LlamaLayout):
         first = settings.get("max_window_layers", 28)
         return with_window(super().layout(settings), settings, window, first)
 
+    def written_settings(self, config: Config, pad_id: int | None) -> dict[str, Any]:
+        window = {"use_sliding_window": bool(config.window), "sliding_window": config.window}
+        return window | {"layer_types": written_layer_types(config)}
+
 
 class Qwen2(QwenLayout):
     class_prefix = "Qwen2"
     architectures = ("Qwen2ForCausalLM",)
+    overrules_tokenizer = True
 
     def config(self, settings: JsonFile) -> Config:
         return replace(self.layout(settings), attention_bias=True, attention_output_bias=False)

@@ -1,11 +1,18 @@
 """T5 and Flan-T5: pre-norm with RMSNorm, relative positions, no biases and unscaled scores."""
 
 from pathlib import Path
-from typing import ClassVar
+from typing import Any, ClassVar
 
+from torch import Tensor
+
+from glassformer.checkpoints.checkpoint import Checkpoint
 from glassformer.checkpoints.huggingface.classifier import Classifier
 from glassformer.checkpoints.huggingface.families import pipelines
-from glassformer.checkpoints.huggingface.families.family import ACTIVATIONS, Family
+from glassformer.checkpoints.huggingface.families.family import (
+    ACTIVATIONS,
+    Family,
+    their_activation,
+)
 from glassformer.checkpoints.huggingface.json_file import JsonFile
 from glassformer.core.config import Config
 from glassformer.text.renumbered import RenumberedTokenizer
@@ -29,8 +36,10 @@ class T5(Family):
     token_classifier = Classifier("classifier", encoder_only=True)
     tokenizer_files = ((pipelines.PIPELINE,), ("spiece.model",))
     generation_defaults: ClassVar = {"decoder_start_token_id": 0, "eos_token_id": 1}
+    overrules_tokenizer = True
 
     wrapper = "transformer."
+    wraps_only_classifiers = has_shared_table = True
     renames: ClassVar = {
         "_embedder.tokens": ".embed_tokens",
         "position_bias.table": "block.0.layer.0.SelfAttention.relative_attention_bias",
@@ -97,3 +106,23 @@ class T5(Family):
         ]
         tokenizer = RenumberedTokenizer(proto, pieces)
         return tokenizer, tokenizer
+
+    def written_settings(self, config: Config, pad_id: int | None) -> dict[str, Any]:
+        name = their_activation(config)
+        gated = "gated-gelu" if config.activation == "gelu_tanh" else f"gated-{name}"
+        return {"feed_forward_proj": gated if config.gated else name}
+
+    def written_options(self, checkpoint: Checkpoint) -> dict[str, Any]:
+        if not isinstance(tokenizer := checkpoint.source_tokenizer, RenumberedTokenizer):
+            return {}
+        extra_ids = len(tokenizer) - len(tokenizer.processor)
+        return {"tokenizer_class": "T5Tokenizer", "extra_ids": extra_ids}
+
+    def sentencepiece_files(self, tokenizer: RenumberedTokenizer) -> dict[str, Any]:
+        return {"spiece.model": tokenizer.proto}
+
+    def stored(self, tensors: dict[str, Tensor], config: Config) -> dict[str, Tensor]:
+        return {self.module_name(name, config): one for name, one in tensors.items()}
+
+    def module_name(self, name: str, config: Config) -> str:
+        return name.replace(".wi.", ".wi_0.") if config.gated else name

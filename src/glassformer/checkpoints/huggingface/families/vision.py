@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import torch
 from torch import Tensor
@@ -95,6 +95,18 @@ class VisionLayout(Family):
         tokenizer = EmptyTokenizer()
         return tokenizer, tokenizer
 
+    def stored_tensor(self, our_name: str, parts: list[Tensor], settings: JsonFile) -> Tensor:
+        if our_name == "media_embedder.w_patch.weight":
+            side = settings.get("patch_size", 0)
+            return torch.unflatten(parts[0], 1, (-1, side, side))
+        is_table = our_name.startswith(("media_embedder.class_token", "media_embedder.positions"))
+        return parts[0][None] if is_table else parts[0]
+
+    def module_name(self, name: str, config: Config) -> str:
+        for module, published in _MODULE_NAMES.items():
+            name = name.replace(f"attention.{published}", f"attention.{module}")
+        return name
+
 
 class Vit(VisionLayout):
     class_prefix = "ViT"
@@ -116,6 +128,10 @@ class Vit(VisionLayout):
     def plain_name(self, stored_name: str) -> str:
         name = super().plain_name(stored_name).replace("layers.", "encoder.layer.")
         return name.replace("mlp.fc1", "intermediate.dense").replace("mlp.fc2", "output.dense")
+
+    def module_name(self, name: str, config: Config) -> str:
+        name = super().module_name(name, config).replace("encoder.layer.", "layers.")
+        return name.replace("intermediate.dense", "mlp.fc1").replace("output.dense", "mlp.fc2")
 
 
 class Dinov2(VisionLayout):
@@ -152,6 +168,28 @@ class Dinov2(VisionLayout):
             halves = (name.replace("weights_in", half) for half in ("fc1", "up_proj"))
             stored.update(zip(halves, split_lazily(stored.pop(name), dim=0), strict=True))
         return super().amended(config, stored, origin)
+
+    def written_settings(self, config: Config, pad_id: int | None) -> dict[str, Any]:
+        ratio = config.d_ff / config.d_model
+        ratio = round(1.5 * ratio) if config.gated else int(ratio) if ratio.is_integer() else ratio
+        return {"mlp_ratio": ratio, "use_swiglu_ffn": config.gated}
+
+    def stored(self, tensors: dict[str, Tensor], config: Config) -> dict[str, Tensor]:
+        tensors["embeddings.mask_token"] = torch.zeros(
+            1, config.d_model
+        )  # only pretraining uses it
+        for name in [one for one in tensors if ".up_proj." in one]:
+            halves = [tensors.pop(name.replace("up_proj", half)) for half in ("fc1", "up_proj")]
+            tensors[name.replace("up_proj", "weights_in")] = torch.cat(halves)
+            tensors[name.replace("up_proj", "weights_out")] = tensors.pop(
+                name.replace("up_proj", "fc2")
+            )
+        return tensors
+
+    def module_name(self, name: str, config: Config) -> str:
+        name = super().module_name(name, config)
+        gated = name.replace("mlp.fc1", "mlp.gate_proj").replace("mlp.fc2", "mlp.down_proj")
+        return gated if config.gated else name
 
 
 def _side(settings: JsonFile, key: str, default: int) -> int:

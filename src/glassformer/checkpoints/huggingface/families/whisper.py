@@ -2,10 +2,11 @@
 
 from dataclasses import replace
 from pathlib import Path
-from typing import ClassVar
+from typing import Any, ClassVar
 
 from torch import Tensor
 
+from glassformer.checkpoints.checkpoint import Checkpoint
 from glassformer.checkpoints.huggingface.families import pipelines
 from glassformer.checkpoints.huggingface.families.bart import BartLayout
 from glassformer.checkpoints.huggingface.json_file import JsonFile
@@ -60,3 +61,10 @@ class Whisper(BartLayout):
         pipeline = pipelines.byte_level_pipeline(folder, options, [_END])
         pipelines.put_markers(pipeline, f"$A {_END}", f"$A $B {_END}")
         return pipelines.for_both_sides(pipeline, options)
+
+    def written_options(self, checkpoint: Checkpoint) -> dict[str, Any]:
+        return {"tokenizer_class": "WhisperTokenizer"}
+
+    def stored_tensor(self, our_name: str, parts: list[Tensor], settings: JsonFile) -> Tensor:
+        is_kernel = our_name in ("media_embedder.w_frame.weight", "media_embedder.w_pair.weight")
+        return parts[0].reshape(len(parts[0]), -1, 3) if is_kernel else parts[0]

@@ -1,0 +1,1 @@
+"""The way back to a Hugging Face folder. It starts at ../export.py."""
