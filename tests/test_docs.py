@@ -21,7 +21,7 @@ def python_blocks(text):
     return re.findall(r"```python\n(.*?)```", text, re.S)
 
 
-@pytest.mark.parametrize(("page", "blocks"), [("equations", 13), ("from-2017-to-llama", 12)])
+@pytest.mark.parametrize(("page", "blocks"), [("equations", 13), ("from-2017-to-llama", 13)])
 def test_the_equations_quote_the_code_that_runs(page, blocks):
     sections = text_of(f"docs/{page}.md").partition("## The bare module")[0].split("](../src/")[1:]
     quoted = [(one.partition(")")[0], block) for one in sections for block in python_blocks(one)]

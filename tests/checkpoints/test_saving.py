@@ -62,6 +62,12 @@ def test_what_a_users_loop_has_changed_opens_again(kind, precision, tmp_path):
             assert getattr(again.checkpoint, name) == one, name
 
 
+def test_languages_that_only_its_name_gave_are_kept(tmp_path):
+    write_peer("marian", tmp_path / "opus-mt-en-de")
+    save_model(gf.load(tmp_path / "opus-mt-en-de", device="cpu").checkpoint, tmp_path / "mine")
+    assert gf.load(tmp_path / "mine", device="cpu").checkpoint.language_pair == ("en", "de")
+
+
 def test_a_model_may_replace_its_own_folder_unless_the_disk_is_full(tmp_path, monkeypatch):
     save_folder(random_checkpoint(), tmp_path)
     (tmp_path / "notes.txt").write_text("mine")

@@ -19,14 +19,22 @@ def save_model(checkpoint: Checkpoint, folder: str | PathLike[str]) -> None:
     save_checkpoint(checkpoint, Path(folder).expanduser())
 
 
-def export_model(name: str | None, folder: Path, file_format: str | None) -> str:
-    """Returns the class of transformers that reads the folder."""
-    from glassformer.checkpoints.huggingface.export import check_destination, export_checkpoint
+def export_model(
+    name: str | None, folder: Path, file_format: str | None
+) -> tuple[str, Path | None]:
+    """Returns the class of transformers that reads the folder, and the folder of any adapter."""
+    from glassformer.checkpoints.huggingface.export import (
+        ADAPTER,
+        check_destination,
+        export_checkpoint,
+    )
 
     for place in folder, folder.resolve().parent:
         remove_abandoned(place / "export")
     check_destination(folder, file_format)
-    return export_checkpoint(load_checkpoint(name), folder, file_format)
+    checkpoint = load_checkpoint(name)
+    class_name = export_checkpoint(checkpoint, folder, file_format)
+    return class_name, folder / ADAPTER if checkpoint.config.lora_rank else None
 
 
 def require_not_model_files(outputs: Sequence[Path], name: str | None) -> None:

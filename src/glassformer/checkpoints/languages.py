@@ -146,6 +146,12 @@ def _with_pair(checkpoint: Checkpoint, source: str | None, target: str | None) -
     return checkpoint
 
 
+def named_pair(checkpoint: Checkpoint) -> tuple[str, str] | None:
+    """If its folder or its name gives just one."""
+    sources, targets = _own_languages(checkpoint)
+    return (sources[0], targets[0]) if len(sources) == len(targets) == 1 else None
+
+
 def _own_languages(checkpoint: Checkpoint) -> tuple[list[str], list[str]]:
     """The sources and the targets that its folder states, or else its name."""
     if pair := checkpoint.language_pair:

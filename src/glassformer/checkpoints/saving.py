@@ -11,6 +11,7 @@ from torch import Tensor, nn
 from glassformer.accelerate.swap import plain_class
 from glassformer.checkpoints.checkpoint import Checkpoint
 from glassformer.checkpoints.folder import DESCRIPTION, UNFINISHED_RUN, save_folder
+from glassformer.checkpoints.languages import named_pair
 from glassformer.checkpoints.loading import STARTER
 from glassformer.checkpoints.weights import assemble, require_names, skeleton
 from glassformer.core.transformer import Transformer
@@ -24,7 +25,10 @@ def save_checkpoint(checkpoint: Checkpoint, folder: Path) -> None:
     """To a new or empty folder, or over a model of ours: even its own, as no file stays open."""
     _require_free(folder)
     transformer = _as_it_would_open(checkpoint.transformer, checkpoint.name)
-    save_folder(replace(checkpoint, transformer=transformer), folder, tasks=True)
+    pair = named_pair(checkpoint)  # OPUS-MT has it only in its name
+    save_folder(
+        replace(checkpoint, transformer=transformer, language_pair=pair), folder, tasks=True
+    )
 
 
 def _require_free(folder: Path) -> None:

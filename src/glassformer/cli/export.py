@@ -23,5 +23,5 @@ def export(
     """
     from glassformer.api.folders import export_model
 
-    class_name = export_model(model, folder, file_format)
-    tell(f"Wrote {folder}, a {class_name}")
+    class_name, adapter = export_model(model, folder, file_format)
+    tell(f"Wrote {folder} ({class_name})" + (f", and {adapter} for peft" if adapter else ""))
