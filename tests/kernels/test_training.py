@@ -10,6 +10,7 @@ from torch.nn import functional
 import glassformer as gf
 from glassformer.accelerate.training import prepare_for_training
 from glassformer.core.attention import Attention
+from glassformer.kernels import products
 from glassformer.kernels.products import product
 from glassformer.training.batches import NO_LABEL, Batch
 from glassformer.training.loss import Objective
@@ -22,7 +23,10 @@ def relative_error(found, expected):
 
 
 @seeds
-def test_products_of_any_shape_and_layout(kernel_path, seed):
+def test_products_of_any_shape_and_layout(kernel_path, seed, monkeypatch):
+    if seed % 2:  # as for a large vocabulary
+        monkeypatch.setattr(products, "_LARGE", 100)
+        monkeypatch.setattr(products, "_BLOCK", 100)
     rng = random.Random(seed)
     torch.manual_seed(seed)
     rows, inner, columns = (rng.choice([1, 5, 16, 47, 128, 257, 600]) for _ in range(3))
@@ -61,6 +65,17 @@ def test_products_pass_on_what_is_not_finite(kernel_path, bad):
     a = torch.ones(2, 40)
     a[0, 7] = bad
     assert product(a, torch.ones(40, 3)).isfinite().tolist() == [[False] * 3, [True] * 3]
+
+
+def test_a_frozen_rms_norm_and_its_gradient(kernel_path):
+    torch.manual_seed(0)
+    plain = torch.nn.Sequential(torch.nn.RMSNorm(24, eps=0.1)).requires_grad_(False)
+    plain[0].weight.normal_()
+    prepare_for_training(quick := copy.deepcopy(plain))
+    x, d_y = torch.randn(3, 5, 2, 24).transpose(1, 2).requires_grad_(), torch.randn(3, 2, 5, 24)
+    assert kernel_path == "no kernels" or "RMSNormFunction" in quick(x).grad_fn.name()
+    found, expected = ((m(x), torch.autograd.grad(m(x), x, d_y)) for m in (quick, plain))
+    torch.testing.assert_close(found, expected)
 
 
 @seeds

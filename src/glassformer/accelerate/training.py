@@ -57,6 +57,14 @@ class _FastDropout(nn.Dropout):
         return input * draws.lt_(kept).to(input.dtype).mul_(_LEVELS / kept)
 
 
+class _FastRMSNorm(nn.RMSNorm):
+    def forward(self, x: Tensor) -> Tensor:
+        if self.weight.requires_grad or not (self.training and kernels.supports(x)):
+            return super().forward(x)
+        y: Tensor = gradients.RMSNormFunction.apply(x, self.weight, self.eps)  # type: ignore[no-untyped-call]
+        return y
+
+
 class _FastAttention(Attention):
     def fused(self, q: Tensor, k: Tensor, v: Tensor, M: Tensor) -> Tensor:
         if not (q.requires_grad and gradients.supports_attention(q, k, v, M)):
@@ -67,4 +75,4 @@ class _FastAttention(Attention):
 def prepare_for_training(model: nn.Module) -> None:
     """In place. Evaluation, and a GPU, still take torch's own kernels."""
     swap(model, {nn.Linear: _FastLinear, nn.Dropout: _FastDropout, Attention: _FastAttention})
-    swap(model, {LoRALinear: _FastLoRA})
+    swap(model, {LoRALinear: _FastLoRA, nn.RMSNorm: _FastRMSNorm})

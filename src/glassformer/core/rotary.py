@@ -21,7 +21,7 @@ class Rotary(nn.Module):
         angles = positions[:, None, :, None] * frequency
         cos, sin = (self.gain * angles.cos()).to(x), (self.gain * angles.sin()).to(x)
         pairs = angles.size(-1)
-        a, b, rest = x[..., :pairs], x[..., pairs : 2 * pairs], x[..., 2 * pairs :]
+        a, b, rest = x.split([pairs, pairs, x.size(-1) - 2 * pairs], dim=-1)
         return torch.cat([a * cos - b * sin, a * sin + b * cos, rest], dim=-1)
 
 

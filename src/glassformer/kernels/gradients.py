@@ -41,6 +41,23 @@ def _drop(x: Tensor, seed: int, rate: float) -> Tensor:
     return y
 
 
+class RMSNormFunction(torch.autograd.Function):
+    """With a frozen gain. On a CPU torch builds it from many small operations."""
+
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, gain: Tensor, eps: float) -> Tensor:
+        scale = (torch.linalg.vector_norm(x, dim=-1, keepdim=True) ** 2 / x.size(-1) + eps).rsqrt()
+        ctx.save_for_backward(x, gain, scale)
+        return (x * scale).mul_(gain)
+
+    @staticmethod
+    def backward(ctx: Any, *d_outputs: Tensor) -> tuple[Tensor | None, ...]:
+        (x, gain, scale), (d_y,) = ctx.saved_tensors, d_outputs
+        d_x = (d_y * scale).mul_(gain)
+        along = torch.linalg.vecdot(d_x, x)[..., None] * scale**2 / x.size(-1)
+        return d_x.addcmul_(x, along, value=-1), None, None
+
+
 def supports_attention(q: Tensor, k: Tensor, v: Tensor, M: Tensor) -> bool:
     """Short sequences in float32, with an M that needs no gradient."""
     (batch, heads, queries, width), (_, groups, keys, _) = q.shape, k.shape

@@ -9,6 +9,7 @@ from torch import Tensor
 from glassformer import kernels
 
 _PRODUCT = struct.Struct("18q2d")
+_LARGE, _BLOCK = 1 << 23, 2048
 # Without VNNI, AVX-512 and NEON multiply floats as fast as the kernel does integers.
 WORTHWHILE = kernels.instructions in ("amx", "avx512-vnni", "avx-vnni", "avx2")
 
@@ -33,12 +34,30 @@ def product(
         multiply_and_add = torch.addmm if a.dim() == 2 else torch.baddbmm
         return multiply_and_add(addend, a, b, alpha=alpha, beta=beta, out=out)
 
+    if b.dim() == 2 and b.numel() > _LARGE and max(b.shape) > _BLOCK:
+        return _in_blocks(a, b, addend, alpha, beta, out)
     a, b = (x if 1 in x.stride()[-2:] else x.contiguous() for x in (a, b))
     addend = None if addend is None else addend.contiguous().expand(shape)
     sizes = len(a) if a.dim() == 3 else 1, *a.shape[-2:], b.size(-1), torch.get_num_threads()
     described = *_operand(a), *_operand(b.mT), *_operand(addend), out.data_ptr()
     if not kernels.loaded().multiply(_PRODUCT.pack(*described, *sizes, alpha, beta)):
         raise MemoryError
+    return out
+
+
+def _in_blocks(
+    a: Tensor, b: Tensor, addend: Tensor | None, alpha: float, beta: float, out: Tensor
+) -> Tensor:
+    """The kernel packs all of b at once, and a large vocabulary would not stay in the cache."""
+    whole = None if addend is None else addend.expand(out.shape)
+    for start in range(0, max(b.shape), _BLOCK):
+        part = slice(start, start + _BLOCK)
+        if len(b) > b.size(1):
+            product(a[:, part], b[part], whole, alpha=alpha, beta=beta, out=out)
+            whole, beta = out, 1.0
+        else:
+            added = None if whole is None else whole[:, part]
+            out[:, part] = product(a, b[:, part], added, alpha=alpha, beta=beta)
     return out
 
 
@@ -63,26 +82,28 @@ class LinearFunction(torch.autograd.Function):
 
 
 class LoRAFunction(torch.autograd.Function):
-    """x Wᵀ + b + s (x Aᵀ) Bᵀ. The thin products are in floats, and add to the others in place."""
+    """x Wᵀ + b + s (x Aᵀ) Bᵀ. The thin products add to the others in place."""
 
     @staticmethod
     def forward(
         ctx: Any, x: Tensor, weight: Tensor, bias: Tensor | None, a: Tensor, b: Tensor, s: float
     ) -> Tensor:
         rows, y = x.flatten(0, -2), x.new_empty(*x.shape[:-1], len(weight))
-        down, ctx.s = s * (rows @ a.T), s
+        down, ctx.s = product(rows, a.T, alpha=s), s
         ctx.save_for_backward(x, weight, a, b, down)
-        product(rows, weight.T, bias, out=y.flatten(0, -2)).addmm_(down, b.T)
+        out = product(rows, weight.T, bias, out=y.flatten(0, -2))
+        product(down, b.T, out, out=out)
         return y
 
     @staticmethod
     def backward(ctx: Any, *d_outputs: Tensor) -> tuple[Tensor | None, ...]:
         (x, weight, a, b, down), d_y = ctx.saved_tensors, d_outputs[0].flatten(0, -2)
         d_x, d_weight, d_bias = _linear_gradients(ctx.needs_input_grad, x, weight, d_y)
-        d_down = ctx.s * (d_y @ b)
+        d_down = product(d_y, b, alpha=ctx.s)
         if d_x is not None:
-            d_x.flatten(0, -2).addmm_(d_down, a)
-        return d_x, d_weight, d_bias, d_down.T @ x.flatten(0, -2), d_y.T @ down, None
+            product(d_down, a, rows := d_x.flatten(0, -2), out=rows)
+        d_a, d_b = product(d_down.T, x.flatten(0, -2)), product(down.T, d_y).T
+        return d_x, d_weight, d_bias, d_a, d_b, None
 
 
 def _linear_gradients(
