@@ -5,7 +5,7 @@ from typing import Any
 
 from torch import Tensor
 
-from glassformer.api.tracing import is_list
+from glassformer.api.lists import is_list
 from glassformer.checkpoints.checkpoint import Checkpoint
 from glassformer.errors import InputError, ModelError
 from glassformer.inference import embedding

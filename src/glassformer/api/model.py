@@ -8,9 +8,11 @@ from typing import Any, NamedTuple, TypedDict, Unpack, overload
 from torch import Tensor
 
 from glassformer.accelerate.precision import expose
+from glassformer.api import data_sets
 from glassformer.api.answer import Answer, ChangedText
 from glassformer.api.embedding import embed
 from glassformer.api.generation import Generation
+from glassformer.api.lists import Edits, is_list, spread
 from glassformer.api.tokenizer import ModelTokenizer
 from glassformer.api.trace import Trace
 from glassformer.api.tracing import Gradient, trace
@@ -24,6 +26,7 @@ from glassformer.core.transformer import Transformer
 from glassformer.devices import choose_device
 from glassformer.errors import InputError, ModelError, strictly
 from glassformer.inference.answering import LONGEST_ANSWER, answer_question
+from glassformer.questions.activations import Activations
 from glassformer.questions.heads import rank_heads
 from glassformer.questions.lens import read_lens
 from glassformer.questions.patch import patch_activations
@@ -224,7 +227,7 @@ class Model:
         text: Row | Sequence[Row] | None = None,
         target: Row | Sequence[Row] | None = None,
         *,
-        edits: Mapping[str, Edit] | None = None,
+        edits: Edits = None,
         steps: str | Sequence[str] | None = None,
         gradient: Gradient | list[Gradient] | None = None,
         position: int | None = None,
@@ -239,7 +242,8 @@ class Model:
         The input is `text`, which is a string or a row of ids, or `image` or `audio`. A list of
         them gives a list of traces, from one batch. A text may have `prefix`, `pair` and `chat`.
         An encoder–decoder is traced over `target`, or else over its own unedited output.
-        An edit is a tensor, or a function from tensor to tensor, that replaces a step.
+        An edit is a tensor, or a function from tensor to tensor, that replaces a step. A list
+        of edits has one for each input. If an edit needs a gradient, later steps lead back to it.
         `gradient` is a word or an id, or a tuple of two for the gap between their logits.
         `backward` gives the loss in its place, and its gradients for the weights too.
         `view` gives tokens, search, cache or cost in place of the trace, and takes `beam`,
@@ -256,16 +260,41 @@ class Model:
             options["versus_model"] = other.checkpoint
         return view_model(view, checkpoint, **options)
 
-    def lens(
+    def activations(
         self,
-        text: str | None = None,
-        word: str | int | None = None,
-        instead: str | int | None = None,
-        **options: Unpack[PromptOptions],
-    ) -> Answer:
-        """The likeliest token after each layer; with `word`, what each part adds to its logit."""
-        found = read_lens(self._prompt(text, **options), word, instead)
-        return Answer(found, lens.explain, self.config)
+        texts: Row | Iterable[Row] | None = None,
+        steps: str | Sequence[str] = (),
+        *,
+        position: int | str | Sequence[int] | None = None,
+        edits: Edits = None,
+        progress: bool = True,
+        **options: Any,
+    ) -> Activations:
+        """By step, its value for each of any number of inputs. It takes the options of `trace`.
+
+        `position` keeps one token of each text, or their "mean", and gives one tensor for all.
+        """
+        options |= {"text": texts, "position": position, "edits": edits}
+        return data_sets.activations(self._prompt, options, steps, progress)
+
+    @overload
+    def lens(self, text: str | None = None, *words: Any, **options: Any) -> Answer: ...  # type: ignore[overload-overlap, unused-ignore]
+
+    @overload
+    def lens(self, text: Sequence[str], *words: Any, **options: Any) -> list[Answer]: ...
+
+    def lens(  # type: ignore[misc, unused-ignore]
+        self, text: Any = None, word: Any = None, instead: Any = None, **options: Any
+    ) -> Answer | list[Answer]:
+        """The likeliest token after each layer; with `word`, what each part adds to its logit.
+
+        A list of texts gives a list of answers. The words may then be lists too.
+        """
+        each, many = spread({"text": text, "word": word, "instead": instead, **options})
+        words = [(own.pop("word"), own.pop("instead")) for own in each]
+        found = [read_lens(self._prompt(**own), *two) for own, two in zip(each, words, strict=True)]
+        answers = [Answer(one, lens.explain, self.config) for one in found]
+        return answers if many else answers[0]
 
     def patch(
         self,
@@ -337,6 +366,8 @@ class Model:
         target_language: str | None = None,
         **options: Any,
     ) -> Prompt:
+        if lists := [x for x, one in {"text": text, **options}.items() if is_list(x, one)]:
+            raise InputError(f"This takes one {lists[0]}, not a list. Call it for each.")
         checkpoint = with_languages(self._checkpoint, source_language, target_language)
         return Prompt(checkpoint, text, **options)
 

@@ -46,7 +46,7 @@ class Trace(Mapping[str, Tensor]):
             raise StepError(
                 f"This trace holds no step named '{name}'. Trace again with it in steps."
             )
-        return self._recording.values[name]
+        return self._recording.attached.get(name, self._recording.values[name])
 
     def __contains__(self, name: object) -> bool:
         return name in self._recording.values

@@ -79,7 +79,7 @@ def checked_words(prompt: Prompt, word: Any, instead: Any) -> tuple[Any, Any]:
     def checked(one: Any, flag: str) -> WordOrId | None:
         if one is None or isinstance(one, str):
             return None if one is None else checked_word(one, flag)
-        if not (hasattr(one, "__index__") and 0 <= one < count):
+        if not (hasattr(one, "__index__") and not getattr(one, "ndim", 0) and 0 <= one < count):
             raise InputError(f"Name a word, or an id from 0 to {count - 1:,}, not {one!r}.")
         return int(one)
 

@@ -30,11 +30,11 @@ class Loss:
 
 
 @contextmanager
-def unfrozen(model: nn.Module) -> Iterator[None]:
+def weights_learning(model: nn.Module, learning: bool) -> Iterator[None]:
     with ExitStack() as undo:
         for weight in model.parameters():
             undo.callback(weight.requires_grad_, weight.requires_grad)
-            weight.requires_grad_()
+            weight.requires_grad_(learning)
         yield
 
 

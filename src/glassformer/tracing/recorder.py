@@ -20,8 +20,8 @@ from glassformer.inference.batching import pad
 from glassformer.steps.backward import gradients_at
 from glassformer.steps.table import matching, shape_of, step_table
 from glassformer.tracing.axis import Media, Rows, Tokens
-from glassformer.tracing.edits import Edit, Edits
-from glassformer.tracing.loss import backpropagate, unfrozen
+from glassformer.tracing.edits import Edit, PaddedBatch, RowEdits
+from glassformer.tracing.loss import backpropagate, weights_learning
 from glassformer.tracing.parameters import KeptParameters, named_parameters
 from glassformer.tracing.recording import Recording
 
@@ -73,16 +73,25 @@ def batched(
     return inputs.to(transformer.media_embedder.positions.weight), None
 
 
-@torch.inference_mode(False)
 def record_batch(
     transformer: Transformer,
     batch: Sequence[Mapping[str, Tokens | Media]],
-    edits: Mapping[str, Edit] | None,
+    edits: RowEdits,
     steps: Sequence[str] | None,
     gradients_of: Sequence[Logit] = (),
     labels: Sequence[int] | None = None,
 ) -> list[Recording]:
     """One padded pass. No recording and no edit sees the padding."""
+    config, grad = transformer.config, torch.is_grad_enabled()
+    with torch.inference_mode(False), torch.set_grad_enabled(grad):
+        run = padded_pass(transformer, batch)
+        return record_pass(transformer, config, run, batch, edits, steps, gradients_of, labels)
+
+
+def padded_pass(
+    transformer: Transformer, batch: Sequence[Mapping[str, Tokens | Media]]
+) -> Callable[[Tap], Tensor]:
+    """From a tap to the batch's logits."""
     by_stack = [[one[stack] for one in batch] for stack in batch[0]]
     inputs, masks = zip(*(batched(transformer, rows) for rows in by_stack), strict=True)
     options = dict(zip(("mask", "target_mask"), masks, strict=False))
@@ -95,8 +104,7 @@ def record_batch(
         logits: Tensor = transformer(*inputs, **options, tap=tap)
         return logits
 
-    config = transformer.config
-    return record_pass(transformer, config, run, batch, edits, steps, gradients_of, labels)
+    return run
 
 
 def record_pass(
@@ -104,7 +112,7 @@ def record_pass(
     config: Config,
     run: Callable[[Tap], Any],  # one forward pass of `model`; for gradients, it gives the logits
     batch: Sequence[Mapping[str, Rows]],
-    edits: Mapping[str, Edit] | None = None,
+    edits: RowEdits = None,
     steps: Sequence[str] | None = None,
     gradients_of: Sequence[Logit] = (),  # none, or one for each row
     labels: Sequence[int] | None = None,  # of a batch of one, for the backward pass of its loss
@@ -114,8 +122,8 @@ def record_pass(
     kept = set(table if steps is None else matching(table, steps))
     # A norm is shown with the mean and variance of its input.
     kept |= {table[name].operands[0] for name in kept if table[name].operation == "norm"}
-    changes = Edits(config, edits)
     lengths = [{stack: len(rows) for stack, rows in one.items()} for one in batch]
+    padded = PaddedBatch(config, lengths, edits)
     watched, weights = set(kept if gradients_of or labels else ()), {}
     if labels:
         watched |= {step.name for stack in batch[0] for step in table.streams(stack)}
@@ -126,30 +134,31 @@ def record_pass(
     read = [dict(one) for one in batch]
     followed: dict[str, Tensor] = {}
 
-    def unpadded(name: str, tensor: Tensor, row: int) -> Tensor:
-        if len(batch) == 1:
-            return tensor[0]
-        return tensor[row][tuple(map(slice, shape_of(table[name], config, lengths[row])))]
+    # With the weights frozen, autograd follows only what comes from an edit that needs a gradient.
+    may_learn = bool(padded.edited) and not watched and torch.is_grad_enabled()
+    attached: list[dict[str, Tensor]] = [{} for _ in batch]
 
-    def visit(name: str, tensor: Tensor) -> Tensor:
-        before, edited, step = tensor, name in changes.by_step, table[name]
-        tensor = before.clone() if edited else before
+    def visit(name: str, before: Tensor) -> Tensor:
+        tensor, step = padded.apply(name, before), table[name]
+        if may_learn and tensor.requires_grad and not before.requires_grad:
+            _require_memory(config, kept, lengths, True, ())
         for row in range(len(batch)):
-            own = unpadded(name, tensor, row)
-            if edited:
-                own.copy_(changes.apply(name, unpadded(name, before, row)))
+            own = padded.row(name, tensor, row)
             if step.role == "ids" and isinstance(tokens := read[row][step.stack], Tokens):
                 read[row][step.stack] = replace(tokens, ids=own.tolist())
-            if name in kept:
+            if name in kept and may_learn and own.requires_grad:
+                attached[row][name] = own.to("cpu", plain(own).dtype, copy=True).contiguous()
+                values[row][name] = attached[row][name].detach()
+            elif name in kept:
                 values[row][name] = _copy(own)
         if name in watched and tensor.is_floating_point():
             tensor = followed[name] = tensor if tensor.requires_grad else _leaf(tensor)
         return tensor
 
     loss, by_row = None, [dict[str, Tensor]() for _ in batch]
-    learning = unfrozen(model) if labels else nullcontext()
-    with torch.set_grad_enabled(bool(watched)), evaluating(model), learning:
-        logits = run(Probe(kept | watched | changes.by_step.keys(), visit, known=table))
+    learning = weights_learning(model, bool(labels)) if labels or may_learn else nullcontext()
+    with torch.set_grad_enabled(bool(watched) or may_learn), evaluating(model), learning:
+        logits = run(Probe(kept | watched | padded.edited, visit, known=table))
         if labels:
             loss, found = backpropagate(model, logits[0], labels, followed, weights)
             by_row = [{x: found[x] for x in gradients_at(config, kept)}]
@@ -160,18 +169,19 @@ def record_pass(
             gradients = torch.autograd.grad(total, inputs, materialize_grads=True)
             found = dict(zip(followed, gradients, strict=True))
             for row, own in enumerate(by_row):
-                own |= {x: _copy(unpadded(x, found[x], row)) for x in table if x in found}
-    changes.require_applied()
+                own |= {x: _copy(padded.row(x, found[x], row)) for x in table if x in found}
+    padded.require_applied()
     parameters = KeptParameters(model)
     return [
         Recording(
             config=config,
             values={name: values[row][name] for name in table if name in values[row]},
             gradients=by_row[row],
+            attached=attached[row],
             loss=loss,
             parameters=parameters,
             rows=read[row],
-            edited=frozenset(changes.applied),
+            edited=frozenset(padded.edits[row].applied),
         )
         for row in range(len(batch))
     ]
@@ -222,7 +232,8 @@ def _require_memory(
         count, is_text = sum(sum(row.values()) for row in lengths), config.encoder_input == "tokens"
         advice = "Shorten the text, or keep" if is_text else "Keep"
         if len(lengths) > 1:
-            advice = f"Give fewer {'texts' if is_text else 'inputs'} at once, or keep"
+            inputs = "texts" if is_text else "inputs"
+            advice = f"Give fewer {inputs} at once, use model.activations, or keep"
         raise InputError(
             f"A trace of {count:,} {'tokens' if is_text else 'rows'} would take {size / 1e9:.1f} "
             f"GB, and the limit is {limit / 1e9:.1f} GB. {advice} fewer steps with --step "

@@ -25,6 +25,8 @@ class Recording:
     values: dict[str, Tensor]  # on the CPU, without a batch axis, in the table's order
     # Of the loss, by step and by weight, from the loss back; or else of a chosen logit, by step
     gradients: dict[str, Tensor] = field(default_factory=dict)
+    # The values that follow from an edit that is being learnt, with autograd's graph
+    attached: dict[str, Tensor] = field(default_factory=dict)
     loss: Loss | None = None  # if there was a backward pass
     parameters: Mapping[str, Tensor]
     rows: dict[str, Rows]  # what each stack read

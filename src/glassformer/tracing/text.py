@@ -12,7 +12,7 @@ from glassformer.errors import InputError, warn
 from glassformer.inference.search import search
 from glassformer.text.tokenizer import Tokenizer
 from glassformer.tracing.axis import Media, Tokens
-from glassformer.tracing.edits import Edit
+from glassformer.tracing.edits import Edit, RowEdits
 from glassformer.tracing.recorder import Logit, evaluating, record_batch, rows_of
 from glassformer.tracing.recording import Recording
 from glassformer.translation.lines import Line
@@ -186,7 +186,7 @@ def record_text(
 def record_readings(
     checkpoint: Checkpoint,
     readings: Sequence[Reading],
-    edits: Mapping[str, Edit] | None = None,
+    edits: RowEdits = None,
     steps: Sequence[str] | None = None,
     gradients_of: Sequence[Logit] = (),
     labels: Sequence[int] | None = None,  # of a lone reading, for the backward pass
