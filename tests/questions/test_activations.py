@@ -97,7 +97,7 @@ def test_progress_and_warnings_do_not_flood(model, monkeypatch, capsys):
     with pytest.warns(gf.GlassformerWarning) as caught:
         model.activations(["a", *["az"] * 9], STREAM)
     messages = [str(one.message) for one in caught]
-    assert len(messages) == 4 and messages[0].startswith("Text at index 1: ")
+    assert len(messages) == 4 and messages[0].startswith("Index 1: ")
     assert "Of 9 warnings" in messages[3] and "Running: 10 of 10" in capsys.readouterr().err
     model.activations(TEXTS, STREAM, progress=False)
     assert capsys.readouterr().err == ""
@@ -106,13 +106,13 @@ def test_progress_and_warnings_do_not_flood(model, monkeypatch, capsys):
 @pytest.mark.parametrize(
     ("texts", "options", "message"),
     [
-        (["a", ""], {}, "index 1: The text is empty"),
-        (["a", None], {}, "index 1: Expected text"),
-        (["a", "b" * 65], {}, "index 1: The text has 65 tokens"),
+        (["a", ""], {}, "Index 1: The text is empty"),
+        (["a", None], {}, "Index 1: Expected text"),
+        (["a", "b" * 65], {}, "Index 1: The text has 65 tokens"),
         ([], {}, "no inputs"),
         (TEXTS, {"steps": []}, "Name the steps"),
         (TEXTS, {"steps": "weights"}, r"Did you mean '\*.weights'"),
-        (TEXTS, {"position": 2}, "index 4 has 1 tokens"),
+        (TEXTS, {"position": 2}, "Index 4: it has 1 tokens"),
         (TEXTS, {"position": "last"}, "such as -1"),
         (TEXTS, {"position": [1, 2]}, "position has 2 items, but there are 5"),
         (TEXTS, {"position": "mean", "steps": "*.ids"}, "no mean"),

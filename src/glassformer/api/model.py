@@ -27,15 +27,15 @@ from glassformer.devices import choose_device
 from glassformer.errors import InputError, ModelError, strictly
 from glassformer.inference.answering import LONGEST_ANSWER, answer_question
 from glassformer.questions.activations import Activations
+from glassformer.questions.head_matrices import HeadMatrices, head_matrices
 from glassformer.questions.heads import rank_heads
 from glassformer.questions.lens import read_lens
-from glassformer.questions.patch import patch_activations
 from glassformer.questions.pictures import rank_picture_heads
 from glassformer.questions.prompt import Prompt
 from glassformer.questions.sounds import rank_sound_heads
 from glassformer.questions.survey import survey_heads
 from glassformer.questions.why import compare_words
-from glassformer.render.answers import heads, lens, media, patch, survey, why
+from glassformer.render.answers import heads, lens, media, patch, survey, top_texts, why
 from glassformer.tracing.axis import Patches
 from glassformer.tracing.edits import Edit, decoding_tap
 
@@ -277,6 +277,30 @@ class Model:
         options |= {"text": texts, "position": position, "edits": edits}
         return data_sets.activations(self._prompt, options, steps, progress)
 
+    def top_texts(
+        self,
+        texts: StrPath | Iterable[Row],
+        step: str,
+        neuron: int | None = None,
+        *,
+        direction: Any = None,
+        top: int = 10,
+        start: int = 0,
+        progress: bool = True,
+        **options: Any,
+    ) -> Answer:
+        """The texts, of a list or a file, that most excite one column of a step, or a direction."""
+        asked = {"step": step, "neuron": neuron, "direction": direction, "top": top, "start": start}
+        found = data_sets.top_texts(self._prompt, {**options, "text": texts}, progress, **asked)
+        return Answer(found, top_texts.explain, self.config)
+
+    def head_matrices(self, head: str, *, distance: int = 0) -> HeadMatrices:
+        """The QK and OV matrices of a head such as "9.6", with the norms folded in.
+
+        With rotary positions, QK is for a key `distance` tokens before the query.
+        """
+        return head_matrices(self._checkpoint, head, distance)
+
     @overload
     def lens(self, text: str | None = None, *words: Any, **options: Any) -> Answer: ...  # type: ignore[overload-overlap, unused-ignore]
 
@@ -298,22 +322,33 @@ class Model:
 
     def patch(
         self,
-        text: str | None,
-        versus: str,
-        word: str | int,
-        instead: str | int,
+        text: str | Sequence[str] | None = None,
+        versus: str | Sequence[str] | None = None,
+        word: str | int | Sequence[str | int] | None = None,
+        instead: str | int | Sequence[str | int] | None = None,
         *,
         by: str = "token",
-        **options: Unpack[PromptOptions],
+        pairs: StrPath | Iterable[Any] | None = None,
+        edges: int | None = None,
+        sender: str | Sequence[str] = (),
+        receiver: str | Sequence[str] = (),
+        progress: bool = True,
+        **options: Any,
     ) -> Answer:
         """How much of the gap between two words comes back when `versus` is run with one value
-        from the pass of `text`: the stream at one token, or one head's output."""
+        from the pass of `text`. `by` is token, head, feed_forward or path.
+
+        Lists give the mean and the spread. So does `pairs`: a file, which may need `columns` and
+        `encoding`, or rows of (text, versus, word, instead).
+        """
         if self.config.encoder_input != "tokens":
             raise ModelError(
                 f"patch compares two texts, and {self._checkpoint.name} reads none. Use why, "
                 "heads or lens; or, in Python, give model.trace another trace's step in edits=."
             )
-        found = patch_activations(self._prompt(text, **options), versus, word, instead, by)
+        options |= {"text": text, "versus": versus, "word": word, "instead": instead}
+        options |= {"edges": edges, "sender": sender, "receiver": receiver}
+        found = data_sets.patch(self._prompt, options, pairs, by, progress)
         return Answer(found, patch.explain, self.config)
 
     def heads(

@@ -1,3 +1,5 @@
+from contextlib import nullcontext
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -14,28 +16,62 @@ if TYPE_CHECKING:
 @question
 def patch(
     model: "Model",
+    text: options.Text = None,
     versus: Annotated[
-        str, typer.Option(parser=typed, metavar="TEXT", help="A second text, with as many tokens.")
-    ],
+        str | None,
+        typer.Option(parser=typed, metavar="TEXT", help="A second text, with as many tokens."),
+    ] = None,
     word: Annotated[
-        str,
+        str | None,
         typer.Option(
             "--word", parser=typed, metavar="WORD", help="The word or label that TEXT leads to."
         ),
-    ],
+    ] = None,
     instead: Annotated[
-        str, typer.Option(parser=typed, metavar="WORD", help="The one that --versus leads to.")
-    ],
-    text: options.Text = None,
+        str | None,
+        typer.Option(parser=typed, metavar="WORD", help="The one that --versus leads to."),
+    ] = None,
     by: Annotated[
-        str, typer.Option(metavar="token|head", help="Patch the stream at one token, or one head.")
+        str,
+        typer.Option(
+            metavar="token|head|feed_forward|path",
+            help="Patch the stream at one token, one head, one network at one token, or one edge.",
+        ),
     ] = "token",
+    edges: Annotated[
+        int | None, typer.Option(metavar="N", help="How many edges to patch. [default: 100]")
+    ] = None,
+    sender: Annotated[
+        list[str] | None,
+        typer.Option(metavar="HEAD", help="Only edges from this head, such as 8.6. Repeatable."),
+    ] = None,
+    receiver: Annotated[
+        list[str] | None,
+        typer.Option(metavar="HEAD", help="Only edges into 9.9, 9.9.q or logits. Repeatable."),
+    ] = None,
+    pairs: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="FILE",
+            help="Average over a table with the columns text, versus, word, instead.",
+        ),
+    ] = None,
+    columns: Annotated[
+        str | None,
+        typer.Option(parser=typed, metavar="A,B,C,D", help="Your names or numbers for those."),
+    ] = None,
+    encoding: options.Encoding = None,
     **reading: Any,
 ) -> "Answer":
-    """Find the layer, token or head that carries the difference between two texts.
+    """Find the layer, token, head or path that carries the difference between two texts.
 
     Example: glassformer patch "He is here." --versus "She is here." --word Er --instead Sie
+
+    Example: glassformer patch --pairs names.tsv --by path -m openai-community/gpt2 -o paths.html
     """
-    text = options.text_or_input(text, model, reading)
-    with working(f"Patching each {by} in turn"):
+    if pairs is None and versus is not None:
+        text = options.text_or_input(text, model, reading)
+    reading |= {"pairs": pairs, "columns": columns, "encoding": encoding}
+    reading |= {"edges": edges, "sender": sender, "receiver": receiver}
+    with nullcontext() if pairs else working(f"Patching each {by} in turn"):
         return model.patch(text, versus, word, instead, by=by, **reading)

@@ -32,7 +32,7 @@ class Request(NamedTuple):
     """One input, and what is asked of it."""
 
     prompt: Prompt
-    place: str  # for messages, such as "Text 12"
+    place: str  # for messages, such as "Line 12"
     position: int | str | None = None
     edits: Mapping[str, Edit] | None = None
 
@@ -151,7 +151,7 @@ def _kept_shape(step: Step, shape: tuple[int, ...], request: Request) -> tuple[i
         raise ConfigError(f"{step.name} holds indices, which have no mean. Leave that step out.")
     if position != "mean" and not -shape[axes[0]] <= position < shape[axes[0]]:
         raise InputError(
-            f"{request.place} has {shape[axes[0]]:,} tokens in {step.name}, so it has no "
+            f"{request.place}: it has {shape[axes[0]]:,} tokens in {step.name}, so it has no "
             f"position {position}."
         )
     return shape[: axes[0]] + shape[axes[0] + 1 :]

@@ -13,10 +13,10 @@ import torch
 from torch import Tensor
 
 from glassformer.errors import ModelError
-from glassformer.questions.interventions import describe_head, describe_sublayer
+from glassformer.questions.interventions import describe_head, describe_sublayer, output_of
 from glassformer.questions.logit import logits_step
 from glassformer.questions.prompt import Prompt
-from glassformer.steps.step import Step, Sublayer
+from glassformer.steps.step import Step
 from glassformer.steps.table import StepTable
 from glassformer.tracing.recorder import Logit
 from glassformer.tracing.recording import Recording
@@ -41,9 +41,9 @@ def contributions(prompt: Prompt, logit: Logit) -> dict[str, Any]:
     table, stack, logits = prompt.table, prompt.last_stack, logits_step(prompt)
     embedding, sublayers = table.streams(stack)[0], table.sublayers_of(stack)
     stream = _path(table, logits, embedding)
-    branches = {one.name: _path(table, one.addend, _source(one)) for one in sublayers}
+    branches = {one.name: _path(table, one.addend, output_of(one)) for one in sublayers}
     in_branches = [step for path in branches.values() for step in path]
-    needed = [embedding, *stream, *in_branches, *map(_source, sublayers)]
+    needed = [embedding, *stream, *in_branches, *map(output_of, sublayers)]
     recording = prompt.record([step.name for step in needed])
 
     values = recording.values[logits.name][logit.row]
@@ -59,7 +59,7 @@ def contributions(prompt: Prompt, logit: Logit) -> dict[str, Any]:
             branch = direction
             for inner in branches[sublayer.name]:
                 branch = branch.through(inner)
-            added[sublayer.name] = branch.times(_source(sublayer))
+            added[sublayer.name] = branch.times(output_of(sublayer))
         else:
             direction = direction.through(step)
 
@@ -85,11 +85,6 @@ def contributions(prompt: Prompt, logit: Logit) -> dict[str, Any]:
         "exact": not notes,
         "note": " ".join(notes) or None,
     }
-
-
-def _source(sublayer: Sublayer) -> Step:
-    """The step that is credited with what the sublayer adds."""
-    return sublayer.steps["heads" if "heads" in sublayer.steps else "update"]
 
 
 def _path(table: StepTable, step: Step, end: Step) -> list[Step]:

@@ -15,7 +15,7 @@ from glassformer.core.tap import NO_TAP, Probe, Tap
 from glassformer.core.transformer import Transformer
 from glassformer.errors import ModelError
 from glassformer.questions.prompt import Prompt
-from glassformer.steps.step import Sublayer, SublayerKind
+from glassformer.steps.step import Step, Sublayer, SublayerKind
 from glassformer.steps.table import step_table
 from glassformer.tracing.arithmetic import kv_head_of
 from glassformer.tracing.recorder import evaluating
@@ -39,6 +39,11 @@ def measuring(checkpoint: Checkpoint) -> Iterator[None]:
 def attention_sublayers(config: Config, attention: str) -> list[Sublayer]:
     """By layer. Empty if the model lacks that kind of attention."""
     return step_table(config).sublayers_of(*ATTENTIONS[attention])
+
+
+def output_of(sublayer: Sublayer) -> Step:
+    """The step that is credited with what the sublayer adds."""
+    return sublayer.steps["heads" if "heads" in sublayer.steps else "update"]
 
 
 def describe_sublayer(sublayer: Sublayer) -> dict[str, Any]:

@@ -37,7 +37,7 @@ class Messages:
 
     @contextmanager
     def about(self, place: str) -> Iterator[None]:
-        """`place`, such as "Text 12", leads the block's warnings and its error."""
+        """`place`, such as "Line 12", leads the block's warnings and its error."""
         with warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always", GlassformerWarning)
             try:

@@ -1,196 +1,241 @@
 """Activation patching: which part of the pass carries the difference between two texts."""
 
-from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
-from itertools import groupby, takewhile
+from statistics import fmean
 from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
+from torch.nn import functional
 
-from glassformer.core.tap import Probe, Tap
-from glassformer.devices import device_of
-from glassformer.errors import ConfigError, InputError
+from glassformer.errors import ConfigError, InputError, warn
+from glassformer.questions.attribution import Edge, attribute, edges_of, narrowed
 from glassformer.questions.candidates import WordOrId
-from glassformer.questions.interventions import (
-    BATCH_TOKENS,
-    logits_at,
-    measuring,
-    require_finite,
-)
-from glassformer.questions.logit import checked_words, column_names, described, find_logit
+from glassformer.questions.contrast import Contrast, Passes, contrast_of, layer_inputs
+from glassformer.questions.interventions import measuring
+from glassformer.questions.many import Messages, Track
+from glassformer.questions.paths import patch_paths
 from glassformer.questions.prompt import Prompt
-from glassformer.questions.shared_start import cache_after
-from glassformer.questions.spans import Spans, finds_spans
 from glassformer.steps.step import Step
 from glassformer.steps.table import StepTable
-from glassformer.text.visible import token_label
 
+_EDGES = 100
 _LEAST_DIFFERENCE = 1e-4  # between the two gaps, below which a share would be rounding error
+_LEFT_OUT_SHOWN = 5
+
+# In each of these steps, the axis after the batch's is the one that is patched: tokens, or heads.
+_STEPS: dict[str, Callable[[StepTable], list[Step]]] = {
+    "token": layer_inputs,
+    "head": lambda table: table.find("heads"),
+    "feed_forward": lambda table: table.find("update", sublayer="feed_forward"),
+}
 
 
-class _Patch(NamedTuple):
-    step: Step
-    place: int  # a token or a head: in both kinds of step, the axis after the batch's
+class Pair(NamedTuple):
+    prompt: Prompt
+    versus: str
+    word: WordOrId
+    instead: WordOrId
+    place: str = ""  # if it is one of a set, such as "Line 12"
+
+
+class Choice(NamedTuple):
+    """Which edges to patch."""
+
+    edges: int | None
+    sender: Sequence[str]
+    receiver: Sequence[str]
 
 
 def patch_activations(
-    prompt: Prompt, versus: str, word: WordOrId, instead: WordOrId, by: str = "token"
+    pairs: Sequence[Pair], by: str, choice: Choice, track: Track
 ) -> dict[str, Any]:
     """Plain data, with the keys that docs/experiments.md lists."""
-    if by not in ("token", "head"):
-        raise ConfigError(f"--by is token or head, not '{by}'.")
-    checkpoint, other = prompt.checkpoint, replace(prompt, text=versus)
-    _require_alike(prompt, other)
-    table = prompt.table
-    steps = table.find("heads") if by == "head" else _layer_inputs(table)
-    names = [step.name for step in steps]
-    with measuring(checkpoint):
-        passes = _passes_for(prompt, other, word, instead)
-        first, second = passes.first, passes.second
-        given, own = dict[str, Tensor](), dict[str, Tensor]()
-        gap = float(passes.gaps(first, Probe(names, given.setdefault)))
-        versus_gap = float(passes.gaps(second, Probe(names, own.setdefault)))
-        if abs(gap - versus_gap) < _LEAST_DIFFERENCE:
-            words = "'{word}' and '{instead}'".format_map(passes.words)
-            raise InputError(
-                f"Both texts give the same gap between {words} ({gap:.3f}), so there is nothing "
-                "to restore. Let them differ in what decides between the two."
-            )
-        # Where the passes agree, a patch changes nothing.
-        patches = [
-            _Patch(step, place)
-            for step in steps
-            for place in range(given[step.name].size(1))
-            if not torch.equal(given[step.name][0, place], own[step.name][0, place])
-        ]
-        restored = {name: [0.0] * given[name].size(1) for name in names}
-        for batch in _batches(patches, sum(second.lengths.values()) - passes.start):
-            untouched, *gaps = passes.gaps(second, _patching(table, batch, given)).tolist()
-            for (step, place), patched in zip(batch, gaps, strict=True):
-                restored[step.name][place] = (patched - untouched) / (gap - versus_gap)
-    unpatched = [0.0] * passes.start if by == "token" else []
+    if by not in (*_STEPS, "path"):
+        raise ConfigError(f"--by is token, head, feed_forward or path, not '{by}'.")
+    if by != "path" and choice != (None, [], []):
+        raise ConfigError("--edges, --sender and --receiver go with --by path.")
+    edges = choice.edges
+    if edges is not None and not (isinstance(edges, int) and edges > 0):
+        raise ConfigError(f"--edges must be a whole number, 1 or more, not {edges!r}.")
+    with measuring(pairs[0].prompt.checkpoint):
+        contrasts, left_out = _usable(pairs, track)
+        if by == "path":
+            gaps, found = _by_path(contrasts, choice, track)
+        else:
+            gaps, found = _by_place(contrasts, by, track)
+    shown = contrasts[0]
     return {
-        **first.described(),
-        "versus": versus,
-        "versus_output": other.output,
-        **passes.words,
-        "gap": gap,
-        "versus_gap": versus_gap,
+        **shown.first.described(),
+        **shown.described(),
+        "versus_output": shown.second.output,
+        **_described(gaps),
         "by": by,
-        "tokens": {stack: first.row_names(stack) for stack in first.lengths},
-        "versus_tokens": {stack: second.row_names(stack) for stack in second.lengths},
-        "steps": names,
-        "restored": [unpatched + row for row in restored.values()],
+        **_tokens(contrasts),
+        **found,
+        "pairs": [x.described() | _described([y]) for x, y in zip(contrasts, gaps, strict=True)],
+        "left_out": left_out,
     }
 
 
-class _Passes:
-    """Over either text. A decoder-only model computes them from `start`, where the two part."""
-
-    def __init__(
-        self,
-        first: Prompt,
-        second: Prompt,
-        gap: Callable[[Tensor], Tensor],  # from the last stack's output
-        words: dict[str, Any],
-    ) -> None:
-        self.first, self.second, self._gap, self.words, self.start = first, second, gap, words, 0
-        if first.checkpoint.writes_text and first.stack == "decoder":
-            self.start = _shared(first.ids[:-1], second.ids)
-        if self.start:
-            self._cache = cache_after(first.checkpoint.transformer, first.ids, self.start)
-
-    def gaps(self, prompt: Prompt, tap: Tap) -> Tensor:
-        transformer = prompt.checkpoint.transformer
-        if self.start:
-            rest = torch.tensor([prompt.ids[self.start :]], device=device_of(transformer))
-            states = transformer.decode(rest, cache=self._cache, tap=tap)
-        else:
-            states = prompt.states(tap)
-        return require_finite(prompt.checkpoint, self._gap(states))
+_Gaps = list[tuple[float, float]]  # of each pair's two texts
 
 
-def _passes_for(prompt: Prompt, other: Prompt, word: WordOrId, instead: WordOrId) -> _Passes:
-    checkpoint = prompt.checkpoint
-    if finds_spans(prompt):
-        chosen, rival = (spans := Spans(prompt)).rivals(*checked_words(prompt, word, instead))
-        words = {"word": spans.text_of(chosen), "instead": spans.text_of(rival)}
-        score = spans.experiment(chosen, rival).score
-        return _Passes(prompt, other, score, words | {"position": chosen.start})
-    (first, logit), second = find_logit(prompt, word, instead), other
-    if first.reading.labels is not None:  # both decoders read the first text's output
-        second = other.with_decoder(first.reading.ids["decoder"])
-    elif first is not prompt:  # both go on with the tokens that the two words share
-        kept = _shared(prompt.ids, first.ids)
-        second = other.with_decoder(other.ids[:kept] + first.ids[kept:])
-    if checkpoint.writes_text:  # what follows the word cannot reach it
-        first, second = (
-            one.with_decoder(one.reading.ids["decoder"][: logit.row + 1]) for one in (first, second)
-        )
+def _usable(pairs: Sequence[Pair], track: Track) -> tuple[list[Contrast], list[dict[str, str]]]:
+    def read(pair: Pair) -> Contrast:
+        for name in ("versus", "word", "instead"):
+            if (given := getattr(pair, name)) is None or (pair.place and _is_empty(given)):
+                raise InputError(f"There is no {name}. A pair needs two texts and two words.")
+        other = replace(pair.prompt, text=pair.versus)
+        return contrast_of(pair.prompt, other, pair.word, pair.instead)
 
-    def gap(states: Tensor) -> Tensor:
-        row = states.size(1) - 1 if checkpoint.writes_text else logit.row
-        return logit.of(logits_at(checkpoint, states, row))
-
-    return _Passes(first, second, gap, described(logit, column_names(prompt)))
-
-
-def _layer_inputs(table: StepTable) -> list[Step]:
-    return table.find("input", sublayer="self_attention")
-
-
-def _shared(first: Sequence[int], second: Sequence[int]) -> int:
-    """How many tokens both start with."""
-    pairs = zip(first, second, strict=False)
-    return sum(1 for _ in takewhile(lambda pair: pair[0] == pair[1], pairs))
+    if not pairs[0].place:
+        return [read(pairs[0])], []
+    contrasts, left_out = [], []
+    with Messages() as messages:
+        for pair in track(pairs, len(pairs), "Reading"):
+            try:
+                with messages.about(pair.place):
+                    contrasts.append(read(pair))
+            except InputError as error:
+                left_out.append({"place": pair.place, "reason": str(error.__cause__)})
+    if left_out:
+        first = "{place}: {reason}".format_map(left_out[0])
+        if not contrasts:
+            raise InputError(f"No pair can be patched. {first}")
+        places = ", ".join(one["place"].lower() for one in left_out[:_LEFT_OUT_SHOWN])
+        more = ", …" if len(left_out) > _LEFT_OUT_SHOWN else ""
+        warn(f"Left out {len(left_out):,} of {len(pairs):,} pairs ({places}{more}). {first}")
+    return contrasts, left_out
 
 
-def _batches(patches: Sequence[_Patch], tokens: int) -> Iterator[list[_Patch]]:
-    """Each within one stack."""
-    rows = max(1, BATCH_TOKENS // tokens)
-    for _, group in groupby(patches, lambda patch: patch.step.stack):
-        of_stack = list(group)
-        yield from (of_stack[at : at + rows] for at in range(0, len(of_stack), rows))
+def _is_empty(given: object) -> bool:
+    return isinstance(given, str) and not given
 
 
-def _patching(table: StepTable, patches: Sequence[_Patch], given: dict[str, Tensor]) -> Tap:
-    """Row 0 is the untouched pass, and row n is the nth patch. Each branches off at the layer that
-    it changes, so the layers below are computed once."""
-    by_step: dict[str, dict[int, int]] = {}  # each row's place
-    forks = Counter[str]()
-    layer_inputs = {(one.stack, one.layer): one.name for one in _layer_inputs(table)}
-    for row, (step, place) in enumerate(patches, 1):
-        by_step.setdefault(step.name, {})[row] = place
-        forks[layer_inputs[step.stack, step.layer]] += 1
-    joins = []
-    if patches[0].step.stack == "encoder":
-        # A decoder needs a row for each of the encoder's, from where it first reads them.
-        joins = [step.name for step in table.find("input", layer=0, sublayer="cross_attention")]
-
-    def visit(name: str, x: Tensor) -> Tensor:
-        if name in joins:
-            return x.expand(1 + len(patches), -1, -1)
-        if name in forks:
-            x = torch.cat([x, x[:1].expand(forks[name], -1, -1)])
-        if name in by_step:
-            x, places = x.clone(), list(by_step[name].values())
-            x[list(by_step[name]), places] = given[name][0, places]
-        return x
-
-    return Probe({*by_step, *forks, *joins}, visit)
+def _by_place(contrasts: Sequence[Contrast], by: str, track: Track) -> tuple[_Gaps, dict[str, Any]]:
+    steps, gaps = _STEPS[by](contrasts[0].first.table), _Gaps()
+    changes: dict[str, list[Tensor]] = {step.name: [] for step in steps}
+    for contrast in track(contrasts, len(contrasts), "Patching"):
+        passes = Passes(contrast)
+        given, own = (passes.record(one, steps) for one in (contrast.first, contrast.second))
+        gaps.append((float(given.gap), float(own.gap)))
+        if len(contrasts) == 1:
+            _difference(contrasts, gaps)  # so that it fails before the work
+        for name, row in _patch_places(passes, steps, given.values, own.values).items():
+            changes[name].append(functional.pad(row, (0 if by == "head" else passes.start, 0)))
+    difference = _difference(contrasts, gaps)
+    shares = [_aligned(rows) / difference for rows in changes.values()]
+    return gaps, {
+        "steps": list(changes),
+        "restored": [one.mean(dim=0).tolist() for one in shares],
+        "spread": [one.std(dim=0).tolist() for one in shares] if len(gaps) > 1 else None,
+    }
 
 
-def _require_alike(first: Prompt, second: Prompt) -> None:
-    if first.ids == second.ids:
+def _patch_places(
+    passes: Passes, steps: Sequence[Step], given: dict[str, Tensor], own: dict[str, Tensor]
+) -> dict[str, Tensor]:
+    """By step, the change in the gap for each token or head."""
+    changes = {name: torch.zeros(given[name].size(1), dtype=torch.double) for name in given}
+    patches = [
+        (step, place)
+        for step in steps
+        for place in range(given[step.name].size(1))
+        if not torch.equal(given[step.name][0, place], own[step.name][0, place])  # or it is idle
+    ]
+    for at in range(0, len(patches), passes.batch_size):
+        batch = patches[at : at + passes.batch_size]
+        places: dict[str, dict[int, int]] = {}  # by step, each row's
+        for row, (step, place) in enumerate(batch, 1):
+            places.setdefault(step.name, {})[row] = place
+
+        def patch(name: str, x: Tensor, places: dict[str, dict[int, int]] = places) -> Tensor:
+            rows, own_places = list(places[name]), list(places[name].values())
+            x[rows, own_places] = given[name][0, own_places]
+            return x
+
+        untouched, *gaps = passes.branch([step for step, _ in batch], places, patch).tolist()
+        for (step, place), gap in zip(batch, gaps, strict=True):
+            changes[step.name][place] = gap - untouched
+    return changes
+
+
+def _by_path(
+    contrasts: Sequence[Contrast], choice: Choice, track: Track
+) -> tuple[_Gaps, dict[str, Any]]:
+    first = contrasts[0].first
+    senders, receivers = edges_of(first.table, first.checkpoint.config)
+    rows = narrowed(first.checkpoint, senders, choice.sender, "--sender")
+    columns = narrowed(first.checkpoint, receivers, choice.receiver, "--receiver")
+    gaps, total = _Gaps(), torch.zeros(len(senders), len(receivers), dtype=torch.double)
+    for contrast in track(contrasts, len(contrasts), "Estimating each edge"):
+        of_pair, estimates = attribute(Passes(contrast), senders, receivers)
+        gaps.append(of_pair)
+        total += estimates
+    difference = _difference(contrasts, gaps)
+    total *= (rows[:, None] & columns) / (len(contrasts) * difference)
+    if not (considered := int(total.count_nonzero())):
         raise InputError(
-            "The model reads both texts as the same tokens. Change a word in --versus."
+            "No such edge carries any difference. A sender must come before its receiver."
         )
-    if len(first.ids) != len(second.ids):
-        pieces = (one.row_names(one.stack) for one in (first, second))
-        lines = (f"{len(row):>4}: {' | '.join(map(token_label, row))}" for row in pieces)
-        raise InputError(
-            "A patch goes from a token to the one in its place, so both texts need as many tokens. "
-            "Reword one of them. They have:\n" + "\n".join(lines)
+    best = total.abs().flatten().topk(min(choice.edges or _EDGES, considered)).indices.tolist()
+    cells = [divmod(index, len(receivers)) for index in best]
+    edges = [Edge(senders[row], receivers[column]) for row, column in cells]
+    patched = track(contrasts, len(contrasts), "Patching")
+    shares = torch.stack([patch_paths(Passes(one), edges) for one in patched]) / difference
+    found: list[dict[str, Any]] = [
+        {
+            "sender": edge.sender.described(),
+            "receiver": edge.receiver.described(),
+            "restored": float(own.mean()),
+            "spread": float(own.std()) if len(own) > 1 else None,
+            "attribution": float(total[cell]),
+        }
+        for edge, cell, own in zip(edges, cells, shares.T, strict=True)
+    ]
+    found.sort(key=lambda one: -abs(one["restored"]))
+    return gaps, {"edges": found, "considered": considered}
+
+
+def _difference(contrasts: Sequence[Contrast], gaps: _Gaps) -> float:
+    """Between the mean gaps. A pair's own may be near 0, and would then blow up its shares."""
+    gap, versus_gap = _described(gaps).values()
+    if abs(gap - versus_gap) >= _LEAST_DIFFERENCE:
+        return gap - versus_gap
+    words = "'{word}' and '{instead}'".format_map(contrasts[0].words)
+    words = words if len(gaps) == 1 else "their words, on average"
+    raise InputError(
+        f"Both texts give the same gap between {words} ({gap:.3f}), so there is nothing "
+        "to restore. Let them differ in what decides between the two."
+    )
+
+
+def _described(gaps: _Gaps) -> dict[str, float]:
+    return dict(zip(("gap", "versus_gap"), map(fmean, zip(*gaps, strict=True)), strict=True))
+
+
+def _aligned(rows: Sequence[Tensor]) -> Tensor:
+    """At their last tokens. Before a short text starts, there is nothing to patch."""
+    longest = max(map(len, rows))
+    return torch.stack([functional.pad(one, (longest - len(one), 0)) for one in rows])
+
+
+def _tokens(contrasts: Sequence[Contrast]) -> dict[str, Any]:
+    """By stack, those of the longest pair, and the places at which another pair has others."""
+    found: dict[str, dict[str, Any]] = {"tokens": {}, "versus_tokens": {}, "varies": {}}
+    for stack in contrasts[0].first.lengths:
+        rows = [
+            list(zip(one.first.row_names(stack), one.second.row_names(stack), strict=True))
+            for one in contrasts
+        ]
+        longest = max(rows, key=len)
+        found["tokens"][stack], found["versus_tokens"][stack] = map(
+            list, zip(*longest, strict=True)
         )
+        found["varies"][stack] = [
+            any(len(row) < -at or row[at] != longest[at] for row in rows)
+            for at in range(-len(longest), 0)
+        ]
+    return found

@@ -1,7 +1,6 @@
 """Changing a model while it writes: silencing heads, and adding a direction to the stream."""
 
 import math
-import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
@@ -15,8 +14,8 @@ from glassformer.checkpoints.inputs import Preprocessor, require_fit
 from glassformer.core.tap import Probe, Tap
 from glassformer.devices import device_of
 from glassformer.errors import ConfigError, InputError
+from glassformer.questions.head_names import find_head
 from glassformer.questions.interventions import (
-    ATTENTIONS,
     attention_sublayers,
     describe_sublayer,
     measuring,
@@ -24,8 +23,6 @@ from glassformer.questions.interventions import (
 from glassformer.steps.step import Sublayer
 from glassformer.steps.table import step_table
 from glassformer.tracing.edits import Edit, decoding_tap
-
-_HEAD = re.compile(rf"(?:({'|'.join(ATTENTIONS)})\.)?([0-9]{{1,9}})\.([0-9]{{1,9}})")
 
 
 @dataclass(frozen=True)
@@ -81,22 +78,8 @@ class Changes:
         found: dict[str, set[int]] = {}
         config = self.checkpoint.config
         for name in self.silence:
-            if not (parts := _HEAD.fullmatch(str(name).strip())):
-                raise ConfigError(
-                    f"--silence takes LAYER.HEAD, such as 1.3, not '{name}'. "
-                    "An encoder–decoder also has encoder.1.3 and cross.1.3."
-                )
-            kind, layer, head = parts[1] or "decoder", int(parts[2]), int(parts[3])
-            if not (sublayers := attention_sublayers(config, kind)):
-                raise ConfigError(
-                    f"{self.checkpoint.name} has no {kind} attention. Drop '{kind}.'."
-                )
-            if layer >= len(sublayers) or head >= config.heads:
-                raise ConfigError(
-                    f"There is no head {name}: the layers are 0 to {len(sublayers) - 1}, "
-                    f"and the heads 0 to {config.heads - 1}."
-                )
-            found.setdefault(sublayers[layer].name, set()).add(head)
+            sublayer, head = find_head(self.checkpoint, name, "--silence")
+            found.setdefault(sublayer.name, set()).add(head)
         return [(step_table(config).sublayers[name], sorted(x)) for name, x in found.items()]
 
     @property

@@ -13,6 +13,10 @@ QUESTIONS = {
     "why": lambda model: model.why(f"ab {ODD} cd", "a", "b"),
     "lens": lambda model: model.lens(f"ab {ODD}", "a", "b"),
     "patch": lambda model: model.patch(f"a {ODD}", f"b {ODD}", "a", "b", by="head"),
+    "paths": lambda model: model.patch(
+        [f"a {ODD}", f"c{ODD}", "a"], [f"b {ODD}", f"d{ODD}", ODD], "a", "b", by="path"
+    ),
+    "pairs": lambda model: model.patch([f"a {ODD}", "cd"], [f"b {ODD}", "dd"], "a", "b"),
     "heads": lambda model: model.heads(f"ab {ODD} cd", "cd", "ab", versus="ab cd"),
     "survey": lambda model: model.heads(ODD),
     "comparison": lambda model: model.generate(ODD, max_tokens=5, silence="0.1")._answer,
@@ -69,6 +73,34 @@ def test_why_defines_its_gap_and_has_one_sign_convention(model, opened):
     cells = page.locator(".cell").all_inner_texts()
     assert all(is_rounding_of(x, -one["change"]) for x, one in zip(cells, heads, strict=True))
     assert page.locator(".poles > span").all_inner_texts() == ["speaks for 'b'", "speaks for 'a'"]
+
+
+def test_the_graph_joins_each_sender_to_its_receivers_input(model, opened):
+    answer = model.patch("a cd", "b cd", "a", "b", by="path", sender="0.1", receiver="1.0.k")
+    graph = opened(answer).locator(".graph svg")
+    (edge,) = answer["edges"]
+    assert graph.locator("path title").text_content() == f"0.1 → 1.0 K: {edge['restored']:+z.3f}"
+    assert graph.locator("path").get_attribute("class") == ("above", "below")[edge["restored"] < 0]
+    ends = """x => [0, x.getTotalLength()].map((at) => x.getPointAtLength(at))
+        .flatMap((point) => [point.x, point.y])"""
+    sender, port = (
+        graph.locator(f"g:has(text:text-is('{name}')) rect").evaluate(
+            "({x, y, width, height}) => [x, y, width, height].map((one) => one.baseVal.value)"
+        )
+        for name in ("0.1", "K")
+    )
+    expected = [sender[0] + sender[2] / 2, sender[1], port[0] + port[2] / 2, port[1] + port[3]]
+    assert graph.locator("path").evaluate(ends) == pytest.approx(expected, abs=0.01)
+
+
+def test_top_texts_mark_each_peak_and_a_users_text_stays_text(model, opened):
+    answer = model.top_texts([ODD, "ab", "c<b>"], "decoder.output", 1, start=1)
+    page = opened(answer)
+    peaks = page.locator('.strip .chip[data-look="strong"] .size').all_inner_texts()
+    assert all(
+        is_rounding_of(x, one["value"]) for x, one in zip(peaks, answer["texts"], strict=True)
+    )
+    assert page.locator("main b").count() == 0 and "\x1b" not in page.inner_text("main")
 
 
 def test_a_long_lens_scrolls_to_its_word_and_its_cells_keep_their_size(model, opened):

@@ -125,6 +125,40 @@ class TreeBlock:
     kind: Literal["tree"] = "tree"
 
 
+@dataclass(frozen=True)
+class Box:
+    text: str
+    x: float  # of its centre
+    y: float
+    width: float
+    height: float
+    small: bool = False
+
+
+@dataclass(frozen=True)
+class Curve:
+    """An S that leaves and arrives upright. Its width goes by the root of its value."""
+
+    start: tuple[float, float]
+    end: tuple[float, float]
+    value: float
+    title: str
+
+
+@dataclass(frozen=True)
+class GraphBlock:
+    """graph.py lays it out. Lengths are in letter heights, from the top left."""
+
+    title: str
+    width: float
+    height: float
+    boxes: Sequence[Box]
+    curves: Sequence[Curve]
+    legend: Legend
+    kind: Literal["graph"] = "graph"
+
+
+Chart = GridBlock | BarsBlock | OverlayBlock | GraphBlock
 Block = FactsBlock | TextBlock | TableBlock | GridBlock | OverlayBlock | StripsBlock | TreeBlock
 
 
@@ -133,7 +167,7 @@ class Section:
     title: str
     note: str = ""
     blocks: Sequence[Block] = ()
-    charts: Sequence[GridBlock | BarsBlock | OverlayBlock] = ()  # not for the terminal
+    charts: Sequence[Chart] = ()  # not for the terminal
 
 
 @dataclass(frozen=True)

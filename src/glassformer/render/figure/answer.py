@@ -13,16 +13,19 @@ import numpy as np
 from matplotlib import colormaps
 from matplotlib.figure import Figure
 from matplotlib.image import imread
-from matplotlib.patches import Rectangle
+from matplotlib.patches import PathPatch, Rectangle
+from matplotlib.path import Path
 from rich.cells import cell_len
 
 from glassformer.errors import ConfigError
 from glassformer.render.answers.blocks import (
     BarsBlock,
     Block,
+    Chart,
     Chip,
     Explanation,
     FactsBlock,
+    GraphBlock,
     GridBlock,
     Legend,
     OverlayBlock,
@@ -90,7 +93,7 @@ class _Canvas:
         self.axes.set(xlim=(0, _WIDTH), ylim=(self.y, 0))
         return self.figure
 
-    def blocks(self, blocks: Sequence[Block | BarsBlock]) -> None:
+    def blocks(self, blocks: Sequence[Block | Chart]) -> None:
         """Square pictures stand three in a row."""
         top, column = self.y, 0
         for block in blocks:
@@ -103,7 +106,7 @@ class _Canvas:
                 self.block(block)
                 column = 0
 
-    def block(self, block: Block | BarsBlock) -> None:
+    def block(self, block: Block | Chart) -> None:
         self.y += _PAD
         match block:
             case FactsBlock():
@@ -126,6 +129,8 @@ class _Canvas:
                 self.strips(block)
             case TreeBlock():
                 self.tree(block)
+            case GraphBlock():
+                self.graph(block)
 
     def text(self, x: float, text: str, height: float = _ROW, **style: Any) -> None:
         self.axes.text(x, self.y + height / 2, text, va="center_baseline", **style)
@@ -206,6 +211,35 @@ class _Canvas:
                 x += widths[depth]
             self.y = top + _ROW * max(len(levels[depth]) for depth in shown) + _PAD
         self.chips(block.key, 0)
+
+    def graph(self, block: GraphBlock) -> None:
+        self.paragraph(block.title, size=FONT_SIZE + 1)
+        unit, legend = min(FONT_SIZE / 72, _WIDTH / block.width), block.legend
+        red, blue = colormaps["RdBu"]([0.15, 0.85])
+
+        def stroke(value: float) -> dict[str, Any]:
+            width = 36 * unit * math.sqrt(abs(value) / legend.largest)
+            return {"ec": red if value < 0 else blue, "lw": width, "fill": False, "alpha": 0.7}
+
+        self.paragraph(f"A line's width shows the {legend.measure}.", color=_FAINT)
+        for share, meaning in zip((-0.1, 1), legend.poles or (), strict=False):
+            line = Path([(0, self.y + _ROW / 2), (0.3, self.y + _ROW / 2)])
+            self.axes.add_patch(PathPatch(line, **stroke(value := share * legend.largest)))
+            self.text(0.3 + _PAD, f"{_number(f'{value:+.2f}')}  {meaning}", color=_FAINT)
+            self.y += _ROW
+        corner = np.array([0, self.y])
+        for curve in block.curves:
+            (x, y), (to_x, to_y) = curve.start, curve.end
+            points = [(x, y), (x, (y + to_y) / 2), (to_x, (y + to_y) / 2), (to_x, to_y)]
+            path = Path(corner + unit * np.array(points), [Path.MOVETO, *[Path.CURVE4] * 3])
+            self.axes.add_patch(PathPatch(path, **stroke(curve.value)))
+        for one in block.boxes:
+            x, y, width, height = unit * one.x, self.y + unit * one.y, one.width, one.height
+            outline = (x - unit * width / 2, y - unit * height / 2), unit * width, unit * height
+            fill, size = ("0.93", 60 * unit) if one.small else ("white", 72 * unit)
+            self.axes.add_patch(Rectangle(*outline, fc=fill, ec=_FAINT, lw=0.5))
+            self.axes.text(x, y, one.text, size=size, ha="center", va="center_baseline")
+        self.y += unit * block.height
 
     def grid(self, block: GridBlock) -> None:
         """A wide one is cut into bands, one below another."""

@@ -2,6 +2,7 @@
 import { legend, shading, shareScale, signedScale, systemDark } from "page/colours.js";
 import { digits } from "page/digits.js";
 import { bar, capital, directionOf, element, fill, h, hint, reveal, tokenText } from "page/dom.js";
+import { graphFigure } from "page/graph.js";
 import { stepAnswer, stripsFigure, treeFigure } from "page/stepped.js";
 
 /** @param {FactsBlock} block */
@@ -160,6 +161,8 @@ function drawn(block, actions) {
       return stripsFigure(block);
     case "tree":
       return treeFigure(block);
+    case "graph":
+      return graphFigure(block);
   }
 }
 

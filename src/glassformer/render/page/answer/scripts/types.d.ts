@@ -65,6 +65,16 @@ interface StripsBlock {
 
 type TreeBlock = { kind: "tree"; levels: Chip[][]; key: Chip[] };
 
+interface GraphBlock {
+  kind: "graph";
+  title: string;
+  width: number;
+  height: number;
+  boxes: { text: string; x: number; y: number; width: number; height: number; small: boolean }[];
+  curves: { start: number[]; end: number[]; value: number; title: string }[];
+  legend: Legend;
+}
+
 type AnswerBlock =
   | FactsBlock
   | TextBlock
@@ -73,7 +83,8 @@ type AnswerBlock =
   | BarsBlock
   | OverlayBlock
   | StripsBlock
-  | TreeBlock;
+  | TreeBlock
+  | GraphBlock;
 
 interface Explanation {
   title: string;
