@@ -67,6 +67,19 @@ def test_the_experiments_example_runs():
     assert names["lens"]["tokens"][-1][1] == "▁liebe" and names["text"].original
 
 
+def test_the_data_sets_example_runs():
+    names = run_example("docs/data-sets.md")
+    assert (
+        names["along"]["texts"][0]["text"] == "I love dogs." and len(names["paths"]["pairs"]) == 2
+    )
+
+
+def test_the_learnt_edit_in_the_tracing_example_changes_the_word():
+    names = run_example("docs/tracing.md")
+    exec("import torch\n" + python_blocks(text_of("docs/tracing.md"))[-1], names)
+    assert names["trace"]["logits"][1].argmax() == names["word"]
+
+
 def test_the_readmes_example_translates_as_the_readme_says():
     names = run_example("README.md")
     stated = re.search(r'translate "I love dogs." +# (.*)', text_of("README.md"))[1]

@@ -1,13 +1,16 @@
 """Writes docs/tutorial.md, docs/circuit.md and their pictures by running what they show.
 
-Run it from the repository's root: python -m docs.tutorial.generate
+Run it from the repository's root: python -m docs.tutorial.generate [--slow]
 """
 
 import io
+import json
 import os
 import shlex
+import sys
 from collections.abc import Callable
 from contextlib import chdir, redirect_stderr, redirect_stdout
+from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
 from string import Template
@@ -16,8 +19,11 @@ from unittest.mock import patch
 import jinja2
 import torch
 
+from glassformer.api.answer import Answer
 from glassformer.checkpoints.loading import load_checkpoint
 from glassformer.cli import main
+from glassformer.render.answers.patch import explain
+from glassformer.render.figure.answer import picture as figure
 from glassformer.tracing.recording import Recording
 from glassformer.tracing.text import record_text
 
@@ -36,14 +42,18 @@ PAGES = {"tutorial": (BERT, T5), "circuit": (GPT2,)}  # and the models that each
 def run(command: str) -> str:
     """What `glassformer COMMAND` prints into a pipe."""
     arguments = [Template(word).substitute(_VARIABLES) for word in shlex.split(command)]
+    return printed_by(partial(main, arguments), command)
+
+
+def printed_by(call: Callable[[], None], what: str) -> str:
     printed, told = io.StringIO(), io.StringIO()
     plain = {"COLUMNS": "90", "TTY_COMPATIBLE": "0", "NO_COLOR": "1"}
     with patch.dict(os.environ, plain), redirect_stdout(printed), redirect_stderr(told):
         try:
-            main(arguments)
+            call()
         except SystemExit as stop:
             if stop.code:
-                raise RuntimeError(f"{command} failed: {told.getvalue()}") from stop
+                raise RuntimeError(f"{what} failed: {told.getvalue()}") from stop
     return "\n".join(line.rstrip() for line in printed.getvalue().splitlines())
 
 
@@ -52,7 +62,31 @@ output_of = cache(run)
 
 def console(command: str, first: str = "", until: str | None = None) -> str:
     """The command with its output, from the line that starts with `first` to before `until`."""
-    output = "\n" + output_of(command)
+    return _excerpt(command, output_of(command), first, until)
+
+
+def slow(folder: Path, again: bool, command: str, name: str, first: str, graph: str = "") -> str:
+    """As `console`, for a patch that takes too long for a test. Its `--json` is kept in a file."""
+    kept = HERE / f"{name}.json"
+    if again:
+        kept.write_text(json.dumps(json.loads(run(f"{command} --json"))) + "\n", "utf-8")
+    answer = Answer(json.loads(kept.read_text("utf-8")), explain, load_checkpoint(GPT2).config)
+    output = printed_by(answer.show, command)
+    if not graph:
+        return _excerpt(command, output, first)
+    whole = answer.explanation
+    drawn = [replace(x, title="", note="", blocks=()) for x in whole.sections if x.charts]
+    alone = replace(
+        whole, title="", summary="", facts=replace(whole.facts, facts=()), sections=drawn
+    )
+    (folder / f"{name}.png").write_bytes(figure(alone, "png"))
+    return (
+        f"{_excerpt(f'{command} -o {name}.png', output, first)}\n\n![{graph}](tutorial/{name}.png)"
+    )
+
+
+def _excerpt(command: str, output: str, first: str, until: str | None = None) -> str:
+    output = "\n" + output
     start = output.index(f"\n{first}")
     part = output[start : output.index(f"\n{until}", start) if until else None].strip("\n")
     skipped = "…\n" if start else ""
@@ -100,7 +134,7 @@ def _table(headings: list[str], rows: list[list[str]]) -> str:
     return "\n".join(f"| {' | '.join(row)} |" for row in (headings, ["---"] * len(headings), *rows))
 
 
-def page(name: str, pictures: Path) -> str:
+def page(name: str, pictures: Path, again: bool = False) -> str:
     """The page's text. Its pictures are written into the folder `pictures`."""
     template = jinja2.Template(
         (HERE / f"{name}.md.j2").read_text("utf-8"),
@@ -111,6 +145,7 @@ def page(name: str, pictures: Path) -> str:
         _VARIABLES,
         console=console,
         picture=partial(picture, pictures),
+        slow=partial(slow, pictures, again),
         python=partial(python, {}),
         nearest_words=nearest_words,
         greedy_steps=greedy_steps,
@@ -119,4 +154,6 @@ def page(name: str, pictures: Path) -> str:
 
 if __name__ == "__main__":
     for name in PAGES:
-        (HERE.parent / f"{name}.md").write_text(page(name, HERE.resolve()), "utf-8")
+        (HERE.parent / f"{name}.md").write_text(
+            page(name, HERE.resolve(), "--slow" in sys.argv), "utf-8"
+        )

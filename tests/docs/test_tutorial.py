@@ -1,5 +1,6 @@
 """The tutorial is fresh, and its commands give the known figures. Each runs once for both."""
 
+import json
 import re
 
 import numpy as np
@@ -8,6 +9,7 @@ from PIL import Image
 
 import glassformer as gf
 from docs.tutorial.generate import BERT, GPT2, HERE, PAGES, T5, WIDE, output_of, page
+from docs.tutorial.prompts import pairs
 from glassformer.checkpoints.huggingface.hub import fetch
 from glassformer.errors import ModelError
 
@@ -78,6 +80,26 @@ def test_gpt2_shows_the_known_circuit():
     assert shares[order[[0, 5, 6]]] == pytest.approx([0.305, 0.127, -0.213], abs=0.001)
     best = sorted(model.heads()["heads"], key=lambda one: -one["induction"])[:5]
     assert {(5, 5), (6, 9)} < {(one["layer"], one["head"]) for one in best}
+
+
+def test_the_kept_paths_are_of_the_generated_prompts_and_three_of_them_show_the_circuit():
+    require(GPT2)
+    kept, rows = json.loads((HERE / "circuit-paths.json").read_text("utf-8")), pairs()
+    assert (HERE / "names.tsv").read_text("utf-8").splitlines()[1:] == list(map("\t".join, rows))
+    assert [(one["text"], one["versus"]) for one in kept["pairs"]] == [one[:2] for one in rows]
+    ends = ["logits", "9.9.q", "10.0.q"]
+    fresh = gf.load(GPT2).patch(pairs=rows[:3], by="path", receiver=ends, edges=30)
+    for own, stored in zip(fresh["pairs"], kept["pairs"], strict=False):
+        assert own == pytest.approx(stored, abs=1e-3), STALE
+
+    def senders(answer, *steps):
+        into = [x for x in answer["edges"] if x["receiver"]["step"] in steps and x["restored"] > 0]
+        return [f"{x['sender']['layer']}.{x['sender']['head']}" for x in into]
+
+    queries = "decoder.9.self_attention.q", "decoder.10.self_attention.q"
+    assert senders(kept, "logits")[:3] == ["9.9", "9.6", "10.0"]
+    assert {"9.9", "9.6", "10.0"} < set(senders(fresh, "logits")[:5])
+    assert all({"7.3", "7.9", "8.6", "8.10"} <= set(senders(x, *queries)) for x in (kept, fresh))
 
 
 @pytest.mark.parametrize("name", PAGES)

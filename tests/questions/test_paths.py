@@ -1,7 +1,7 @@
 """Path patching equals hooks on transformers, and its estimates are its first-order terms."""
 
 from contextlib import ExitStack
-from itertools import combinations
+from itertools import combinations, pairwise
 
 import pytest
 import torch
@@ -108,11 +108,14 @@ def test_each_kind_of_edge_equals_hooks_on_transformers(family, tmp_path, monkey
 @pytest.mark.parametrize("draw", [random_config, random_classifier])
 @pytest.mark.parametrize("seed", range(8))
 def test_where_the_texts_hardly_differ_each_estimate_is_its_patch(seed, draw):
-    model, options = drawn_model(seed, draw, **{"pooling": "last"} if draw != random_config else {})
+    # A token that changes its experts makes a jump, so each has them all.
+    fixed = {"experts": 3, "experts_per_token": 3} if seed < 3 else {"experts": 0}
+    fixed |= {"pooling": "last"} if draw is random_classifier else {}
+    model, options = drawn_model(seed, draw, **fixed)
     a, b = (model.tokenizer.encode(one)[0] for one in "ab")
     for module in model.transformer.modules():
         if isinstance(module, torch.nn.Embedding) and len(module.weight) == 13:
-            module.weight.data[b] = module.weight.data[a] + 0.001 * torch.randn(8)
+            module.weight.data[b] = module.weight.data[a] + 0.004 * torch.randn(8)
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("glassformer.questions.patch._LEAST_DIFFERENCE", 0)
         answer = model.patch("c a d a", "c b d b", 0, 1, by="path", edges=150, **options)
@@ -124,6 +127,18 @@ def test_where_the_texts_hardly_differ_each_estimate_is_its_patch(seed, draw):
     assert patched.abs().max() > 1e-4
     torch.testing.assert_close(estimated, patched, atol=3e-6 + 0.03 * patched.abs().max(), rtol=0)
     assert all(one.grad is None and one.requires_grad for one in model.transformer.parameters())
+
+
+def test_no_curve_of_the_graph_runs_behind_a_box():
+    answer = gf.load().patch("He is here.", "She is here.", "Er", "Sie", by="path", edges=40)
+    (graph,), t = answer.explanation.sections[1].charts, torch.linspace(0.01, 0.99, 99)[:, None]
+    centres, sizes = torch.tensor([(x.x, x.y, x.width, x.height) for x in graph.boxes]).split(2, 1)
+    assert len(graph.curves) == 40 and any(len(one.points) > 2 for one in graph.curves)
+    for (x, y), (to_x, to_y) in (two for one in graph.curves for two in pairwise(one.points)):
+        controls = torch.tensor([(x, y), (x, (y + to_y) / 2), (to_x, (y + to_y) / 2), (to_x, to_y)])
+        weights = torch.cat([(1 - t) ** 3, 3 * t * (1 - t) ** 2, 3 * t**2 * (1 - t), t**3], dim=1)
+        assert to_y < y
+        assert not (((weights @ controls)[:, None] - centres).abs() < sizes / 2).all(-1).any()
 
 
 def test_the_ends_of_an_edge_can_be_named(cli, tmp_path):

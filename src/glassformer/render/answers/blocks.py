@@ -137,10 +137,9 @@ class Box:
 
 @dataclass(frozen=True)
 class Curve:
-    """An S that leaves and arrives upright. Its width goes by the root of its value."""
+    """An upright S from each point to the next. Its width goes by the root of its value."""
 
-    start: tuple[float, float]
-    end: tuple[float, float]
+    points: Sequence[tuple[float, float]]
     value: float
     title: str
 

@@ -1,4 +1,4 @@
-"""Laying out a graph in rows, from the bottom up, so that few curves run behind a box."""
+"""Laying out a graph in rows, from the bottom up, so that no curve runs behind a box."""
 
 import random
 from collections.abc import Mapping, Sequence
@@ -10,9 +10,14 @@ from numpy.typing import NDArray
 from glassformer.render.answers.blocks import Box, Curve, GraphBlock, Legend
 
 # In letter heights
-_ROW, _HEIGHT, _PORT, _LETTER, _GAP = 5.8, 1.6, 1.25, 0.58, 1.2
-_LEAST_COLUMNS, _SWEEPS, _TRIES = 13, 4, 6
-_BEHIND = 25  # what a curve behind a box costs, beside a curve's squared slant
+_ROW, _HEIGHT, _PORT, _LETTER, _GAP = 5.8, 1.6, 1.25, 0.58, 2.0
+_LEAST_COLUMNS, _SWEEPS, _TRIES = 11, 4, 6
+_BEHIND = 25  # what a box in a curve's way costs, beside a curve's squared slant
+# The painters' S: how far it has come across, and upwards
+_T = np.linspace(0, 1, 200)
+_ACROSS, _UPWARDS = _T**2 * (3 - 2 * _T), 1.5 * _T * (1 - _T) + _T**3
+
+Point = tuple[float, float]
 
 
 class Link(NamedTuple):
@@ -36,7 +41,7 @@ def graph(
     count = max(_LEAST_COLUMNS, *map(len, levels))
     columns = _columns(rows, ends, count)
     width = max(3 * _PORT, 0.8 + _LETTER * max(map(len, names)))
-    xs = (columns - columns.min() + 0.5) * (width + _GAP)
+    xs = (columns - columns.min() + 0.5) * (width + _GAP) + _GAP / 2
     ys = (rows.max() - rows) * _ROW + _HEIGHT
     places = {name: (float(x), float(y)) for name, x, y in zip(names, xs, ys, strict=True)}
 
@@ -49,11 +54,28 @@ def graph(
             boxes.append(Box(port, across, down, _PORT, _PORT, small=True))
             inlets[name, port] = across, down + _PORT / 2
     curves = []
-    for link in sorted(links, key=lambda one: abs(one.value)):  # the strongest on top
+    for n, link in enumerate(sorted(links, key=lambda one: abs(one.value))):  # the strongest on top
         (x, y), end = places[link.start], inlets[link.end, link.port]
-        curves.append(Curve((x, y - _HEIGHT / 2), end, link.value, link.title))
-    size = float(xs.max()) + (width + _GAP) / 2, float(ys.max()) + _HEIGHT + _PORT
+        berth = width / 2 + _GAP * (2 + n % 4) / 8  # so that detours lie side by side
+        points = _route((x, y - _HEIGHT / 2), end, list(places.values()), width, berth)
+        curves.append(Curve(points, link.value, link.title))
+    size = float(xs.max()) + width / 2 + _GAP, float(ys.max()) + _HEIGHT + _PORT
     return GraphBlock(title, *size, boxes, curves, legend)
+
+
+def _route(
+    start: Point, end: Point, centres: Sequence[Point], width: float, berth: float
+) -> list[Point]:
+    """Upwards, and around the boxes of the rows between, at `berth` from their centres."""
+    xs, ys = start[0] + (end[0] - start[0]) * _ACROSS, start[1] + (end[1] - start[1]) * _UPWARDS
+    for x, y in centres:
+        top, foot = y - _HEIGHT / 2, y + _HEIGHT / 2 + _PORT
+        inside = (top < ys) & (ys < foot) & (np.abs(xs - x) < width / 2 + _GAP / 8)
+        if end[1] < top and foot < start[1] and inside.any():
+            side = x + berth if xs[inside].mean() > x else x - berth
+            below = _route(start, (side, foot), centres, width, berth)
+            return below + _route((side, top), end, centres, width, berth)
+    return [start, end]
 
 
 def _columns(rows: NDArray[np.int_], ends: NDArray[np.int_], count: int) -> NDArray[np.int_]:
@@ -61,9 +83,8 @@ def _columns(rows: NDArray[np.int_], ends: NDArray[np.int_], count: int) -> NDAr
     low, high = rows[ends].T[..., None]
     between = (low < rows) & (rows < high)  # (links, boxes)
     # How far across each curve has come at the top of each box, and at the foot of its ports
-    t = np.linspace(0, 1, 50)
     along = (rows + np.array([0.15, -0.4])[:, None, None] - low) / (high - low)
-    across = np.interp(along, 1.5 * t * (1 - t) + t**3, t**2 * (3 - 2 * t))
+    across = np.interp(along, _UPWARDS, _ACROSS)
 
     def cost(columns: NDArray[np.int_]) -> float:
         start, end = columns[ends].T[..., None]

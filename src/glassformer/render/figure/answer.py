@@ -6,7 +6,7 @@ import math
 import textwrap
 from collections.abc import Iterator, Sequence
 from functools import partial
-from itertools import accumulate
+from itertools import accumulate, pairwise
 from typing import Any
 
 import numpy as np
@@ -229,9 +229,11 @@ class _Canvas:
             self.y += _ROW
         corner = np.array([0, self.y])
         for curve in block.curves:
-            (x, y), (to_x, to_y) = curve.start, curve.end
-            points = [(x, y), (x, (y + to_y) / 2), (to_x, (y + to_y) / 2), (to_x, to_y)]
-            path = Path(corner + unit * np.array(points), [Path.MOVETO, *[Path.CURVE4] * 3])
+            points = [curve.points[0]]
+            for (x, y), (to_x, to_y) in pairwise(curve.points):
+                points += [(x, (y + to_y) / 2), (to_x, (y + to_y) / 2), (to_x, to_y)]
+            codes = [Path.MOVETO, *[Path.CURVE4] * (len(points) - 1)]
+            path = Path(corner + unit * np.array(points), codes)
             self.axes.add_patch(PathPatch(path, **stroke(curve.value)))
         for one in block.boxes:
             x, y, width, height = unit * one.x, self.y + unit * one.y, one.width, one.height

@@ -7,10 +7,13 @@ const thickness = (share) => 0.5 * Math.sqrt(Math.abs(share));
 
 /** @param {GraphBlock} block */
 export function graphFigure({ title, width, height, boxes, curves, legend }) {
-  const lines = curves.map(({ start: [x, y], end: [toX, toY], value, title }) => {
-    const middle = (y + toY) / 2;
+  const lines = curves.map(({ points, value, title }) => {
+    const bends = points.slice(1).map(([toX, toY], n) => {
+      const [x, y] = points[n];
+      return `C${x} ${(y + toY) / 2} ${toX} ${(y + toY) / 2} ${toX} ${toY}`;
+    });
     return svg(value < 0 ? "path.below" : "path.above", svg("title", title), {
-      d: `M${x} ${y} C${x} ${middle} ${toX} ${middle} ${toX} ${toY}`,
+      d: `M${points[0].join(" ")} ${bends.join(" ")}`,
       "stroke-width": thickness(value / legend.largest),
     });
   });

@@ -71,7 +71,7 @@ interface GraphBlock {
   width: number;
   height: number;
   boxes: { text: string; x: number; y: number; width: number; height: number; small: boolean }[];
-  curves: { start: number[]; end: number[]; value: number; title: string }[];
+  curves: { points: number[][]; value: number; title: string }[];
   legend: Legend;
 }
 
