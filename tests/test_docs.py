@@ -69,9 +69,8 @@ def test_the_experiments_example_runs():
 
 def test_the_data_sets_example_runs():
     names = run_example("docs/data-sets.md")
-    assert (
-        names["along"]["texts"][0]["text"] == "I love dogs." and len(names["paths"]["pairs"]) == 2
-    )
+    assert names["vectors"].shape == (3, names["model"].config.d_ff)
+    assert len(names["along"]["texts"]) == 3 and len(names["paths"]["pairs"]) == 2
 
 
 def test_the_learnt_edit_in_the_tracing_example_changes_the_word():

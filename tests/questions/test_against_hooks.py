@@ -102,7 +102,7 @@ def test_what_heads_and_feed_forwards_add(pair, asked):
 @torch.no_grad()
 def test_patch(pair, asked, by, monkeypatch):
     text, versus, word, instead, options = asked
-    monkeypatch.setattr("glassformer.questions.patch.BATCH_TOKENS", 100)
+    monkeypatch.setattr("glassformer.questions.contrast.BATCH_TOKENS", 100)
     answer = pair.ours.patch(text, versus, word, instead, by=by, **options)
     first, second = (pair.ours.trace(one, **options) for one in (text, versus))
     gaps = [gap_of(pair, one, answer) for one in (first, second)]

@@ -56,7 +56,7 @@ def test_a_users_text_stays_text(cli, tmp_path):
         ((*PATCH[:3], "She is not here.", *PATCH[4:]), "5: ▁He | ▁is | ▁here | . | </s>"),
         ((*PATCH[:3], "He is here.", *PATCH[4:]), "the same tokens"),
         ((*PATCH[:-1], "Er"), "Give another one to --instead"),
-        ((*PATCH, "--by", "layer"), "token or head"),
+        ((*PATCH, "--by", "layer"), "feed_forward or path"),
         (("lens", "Hi.", "--instead", "Hallo"), "needs --word"),
         (("heads", "Hi you.", "--query", "Hi"), "both --query and --key"),
         (("heads", "--versus", "Hi."), "--versus needs --query"),

@@ -129,11 +129,14 @@ def test_where_the_texts_hardly_differ_each_estimate_is_its_patch(seed, draw):
     assert all(one.grad is None and one.requires_grad for one in model.transformer.parameters())
 
 
-def test_no_curve_of_the_graph_runs_behind_a_box():
-    answer = gf.load().patch("He is here.", "She is here.", "Er", "Sie", by="path", edges=40)
+def test_no_curve_of_the_graph_runs_behind_a_box(monkeypatch):
+    monkeypatch.setattr(
+        "glassformer.render.answers.graph._BEHIND", 0
+    )  # so that boxes are in the way
+    answer = gf.load().patch("He is here.", "She is here.", "Er", "Sie", by="path", edges=60)
     (graph,), t = answer.explanation.sections[1].charts, torch.linspace(0.01, 0.99, 99)[:, None]
     centres, sizes = torch.tensor([(x.x, x.y, x.width, x.height) for x in graph.boxes]).split(2, 1)
-    assert len(graph.curves) == 40 and any(len(one.points) > 2 for one in graph.curves)
+    assert len(graph.curves) == 60 and any(len(one.points) > 2 for one in graph.curves)
     for (x, y), (to_x, to_y) in (two for one in graph.curves for two in pairwise(one.points)):
         controls = torch.tensor([(x, y), (x, (y + to_y) / 2), (to_x, (y + to_y) / 2), (to_x, to_y)])
         weights = torch.cat([(1 - t) ** 3, 3 * t * (1 - t) ** 2, 3 * t**2 * (1 - t), t**3], dim=1)
