@@ -111,6 +111,7 @@ def test_progress_and_warnings_do_not_flood(model, monkeypatch, capsys):
         (["a", "b" * 65], {}, "Index 1: The text has 65 tokens"),
         ([], {}, "no inputs"),
         (TEXTS, {"steps": []}, "Name the steps"),
+        (TEXTS, {"steps": None}, "Name the steps"),
         (TEXTS, {"steps": "weights"}, r"Did you mean '\*.weights'"),
         (TEXTS, {"position": 2}, "Index 4: it has 1 tokens"),
         (TEXTS, {"position": "last"}, "such as -1"),

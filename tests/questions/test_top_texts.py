@@ -54,6 +54,13 @@ def test_the_command_reads_lines_or_a_column(cli, name, tmp_path):
     assert "needs --step" in cli(*command[:3]).err and "--texts" in cli("lens", "a", "--top", 1).err
 
 
+def test_a_neuron_that_never_fires_is_called_so():
+    model = gf.Model(random_checkpoint("decoder"))
+    model.transformer.decoder.layers[1].feed_forward.sublayer.w_1.bias.data[2] = -100
+    note = model.top_texts(["ab", "cd"], STEP, 2).explanation.sections[0].note
+    assert note == "Every text has the same peak, so their order means nothing."
+
+
 @pytest.mark.parametrize(
     ("options", "message"),
     [

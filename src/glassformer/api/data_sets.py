@@ -20,9 +20,10 @@ MakePrompt = Callable[..., Prompt]
 
 
 def activations(
-    prompt: MakePrompt, options: Mapping[str, Any], steps: str | Sequence[str], progress: bool
+    prompt: MakePrompt, options: Mapping[str, Any], steps: Any, progress: bool
 ) -> Activations:
-    if not (steps := [steps] if isinstance(steps, str) else list(steps)):
+    steps = list(steps) if isinstance(steps, Iterable) and not isinstance(steps, str) else [steps]
+    if not steps or not all(isinstance(one, str) for one in steps):
         raise InputError("Name the steps to keep, such as '*.0.feed_forward.output'.")
     requests = _requests(prompt, options)
     if len({one.position is None for one in requests}) > 1:

@@ -7,7 +7,13 @@ from torch.nn import functional
 from glassformer.checkpoints.checkpoint import Checkpoint
 from glassformer.errors import ModelError
 from glassformer.steps.step import Step
+from glassformer.steps.table import StepTable
 from glassformer.tracing.parameters import equation_parameters
+
+
+def input_of(table: StepTable, step: Step) -> Step:
+    """The step that a linear map reads."""
+    return table[step.operands[0]]
 
 
 class Weights:

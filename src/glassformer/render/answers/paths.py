@@ -47,13 +47,15 @@ def sections(answer: Data, steps: StepTable) -> list[Section]:
     ]
     direct = [one for one in edges if one.receiver.name == _LOGITS]
     writers = [one.sender for one in direct if one.sender.head >= 0 and one.restored > 0][:_WRITERS]
+    names = "9.6 is head 6 of layer 9, and FF 3 is the feed-forward network of layer 3."
+    if steps.find(sublayer="cross_attention"):
+        names = "cross.3.1 is head 1 of layer 3's cross-attention; FF is a feed-forward network."
     strongest = Section(
         "The strongest edges",
         f"Gradients estimated what each of {answer['considered']:,} edges would restore, and the "
         f"{len(edges):,} with the largest estimates were patched. Where the two numbers differ "
-        "much, the model is far from linear, and the estimates may have missed an edge. 9.6 is "
-        "head 6 of layer 9, and FF 3 is the feed-forward network of layer 3. The graph leaves out "
-        "the weaker edges, so a box there may seem to lead nowhere.",
+        f"much, the model is far from linear, and the estimates may have missed an edge. {names} "
+        "The graph leaves out the weaker edges, so a box there may seem to lead nowhere.",
         [_listed(edges)],
         [_drawn(edges[:_DRAWN])],
     )

@@ -8,9 +8,15 @@ from glassformer.render.answers.blocks import (
     StripsBlock,
     table,
 )
-from glassformer.render.answers.wording import Data, counted, decimals_for, facts, sentences
+from glassformer.render.answers.wording import (
+    Data,
+    counted,
+    decimals_for,
+    facts,
+    sentences,
+    word_label,
+)
 from glassformer.steps.table import StepTable
-from glassformer.text.visible import token_label
 
 _BEFORE, _AFTER = 14, 5  # the tokens that are shown around a peak
 _PERCENTILES = {"0": "lowest", "50": "median", "100": "highest"}
@@ -24,21 +30,23 @@ def explain(answer: Data, steps: StepTable) -> Explanation:
         if neuron is None
         else f"column {neuron} of its vector in that step"
     )
-    decimals = decimals_for(max(map(abs, answer["percentiles"].values())))
+    decimals = decimals_for(max(map(abs, answer["percentiles"].values())) or 1)
     strips = [_strip(one, answer["start"], decimals) for one in texts]
     key = [Chip("the peak", "strong"), Chip("over half of it", "boxed"), Chip("less")]
     key += [Chip("not counted", "faint")] if answer["start"] else []
     at_first = 2 * sum(one["position"] == 0 and len(one["values"]) > 1 for one in texts) > len(
         texts
     )
+    is_flat = answer["count"] > 1 and len(set(answer["percentiles"].values())) == 1
     note = sentences(
         f"A long text is cut to the {_BEFORE} tokens before its peak and the {_AFTER} after."
         if any(chip.text == "…" for one in strips for chip in one.chips)
         else None,
         "Most peaks are at the first token, where many models hold huge numbers whatever stands "
         "there. --start 1 leaves it out."
-        if at_first
+        if at_first and not is_flat
         else None,
+        "Every text has the same peak, so their order means nothing." if is_flat else None,
     )
     rows = [
         [_PERCENTILES.get(share, f"{share}% are below"), f"{peak:z.{decimals}f}"]
@@ -72,7 +80,7 @@ def _strip(text: Data, start: int, decimals: int) -> Strip:
     peak, values = text["position"], text["values"]
 
     def chip(at: int) -> Chip:
-        label, number = token_label(text["tokens"][at]), f"{values[at]:z.{decimals}f}"
+        label, number = word_label(text["tokens"][at]), f"{values[at]:z.{decimals}f}"
         if at == peak:
             return Chip(label, "strong", number)
         if at < start:
