@@ -3,6 +3,7 @@ from dataclasses import replace
 
 import pytest
 import torch
+import transformers
 
 import glassformer as gf
 from glassformer.checkpoints.checkpoint import ChatTemplate
@@ -114,3 +115,8 @@ def test_a_model_learns_to_answer_and_to_stop(cli, tmp_path, capsys, base):
     assert '"output": "I love dogs."' in (tmp_path / "m/watch.html").read_text()
     result = cli("evaluate", file, "-m", tmp_path / "m", "--json")
     assert json.loads(result.out)["loss"] < 3 and "no answer: 1 chat" in result.err
+    if "llama" in base:
+        assert not cli("export", tmp_path / "out", "-m", tmp_path / "m").code
+        peer = transformers.pipeline("text-generation", tmp_path / "out")
+        (written,) = peer([{"role": "user", "content": "the 77 dogs"}], do_sample=False)
+        assert written["generated_text"][-1]["content"] == "I love dogs."

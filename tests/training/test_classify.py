@@ -4,6 +4,7 @@ import random
 import numpy as np
 import pytest
 import torch
+import transformers
 from PIL import Image
 
 import glassformer as gf
@@ -149,6 +150,18 @@ def test_any_encoder_or_decoder_learns(tmp_path, labelled, family, head, lora):
     options["settings"] = QUICK | ({"learning_rate": 0.02} if lora else {})
     model = gf.train(labelled, output=tmp_path / "m", init=tmp_path / "base", **options)
     assert accuracy(model, rows(60, seed=1)) > 0.9
+
+
+@pytest.mark.parametrize(("family", "lora"), [("bert", None), ("distilbert", 2), ("llama", 2)])
+def test_transformers_reads_a_tuned_classifier(cli, tmp_path, labelled, family, lora):
+    write_peer(family, tmp_path / "base")
+    options = {"init": tmp_path / "base", "task": "classify", "lora": lora, "settings": QUICK}
+    gf.train(labelled, output=tmp_path / "m", steps=9, **options).save(tmp_path / "copy")
+    assert not cli("export", tmp_path / "out", "-m", tmp_path / "copy").code
+    assert not (tmp_path / "out/base").exists()
+    peer = transformers.pipeline("text-classification", tmp_path / "out", top_k=None)
+    expected = {one["label"]: one["score"] for one in peer(["the dog"])[0]}
+    assert gf.load(tmp_path / "m").classify("the dog").scores == pytest.approx(expected, abs=1e-5)
 
 
 def test_labels_that_are_taken_for_translations_get_a_hint(tmp_path, labelled, capsys):

@@ -7,7 +7,7 @@ from typing import Any, Self
 
 from torch import Tensor
 
-from glassformer.api.tracing import is_list
+from glassformer.api.lists import is_list
 from glassformer.checkpoints.checkpoint import Checkpoint
 from glassformer.checkpoints.inputs import Preprocessor
 from glassformer.corpus.formats import workbook

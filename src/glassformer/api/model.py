@@ -12,6 +12,7 @@ from glassformer.api import data_sets
 from glassformer.api.answer import Answer, ChangedText
 from glassformer.api.classification import classify
 from glassformer.api.embedding import embed
+from glassformer.api.folders import save_model
 from glassformer.api.generation import Generation
 from glassformer.api.lists import Edits, is_list, spread
 from glassformer.api.tokenizer import ModelTokenizer
@@ -401,6 +402,10 @@ class Model:
         """
         found = compare_words(prompt := self._prompt(text, **options), word, instead)
         return Answer(found, partial(why.explain, media=prompt.reading.media), self.config)
+
+    def save(self, folder: StrPath) -> None:
+        """As a model folder, with the weights as they are now."""
+        save_model(self._checkpoint, folder)
 
     def _prompt(
         self,

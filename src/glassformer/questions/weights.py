@@ -10,7 +10,6 @@ from glassformer.steps.step import Step
 from glassformer.steps.table import StepTable, step_table
 from glassformer.tracing.parameters import equation_parameters
 
-
 _ADAPTED = "adapt"  # the operation of a map with a LoRA: its plain part, plus x A B
 
 

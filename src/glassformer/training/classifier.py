@@ -69,6 +69,7 @@ def as_classifier(base: Checkpoint, request: Request, data: LabelledData, say: S
         label_names=tuple(data.labels),
         reads_pairs=data.has_pairs,
         image=base.image,
+        origin=base.origin,
         name=base.name,
     )
 
