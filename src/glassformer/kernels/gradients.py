@@ -48,7 +48,8 @@ class RMSNormFunction(torch.autograd.Function):
     def forward(ctx: Any, x: Tensor, gain: Tensor, eps: float) -> Tensor:
         scale = (torch.linalg.vector_norm(x, dim=-1, keepdim=True) ** 2 / x.size(-1) + eps).rsqrt()
         ctx.save_for_backward(x, gain, scale)
-        return (x * scale).mul_(gain)
+        y: Tensor = x * scale
+        return y.mul_(gain)
 
     @staticmethod
     def backward(ctx: Any, *d_outputs: Tensor) -> tuple[Tensor | None, ...]:
