@@ -4,7 +4,7 @@ import inspect
 import traceback
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
-from functools import partial
+from functools import cache, partial
 from inspect import Parameter
 from pathlib import Path
 from typing import Any, TypeVar
@@ -13,14 +13,15 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from glassformer.checks.arguments import COMMON, overrides
 from glassformer.checks.names import role_of
-from glassformer.checks.sizes import COMMON, overrides
 from glassformer.errors import InputError
 
 _Way = TypeVar("_Way")
 _Result = TypeVar("_Result")
 
 _LIBRARIES = (Path(__file__).parent, Path(torch.__file__).parent, Path(np.__file__).parent)
+_THEIR_OWN = ("eps", "rotary_base", "experts", "choices", "layer")  # defaults that are kept
 _WRAP_IT = (
     "If it is meant to be called in another way, verify a small function or module that wraps it."
 )
@@ -34,12 +35,9 @@ class CallError(InputError):
         self.evidence = {"call": call, "outcome": outcome}
 
 
-class UnknownArgumentsError(CallError):
-    def __init__(self, target: Any, names: Sequence[str]) -> None:
-        outcome = f"There is no telling what to give it for {', '.join(names)}."
-        advice = "Give settings={NAME: VALUE}, or build it yourself and verify the object."
-        super().__init__(f"{name_of(target)}(…)", outcome, advice)
-        self.names, self.problem = names, str(self).rpartition("\n")[0]
+@cache
+def is_theirs(file: str) -> bool:
+    return not any(Path(file).is_relative_to(one) for one in _LIBRARIES)
 
 
 def name_of(target: Any) -> str:
@@ -96,13 +94,16 @@ def settings_for(
     settings = {}
     for one in parameters_of(target):
         role = roles.get(one.name, "")
-        is_size = type(one.default) in (int, float) and role != "eps" and one.name != "n"
+        is_size = type(one.default) in (int, float) and role not in _THEIR_OWN and one.name != "n"
+        is_size |= one.default is None and role in ("kv_heads", "vocabulary")
         if one.name in overrides():
             settings[one.name] = overrides()[one.name]
         elif role in values and (is_required(one) or is_size):
             wants_module = role == "dropout" and "Dropout" in str(one.annotation)
             settings[one.name] = nn.Dropout(values[role]) if wants_module else values[role]
-        elif is_required(one) and (role := role_of(one.name, ("switch", "device")) or ""):
+        elif is_required(one) and (
+            role := role_of(one.name, ("switch", "device", "rotary_base")) or ""
+        ):
             settings[one.name] = COMMON[role]
     return settings
 
@@ -115,7 +116,8 @@ def call(target: Any, arguments: Mapping[str, Any]) -> Any:
     own = {one.name: one for one in parameters_of(target)}
     arguments = {name: overrides()[name] for name in own if name in overrides()} | dict(arguments)
     if missing := [name for name, one in own.items() if is_required(one) and name not in arguments]:
-        raise UnknownArgumentsError(target, missing)
+        outcome = f"There is no telling what to give it for {', '.join(missing)}."
+        raise CallError(f"{name_of(target)}(…)", outcome)
     only = [one.name for one in own.values() if one.kind is Parameter.POSITIONAL_ONLY]
     named = {name: value for name, value in arguments.items() if name not in only}
     try:
@@ -128,7 +130,7 @@ def error_text(error: BaseException) -> str:
     """Their exception, and the last line of their own code that it passed through."""
     text = f"It raised {type(error).__name__}: {error}"
     for frame in reversed(traceback.extract_tb(error.__traceback__)):
-        if frame.line and not any(Path(frame.filename).is_relative_to(p) for p in _LIBRARIES):
+        if frame.line and is_theirs(frame.filename):
             return f"{text}\nat {Path(frame.filename).name}:{frame.lineno}: {frame.line}"
     return text
 

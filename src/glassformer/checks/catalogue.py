@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from glassformer.checks.mistaken_pass import Edit, EditContext, Mistake, Selector
+from glassformer.checks.report import Cause
 from glassformer.steps.step import Step
 
 
@@ -21,6 +22,9 @@ _Q, _K, _V, _SCORES, _MASKED, _WEIGHTS, _HEADS, _CONCAT, _MASK, _POSITION = map(
     _role, ("q", "k", "v", "scores", "masked", "weights", "heads", "concat", "mask", "position")
 )
 _SCALED = _role("scaled", *_ATTENTIONS)
+_ACTIVATED, _GATED, _ROUTED, _SHARES = map(
+    _role, ("activated", "gated", "router_probabilities", "shares")
+)
 
 
 def _is_norm(step: Step) -> bool:
@@ -33,6 +37,20 @@ def _divided(name: str, what: str, divisor: Callable[[EditContext], float]) -> M
         "Divide Q Kᵀ by √d_k, where d_k is the width of one head: q.size(-1) ** 0.5.",
         {_SCALED: lambda x, at: at["scores"] / divisor(at)},
     )  # fmt: skip
+
+
+def scaled_by(factor: float, is_sound: bool) -> Mistake:
+    mistake = _divided("wrong-scale", f"multiplied by {factor:.4g}", lambda at: 1 / factor)
+    return replace(mistake, fix="") if is_sound else mistake
+
+
+def window(hidden: Tensor) -> Mistake:
+    edits = {_role("mask"): lambda x, at: x.masked_fill(hidden, -torch.inf)}
+    return Mistake("window", "a sliding window", "", edits)
+
+
+def bias(added: Tensor) -> Mistake:
+    return Mistake("bias", "a bias by distance", "", {_role("masked"): lambda x, at: x + added})
 
 
 def _softmax(name: str, over: str, axes: tuple[int, ...]) -> Mistake:
@@ -115,11 +133,17 @@ def _norm(name: str, description: str, fix: str, normalised: Edit) -> Mistake:
 
 
 def _standard(
-    x: Tensor, at: EditContext, axes: tuple[int, ...] = (-1,), lost: int = 0, outside: bool = False
+    x: Tensor,
+    at: EditContext,
+    axes: tuple[int, ...] = (-1,),
+    lost: int = 0,
+    outside: bool = False,
+    power: float = 0.5,
 ) -> Tensor:
-    variance, eps = x.var(axes, correction=lost, keepdim=True), at.reference.eps
-    spread = variance.sqrt() + eps if outside else (variance + eps).sqrt()
-    return (x - x.mean(axes, keepdim=True)) / spread
+    x, eps = x - x.mean(axes, keepdim=True) if at.reference.centred else x, at.reference.eps
+    count = math.prod(x.size(axis) for axis in axes)
+    variance = x.square().sum(axes, keepdim=True) / (count - lost)
+    return x / (variance.sqrt() + eps if outside else (variance + eps) ** power)
 
 
 def _with_epsilon(mistake: Mistake, eps: float) -> Mistake:
@@ -195,6 +219,11 @@ TRANSPOSED = Mistake(
     "Give it a row for each query and a column for each key.",
     {_MASK: lambda x, at: x.mT if x.size(1) == x.size(2) else x})
 
+CAUSAL = Mistake(
+    "causal-encoder", "Later keys are hidden, in an attention that should see them all.",
+    "Give the causal mask to the decoder's self-attention alone.",
+    {_MASK: lambda x, at: x + torch.full_like(x, -torch.inf).triu(1)})
+
 MASK = (
     INVERTED,
     TRANSPOSED,
@@ -267,8 +296,16 @@ NORM = (
     _norm("norm-wrong-axis", "The norm runs over the whole array.", _PER_TOKEN,
           lambda x, at: _standard(x, at, (0, 1, 2))),
     _norm("norm-without-root", "The norm divides by the variance, not by its root.", _INSIDE,
-          lambda x, at: (x - x.mean(-1, True))
-          / (x.var(-1, correction=0, keepdim=True) + at.reference.eps)),
+          lambda x, at: _standard(x, at, power=1)),
+)
+
+# Not for a worked example, where they would fit too many slips of arithmetic
+IN_NORM_ONLY = (
+    _norm("norm-sum-not-mean", "The squares are summed, and not averaged.",
+          "Take x.pow(2).mean(-1, keepdim=True).",
+          lambda x, at: _standard(x, at, lost=x.size(-1) - 1)),
+    _norm("clamped", "Its ε is a floor under the divisor.", "",
+          lambda x, at: x / x.square().mean(-1, True).sqrt().clamp(min=at.reference.eps)),
 )
 
 # Whoever works an example may not use its ε, which shows from the fourth decimal on.
@@ -278,9 +315,6 @@ OTHER_EPSILON = tuple(
                     *NORM[:3])
     for eps in (1e-6, 0.0)
 )
-
-RMS_NORM = _norm("rms-norm", "It is RMSNorm, which subtracts no mean.", "",
-                 lambda x, at: x / (x.square().mean(-1, True) + at.reference.eps).sqrt())
 
 POSITIONS = (
     _exponent("it is i/d, half of what it should be", lambda j, d: (j // 2) / d),
@@ -292,6 +326,9 @@ POSITIONS = (
     Mistake("positions-not-added", "No positions are added.",
             "Fill the table, add it, and keep the result: x = x + pe[: x.size(1)].",
             {_POSITION: lambda x, at: torch.zeros_like(x)}),
+    Mistake("positions-wrong-axis", "Every token gets the same position.",
+            "Cut the table by the number of tokens, not by the size of the batch.",
+            {_POSITION: lambda x, at: x[:, :1].expand_as(x)}),
     Mistake("spaced-to-10000", "Its frequencies end at exactly 1/10000, as in Tensor2Tensor.", "",
             {_POSITION: lambda x, at: _waves(x, lambda j, d: (j // 2) / max(d // 2 - 1, 1))}),
     Mistake("positions-from-1", "It counts positions from 1.", "",
@@ -302,4 +339,76 @@ POSITIONS = (
     Mistake("in-halves", "Each wave has half of the columns, instead of every other one.", "",
             {_role("position"): lambda x, at: torch.cat([x[..., 0::2], x[..., 1::2]], dim=-1)}),
 )
+
+_GATING = "Write w_2(silu(w_1(x)) * w_3(x))."
+FEED_FORWARD = (
+    Mistake("no-activation", "No activation follows the first linear map.",
+            "Put one between the linear maps, and keep its result: w_2(relu(w_1(x))).",
+            {_ACTIVATED: lambda x, at: at["hidden"]}),
+    Mistake("gate-added", "The gate is added to the activated units, and does not multiply them.",
+            _GATING, {_GATED: lambda x, at: at["activated"] + at["gate"]}),
+    Mistake("activation-misplaced", "The activation is taken of the product.", _GATING,
+            {_GATED: lambda x, at: at.reference.activation(at["hidden"] * at["gate"])}),
+    Mistake("activation-misplaced", "Both factors have the activation.", _GATING,
+            {_GATED: lambda x, at: at["activated"] * at.reference.activation(at["gate"])}),
+)
+
+_ROUTING = "Take the softmax over the experts, and multiply each one's result by its share."
+ROUTER = (
+    Mistake("router-wrong-axis", "The router's softmax runs over the tokens.", _ROUTING,
+            {_ROUTED: lambda x, at: at["router_scores"].softmax(dim=1)}),
+    Mistake("router-wrong-axis", "The softmax of the best scores runs over the tokens.", _ROUTING,
+            {_SHARES: lambda x, at: at["router_scores"].gather(-1, at["chosen"]).softmax(dim=1)
+             .sort(descending=True).values}),
+    Mistake("router-no-softmax", "The router's scores are used as shares.", _ROUTING,
+            {_SHARES: lambda x, at: at["router_scores"].gather(-1, at["chosen"])}),
+    Mistake("sigmoid", "Its router takes a sigmoid of each score.", "",
+            {_ROUTED: lambda x, at: at["router_scores"].sigmoid()}),
+    Mistake("unnormalised", "The chosen experts' shares are not made to add up to 1.", "",
+            {_SHARES: lambda x, at: at["chosen_probabilities"]}),
+)
+
+_ADD_AND_NORM = "Write LayerNorm(x + Sublayer(x)), or x + Sublayer(LayerNorm(x)) for pre-norm."
+_TURN = "Turn each pair (a, b) of Q and of K to (a cos − b sin, a sin + b cos)."
+# By name: those above, and those that show in how a pass is wired or in what was measured
+CAUSES = {
+    one.name: Cause(one.name, one.description, one.fix)
+    for one in (*ATTENTION, *HEADS, *POSITIONS) if one.fix
+} | {one[0]: Cause(*one) for one in (
+    ("projection-reused", "W_Q also makes the keys or the values.", _OWN_PROJECTIONS),
+    ("groups-mismatched", "A head's keys and its values belong to different groups.",
+     "Repeat K and V in the same way."),
+    ("rotary-wrong-sign", "A sign is wrong, so the pairs are not turned alike.", _TURN),
+    ("rotary-sin-cos-swapped", "The sines and the cosines have changed places.", _TURN),
+    ("rotary-on-one-side", "Only one of Q and K is turned.", _TURN),
+    ("rotary-on-values", "V is turned too.", "Turn Q and K, and leave V as it is."),
+    ("rotary-pairs-mixed", "The two columns of a pair have different angles.",
+     "Lay out the table as the pairs are: cat for halves, repeat_interleave for neighbours."),
+    ("rotary-wrong-axis", "The angle goes by the head, and not by the position.",
+     "Line up the table's rows with the axis of the tokens."),
+    ("rotary-wrong-frequencies", "The exponent of the base is wrong.",
+     "Take base ** (-arange(0, d_k, 2) / d_k), where d_k is the width of one head."),
+    ("experts-not-weighted", "The experts' results are added without their shares.", _ROUTING),
+    ("missing-residual", "A sublayer's input is not added to its result.", _ADD_AND_NORM),
+    ("norm-on-residual", "The norm is on the residual path: x's norm is added back, and not x.",
+     _ADD_AND_NORM),
+    ("norm-before-add", "The sublayer's result is normalised, and the sum is not.", _ADD_AND_NORM),
+    ("stale-residual", "What is added back is not this sublayer's input, but an earlier one's.",
+     _ADD_AND_NORM),
+    ("missing-norm", "A sublayer has no norm, before it or after it.", _ADD_AND_NORM),
+    ("no-epsilon", "Nothing is added to the variance, so a constant row is divided by 0.",
+     "Divide by sqrt(variance + 1e-5)."),
+    ("scaled-after-positions", "The embeddings are scaled after the positions are added.",
+     "Scale first: embedding(ids) * sqrt(d_model) + positions."),
+    ("embeddings-wrong-scale", "The embeddings' factor is another power of d_model.",
+     "Multiply them by √d_model, or by nothing."),
+    ("dropout-left-on", "Dropout acts after eval() too.",
+     "Use an nn.Dropout that the module holds, or make F.dropout and dropout_p heed self.training."),
+    ("cache-positions", "With the cache, a new token does not get its own position.",
+     "Count positions from the number of tokens that the cache holds."),
+    ("cache-contents", "The cache does not give back the earlier keys and values.",
+     "Store K, once turned, and V of every token, in order, and read them all."),
+    ("cache-mask", "With the cache, a new token does not see all tokens so far, and only those.",
+     "Line up the causal mask with the last keys. is_causal=True lines it up with the first."),
+)}
 # fmt: on

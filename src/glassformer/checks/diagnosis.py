@@ -15,7 +15,7 @@ Mistakes = tuple[Mistake, ...]
 
 UNEXPLAINED = "No catalogued mistake reproduces these numbers."
 
-_TOLERANCE = 1e-4  # of the largest number in a row: room for float32, far below any mistake
+TOLERANCE = 1e-4  # of the largest number in a row: room for float32, far below any mistake
 _MOST_REPLAYS = {1: 1000, 2: 1500, 3: 2000}  # by number of mistakes; likely readings come first
 
 
@@ -26,6 +26,7 @@ class Trial:
     theirs: Tensor
     reference: Reference
     step: str
+    tolerance: float = TOLERANCE
     remarks: tuple[str, ...] = ()
     evidence: dict[str, str] = field(default_factory=dict)
 
@@ -70,9 +71,15 @@ def failure(
     return Check(name, "failed", summary, evidence, list(map(causes, explanations)), advice)
 
 
-def close(theirs: Tensor, ours: Tensor) -> Tensor:
+def close(theirs: Tensor, ours: Tensor, tolerance: float = TOLERANCE) -> Tensor:
     largest = ours.nan_to_num(0, 0, 0).abs().amax(dim=-1, keepdim=True).clamp(min=1)
-    return (theirs == ours) | ((theirs - ours).abs() <= _TOLERANCE * largest)
+    return (theirs == ours) | ((theirs - ours).abs() <= tolerance * largest)
+
+
+def multiple(y: Tensor, x: Tensor) -> float | None:
+    """The c for which y is c · x, to within a hundredth, if there is one."""
+    factor = (x * y).sum() / (x * x).sum()
+    return float(factor) if (y - factor * x).norm() <= 0.01 * y.norm() else None
 
 
 def compatible(pool: Sequence[Mistake], size: int) -> Iterator[Mistakes]:
@@ -92,7 +99,11 @@ def distinct(explanations: Iterable[Mistakes]) -> list[Mistakes]:
 
 
 def diagnose(
-    trials: Sequence[Trial], pool: Sequence[Mistake], known: Mistakes = (), rivals: bool = False
+    trials: Sequence[Trial],
+    pool: Sequence[Mistake],
+    known: Mistakes = (),
+    rivals: bool = False,
+    most: int = 3,
 ) -> Finding:
     """Any reading under which they are right wins over every reading that needs a mistake.
 
@@ -112,7 +123,8 @@ def diagnose(
         if unknown.float().mean() > 0.5:
             return []
         same = (one for one in groups[key] if one.theirs.shape == result.shape)
-        return [(int(unknown.sum()), t) for t in same if (close(t.theirs, result) | unknown).all()]
+        fit = (one for one in same if (close(one.theirs, result, one.tolerance) | unknown).all())
+        return [(int(unknown.sum()), one) for one in fit]
 
     def candidates(size: int) -> Iterator[tuple[tuple[Reference, str], Mistakes]]:
         for key in groups:
@@ -127,9 +139,11 @@ def diagnose(
             for key in groups:
                 for _, trial in fitting(key, mistakes):
                     return Finding(trial, [mistakes], known)
-    for size, most in _MOST_REPLAYS.items():
+    for size in range(1, most + 1):
         fits: list[tuple[int, Trial, Mistakes]] = []
-        for key, chosen in groupby(islice(candidates(size), most), key=lambda one: one[0]):
+        for key, chosen in groupby(
+            islice(candidates(size), _MOST_REPLAYS[size]), key=lambda one: one[0]
+        ):
             fits += [(*fit, mistakes) for _, mistakes in chosen for fit in fitting(key, mistakes)]
             if not rivals and any(unknown == 0 for unknown, _, _ in fits):
                 break

@@ -1,7 +1,7 @@
 """Running our forward pass with mistakes made on purpose, through the tap."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import torch
 from torch import Tensor
@@ -14,8 +14,12 @@ from glassformer.steps.table import StepTable
 
 # A part that is verified by itself runs as the steps that it would be in a small decoder.
 STACK = "decoder"
-PART_TABLE = StepTable(Config(vocab_size=1, encoder_layers=0, decoder_layers=1))
-(SUBLAYER,) = PART_TABLE.sublayers_of(STACK, "self_attention")
+_SMALL = Config(vocab_size=1, encoder_layers=0, decoder_layers=1)
+PART_TABLE = StepTable(_SMALL)
+FULL_TABLE = StepTable(
+    replace(_SMALL, positions="rotary", qk_norm=True, score_cap=1.0, gated=True, experts=2)
+)
+SUBLAYER, NETWORK = FULL_TABLE.sublayers_of(STACK)
 
 
 @dataclass(frozen=True)
@@ -80,7 +84,10 @@ class Reference:
     d_model: int = 1
     eps: float = 0.0
     parameters: Mapping[str, Tensor] = field(default_factory=dict)
-    table: StepTable = field(default_factory=lambda: PART_TABLE)
+    table: StepTable = field(default_factory=lambda: FULL_TABLE)
+    centred: bool = True  # false for RMSNorm
+    activation: Callable[[Tensor], Tensor] = torch.relu
+    variants: Sequence[Mistake] = ()  # choices of theirs for which our model has no setting
 
     def replay(
         self,
@@ -90,7 +97,7 @@ class Reference:
         """Every step. The pass goes on with what `carry` makes of a step, if it is given."""
         computed: dict[str, Tensor] = {}
         carried: dict[str, Tensor] = {}
-        edits = [pair for mistake in mistakes for pair in mistake.edits.items()]
+        edits = [pair for mistake in (*self.variants, *mistakes) for pair in mistake.edits.items()]
 
         def visit(name: str, tensor: Tensor) -> Tensor:
             place = EditContext(self.table[name], carried, self)

@@ -14,8 +14,15 @@ _ROLES = {
     f"|(d|n|dim)(model|wordvec|embd|embed|emb|embedding|in|out|inp|hidden|state)"
     "|(normalized|parameters)?shape"
     f"|(model|embed|embedding|emb|em|hidden|hid|feature|features|input|output|in|out){_SIZE}",
-    "d_k": f"dk|dv|dq|dkv|(d|dim)(head|key|k|v|value)|(head|key|value|query|qk){_SIZE}",
-    "heads": f"h|nh|{_COUNT}(attention|attn|kv)?heads?|heads?count|headnum",
+    "d_k": f"dk|dv|dq|dkv|(d|dim)(head|key|k|v|value)|(head|key|value|query|qk|rope|rotary){_SIZE}"
+    "|querypreattnscalar",
+    "heads": f"h|nh|{_COUNT}(attention|attn|q|query)?heads?|heads?count|headnum",
+    "kv_heads": f"{_COUNT}((kv|keyvalue|local)(heads?|groups?)|(query)?groups|heads?kv)",
+    "experts": f"{_COUNT}(local|routed)?experts?",
+    "choices": f"topk|{_COUNT}(activ(e|ated)experts|experts?pertok(en)?)",
+    "layer": "layer(id|idx|index|num|number)|blockidx",
+    "rotary_base": "(rope|rotary)?(theta|base|thetabase)",
+    "dtype": "dtype",
     "d_ff": f"dff|dffn|dinner|dhid|nhid|ninner|(d|dim)(ff|feedforward|mlp)|ffn?(num)?hiddens?"
     f"|(ff|ffn|pf|mlp|inner|feedforward|intermediate)(hidden)?{_SIZE}",
     "expansion": "(forward)?expansion(factor)?|mlpratio",
@@ -37,7 +44,7 @@ _ROLES = {
     "bias": "(use|qkv)?bias",
     "eps": "(layernorm|norm|ln)?eps(ilon)?",
     "temperature": "temperature",
-    "batch": "b|bs|batch(size)?",
+    "batch": "b|bs|(max)?batch(size)?",
     "device": "device",
     # Inputs
     "q": "q|query|queries|(input|x)q|qin",
@@ -48,9 +55,16 @@ _ROLES = {
     "causal": "(is|use)?causal(mask)?|masked",
     "mask": ".*mask.*|keep|allowed|visible|hide|blocked",
     "gamma": "gamma|g|gain|weight|w|scale|alpha|a|a2",
-    "beta": "beta|b|bias|shift|offset|b2",
+    "beta": "beta|b|.*bias(es)?|shift|offset|b([0-9qkvo]|in|out)",
     "segments": "(segment|seg|tokentype)s?(ids?|info|labels?)?",
-    "positions": "pos|positions|position(ids)?",
+    "positions": "pos|(token)?positions|position(ids)?|inputpos|cacheposition",
+    "offset": "start(pos|position|idx)|(pos|position)?offset|pastlen(gth)?",
+    "use_cache": "use(kv)?cache",
+    "cache": "(past|layer|kv|past(kv|keyvalue))?(caches?|past)|past(kv|keyvalue)s?",
+    "cos": ".*cos(ine)?s?(cached?|table|emb)?",
+    "sin": "(?!cos).*sine?s?(cached?|table|emb)?",
+    "rotation": "freqs?(cis|complex)?|poscis|cossin|angles|(rope|rotary)(pos)?(cache|embs?|freqs)?"
+    "|position(al)?embeddings",
     "lengths": f"{_SIDE}(valid|seq)?(lens|lengths)",
     "ids": f"x|idx|seqs?|seq[qk]|batch|sequences?|{_SIDE}(token)?(ids|tokens|seq|inputs?)?(batch)?",
     "target": "(tgt|trg|target|dec|decoder)s?(in|inputs?)?(token)?(ids|tokens|seq)?(batch)?"
@@ -69,10 +83,13 @@ _ROLES = {
 }
 
 
-SETTINGS = list(_ROLES)[: list(_ROLES).index("q")]
-
-
 def role_of(name: str, roles: Iterable[str]) -> str | None:
     """The first of `roles` that goes by this name."""
     plain = name.lower().replace("_", "")
     return next((role for role in roles if re.fullmatch(_ROLES[role], plain)), None)
+
+
+def weight_role(name: str) -> str:
+    """The letter of the projection that goes by this dotted name, or "?"."""
+    words = [word for word in name.split(".") if not word.isdigit()]
+    return (role_of("".join(words[-1:]), ("w_q", "w_k", "w_v", "w_o")) or "?")[-1]

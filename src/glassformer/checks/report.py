@@ -41,7 +41,21 @@ class Report:
 
     @property
     def passed(self) -> bool:
-        return all(check.status != "failed" for check in self.checks)
+        return not self.faults
+
+    @property
+    def causes(self) -> list[str]:
+        return [x.name for one in self.checks for first in one.explanations[:1] for x in first]
+
+    @property
+    def faults(self) -> list[str]:
+        """For each failed check its causes or, if it has none, its name."""
+        failed = [one for one in self.checks if one.status == "failed"]
+        return list(dict.fromkeys([*self.causes, *(x.name for x in failed if not x.explanations)]))
+
+    @property
+    def not_run(self) -> list[str]:
+        return [one.name for one in self.checks if one.status == "not run"]
 
     def as_json(self) -> dict[str, Any]:
         return {"passed": self.passed, **asdict(self)}
@@ -62,6 +76,7 @@ class Unverified:
 @dataclass(frozen=True)
 class Survey:
     reports: list[Report | Unverified]
+    unchecked: list[str]  # definitions that were found, and ran in no check
 
     @property
     def passed(self) -> bool:
@@ -72,7 +87,11 @@ class Survey:
         return any(isinstance(one, Report) and not one.passed for one in self.reports)
 
     def as_json(self) -> dict[str, Any]:
-        return {"passed": self.passed, "reports": [one.as_json() for one in self.reports]}
+        return {
+            "passed": self.passed,
+            "reports": [one.as_json() for one in self.reports],
+            "unchecked": self.unchecked,
+        }
 
 
 def side_by_side(

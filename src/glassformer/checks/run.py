@@ -1,62 +1,54 @@
 """From what the user named to reports."""
 
-import shlex
-import warnings
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import replace
-from functools import partial, reduce
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import partial
 from os import PathLike, fspath
 from pathlib import Path
 from typing import Any
 
 from glassformer.checks.answers import read_answers
-from glassformer.checks.behaviour.model import check_model
-from glassformer.checks.calling import CallError, UnknownArgumentsError, error_text, name_of
-from glassformer.checks.loading.project import open_project
+from glassformer.checks.calling import name_of
+from glassformer.checks.kinds import (
+    KINDS,
+    Outcome,
+    seeded_randomness,
+    verify_address,
+    verify_object,
+)
+from glassformer.checks.limits import Limits
 from glassformer.checks.loading.statements import is_code, read_statements
 from glassformer.checks.numbers import check_numbers
-from glassformer.checks.parts.attention import check_attention
-from glassformer.checks.parts.layer_norm import check_layer_norm
-from glassformer.checks.parts.mask import check_mask
-from glassformer.checks.parts.multi_head import check_multi_head
-from glassformer.checks.parts.positions import check_positions
-from glassformer.checks.report import Check, Report, Survey, Unverified
-from glassformer.checks.sizes import TrackedSettings, overrides, using_settings
-from glassformer.checks.subject import seeded_randomness
+from glassformer.checks.report import Report, Survey, Unverified
 from glassformer.checks.survey import parts_in
-from glassformer.errors import ConfigError, GlassformerError, InputError, did_you_mean, warn
+from glassformer.errors import ConfigError, InputError, did_you_mean, warn
 from glassformer.examples import load_example
-
-_KINDS: dict[str, Callable[[Any], tuple[list[Check], list[str]]]] = {
-    "attention": check_attention,
-    "multi-head": check_multi_head,
-    "positions": check_positions,
-    "layer-norm": check_layer_norm,
-    "mask": check_mask,
-    "model": check_model,
-    "encoder": partial(check_model, encoder=True),
-}
-_FOUND_AS = {"encoder": "model"}
 
 
 def verify_subjects(
-    subjects: Sequence[Any], kind: str | None, example: str | None, settings: Mapping[str, Any]
+    subjects: Sequence[Any],
+    kind: str | None,
+    example: str | None,
+    settings: Mapping[str, Any],
+    limits: Limits,
 ) -> Report | Survey:
     """A survey of several subjects, or of a file or a folder with no object named."""
     subjects = [fspath(one) if isinstance(one, PathLike) else one for one in subjects]
     if kind is not None and example is not None:
         raise ConfigError("Give a kind (--as) for code, or an example for numbers, but not both.")
-    if kind is not None and kind not in _KINDS:
-        hint = did_you_mean(str(kind), _KINDS)
-        raise ConfigError(f"There is no kind '{kind}'.{hint} The kinds are {', '.join(_KINDS)}.")
-    result: Report | Survey
-    with using_settings(values := TrackedSettings(settings)):
-        if len(subjects) == 1 and not _is_whole(subjects[0]):
-            result = _report(subjects[0], kind, example)
-        else:
-            result = Survey([row for one in subjects for row in _rows(one, kind, example)])
-    if values.unread:
-        warn(f"No argument or global is called {', '.join(sorted(values.unread))}.")
+    if kind is not None and kind not in KINDS:
+        hint = did_you_mean(str(kind), KINDS)
+        raise ConfigError(f"There is no kind '{kind}'.{hint} The kinds are {', '.join(KINDS)}.")
+    run = _Run(kind, example, dict(settings), limits)
+    result: Report | Survey | Unverified
+    if len(subjects) == 1 and not _is_whole(subjects[0]):
+        result = run.one(subjects[0], kind).row
+        if isinstance(result, Unverified):
+            raise InputError(result.error)
+    else:
+        result = Survey([row for one in subjects for row in run.rows(one)], run.unchecked)
+    if unread := settings.keys() - run.read:
+        warn(f"No argument or global is called {', '.join(sorted(unread))}.")
     return result
 
 
@@ -64,69 +56,110 @@ def _is_whole(subject: Any) -> bool:
     return isinstance(subject, str) and (is_code(subject) or Path(subject).is_dir())
 
 
-def _rows(subject: str, kind: str | None, example: str | None) -> Iterator[Report | Unverified]:
-    found: list[tuple[str, str | None]] = [] if _is_whole(subject) else [(subject, kind)]
-    rows: list[Report | Unverified] = []
-    skipped: list[str] = []
-    for path in _files(Path(subject)) if not found else ():
-        try:
-            parts = parts_in(read_statements(path, skipped))
-        except InputError as error:
-            rows.append(Unverified(str(path), kind, str(error)))
-            continue
-        wanted = (x for x in parts if kind is None or parts[x] == _FOUND_AS.get(kind, kind))
-        found += [(f"{path}:{name}", kind or parts[name]) for name in wanted]
-    for address, own_kind in found:
-        try:
-            rows.append(_report(address, own_kind, example))
-        except InputError as error:
-            rows.append(Unverified(address, own_kind, str(error)))
-    # A model's class that takes its parts as arguments is verified through its builder.
-    has_model = any(isinstance(one, Report) and one.kind == "model" for one in rows)
-    yield from (one for one in rows if not (has_model and _is_unbuilt_model(one)))
-    if not rows:
+def _is_foreign(name: str) -> bool:
+    return name.startswith((".", "site-packages", "__pycache__"))
+
+
+@dataclass
+class _Run:
+    kind: str | None
+    example: str | None
+    settings: Mapping[str, Any]
+    limits: Limits
+    read: set[str] = field(default_factory=set)
+    stopped: list[Unverified] = field(default_factory=list)
+    unchecked: list[str] = field(default_factory=list)
+
+    def rows(self, subject: str) -> list[Report | Unverified]:
+        if not _is_whole(subject):
+            return [self._tried(subject, self.kind).row]
+        if self.example is not None:
+            raise ConfigError("An example takes a file of steps, or a dictionary of them.")
+        top, skipped = Path(subject), list[str]()
+        files = sorted(x for x in top.rglob("*") if is_code(x.name)) if top.is_dir() else [top]
+        files = [x for x in files if not any(map(_is_foreign, x.relative_to(top).parts))]
+        rows = self._rows_of_files(files, skipped)
+        folders = sorted(x for x in top.glob("*") if x.is_dir() and not _is_foreign(x.name))
+        empty = [x for x in folders if not any(Path(row.subject).is_relative_to(x) for row in rows)]
+        # In a class each folder is someone's work, but one project may have folders of data.
+        is_class = len(folders) - len(empty) > 1 or not any(one.parent == top for one in files)
+        missing = empty if is_class and (rows or len(empty) > 1) else [] if rows else [subject]
         advice = " ".join([*skipped, "Name a part, as in FILE.py:NAME --as KIND."])
-        yield Unverified(subject, kind, f"No {kind or 'part of a Transformer'} was found. {advice}")
+        message = f"No {self.kind or 'part of a Transformer'} was found. {advice}"
+        return rows + [Unverified(str(one), self.kind, message) for one in missing]
 
+    def _rows_of_files(
+        self, files: Sequence[Path], skipped: list[str]
+    ) -> list[Report | Unverified]:
+        rows: dict[tuple[Path, str], Report | Unverified] = {}
+        parts: dict[tuple[Path, str], str] = {}
+        for path in files:
+            try:
+                parts |= {(path, k): v for k, v in parts_in(read_statements(path, skipped)).items()}
+            except InputError as error:
+                rows[path, ""] = Unverified(str(path), self.kind, str(error))
+        compared: set[tuple[Path, str]] = set()  # what ran in a model or layer that was followed
+        ran: set[tuple[Path, str]] = set()
+        wanted = "model" if self.kind == "encoder" else self.kind
+        # Models come first, and a file's last definitions before those that they are made of.
+        for (path, name), kind in sorted(reversed(parts.items()), key=lambda x: x[1] != "model"):
+            key = path.resolve(), name.partition(".")[0]
+            if not kind or wanted not in (None, kind) or (kind == "layer" and key in compared):
+                continue
+            outcome = self._tried(f"{path}:{name}", self.kind or kind)
+            if isinstance(row := outcome.row, Report):
+                ran |= outcome.ran
+                if kind in ("model", "layer") and "architecture" not in row.not_run:
+                    compared |= outcome.ran
+            rows[path, name] = row
+        for (path, name), kind in parts.items():
+            key, row = (path.resolve(), name.partition(".")[0]), rows.get((path, name))  # type: ignore[assignment]
+            # A part that cannot be run by itself may have been checked where it is used.
+            is_inside = key in (ran if kind in ("", "model") else compared)
+            if (
+                isinstance(row, Unverified)
+                and row not in self.stopped
+                and (is_inside or kind == "layer")
+            ):
+                del rows[path, name]
+            if (path, name) not in rows and not is_inside:
+                self.unchecked.append(f"{path}:{name}")
+        order = [*parts, *rows]
+        return [rows[key] for key in sorted(rows, key=order.index)]
 
-def _is_unbuilt_model(row: Report | Unverified) -> bool:
-    return isinstance(row, Unverified) and row.kind == "model" and "=VALUE" in row.error
+    def _tried(self, subject: str, kind: str | None) -> Outcome:
+        try:
+            return self.one(subject, kind)
+        except InputError as error:
+            self.stopped.append(Unverified(subject, kind, str(error)))
+            return Outcome(self.stopped[-1])
 
-
-def _files(path: Path) -> list[Path]:
-    if not path.is_dir():
-        return [path]
-    found = sorted(one for one in path.rglob("*") if is_code(one.name))
-    foreign = (".", "site-packages")
-    return [x for x in found if not any(p.startswith(foreign) for p in x.relative_to(path).parts)]
-
-
-def _report(subject: Any, kind: str | None, example: str | None) -> Report:
-    is_numbers = isinstance(subject, str) and subject.lower().endswith((".npz", ".toml"))
-    with seeded_randomness():
-        if example is not None:
+    def one(self, subject: Any, kind: str | None) -> Outcome:
+        if self.example is not None:
             if not isinstance(subject, str | Mapping):
                 raise ConfigError("An example takes a file of steps, or a dictionary of them.")
             answers = read_answers(Path(subject) if isinstance(subject, str) else subject)
             name = subject if isinstance(subject, str) else "your numbers"
-            return Report(name, "numbers", *check_numbers(answers, load_example(example)))
+            with seeded_randomness():
+                return Outcome(
+                    Report(name, "numbers", *check_numbers(answers, load_example(self.example)))
+                )
+        is_numbers = isinstance(subject, str) and subject.lower().endswith((".npz", ".toml"))
         if is_numbers or isinstance(subject, Mapping):
             raise ConfigError(
                 "Say which worked example these numbers are for, with --example NAME_OR_FILE "
                 "(example= in Python)."
             )
         if isinstance(subject, str):
-            return _of_object(subject, kind)
-        return _run_checks(subject, name_of(subject), _required(kind))
+            kind = _required(_kind_at(subject, kind))
+            outcome = self.limits.run(partial(verify_address, subject, kind, self.settings))
+        else:
+            outcome = verify_object(subject, name_of(subject), _required(kind), self.settings)
+        self.read |= outcome.read
+        return outcome
 
 
-def _required(kind: str | None) -> str:
-    if kind is None:
-        raise ConfigError(f"Say what it is, with --as (kind= in Python): {', '.join(_KINDS)}.")
-    return kind
-
-
-def _of_object(address: str, kind: str | None) -> Report:
+def _kind_at(address: str, kind: str | None) -> str | None:
     path, _, name = address.rpartition(":")
     if not is_code(path) or not name:
         raise InputError(
@@ -135,34 +168,10 @@ def _of_object(address: str, kind: str | None) -> Report:
         )
     if not Path(path).is_file():
         raise InputError(f"There is no file {path}.")
-    with open_project() as project:
-        file = project.file(Path(path))
-        kind = _required(kind or parts_in(file.statements).get(name))
-        try:
-            try:
-                thing = reduce(getattr, name.split("."), file.module)
-            except AttributeError:
-                known = sorted({one for statement in file.statements for one in statement.sets})
-                lack = f"{path} has no '{name}'.{did_you_mean(name, known)}"
-                raise InputError(f"Could not make {address}." if name in known else lack) from None
-            report = _run_checks(thing, address, kind)
-        except UnknownArgumentsError as error:
-            values = [f"{x}={one!r}" for x, one in overrides().items()]
-            values += [f"{x}=VALUE" for x in error.names]
-            flags = [x for one in values for x in ("--set", one)]
-            line = shlex.join(["glassformer", "verify", address, "--as", kind, *flags])
-            raise InputError(f"{error.problem}\nFill in each VALUE and run:\n{line}") from error
-        except InputError as error:
-            raise InputError("\n".join([str(error), *dict.fromkeys(project.notes)])) from error
-        return replace(report, remarks=report.remarks + project.remarks(file))
+    return kind or parts_in(read_statements(Path(path), [])).get(name)
 
 
-def _run_checks(thing: Any, name: str, kind: str) -> Report:
-    try:
-        # Trying every convention draws warnings that their own calls would never get.
-        with warnings.catch_warnings(action="ignore"):
-            return Report(name, kind, *_KINDS[kind](thing))
-    except GlassformerError:
-        raise
-    except Exception as error:  # an object unlike any foreseen must not look like a mistake found
-        raise CallError(f"the checks of {name} as {kind}", error_text(error)) from error
+def _required(kind: str | None) -> str:
+    if not kind:
+        raise ConfigError(f"Say what it is, with --as (kind= in Python): {', '.join(KINDS)}.")
+    return kind

@@ -1,24 +1,21 @@
-"""The thing to verify: built from a class or a factory, and copied so that theirs is untouched."""
+"""The thing to verify, built from a class or a factory at small sizes."""
 
-import copy
 import dis
 import inspect
-import random
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.utils._pytree import tree_leaves
+from torch.utils._pytree import tree_map
 
+from glassformer.checks.arguments import COMMON, MODEL, code_of, guess, guess_setting, overrides
 from glassformer.checks.calling import (
     CallError,
-    UnknownArgumentsError,
     call,
     describe,
-    error_text,
     global_of,
     is_required,
     name_of,
@@ -30,16 +27,17 @@ from glassformer.checks.calling import (
     tensors_in,
     try_each,
 )
-from glassformer.checks.names import SETTINGS, role_of
-from glassformer.checks.sizes import COMMON, MODEL, overrides
+from glassformer.checks.names import role_of
+from glassformer.checks.weights import borrow
 from glassformer.errors import InputError
 
-_CONFIG_NAMES = ("config", "cfg", "conf", "args", "hparams", "params", "opt")
+_CONFIG = re.compile(r"(?i)\w*(config|cfg|args|hparams)|conf|params|opt")
+_ABSENT = "(no such field)"
 _LEFT_TRAINING = (
     "It calls a module that is in training mode. It ran as after eval(), with no dropout."
 )
 _LEAST = {"pad": 0, "heads": 1}  # a smaller width is an axis, and would test nothing
-_OWNER = MODEL | {"d_model": 24, "heads": 3}  # of a method
+_OWNER = MODEL | {"d_model": 24, "heads": 3, "kv_heads": 3}  # of a method
 _BUILD_IT = "Build it yourself, and verify the object or a function that returns it."
 
 
@@ -53,14 +51,14 @@ class Subject:
             )
         self.remarks: list[str] = []
         self._offered: dict[str, Any] = {}
-        self.target = _private_copy(self._built(thing, {**sizes, **COMMON}, in_order))
+        self.target = self._built(thing, {**sizes, **COMMON}, in_order)
         self._owner = getattr(self.target, "__self__", self.target)  # if the target is a method
         self.module = self._owner if isinstance(self._owner, nn.Module) else None
-        self.device = torch.device("cpu")
-        if self.module is not None:
-            self.module.float().eval()
-            held = [*self.module.parameters(), *self.module.buffers()]
-            self.device = held[0].device if held else self.device
+        for layer in self.module.modules() if self.module and "layers" not in sizes else ():
+            if isinstance(layer, nn.LazyLinear):
+                layer(torch.zeros(layer.out_features))
+        self.weights = borrow(self._owner)
+        self.device = next((one.device for one in self.weights.values()), torch.device("cpu"))
         self._libraries = ["torch"] if self.module is not None else _libraries(self.target)
         self.is_numpy = self._libraries[0] == "numpy"
 
@@ -69,49 +67,51 @@ class Subject:
             return thing
         if owner := _class_of_method(thing):
             return getattr(self._built(owner, _OWNER | COMMON, ()), thing.__name__)
-        is_class = inspect.isclass(getattr(thing, "func", thing))
-        arguments = self._arguments(thing, values, in_order if is_class else ())
-        required = required_names(thing)
-        if missing := [name for name in required if name not in arguments]:
-            if not is_class and ("layers" not in values or role_of(missing[0], ["ids"])):
-                return thing
-            raise UnknownArgumentsError(thing, missing)
+        is_class, required = inspect.isclass(getattr(thing, "func", thing)), required_names(thing)
+        builds = is_class or (
+            "layers" in values and not role_of("".join(required[:1]), ["ids", "x"])
+        )
+        arguments = self._arguments(thing, values, in_order if is_class else (), builds)
+        if not builds and not arguments.keys() >= set(required):
+            return thing
         try:
             built = call(thing, arguments)
         except CallError as error:
-            if required and not is_class and "layers" not in values:
+            if required and not builds:
                 return thing  # perhaps no factory, but a function of sizes that we misread
-            raise CallError(error.evidence["call"], error.evidence["outcome"], _BUILD_IT) from error
-        if is_class and values.keys() >= _OWNER.keys() and not in_order:
-            return built  # for its method
-        if is_class and not callable(built) and hasattr(built, "forward"):
-            built = built.forward
-        if not callable(built):
+            raise CallError(*error.evidence.values(), advice=_BUILD_IT) from error.__cause__
+        if not is_class and not callable(built):
             self._offered = {}
             return thing
         if arguments:
             self.remarks.append(f"Built as {describe(thing, arguments)}.")
-        return built
+        return built if callable(built) or not in_order else getattr(built, "forward", built)
 
     def _arguments(
-        self, maker: Any, values: Mapping[str, Any], in_order: Sequence[str]
+        self, maker: Any, values: Mapping[str, Any], in_order: Sequence[str], guesses: bool
     ) -> dict[str, Any]:
-        configs = [one for one in parameters_of(maker) if one.name in _CONFIG_NAMES]
-        roles = roles_of(maker, values)
+        roles, sizes = roles_of(maker, values), {**MODEL, **values}
         unnamed = [x for x in required_names(maker) if x not in roles and x not in overrides()]
         # Only a name that says nothing, such as `n` or `d1`, is given a size by its place.
-        if not configs and all(len(name) < 3 for name in unnamed):
+        if all(len(name) < 3 for name in unnamed):
             roles = roles_of(maker, values, in_order)
-        others = {name: role for name in unnamed if (role := role_of(name, MODEL))}
-        arguments = settings_for(maker, others | roles, {**MODEL, **values})
-        known = {name: (others | roles).get(name) or role_of(name, SETTINGS) for name in arguments}
-        self._offered |= {role: arguments[name] for name, role in known.items() if role}
-        for one in filter(is_required, configs):
-            kind = _config_class(maker, one.annotation)
-            if kind is None:
-                arguments[one.name] = _AnyConfig(values, self._offered)
-            else:
-                arguments[one.name] = call(kind, self._arguments(kind, values, ()))
+        roles = {name: role for name in unnamed if (role := role_of(name, MODEL))} | roles
+        arguments = settings_for(maker, roles, sizes)
+        for name, value in arguments.items():
+            self._offered[roles.get(name) or role_of(name, sizes) or name] = value
+        function = maker.__init__ if inspect.isclass(maker) else maker
+        for place, one in enumerate(parameters_of(maker)):
+            if one.name in arguments or not is_required(one):
+                continue
+            if _CONFIG.fullmatch(one.name) or _CONFIG.fullmatch(name_of(one.annotation)):
+                classes = _config_classes(maker, function, one.annotation)
+                if kind := guess("config", [*classes[:1], None]):
+                    arguments[one.name] = call(kind, self._arguments(kind, values, (), True))
+                else:
+                    arguments[one.name] = _AnyConfig(sizes, self._offered, code_of(function))
+            elif guesses:
+                where = f"{name_of(maker)}({place})"
+                arguments[one.name] = guess_setting(one.name, code_of(function), sizes, call=where)
         return arguments
 
     def stated(self, role: str) -> int | None:
@@ -130,15 +130,9 @@ class Subject:
         value: int | None = self._offered.get(role, next(found, None))
         return value
 
-    def arrays(self) -> dict[str, Tensor]:
-        """Its weights by name. Each shares its memory with the copy that is being verified."""
-        if self.module is not None:
-            return {name: one.data for name, one in self.module.named_parameters()}
-        return {
-            name: torch.as_tensor(value).data
-            for name, value in getattr(self._owner, "__dict__", {}).items()
-            if isinstance(value, Tensor | np.ndarray) and "float" in str(value.dtype)
-        }
+    @property
+    def code(self) -> str:
+        return code_of(getattr(self.target, "forward", getattr(self.target, "func", self.target)))
 
     def run(self, arguments: Mapping[str, Any]) -> tuple[list[Tensor], str]:
         """The arrays that it returns, and the call that gave them."""
@@ -173,17 +167,23 @@ class Subject:
         if training and _LEFT_TRAINING not in self.remarks:
             self.remarks.append(_LEFT_TRAINING)
 
-    def result(self, arguments: Mapping[str, Any], shape: Sequence[int]) -> tuple[Tensor, str]:
-        """The first array of this shape that it returns."""
+    def result(
+        self, arguments: Mapping[str, Any], shape: Sequence[int | None]
+    ) -> tuple[Tensor, str]:
+        """The first array of this shape that it returns. None stands for any size."""
         tensors, called = self.run(arguments)
         for tensor in tensors:
-            if tensor.shape == tuple(shape):
+            if tensor.ndim == len(shape) and all(
+                n in (None, m) for n, m in zip(shape, tensor.shape, strict=True)
+            ):
                 return tensor.float(), called
-        expected = "×".join(map(str, shape))
+        expected = "×".join(str(size or "width") for size in shape)
         raise CallError(called, f"{result_text(tuple(tensors))}, where {expected} was expected.")
 
     def _as_argument(self, value: Any, library: str) -> Any:
         """A copy, since their code may work in place."""
+        if type(value) in (dict, tuple):
+            return tree_map(lambda one: self._as_argument(one, library), value)
         if not isinstance(value, Tensor):
             return value
         fresh = value.clone(memory_format=torch.contiguous_format)
@@ -193,62 +193,38 @@ class Subject:
 class _AnyConfig:
     """Stands in for a config of an unknown class, as `config.n_embd` or `config["n_embd"]`."""
 
-    def __init__(self, values: Mapping[str, Any], asked: dict[str, Any]) -> None:
-        self._values, self._asked = values, asked
+    def __init__(self, values: Mapping[str, Any], asked: dict[str, Any], code: str) -> None:
+        self._values, self._asked, self._code = values, asked, code
 
     def __getattr__(self, name: str) -> Any:
         if name in overrides():
             return overrides()[name]
-        role = None if name.startswith("_") else role_of(name, self._values)
-        if role is None:
-            raise AttributeError(f"give the config's '{name}' with --set {name}=VALUE")
-        return self._asked.setdefault(role, self._values[role])
+        if name.startswith("_"):
+            raise AttributeError(name)
+        if role := role_of(name, self._values):
+            return self._asked.setdefault(role, self._values[role])
+        if (value := guess_setting(name, self._code, self._values, _ABSENT)) is _ABSENT:
+            raise AttributeError(f"the config has no '{name}'")
+        return value
 
     __getitem__ = __getattr__
+
+    def get(self, name: str, default: Any = None) -> Any:
+        return getattr(self, name, default)
 
     def __repr__(self) -> str:
         return "<small sizes>"
 
 
-@contextmanager
-def seeded_randomness() -> Iterator[None]:
-    """Seeded within the block, so that a report repeats, and as it was afterwards."""
-    python, numpy = random.getstate(), np.random.get_state()
-    gpus = range(torch.cuda.device_count()) if torch.cuda.is_initialized() else []
-    try:
-        with torch.random.fork_rng(gpus):
-            random.seed(0)
-            np.random.seed(0)
-            torch.default_generator.manual_seed(0)
-            yield
-    finally:
-        random.setstate(python)
-        np.random.set_state(numpy)
-
-
-def _private_copy(target: Any) -> Any:
-    owner = getattr(target, "__self__", target)
-    # deepcopy refuses a result that a module kept from its last pass, such as attention weights.
-    kept = {
-        id(value): value.detach().clone()
-        for module in (owner.modules() if isinstance(owner, nn.Module) else ())
-        for value in tree_leaves(vars(module))
-        if isinstance(value, Tensor) and not value.is_leaf
-    }
-    try:
-        return copy.deepcopy(target, kept)
-    except Exception as error:
-        advice = "Only a copy is ever verified. Give its class or a function that builds it."
-        raise CallError(f"copy.deepcopy({name_of(target)})", error_text(error), advice) from error
-
-
-def _config_class(maker: Any, annotation: Any) -> type | None:
+def _config_classes(maker: Any, function: Any, annotation: Any) -> list[type]:
     """By the argument's annotation, or by the custom that GPT's is called GPTConfig."""
-    if inspect.isclass(annotation) and annotation not in (inspect.Parameter.empty, dict, Any):
-        return annotation
-    function = maker.__init__ if inspect.isclass(maker) else maker
-    known = (global_of(function, name) for name in (str(annotation), f"{name_of(maker)}Config"))
-    return next((one for one in known if inspect.isclass(one) and one is not dict), None)
+    names = re.findall(r"\w+", str(annotation))[-1], f"{name_of(maker)}Config"
+    known = annotation, *(global_of(function, name) for name in names)
+    return [
+        x
+        for x in known
+        if inspect.isclass(x) and x.__module__ not in ("inspect", "builtins", "typing")
+    ]
 
 
 def _class_of_method(thing: Any) -> type | None:

@@ -11,17 +11,18 @@ _Definition = ast.FunctionDef | ast.ClassDef
 _NOT_A_PART = re.compile(
     r"(?i)^_*(test|plot|show|draw|visuali|display|print|example|demo|main|run|train|eval|sample"
     r"|generat(?!e_\w*mask)|translat|predict|infer|greedy|beam|load|save|check)"
-    r"|loss|config|data|optim|schedul|rotary|rope|relative"
+    r"|loss|config|data|optim|schedul"
 )
 _FACTORY = re.compile(r"(?i)(make|build|create|get|init|new)_?\w*(model|transformer|gpt)$")
-_MODEL_NAME = re.compile(r"(?i)transformer\d*$|gpt|model$|lm$|seq2seq|translator|bert$")
+_MODEL_NAME = re.compile(r"(?i)transformer\d*$|gpt\d*$|model$|lm$|seq2seq|translator|bert$")
 _LAYER_NAME = re.compile(r"(?i)(layer|block|coder|stack|embeddings?|generator)s?$")
 # A kind goes by its name, or by all the words of one set in its code.
 _KINDS: dict[str, tuple[str, list[set[str]]]] = {
-    "positions": ("^(?!.*mask).*(position(?!_?wise)|sinus)", [{"sin", "cos"}]),
+    "rotary": ("^(?!.*att(n|ention)).*(rotary|rope|freqs|rotat(?!e_?(half|every)))", [{"polar"}]),
+    "positions": ("^(?!.*(mask|relative)).*(position(?!_?wise)|sinus)", [{"sin", "cos"}]),
     "layer-norm": ("(layer|rms)_?norm", [{"mean", "var"}, {"mean", "std"}]),
     "attention": (
-        "(attention|attn|head)(layer|block)?$",
+        "(attention|attn|head|^mha|^gqa)(layer|block)?$",
         [{"softmax", x} for x in ("@", "matmul", "bmm", "einsum", "dot")],
     ),
     "mask": ("mask", [{"tril"}, {"triu"}]),
@@ -29,7 +30,7 @@ _KINDS: dict[str, tuple[str, list[set[str]]]] = {
 
 
 def parts_in(statements: Sequence[Statement]) -> dict[str, str]:
-    """Each part's name and kind."""
+    """Each definition's name and kind, which is empty if it is no part that we know."""
     nodes = {one.node.name: one.node for one in statements if isinstance(one.node, _Definition)}
     used = {word for node in nodes.values() for word in _words(node) - {node.name}}
     found = {}
@@ -42,8 +43,20 @@ def parts_in(statements: Sequence[Statement]) -> dict[str, str]:
         is_model = builds and not _LAYER_NAME.search(name) and (_MODEL_NAME.search(name) or embeds)
         if (is_class and is_model) or (not is_class and _FACTORY.match(name)):
             found[name] = "model"
-        elif kind := _kind(node):
-            found[name] = kind
+        elif (
+            "Linear" in words
+            and (kind := _kind(node)) not in ("multi-head", "layer-norm")
+            and is_class
+        ):
+            found[name] = (
+                "positions" if kind == "positions" else "layer" if "forward" in words else ""
+            )
+        else:
+            found[name] = _kind(node) or (
+                "layer" if is_class and builds and "forward" in words else ""
+            )
+        if not found[name] and _NOT_A_PART.search(name):
+            del found[name]
         if is_class:
             found |= {f"{name}.{one}": kind for one, kind in _methods(node)}
     return found
@@ -72,12 +85,17 @@ def _kind(node: _Definition) -> str | None:
     named = [kind for kind, (name, _) in _KINDS.items() if re.search(name, node.name, re.I)]
     if _LAYER_NAME.search(node.name) and not named:  # a layer, with a part written into it
         return None
+    if words & {"topk", "silu", "relu", "gelu", "embedding"} and not named:
+        return None
     signed = [kind for kind, (_, signs) in _KINDS.items() if any(one <= words for one in signs)]
     kind = next(iter(named + signed), None)
     if kind == "mask" and (isinstance(node, ast.ClassDef) or "softmax" in words):  # it applies one
         return None
-    is_other_head = kind == "attention" and not (signed or re.search("(?i)multi|att", node.name))
-    if kind == "attention" and not is_other_head and words & {"linear", "lazylinear"}:
+    is_other_head = kind == "attention" and not (
+        signed or re.search("(?i)multi|att|mha|gqa", node.name)
+    )
+    projects = words & {"linear", "lazylinear"} or re.search("(?i)multi.?head|mha", node.name)
+    if kind == "attention" and not is_other_head and projects:
         return "multi-head"
     return None if is_other_head else kind
 

@@ -23,8 +23,8 @@ def verify(
         typer.Option(
             "--as",
             metavar="KIND",
-            help="What OBJECT is: attention, multi-head, positions, layer-norm, mask, model, or "
-            "encoder for a model that may see ahead.",
+            help="What OBJECT is: attention, multi-head, positions, rotary, layer-norm, mask, "
+            "layer, model, or encoder for a model that may see ahead.",
         ),
     ] = None,
     example: Annotated[
@@ -37,6 +37,12 @@ def verify(
             "--set", metavar="NAME=VALUE", help="For an argument or a global. May be repeated."
         ),
     ] = None,
+    time_limit: Annotated[
+        float, typer.Option(metavar="SECONDS", help="After which a part is stopped.")
+    ] = 60,
+    memory_limit: Annotated[
+        float, typer.Option(metavar="GB", help="At which a part is stopped.")
+    ] = 4,
     json: options.Json = False,
 ) -> None:
     """Find the first wrong step of your own Transformer, and its cause.
@@ -50,7 +56,8 @@ def verify(
     from glassformer.api.verification import Verification
 
     with redirect_stdout(sys.stderr):  # what their code prints is no part of the result
-        report = Verification(subjects, kind, example, dict(map(_setting, settings or ())))
+        values = dict(map(_setting, settings or ()))
+        report = Verification(subjects, kind, example, values, time_limit, memory_limit)
     if json:
         emit(as_json(report.as_json()))
     else:

@@ -8,6 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from glassformer.checks.arguments import guess
 from glassformer.checks.calling import (
     CallError,
     call,
@@ -16,12 +17,16 @@ from glassformer.checks.calling import (
     required_names,
     result_text,
     roles_of,
+    settings_for,
     tensors_in,
 )
 from glassformer.checks.mask_forms import MaskForm, causal_mask
+from glassformer.checks.subject import Subject
+from glassformer.checks.weights import Snapshot
 
 SOURCE_TOKENS, TOKENS = 6, 7  # the smallest models in use read 8 tokens
 
+_SETS_UP_CACHE = re.compile("(set_?up|set|init|allocate|enable)_(kv_?)?caches?")
 _TARGET_SIDE = re.compile("tgt|trg|target|dec|self|causal|look_?ahead|subsequent")
 _ONLY_PADDING = re.compile("pad|len|^(decoder_)?attention_mask$")
 
@@ -54,12 +59,18 @@ class Convention:
 
 
 class Harness:
-    def __init__(self, model: nn.Module, vocabulary: int, causal: bool) -> None:
+    def __init__(self, model: nn.Module, subject: Subject, vocabulary: int, causal: bool) -> None:
         self.model, self.vocabulary, self.causal = model, vocabulary, causal
-        self.device = next(model.parameters()).device
+        self.weights, self.device = subject.weights, subject.device
         self.required = set(required_names(model))
         flags = {one.name for one in parameters_of(model) if isinstance(one.default, bool)}
-        roles = roles_of(model, ("lengths", "mask", "segments", "target", "ids"), ("ids", "target"))
+        known = "use_cache", "cache", "offset", "positions", "lengths", "mask", "segments"
+        self.roles = roles = roles_of(model, (*known, "target", "ids"), ("ids", "target"))
+        setups = [getattr(model, x) for x in dir(type(model)) if _SETS_UP_CACHE.fullmatch(x)]
+        self.setup = setups[0] if setups else None
+        self.is_set_up = bool(setups) and guess("setup", [False, True])
+        has_state = setups or not {"use_cache", "cache", "offset"}.isdisjoint(roles.values())
+        self._fresh = Snapshot(model) if has_state else None
         self.masks = [x for x in roles if roles[x] in ("lengths", "mask") and x not in flags]
         inputs = [name for name, role in roles.items() if role in ("ids", "target")]
         if not inputs:
@@ -89,9 +100,31 @@ class Harness:
         found.pop("source pairs", None)  # beside a padding mask, it has nothing to hide
         return found
 
+    def reset(self, rows: int, sets_up: bool) -> None:
+        """Empties any cache that the model keeps."""
+        if self._fresh:
+            self._fresh.restore()
+        if self.setup and sets_up:
+            sizes = {"batch": rows, "max_length": 16, "dtype": torch.float32}
+            call(self.setup, settings_for(self.setup, roles_of(self.setup, sizes), sizes))
+
+    def places(self, start: int, stop: int, optional: bool) -> dict[str, Any]:
+        """The arguments that say where the tokens stand."""
+        positions = torch.arange(start, stop, device=self.device)
+        values = {"offset": start, "positions": positions}
+        return {
+            name: positions[None] if name.endswith("ids") else values[role]
+            for name, role in self.roles.items()
+            if role in values and (optional or name in self.required)
+        }
+
     def logits(self, batch: ProbeBatch, convention: Convention) -> Tensor:
+        self.reset(len(batch.ids), self.is_set_up)
         arguments = self.arguments(batch, convention)
-        result = call(self.model, arguments)
+        arguments |= self.places(0, batch.ids.size(1), self.is_set_up)
+        return self.logits_in(call(self.model, arguments), batch, convention)
+
+    def logits_in(self, result: Any, batch: ProbeBatch, convention: Convention) -> Tensor:
         rows, tokens = batch.ids.shape
         for tensor in tensors_in(result):
             if tensor.ndim == 2 and len(tensor) == rows * tokens:
@@ -104,7 +137,7 @@ class Harness:
                 if tensor.permute(order).shape[:2] == (rows, tokens):
                     return self._finished(tensor.permute(order)).float().cpu()
         outcome = f"{result_text(result)}, not a row of logits for each of {rows}×{tokens} ids."
-        raise CallError(describe(self.model, arguments), outcome)
+        raise CallError(describe(self.model, self.arguments(batch, convention)), outcome)
 
     def _finished(self, states: Tensor) -> Tensor:
         if isinstance(self.generator, nn.Module):
@@ -124,7 +157,7 @@ class Harness:
         if self.second and (convention.two_stacks or convention.with_labels):
             given[self.second] = arranged(batch.ids)
         given |= {name: torch.ones_like(given[self.first]) for name in self.segments}
-        given |= {name: None for name in self.masks if name in self.required}
+        given |= dict.fromkeys(self.required - given.keys() - {self.second})
         groups = self.groups(convention.two_stacks)
         for group, form in convention.forms.items():
             if form is None:

@@ -1,14 +1,12 @@
 """What a model's logits must depend on, and what they must not."""
 
-from dataclasses import replace
-from typing import Any
+import re
 
-import torch
-from torch import Tensor, nn
+from torch import Tensor
 
-from glassformer.checks.behaviour.harness import TOKENS, ProbeBatch
-from glassformer.checks.behaviour.probes import SAME_SHAPE, Probes, RunPair, differs
-from glassformer.checks.calling import tensors_in
+from glassformer.checks.behaviour.harness import TOKENS
+from glassformer.checks.behaviour.probes import Probes, RunPair
+from glassformer.checks.catalogue import CAUSES
 from glassformer.checks.report import Check
 
 
@@ -19,17 +17,14 @@ def repeatable(probes: Probes) -> Check:
     twice = RunPair((batch, batch), (first, again))
     if not twice.differs:
         return Check("dropout", "passed", "After eval(), the same input gives the same logits.")
-    return Check(
-        "dropout", "failed", "After eval(), the same input gives other logits each time.",
-        twice.evidence,
-        advice="Look for F.dropout without training=self.training, for dropout_p in "
-        "scaled_dot_product_attention, and for layers made in forward or kept in a plain list.",
-    )  # fmt: skip
+    summary = "After eval(), the same input gives other logits each time."
+    if any(re.search("bernoulli|dropout", one.name) for one in probes.tape.nodes if one.line):
+        return Check("dropout", "failed", summary, twice.evidence, [[CAUSES["dropout-left-on"]]])
+    advice = "Look for noise that is added, and for layers that are made in forward."
+    return Check("dropout", "failed", summary, twice.evidence, advice=advice)
 
 
 def future(probes: Probes) -> Check:
-    if not probes.harness.causal:
-        return Check("future", "not run", "It is an encoder, which may see every token.")
     leaks = [one for since in range(TOKENS - 1, 0, -1) if (one := probes.future(since)).differs]
     if not leaks:
         return Check("future", "passed", "No token changes the logits before it.")
@@ -87,55 +82,6 @@ def source(probes: Probes) -> Check:
         contrast.evidence,
         advice="Cross-attention must take its keys and values from the encoder's output.",
     )  # fmt: skip
-
-
-def word_order(probes: Probes) -> Check:
-    batch = probes.batch()
-    advice = "Add positions to the embeddings, along the axis of the tokens, and keep the result."
-    if batch.source is not None and probes.source().differs:
-        contrast = probes.contrast(batch, replace(batch, source=batch.source.flip(1)))
-        if not contrast.differs:
-            summary = "Word order is ignored: the source backwards gives the same logits."
-            return Check("order", "failed", summary, contrast.evidence, advice=advice)
-    shuffled = replace(batch, ids=torch.cat([batch.ids[:, :-1].flip(1), batch.ids[:, -1:]], dim=1))
-    if not probes.positions_differ():
-        if not probes.context().differs:
-            return Check("order", "not run", "It needs the check of the context to pass.")
-        if blind := _order_blind_module(probes, batch, shuffled):
-            summary = (
-                f"Word order is ignored: {blind} gives the last token the same vector "
-                "when the tokens before it are reversed."
-            )
-            evidence = {"input A": str(batch), "input B": str(shuffled)}
-            return Check("order", "failed", summary, evidence, advice=advice)
-    return Check("order", "passed", "The order of the tokens matters.")
-
-
-def _order_blind_module(probes: Probes, batch: ProbeBatch, shuffled: ProbeBatch) -> str | None:
-    """The first module whose last token reads the others, if it cannot see their order.
-
-    The logits would not do: behind a causal mask, later layers pick up some order by themselves.
-    """
-    runs = batch, probes.changed(batch, slice(-1)), shuffled
-    outputs = zip(*(_last_token_vectors(probes, one) for one in runs), strict=False)
-    for (name, usual), (_, changed), (_, reordered) in outputs:
-        if differs(usual, changed, SAME_SHAPE).any():
-            return None if differs(usual, reordered, SAME_SHAPE).any() else name
-    return None
-
-
-def _last_token_vectors(probes: Probes, batch: ProbeBatch) -> list[tuple[str, Tensor]]:
-    names = {module: name or "the model" for name, module in probes.harness.model.named_modules()}
-    found = []
-
-    def keep(module: nn.Module, result: Any) -> None:
-        for tensor in tensors_in(result)[:1]:
-            is_vectors = tensor.ndim == 3 and tensor.size(2) != TOKENS
-            if is_vectors and sorted(tensor.shape[:2]) == [1, TOKENS]:
-                found.append((names[module], tensor.detach().flatten(0, 1)[-1].float().clone()))
-
-    probes.watch(batch, keep)
-    return found
 
 
 def empty_row(probes: Probes) -> Check:

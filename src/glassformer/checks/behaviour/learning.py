@@ -1,34 +1,30 @@
-"""Whether a model can learn: every weight its own, reached by a gradient, and able to fit."""
+"""Whether a model can learn: every weight is its own, and is reached by a gradient."""
 
 import re
 from collections import Counter
-from collections.abc import Iterator
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
 
-from glassformer.checks.behaviour.harness import ProbeBatch
 from glassformer.checks.behaviour.probes import Probes
 from glassformer.checks.report import Check
 
-_STEPS, _WARM_UP = 150, 15
-_RATES = (0.1, 0.01)  # over the width: a wide post-norm model collapses at a narrow one's rate
 _MOST_NAMES = 4
 _SHARED_BY_CUSTOM = re.compile("emb|pos|wte|wpe|rel", re.I)
 
 
 def gradients(probes: Probes) -> Check:
     model, batch = probes.harness.model, probes.batch(2)
-    if hidden := list(_in_plain_lists(model)):
+    registered = set(model.parameters())
+    if hidden := [name for name, one in probes.harness.weights.items() if one not in registered]:
         return Check(
             "gradients", "failed", "Some layers are not among parameters(), so they never learn.",
             {"layers": _some(hidden)}, advice="Keep them in an nn.ModuleList or nn.ModuleDict.",
         )  # fmt: skip
     logits = probes.harness.logits(batch, probes.convention)
     trained = {name: one for name, one in model.named_parameters() if one.requires_grad}
-    if not trained:
-        return Check("gradients", "not run", "Every parameter is frozen.")
+    if not trained or (hasattr(model.forward, "__wrapped__") and not logits.requires_grad):
+        return Check("gradients", "not run", "It is frozen, or is written for inference alone.")
     found: tuple[Tensor | None, ...] = (None,) * len(trained)
     if logits.requires_grad:
         weighted = (logits * torch.randn_like(logits)).sum()
@@ -37,10 +33,14 @@ def gradients(probes: Probes) -> Check:
     idle = [
         name
         for name, gradient in zip(trained, found, strict=True)
-        if gradient is None or (gradient.ndim > 1 and not gradient.to_dense().any())
+        if gradient is None or (gradient.squeeze().ndim > 1 and not gradient.to_dense().any())
     ]
+    # So may an expert's, if no token chose it.
+    if any(one.name in ("topk", "sort", "argmax") for one in probes.tape.nodes):
+        busy = {_unnumbered(name) for name in trained if name not in idle}
+        idle = [name for name in idle if _unnumbered(name) not in busy]
     if not idle:
-        return Check("gradients", "passed", f"All {len(trained)} parameters get a gradient.")
+        return Check("gradients", "passed", f"Gradients reach its {len(trained)} parameters.")
     return Check(
         "gradients", "failed", f"No gradient reaches {len(idle)} of its {len(trained)} parameters.",
         {"input": str(batch), "parameters": _some(idle)},
@@ -49,19 +49,24 @@ def gradients(probes: Probes) -> Check:
     )  # fmt: skip
 
 
+def _unnumbered(name: str) -> str:
+    return re.sub(r"\d+", "", name)
+
+
 def sharing(probes: Probes) -> Check:
     """A weight under two names that is also used twice. An alias or a tied embedding is neither."""
-    model, uses = probes.harness.model, Counter[nn.Parameter]()
-
-    def count(module: nn.Module, _: object) -> None:
-        below = {one for child in module.children() for one in child.parameters()}
-        uses.update(set(module.parameters(recurse=False)) - below)
-
-    probes.watch(probes.batch(), count)
-    tables = {one.weight for one in model.modules() if isinstance(one, nn.Embedding)}
+    model, weights = probes.harness.model, probes.harness.weights
+    uses = Counter(
+        (weights[one.node.name], one.like.storage_offset())
+        for node in probes.tape.nodes
+        for one in node.operands
+        if node.sources and one.node.name in weights
+    )
+    twice = {weight for (weight, _), count in uses.items() if count > 1}
+    twice -= {one.weight for one in model.modules() if isinstance(one, nn.Embedding)}
     names: dict[nn.Parameter, list[str]] = {}
     for name, parameter in model.named_parameters(remove_duplicate=False):
-        if uses[parameter] > 1 and parameter not in tables and not _SHARED_BY_CUSTOM.search(name):
+        if parameter in twice and not _SHARED_BY_CUSTOM.search(name):
             names.setdefault(parameter, []).append(name)
     shared = [same for same in names.values() if len(same) > 1]
     if not shared:
@@ -71,60 +76,6 @@ def sharing(probes: Probes) -> Check:
         {"one tensor": _some(shared[0])},
         advice="[layer] * n repeats one object. Build each layer anew, or use copy.deepcopy.",
     )  # fmt: skip
-
-
-def memorising(probes: Probes) -> Check:
-    """It trains the model, so it comes last."""
-    model, batch = probes.harness.model, probes.batch(2)
-    trained = [one for one in model.parameters() if one.requires_grad]
-    logits = probes.harness.logits(batch, probes.convention)
-    if not trained:
-        return Check("memorising", "not run", "Every parameter is frozen.")
-    # A label follows from its token alone, so that even the smallest vocabulary has an answer.
-    labels = (batch.ids + 1) % logits.size(-1)
-    start, right = [one.detach().clone() for one in trained], 0
-    width = max((min(one.shape) for one in trained if one.ndim == 2), default=32)
-    for rate in _RATES if logits.requires_grad else ():
-        for parameter, value in zip(trained, start, strict=True):
-            parameter.data.copy_(value)
-        for step, now in enumerate(_training(probes, batch, labels, trained, rate / width)):
-            right = max(right, now)
-            if right == labels.numel():
-                summary = f"It learns a batch of {right} labels by heart in {step} steps."
-                return Check("memorising", "passed", summary)
-    return Check(
-        "memorising", "failed",
-        f"One batch cannot be memorised: at best {right} of {labels.numel()} labels are right "
-        f"in {_STEPS} steps of Adam, at each of {len(_RATES)} rates.",
-        {"input": str(batch), "labels": str(labels.tolist())},
-        advice="Look for whatever stops the tokens on their way up, or the gradients on their way "
-        "down: a missing residual, a norm over one number, detach().",
-    )  # fmt: skip
-
-
-def _training(
-    probes: Probes, batch: ProbeBatch, labels: Tensor, trained: list[nn.Parameter], rate: float
-) -> Iterator[int]:
-    """The number of right labels before each step."""
-    optimizer = torch.optim.Adam(trained)
-    for step in range(_STEPS):
-        logits = probes.harness.logits(batch, probes.convention)
-        yield int((logits.argmax(dim=-1) == labels).sum())
-        optimizer.param_groups[0]["lr"] = rate * min(1, (step + 1) / _WARM_UP)
-        optimizer.zero_grad()
-        functional.cross_entropy(logits.flatten(0, 1), labels.flatten()).backward()
-        optimizer.step()
-
-
-def _in_plain_lists(model: nn.Module) -> Iterator[str]:
-    registered = set(model.parameters())
-    for path, module in model.named_modules():
-        for name, held in vars(module).items():
-            items = held.values() if isinstance(held, dict) else held
-            if name.startswith("_") or not isinstance(held, list | tuple | dict):
-                continue
-            if any(isinstance(m, nn.Module) and set(m.parameters()) - registered for m in items):
-                yield f"{path}.{name}".lstrip(".")
 
 
 def _some(names: list[str]) -> str:

@@ -7,16 +7,16 @@ from typing import Any
 import torch
 from torch import nn
 
+from glassformer.checks.arguments import MODEL
 from glassformer.checks.behaviour import leaks, learning
+from glassformer.checks.behaviour.cache import check_cache, has_cache
 from glassformer.checks.behaviour.convention import find_convention
 from glassformer.checks.behaviour.harness import Harness
 from glassformer.checks.behaviour.probes import Probes
 from glassformer.checks.behaviour.stages import EncodeDecodeWrapper
 from glassformer.checks.calling import CallError, error_text, name_of
-from glassformer.checks.inside.flow import record
-from glassformer.checks.inside.verdicts import check_inside
+from glassformer.checks.inside.stream import compare
 from glassformer.checks.report import Check
-from glassformer.checks.sizes import MODEL
 from glassformer.checks.subject import Subject
 from glassformer.core.transformer import Transformer
 from glassformer.errors import InputError
@@ -31,13 +31,12 @@ _CHECKS: dict[str, tuple[Callable[[Probes], Check], tuple[str, ...]]] = {
     "future": (leaks.future, ("finite",)),
     "context": (leaks.context, ("finite",)),
     "source": (leaks.source, ("finite",)),
-    "order": (leaks.word_order, ("finite", "dropout")),
     "padding": (leaks.padding, ("finite", "dropout")),
     "batch": (leaks.batch_rows, ("finite", "dropout")),
     "empty row": (leaks.empty_row, ("finite",)),
+    "cache": (check_cache, ("finite", "dropout", "future")),
     "sharing": (learning.sharing, ()),
     "gradients": (learning.gradients, ("finite",)),
-    "memorising": (learning.memorising, ("finite", "dropout")),
 }
 
 
@@ -52,21 +51,24 @@ def check_model(thing: Any, encoder: bool = False) -> tuple[list[Check], list[st
     lacks_forward = type(model).forward is nn.Module.forward
     if lacks_forward and hasattr(model, "encode") and hasattr(model, "decode"):
         model = EncodeDecodeWrapper(model)
-    for parameter in model.parameters():
-        if parameter.requires_grad and not nn.parameter.is_lazy(parameter) and not parameter.any():
-            parameter.data.normal_(std=0.05)  # a weight that starts at 0 would hide what it carries
-    harness = Harness(model, _vocabulary(subject), causal=not encoder)
+    harness, name = Harness(model, subject, _vocabulary(subject), not encoder), name_of(model)
     if isinstance(model, Transformer):
         harness.causal = harness.causal and bool(model.config.decoder_layers)
-    elif _ENCODER_NAME.search(type(model).__name__) and harness.second not in harness.required:
+    elif _ENCODER_NAME.search(name) and harness.second not in harness.required:
         harness.causal = False
     with torch.enable_grad():
         probes = Probes(harness, find_convention(harness, subject.stated("pad")))
-        inside, differences = list[Check](), list[str]()
-        if not isinstance(model, Transformer):  # whose config says what it does
-            nodes = record(model, lambda: probes.run(probes.batch(2)))
-            inside, differences = check_inside(model, nodes)
-        return _checks(probes) + inside, subject.remarks + _remarks(probes) + differences
+        checks, remarks = _checks(probes), subject.remarks + _remarks(probes)
+        if isinstance(model, Transformer):  # whose config says what it does
+            return checks, remarks
+        if checks[0].status == "failed":
+            blocked = Check("architecture", "not run", "It needs the dropout check to pass.")
+            return [*checks, blocked], remarks
+        # A name such as Classifier allows it to see ahead, but does not demand it.
+        sees_all = encoder or re.search("(?i)bert|encoder$", name)
+        causal = harness.causal or (False if sees_all else None)
+        steps, notes = compare(probes.tape, causal, subject.stated("heads"))
+    return steps + checks, notes + remarks
 
 
 def _vocabulary(subject: Subject) -> int:
@@ -90,8 +92,11 @@ def _vocabulary(subject: Subject) -> int:
 def _checks(probes: Probes) -> list[Check]:
     checks = []
     failed = set() if not probes.run(probes.batch(2)).isnan().any() else {"finite"}
+    causal = probes.harness.causal
+    applies = {"source": probes.convention.two_stacks, "future": causal}
+    applies["cache"] = causal and has_cache(probes.harness)
     for name, (check, needs) in _CHECKS.items():
-        if name == "source" and not probes.convention.two_stacks:
+        if not applies.get(name, True):
             continue
         if name == "padding" and not probes.convention.two_stacks:
             needs = (*needs, "future")  # padding at the end is part of the future
@@ -104,7 +109,7 @@ def _checks(probes: Probes) -> list[Check]:
         except CallError as error:
             checks.append(Check(name, "not run", "The call did not run.", error.evidence))
         except RuntimeError as error:
-            if name not in ("gradients", "memorising"):
+            if name != "gradients":
                 raise
             evidence = {"outcome": error_text(error)}
             checks.append(Check(name, "failed", "The backward pass raises.", evidence))

@@ -1,12 +1,11 @@
 """Pairs of inputs that a sound model must, or must not, tell apart."""
 
 from collections.abc import Callable
-from contextlib import ExitStack
 from dataclasses import dataclass, replace
-from typing import Any
+from functools import cached_property
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from glassformer.checks.behaviour.harness import (
     SOURCE_TOKENS,
@@ -15,6 +14,7 @@ from glassformer.checks.behaviour.harness import (
     Harness,
     ProbeBatch,
 )
+from glassformer.checks.inside.tape import Tape
 from glassformer.checks.report import side_by_side
 
 SPECIAL_IDS = 4  # the lowest ids often mean padding, start, end and unknown
@@ -68,12 +68,11 @@ class Probes:
         torch.default_generator.manual_seed(0)  # so that stray dropout drops the same values
         return self.harness.logits(batch, self.convention).detach()
 
-    def watch(self, batch: ProbeBatch, visit: Callable[[nn.Module, Any], None]) -> None:
-        """Run it, and show `visit` each module that is called, with its result."""
-        with ExitStack() as hooks:
-            for module in self.harness.model.modules():
-                hooks.enter_context(module.register_forward_hook(lambda m, _, out: visit(m, out)))
-            self.run(batch)
+    @cached_property
+    def tape(self) -> Tape:
+        batch = self.batch()
+        inputs = [one for one in (batch.ids, batch.source) if one is not None]
+        return Tape(lambda: self.run(batch), self.harness.weights, inputs)
 
     def batch(self, rows: int = 1, shift: int = 0) -> ProbeBatch:
         """Ordinary tokens, as distinct as the vocabulary allows. `shift` gives other ones."""

@@ -16,10 +16,10 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+from glassformer.checks.arguments import MODEL, default_size, overrides
 from glassformer.checks.calling import error_text
 from glassformer.checks.loading.missing_package import MissingPackage
 from glassformer.checks.loading.statements import Statement, read_statements
-from glassformer.checks.sizes import MODEL, default_size, overrides
 
 _MOST_PARENTS = 4  # in which the root of a repository is sought
 _UNSET = object()

@@ -19,6 +19,7 @@ from glassformer.checks.parts.attention_checks import (
     Interpretation,
     Layout,
 )
+from glassformer.checks.parts.handed import other_arguments
 from glassformer.checks.parts.multi_head import check_multi_head, has_projections
 from glassformer.checks.report import Check
 from glassformer.checks.subject import Subject
@@ -70,12 +71,13 @@ def _layout(subject: Subject, axes: tuple[str, ...], d_k: int) -> Layout:
     def theirs(keys: int, masks: Mapping[str, Any]) -> tuple[Tensor, str]:
         inputs = {"q": arranged(q), "k": arranged(k[:, :, :keys]), "v": arranged(v[:, :, :keys])}
         arguments = {name: inputs[role] for name, role in roles.items() if role in inputs}
-        arguments |= settings_for(subject.target, roles, sizes)
+        arguments |= settings_for(subject.target, roles, sizes) | dict(masks)
+        arguments |= other_arguments(subject.target, arguments, TOKENS, d_k)
         if gives_weights:
             shape = (*inputs["q"].shape[:-1], keys)
-            weights, called = subject.result(arguments | dict(masks), shape)
+            weights, called = subject.result(arguments, shape)
             return weights.reshape(batch, heads, TOKENS, keys).float() @ v[:, :, :keys], called
-        result, called = subject.result(arguments | dict(masks), inputs["q"].shape)
+        result, called = subject.result(arguments, inputs["q"].shape)
         return result.reshape(q.permute(order).shape).movedim((0, 1, 2, 3), order), called
 
     def ours(keys: int, mask: Tensor) -> Reference:

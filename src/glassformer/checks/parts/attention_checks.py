@@ -2,9 +2,9 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, partial
 from itertools import product
-from typing import Any
+from typing import Any, TypeVar
 
 import torch
 from torch import Tensor
@@ -18,7 +18,7 @@ from glassformer.checks.calling import (
     roles_of,
     try_each,
 )
-from glassformer.checks.diagnosis import Finding, Trial, close, diagnose
+from glassformer.checks.diagnosis import TOLERANCE, Finding, Trial, close, diagnose
 from glassformer.checks.mask_forms import (
     ADDED,
     KEYS,
@@ -29,19 +29,16 @@ from glassformer.checks.mask_forms import (
     forms,
 )
 from glassformer.checks.mistaken_pass import Mistake, Reference
-from glassformer.checks.report import Cause, Check
+from glassformer.checks.report import Check
 from glassformer.checks.subject import Subject
+
+_Result = TypeVar("_Result")
 
 # No two sizes are equal, so that one taken for another shows.
 BATCH, HEADS, TOKENS, MEMORY_TOKENS, D_K = 2, 3, 5, 7, 8
 
 _MASKED_POOL = (*catalogue.MASKING, catalogue.TRANSPOSED)
 _MEANING_BY_NAME = {"keep": "keep", "allow": "keep", "visible": "keep", "hide": "hide"}
-_DROPOUT = Cause(
-    "dropout-left-on",
-    "Dropout acts after eval() too: some numbers are zeroed, and the rest divided by 1 − p.",
-    "Use an nn.Dropout that the module holds, or give F.dropout training=self.training.",
-)
 _BLOCKED = Check("", "not run", "It needs the first check to pass.")
 _CAUSAL = "It is causal: each token sees only itself and those before it."
 
@@ -53,6 +50,7 @@ class Interpretation:
     ours: Callable[[int, Tensor], Reference]  # from the number of keys and an additive mask
     step: str
     remarks: tuple[str, ...] = ()
+    tolerance: float = TOLERANCE
 
 
 @dataclass(frozen=True, eq=False)
@@ -114,7 +112,7 @@ class AttentionChecks:
                 self.checks.append(Check(title, "not run", "No call ran.", error.evidence))
 
     def _plain(self, layouts: Sequence[Layout], pool: Sequence[Mistake]) -> None:
-        ran = try_each(layouts, self._unmasked)
+        ran = try_each(layouts, lambda one: self.unmasked(one.batch, partial(one.theirs, TOKENS)))
         # Code that takes a batch in silence is held to it, though it is right on a lone matrix.
         ran = [one for one in ran if one[0].batch > 1] or ran
 
@@ -128,7 +126,9 @@ class AttentionChecks:
             for reading, causal, (blanks, (theirs, called)) in guesses:
                 remarks = (layout.remark, *reading.remarks, *([_CAUSAL] if causal else []))
                 ours = reference(reading, layout.batch, causal)
-                trial = Trial(theirs, ours, reading.step, remarks, {"call": called})
+                trial = Trial(
+                    theirs, ours, reading.step, reading.tolerance, remarks, {"call": called}
+                )
                 trials[trial] = layout, reading, causal, blanks
         self.first = diagnose(list(trials), [*pool, *catalogue.MASK, *catalogue.MASKING])
         self.layout, self.reading, self.causal, self.open = trials[self.first.trial]
@@ -136,7 +136,9 @@ class AttentionChecks:
         if not self.first.explanations:
             again = (self.layout.theirs(TOKENS, self.open)[0] for _ in range(3))
             if not all(torch.allclose(one, trial.theirs, equal_nan=True) for one in again):
-                check = replace(check, explanations=[[_DROPOUT]], advice="")
+                check = replace(
+                    check, explanations=[[catalogue.CAUSES["dropout-left-on"]]], advice=""
+                )
         elif self.first.passed:
             unscaled = trial.reference.replay(catalogue.ATTENTION[:1])[trial.step]
             if close(trial.theirs, unscaled).all():
@@ -147,21 +149,28 @@ class AttentionChecks:
         if "head" in ran[0][0].axes and "head" not in self.layout.axes and self.first.passed:
             self.remarks.append("Give it no head axis: it would run, and give other numbers.")
 
-    def _unmasked(self, layout: Layout) -> list[tuple[dict[str, Any], tuple[Tensor, str]]]:
+    def unmasked(
+        self, batch: int, run: Callable[[dict[str, Any]], _Result]
+    ) -> list[tuple[dict[str, Any], _Result]]:
         """With no mask or, if it requires one, with each form of a mask that hides nothing."""
         try:
-            return [(self.blanks, layout.theirs(TOKENS, self.blanks))]
+            return [(self.blanks, run(self.blanks))]
         except CallError:
             if not self.masks:
                 raise
-        seen = torch.ones(layout.batch, TOKENS, TOKENS, dtype=torch.bool)
+        seen = torch.ones(batch, TOKENS, TOKENS, dtype=torch.bool)
         open_masks = [form.written(seen) for form in forms(*PAIRS, *KEYS)]
         ways = [self.blanks | dict.fromkeys(self.masks, mask) for mask in open_masks]
-        return try_each(ways, lambda blanks: layout.theirs(TOKENS, blanks))
+        return try_each(ways, run)
 
     def _trial(self, keys: int, arguments: Mapping[str, Any], mask: Tensor) -> Trial:
         theirs, called = self.layout.theirs(keys, self.open | dict(arguments))
-        return Trial(theirs, self.reading.ours(keys, mask), self.reading.step, (), {"call": called})
+        ours, step, tolerance = (
+            self.reading.ours(keys, mask),
+            self.reading.step,
+            self.reading.tolerance,
+        )
+        return Trial(theirs, ours, step, tolerance, evidence={"call": called})
 
     def _masked(self, name: str) -> Check:
         seen = _pattern()[: self.layout.batch]

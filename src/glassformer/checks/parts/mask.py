@@ -132,4 +132,6 @@ def _trial(
 
     evidence = {"call": called, "read as": f"{kind}, {encoding}"}
     remark = f"It makes a {kind} mask: {encoding}."
-    return Trial(theirs.masked_fill(~rows, 0), Reference(run), step, (remark,), evidence)
+    return Trial(
+        theirs.masked_fill(~rows, 0), Reference(run), step, remarks=(remark,), evidence=evidence
+    )

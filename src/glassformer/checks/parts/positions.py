@@ -15,15 +15,13 @@ from glassformer.checks.calling import (
     settings_for,
     try_each,
 )
-from glassformer.checks.diagnosis import Trial, diagnose
-from glassformer.checks.mistaken_pass import PART_TABLE, STACK, Reference
+from glassformer.checks.diagnosis import TOLERANCE, Trial, diagnose
+from glassformer.checks.inside.ends import SINUSOIDS, sinusoid_trial
 from glassformer.checks.report import Check
 from glassformer.checks.subject import Subject
-from glassformer.core.positions import sinusoids
 
 _BATCH, _TOKENS, _D_MODEL = 2, 12, 16
 _SIZES = {"d_model": _D_MODEL, "max_length": _TOKENS, "length": _TOKENS}
-(_STEP,) = PART_TABLE.find("position")
 _AXES = ("batch", "position")
 
 
@@ -34,20 +32,16 @@ def check_positions(thing: Any) -> tuple[list[Check], list[str]]:
     learns = learned > (1 if lookups else 0)
     for lookup in lookups:  # one token is given throughout, and its vector is taken out
         lookup.register_forward_hook(lambda _, ids, x: x if len(ids[0].unique()) > 1 else 0 * x)
-    for weights in subject.arrays().values() if learns else ():
-        if not weights.any():  # a table that starts at zero would show nothing
-            weights.normal_()
     trials = [one for _, one in try_each(_ways(subject), lambda way: _trial(subject, *way))]
     finding = diagnose(trials, catalogue.POSITIONS)
-    if learns and not finding.explanations:
+    if learns and not finding.passed:
         check, remarks = _learned(trials)
         return [check], [*subject.remarks, *remarks]
-    claim = "sin and cos of p / 10000^(2i/d)"
-    return [finding.check("position", claim, _AXES)], subject.remarks + finding.remarks
+    return [finding.check("position", SINUSOIDS, _AXES)], subject.remarks + finding.remarks
 
 
 def _held(subject: Subject) -> list[Tensor]:
-    held = [*subject.module.buffers(), *subject.arrays().values()] if subject.module else []
+    held = [*subject.module.buffers(), *subject.module.parameters()] if subject.module else []
     return list({one.data_ptr(): one for one in held if one.ndim > 1}.values())
 
 
@@ -55,11 +49,6 @@ def _lookups_beside_positions(subject: Subject) -> list[nn.Embedding]:
     """With more than one table, it embeds tokens too, which alone would tell positions apart."""
     modules = subject.module.modules() if subject.module and len(_held(subject)) > 1 else ()
     return [one for one in modules if isinstance(one, nn.Embedding)]
-
-
-def _ours(like: Tensor) -> Reference:
-    table = sinusoids(torch.arange(like.size(1)), like.size(2)).float().expand_as(like)
-    return Reference(lambda tap: tap.scope(STACK)("position", table))
 
 
 def _ways(subject: Subject) -> Iterator[tuple[dict[str, Any], str | None, str, int]]:
@@ -118,8 +107,7 @@ def _trial(
     remarks = [f"It takes vectors, {kind}."] if kind.endswith("first") else []
     if name and is_vectors:
         remarks.append(_use_of_input(subject, settings, name, inputs[kind], tensors[0]))
-    table = table[:, :_TOKENS]
-    return Trial(table, _ours(table), _STEP.name, tuple(remarks), {"call": called})
+    return sinusoid_trial(table[:, :_TOKENS], TOLERANCE, *remarks, call=called)
 
 
 def _use_of_input(

@@ -8,15 +8,17 @@ from rich.cells import cell_len, set_cell_size
 from rich.console import Console
 from rich.text import Text
 
-from glassformer.checks.report import Check, Report, Status, Survey, Unverified
+from glassformer.checks.report import Check, Report, Survey, Unverified
 from glassformer.text.visible import visible
 
 _WIDTH = 100
-_MARKS: dict[Status, tuple[str, str]] = {
+_MARKS = {
     "passed": ("ok", "green"),
+    "partly": ("partly", "yellow"),
     "failed": ("FAILED", "bold red"),
     "not run": ("not run", "yellow"),
 }
+_TOTALS = {"partly": "partly checked"}
 _INDENT = " " * 9
 
 
@@ -31,36 +33,37 @@ def as_text(report: Report | Survey) -> str:
 
 
 def _survey(survey: Survey, width: int) -> Iterator[Text]:
-    """The reports of what did not pass, and then a table of all."""
+    """The reports of what did not wholly pass, and then a table of all."""
     rows = []
     for one in survey.reports:
         if isinstance(one, Unverified):
             yield Text(f"Verifying {visible(one.subject)}", "bold")
             yield from (Text(line) for line in visible(one.error, keep="\n").split("\n"))
-            status: Status = "not run"
+            status, said = "not run", ""
         else:
-            status = "passed" if one.passed else "failed"
-            yield from () if one.passed else _lines(one, width)
+            status = "failed" if not one.passed else "partly" if one.not_run else "passed"
+            said = ", ".join(one.faults) or ", ".join(f"{x} not run" for x in one.not_run)
+            yield from () if status == "passed" else _lines(one, width)
         if status != "passed":
             yield Text()
-        rows.append((status, visible(one.subject), one.kind or "", _faults(one)))
+        rows.append((status, visible(one.subject), one.kind or "", said))
     widths = [max(cell_len(row[column]) for row in rows) + 2 for column in (1, 2)]
-    for status, subject, kind, faults in rows:
+    for one, (status, subject, kind, said) in zip(survey.reports, rows, strict=True):
         mark, style = _MARKS[status]
-        cells = set_cell_size(subject, widths[0]) + kind.ljust(widths[1]) + visible(faults)
+        cells = set_cell_size(subject, widths[0]) + kind.ljust(widths[1]) + visible(said)
         yield Text.assemble((mark.ljust(len(_INDENT)), style), cells.rstrip())
+        for check in one.checks if isinstance(one, Report) and one.passed else ():
+            if (check.name, check.status) == ("architecture", "passed"):
+                yield from _wrapped(f"{_INDENT}  ", check.summary, width)
+    if survey.unchecked:
+        yield Text()
+        listed = f"Found and not checked: {', '.join(survey.unchecked)}."
+        yield from _wrapped("note".ljust(len(_INDENT)), listed, width)
     counts = Counter(row[0] for row in rows)
     yield Text()
-    yield Text(", ".join(f"{counts[one]} {one}" for one in _MARKS if counts[one]) + ".", "bold")
-
-
-def _faults(report: Report | Unverified) -> str:
-    checks = report.checks if isinstance(report, Report) else []
-    failed = [one for one in checks if one.status == "failed"]
-    names = (
-        [x.name for x in one.explanations[0]] if one.explanations else [one.name] for one in failed
+    yield Text(
+        ", ".join(f"{counts[x]} {_TOTALS.get(x, x)}" for x in _MARKS if counts[x]) + ".", "bold"
     )
-    return ", ".join(dict.fromkeys(name for some in names for name in some))
 
 
 def _lines(report: Report | Survey, width: int) -> Iterator[Text]:
@@ -114,7 +117,7 @@ def _wrapped(lead: str, text: str, width: int) -> list[Text]:
 
 
 def _total(report: Report) -> str:
-    counts = Counter(check.status for check in report.checks)
+    counts = Counter[str](check.status for check in report.checks)
     total = ", ".join(f"{counts[status]} {status}" for status in _MARKS if counts[status])
     failed = [check.name for check in report.checks if check.status == "failed"]
     if failed and report.kind == "numbers":
