@@ -4,19 +4,18 @@ A guess is a choice among a few values. If the checks then raise or fail, they a
 other choices, so that no guess of ours is reported as a mistake of theirs.
 """
 
-import ast
 import linecache
 import re
 import traceback
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import suppress
+from ast import literal_eval
+from collections.abc import Callable, Mapping, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
-from functools import lru_cache
 from typing import Any, TypeVar
 
 import torch
 
+from glassformer.checks.calling import parameters_of, roles_of
 from glassformer.checks.names import role_of
 from glassformer.checks.report import Report
 from glassformer.errors import InputError
@@ -28,7 +27,8 @@ COMMON |= {"switch": False, "rotary_base": 10000.0, "dtype": torch.float32, "lay
 MODEL = {"vocabulary": 29, "layers": 2, "d_model": 32, "heads": 4, "kv_heads": 2, "d_k": 8}
 MODEL |= {"d_ff": 48, "expansion": 2, "max_length": 16, "pad": 0, "experts": 4, "choices": 2}
 
-_MOST_ATTEMPTS, _MOST_REPORTS = 150, 12
+_KEPT_DEFAULTS = ("eps", "rotary_base", "experts", "choices", "layer", "offset")
+_MOST_ATTEMPTS = 150
 _MAY_BE_OURS = {"rotary-pairs-mixed", "rotary-wrong-axis"}  # as a wrong table or layout would cause
 
 
@@ -41,41 +41,48 @@ class Attempt:
     guessed: dict[str, Any] = field(default_factory=dict)  # those that --set could replace
 
 
-_attempt = ContextVar[Attempt]("attempt")
+attempt = ContextVar[Attempt]("attempt")
 
 
-class _Settings(dict[str, Any]):
-    def __getitem__(self, name: str) -> Any:
-        _attempt.get().read.add(name)
-        return super().__getitem__(name)
-
-
-def overrides() -> Mapping[str, Any]:
-    return _Settings(_attempt.get(Attempt({}, set())).settings)
-
-
-def default_size(name: str, sizes: Mapping[str, Any]) -> Any:
-    values = {**sizes, **COMMON}
-    return values.get(role_of(name, values) or "")
+def user_setting(name: str) -> list[Any]:
+    """The value, if the user has given one."""
+    attempt.get().read.add(name)
+    return [value for key, value in attempt.get().settings.items() if key == name]
 
 
 def guess(name: str, values: Sequence[_Value]) -> _Value:
-    attempt = _attempt.get()
-    attempt.asked[name] = len(values)
-    return values[min(attempt.chosen.get(name, 0), len(values) - 1)]
+    attempt.get().asked[name] = len(values)
+    return values[attempt.get().chosen.get(name, 0) % len(values)]
 
 
-def guess_setting(
-    name: str, code: str, sizes: Mapping[str, Any], *first: Any, call: str = ""
-) -> Any:
-    """What their `code` gives that name or place elsewhere, or else one of the usual values."""
-    written = [_value_of(one, sizes) for key in (name, call) for one in _bound(code).get(key, [])]
-    usual: list[Any] = [sizes.get("d_model"), 2, None, 0.1, False, sizes.get("d_k", 1) ** -0.5]
-    if re.match("(use|is|has|with|do|tie)_|.*(bias|causal)", name):
-        usual = [True, False]
-    values = [*[one[0] for one in written if one][:3], *first, *usual]
-    value = guess(name, list({repr(one): one for one in values}.values()))
-    _attempt.get().guessed[name] = value
+def fill(target: Any, values: Mapping[str, Any], in_order: Sequence[str] = ()) -> dict[str, Any]:
+    """By role: required arguments, tensors, and optional sizes, to keep them in step."""
+    found, roles = {}, roles_of(target, values, in_order)
+    for one in parameters_of(target):
+        value = values.get(role := roles.get(one.name, ""))
+        is_size = type(one.default) in (int, float) and role not in _KEPT_DEFAULTS
+        is_open = isinstance(value, torch.Tensor) or role in ("kv_heads", "vocabulary")
+        if given := user_setting(one.name):
+            found[one.name] = given[0]
+        elif role and (one.default is one.empty or (is_size and one.name != "n") or is_open):
+            wants_module = role == "dropout" and "Dropout" in str(one.annotation)
+            found[one.name] = torch.nn.Dropout(values[role]) if wants_module else value
+    return found
+
+
+def guess_setting(name: str, code: str, sizes: Mapping[str, Any], *first: Any) -> Any:
+    """What their `code` gives that name elsewhere, or else one of the usual values."""
+    values = []
+    for text in re.findall(rf"""\b{name}["']?(?::[^=\n,]+)? *[=:]=? *("[^"]*"|[^\s,)]+)""", code):
+        try:
+            values.append(literal_eval(text))
+        except (ValueError, SyntaxError):
+            role = role_of(text.rpartition(".")[2], sizes)
+            values += [sizes[role]] if role else []
+    usual = [sizes["d_model"], 2, None, 0.1, False, sizes["d_k"] ** -0.5]
+    is_flag = re.match("(use|is|has|with|do|tie)_|.*(bias|causal)", name)
+    values = [*values[:3], *first, *([True, False] if is_flag else usual)]
+    attempt.get().guessed[name] = value = guess(name, list({repr(x): x for x in values}.values()))
     return value
 
 
@@ -84,77 +91,43 @@ def code_of(function: Any) -> str:
     return "".join(linecache.getlines(getattr(getattr(function, "__code__", 0), "co_filename", "")))
 
 
-def _value_of(node: ast.expr, sizes: Mapping[str, Any]) -> list[Any]:
-    with suppress(ValueError, TypeError):
-        return [ast.literal_eval(node)]
-    size = default_size(re.findall(r"\w*", ast.unparse(node).rstrip("']"))[-2], sizes)
-    return [] if size is None or isinstance(node, ast.BinOp) else [size]
-
-
-@lru_cache(maxsize=4)
-def _bound(code: str) -> dict[str, list[ast.expr]]:
-    found: dict[str, list[ast.expr]] = {}
-    with suppress(SyntaxError):
-        for node in ast.walk(ast.parse(code)):
-            for name, value in _bindings(node):
-                found.setdefault(re.sub(r"^.*\.|'", "", name), []).append(value)
-    return found
-
-
-def _bindings(node: ast.AST) -> Iterator[tuple[str, ast.expr]]:
-    match node:
-        case ast.keyword(str(name), value):
-            yield name, value
-        case ast.Assign([target], value) | ast.AnnAssign(target, _, ast.expr() as value):
-            yield ast.unparse(target), value
-        case ast.Compare(target, [ast.Eq() | ast.Is()], [value]):
-            yield ast.unparse(target), value
-        case ast.Dict(keys, values):
-            yield from ((ast.unparse(k), v) for k, v in zip(keys, values, strict=True) if k)
-        case ast.Call(function, values):
-            yield from ((f"{ast.unparse(function)}({n})", v) for n, v in enumerate(values))
-
-
-def best_attempt(
-    verify: Callable[[], Report], first: Attempt, advise: Callable[[list[str]], str]
-) -> Report:
-    """The first report that passes, or else the best explained. `advise` says how to set names."""
-    outcomes: dict[object, Report | InputError] = {}
-    waiting, guessed = [first.chosen], dict[str, Any]()
+def best_attempt(verify: Callable[[], Report], first: Attempt, advice: str) -> Report:
+    """The first report that passes, or else the best explained. `advice` has %s for the names."""
+    reports: dict[object, Report] = {}
+    errors: dict[object, str] = {}
+    waiting = [first.chosen]
     for _ in range(_MOST_ATTEMPTS):
-        reports = [one for one in outcomes.values() if isinstance(one, Report)]
-        if not waiting or len(reports) == _MOST_REPORTS:
+        if not waiting:
             break
-        token = _attempt.set(attempt := Attempt(first.settings, first.read, waiting.pop()))
-        outcome: Report | InputError
+        token = attempt.set(now := replace(first, chosen=waiting.pop(), asked={}, guessed={}))
+        known, blamed = len(reports) + len(errors), ""
         try:
-            outcome = verify()
-            if values := ", ".join(f"{name}={one!r}" for name, one in attempt.guessed.items()):
-                outcome = replace(
-                    outcome, remarks=[*outcome.remarks, f"Found by trying: {values}."]
-                )
-            if outcome.passed:
-                return outcome
-            place: object = tuple(outcome.faults)
+            report = verify()
+            if values := ", ".join(f"{name}={one!r}" for name, one in now.guessed.items()):
+                report.remarks.append(f"Found by trying: {values}.")
+            if report.passed:
+                return report
+            if report.causes or not any(one.causes for one in reports.values()):
+                reports.setdefault(tuple(report.faults), report)
         except InputError as error:
-            outcome, cause = error, error.__cause__
-            frames = traceback.walk_tb(cause.__traceback__) if cause else ()
-            place = tuple((x.f_code.co_name, line, x.f_lasti) for x, line in frames), type(cause)
-            guessed |= attempt.guessed
+            frames = traceback.walk_tb((error.__cause__ or error).__traceback__)
+            place = tuple((frame.f_code.co_name, frame.f_lasti) for frame, _ in frames)
+            blamed = errors.setdefault((place, len(now.asked)), str(error)).partition("\n")[2]
+            first.guessed |= now.guessed
         finally:
-            _attempt.reset(token)
+            attempt.reset(token)
         # Only an attempt that ends in a new way is followed up, first in the names that it blames.
-        if outcomes.setdefault((place, len(attempt.asked)), outcome) is outcome:
-            open_names = (one for one in attempt.asked if one not in attempt.chosen)
-            for name in sorted(open_names, key=lambda one: one in str(outcome).partition("\n")[2]):
-                waiting += [
-                    {**attempt.chosen, name: n} for n in range(attempt.asked[name] - 1, 0, -1)
-                ]
-    if reports := [one for one in outcomes.values() if isinstance(one, Report)]:
+        for name in sorted(now.asked, key=lambda one: one in blamed):
+            if len(reports) + len(errors) > known and name not in now.chosen:
+                waiting += [{**now.chosen, name: n} for n in range(now.asked[name] - 1, 0, -1)]
+    if reports:
         return min(
-            reports, key=lambda one: (not one.causes, not _MAY_BE_OURS.isdisjoint(one.causes))
+            reports.values(), key=lambda x: (not x.causes, _MAY_BE_OURS & {*x.causes} > set())
         )
-    message = str(next(iter(outcomes.values())))
-    raise InputError(
-        f"{message.rpartition(chr(10))[0]}\n{advise(list(guessed))}" if guessed else message
+    message, _, last = next(iter(errors.values())).rpartition("\n")
+    last = (
+        advice.replace("%s", " ".join(f"--set {x}=VALUE" for x in first.guessed))
+        if first.guessed
+        else last
     )
+    raise InputError(f"{message}\n{last}".strip())

@@ -13,18 +13,14 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from glassformer.checks.arguments import COMMON, overrides
-from glassformer.checks.names import role_of
+from glassformer.checks.names import NOT_BY_PLACE, role_of
 from glassformer.errors import InputError
 
 _Way = TypeVar("_Way")
 _Result = TypeVar("_Result")
 
 _LIBRARIES = (Path(__file__).parent, Path(torch.__file__).parent, Path(np.__file__).parent)
-_THEIR_OWN = ("eps", "rotary_base", "experts", "choices", "layer")  # defaults that are kept
-_WRAP_IT = (
-    "If it is meant to be called in another way, verify a small function or module that wraps it."
-)
+_WRAP_IT = "If it is meant to be called in another way, verify a function or module that wraps it."
 
 
 class CallError(InputError):
@@ -41,24 +37,22 @@ def is_theirs(file: str) -> bool:
 
 
 def name_of(target: Any) -> str:
-    if isinstance(target, partial):
-        return name_of(target.func)
+    target = target.func if isinstance(target, partial) else target
     return str(getattr(target, "__name__", type(target).__name__))
 
 
 def parameters_of(target: Any) -> list[Parameter]:
     function = target.forward if isinstance(target, nn.Module) else target
-    try:
-        signature = inspect.signature(function)
-    except (TypeError, ValueError):  # torch's built-in functions have stand-ins with a signature
-        stand_in = torch.overrides.get_testing_overrides().get(function)
-        if stand_in is None:
-            raise CallError(name_of(target), "Its arguments cannot be read.") from None
-        signature = inspect.signature(stand_in)
-    open_ended = (Parameter.VAR_POSITIONAL, Parameter.VAR_KEYWORD)
+    if inspect.isbuiltin(function):  # torch's have stand-ins with a signature
+        function = torch.overrides.get_testing_overrides().get(function, function)
     fixed = target.keywords if isinstance(target, partial) else {}
-    parameters = signature.parameters.values()
+    open_ended = Parameter.VAR_POSITIONAL, Parameter.VAR_KEYWORD
+    parameters = inspect.signature(function).parameters.values()
     return [one for one in parameters if one.kind not in open_ended and one.name not in fixed]
+
+
+def required_names(target: Any) -> list[str]:
+    return [one.name for one in parameters_of(target) if one.default is one.empty]
 
 
 def global_of(function: Any, name: str) -> Any:
@@ -69,43 +63,12 @@ def global_of(function: Any, name: str) -> Any:
     return None
 
 
-def is_required(parameter: Parameter) -> bool:
-    return parameter.default is Parameter.empty
-
-
-def required_names(target: Any) -> list[str]:
-    return [one.name for one in parameters_of(target) if is_required(one)]
-
-
 def roles_of(target: Any, roles: Iterable[str], in_order: Sequence[str] = ()) -> dict[str, str]:
     """Each argument's role by its name. Required ones left over take what is left of `in_order`."""
-    roles, parameters = list(roles), parameters_of(target)
-    named = {one.name: role for one in parameters if (role := role_of(one.name, roles))}
+    named = {one.name: role for one in parameters_of(target) if (role := role_of(one.name, roles))}
     spare = [role for role in in_order if role not in named.values()]
-    known = named.keys() | overrides().keys()
-    unnamed = [x for x in required_names(target) if x not in known and not role_of(x, COMMON)]
+    unnamed = [x for x in required_names(target) if not (x in named or role_of(x, NOT_BY_PLACE))]
     return named | dict(zip(unnamed, spare, strict=False))
-
-
-def settings_for(
-    target: Any, roles: Mapping[str, str], values: Mapping[str, Any]
-) -> dict[str, Any]:
-    """Values for the arguments that are required, and for optional sizes, to keep them in step."""
-    settings = {}
-    for one in parameters_of(target):
-        role = roles.get(one.name, "")
-        is_size = type(one.default) in (int, float) and role not in _THEIR_OWN and one.name != "n"
-        is_size |= one.default is None and role in ("kv_heads", "vocabulary")
-        if one.name in overrides():
-            settings[one.name] = overrides()[one.name]
-        elif role in values and (is_required(one) or is_size):
-            wants_module = role == "dropout" and "Dropout" in str(one.annotation)
-            settings[one.name] = nn.Dropout(values[role]) if wants_module else values[role]
-        elif is_required(one) and (
-            role := role_of(one.name, ("switch", "device", "rotary_base")) or ""
-        ):
-            settings[one.name] = COMMON[role]
-    return settings
 
 
 def describe(target: Any, arguments: Mapping[str, Any]) -> str:
@@ -113,12 +76,7 @@ def describe(target: Any, arguments: Mapping[str, Any]) -> str:
 
 
 def call(target: Any, arguments: Mapping[str, Any]) -> Any:
-    own = {one.name: one for one in parameters_of(target)}
-    arguments = {name: overrides()[name] for name in own if name in overrides()} | dict(arguments)
-    if missing := [name for name, one in own.items() if is_required(one) and name not in arguments]:
-        outcome = f"There is no telling what to give it for {', '.join(missing)}."
-        raise CallError(f"{name_of(target)}(…)", outcome)
-    only = [one.name for one in own.values() if one.kind is Parameter.POSITIONAL_ONLY]
+    only = [one.name for one in parameters_of(target) if one.kind is one.POSITIONAL_ONLY]
     named = {name: value for name, value in arguments.items() if name not in only}
     try:
         return target(*(arguments[name] for name in only if name in arguments), **named)
@@ -154,32 +112,24 @@ def try_each(
 
 def tensors_in(result: Any) -> list[Tensor]:
     """The arrays in whatever was returned: one, a tuple, a dictionary or an object's `logits`."""
-    result = getattr(result, "logits", result)
-    if isinstance(result, Tensor):
-        return [result]
-    if isinstance(result, Mapping):
-        result = tuple(result.values())
-    if isinstance(result, tuple | list) and not _is_nested_numbers(result):
-        return [tensor for item in result for tensor in tensors_in(item)]
-    try:
+    result = first = getattr(result, "logits", result)
+    while isinstance(first, list) and first:
+        first = first[0]
+    if isinstance(first, int | float | np.ndarray) and (first is result or np.isscalar(first)):
         return [torch.from_numpy(np.array(result))]
-    except (TypeError, ValueError):
-        return []
+    if isinstance(result, Mapping | tuple | list):
+        items = result.values() if isinstance(result, Mapping) else result
+        return [tensor for item in items for tensor in tensors_in(item)]
+    return [result] if isinstance(result, Tensor) else []
 
 
 def result_text(result: Any) -> str:
     return f"It returned {', '.join(map(_brief, tensors_in(result))) or _brief(result)}"
 
 
-def _is_nested_numbers(items: Any) -> bool:
-    while isinstance(items, list) and items:
-        items = items[0]
-    return isinstance(items, int | float)
-
-
 def _brief(value: Any) -> str:
     if isinstance(value, Tensor | np.ndarray):
-        library = "NumPy " if isinstance(value, np.ndarray) else ""
         kind = str(value.dtype).removeprefix("torch.")
-        return f"<{library}{kind} {'×'.join(map(str, value.shape)) or 'scalar'}>"
+        kind = f"NumPy {kind}" if isinstance(value, np.ndarray) else kind
+        return f"<{kind} {'×'.join(map(str, value.shape)) or 'scalar'}>"
     return f"<{type(value).__name__}>" if len(repr(value)) > 120 else repr(value)

@@ -1,13 +1,15 @@
 """Finding the fewest catalogued mistakes that turn our numbers into theirs."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache
 from itertools import combinations, groupby, islice
+from typing import Any
 
 import torch
 from torch import Tensor
 
+from glassformer.checks.catalogue import CAUSES
 from glassformer.checks.mistaken_pass import Mistake, Reference, causes
 from glassformer.checks.report import Check, side_by_side
 
@@ -16,6 +18,15 @@ Mistakes = tuple[Mistake, ...]
 UNEXPLAINED = "No catalogued mistake reproduces these numbers."
 
 TOLERANCE = 1e-4  # of the largest number in a row: room for float32, far below any mistake
+_PASSED = {
+    "position": "Each position has a learned vector of its own.",
+    "order": "The model is told where each token stands.",
+    "projections": "Q, K and V have their own weights, and each plays its own part.",
+    "rotary": "Q and K turn by their position, so that a score depends on the distance.",
+    "scaling": "Q Kᵀ is divided by √d_k.",
+    "residuals": "Each sublayer has its residual and its norm.",
+    "output": "The logits are a linear map of the last vectors.",
+}
 _MOST_REPLAYS = {1: 1000, 2: 1500, 3: 2000}  # by number of mistakes; likely readings come first
 
 
@@ -48,9 +59,8 @@ class Finding:
     @property
     def remarks(self) -> list[str]:
         """A convention counts as found only if it reproduced their numbers."""
-        if not self.explanations:
-            return []
-        return [*self.trial.remarks, *(one.description for one in self.mistakes if not one.fix)]
+        variants = (one.description for one in self.mistakes if not one.fix)
+        return [*self.trial.remarks, *variants] if self.explanations else []
 
     def check(self, name: str, claim: str, axes: Sequence[str]) -> Check:
         """`claim` completes "It matches …" and "It differs from …"."""
@@ -71,15 +81,48 @@ def failure(
     return Check(name, "failed", summary, evidence, list(map(causes, explanations)), advice)
 
 
+def failed(name: str, summary: str, cause: str, evidence: dict[str, str]) -> Check:
+    """`cause` is a name in the catalogue, or empty if no mistake fits."""
+    explanations = [[CAUSES[cause]]] if cause else []
+    return Check(name, "failed", summary, evidence, explanations, "" if cause else UNEXPLAINED)
+
+
+@dataclass
+class Comparison:
+    """What following their pass has found so far."""
+
+    tolerance: float = TOLERANCE
+    checks: dict[str, Check] = field(default_factory=dict)  # of each name, the first failure
+    failures: list[Check] = field(default_factory=list)  # in the order of the pass
+    features: list[str] = field(default_factory=list)  # each completes "a decoder with …"
+    notes: list[str] = field(default_factory=list)
+    place: str = ""  # the sublayer that is being compared, by our name for it
+
+    def add(self, check: Check, node: Any = None, role: str = "") -> None:
+        if check.status == "failed":
+            where = {"step": f"{self.place}.{role}".strip(".")} | (
+                {"line": node.line} if node else {}
+            )
+            self.failures.append(check := replace(check, evidence=where | check.evidence))
+        if check.name not in self.checks or self.checks[check.name].status == "passed":
+            self.checks[check.name] = check
+
+    def ok(self, name: str) -> None:
+        self.add(Check(name, "passed", _PASSED[name]))
+
+    def fail(self, name: str, summary: str, cause: str, node: Any, role: str, **shown: str) -> Any:
+        self.add(failed(name, summary, cause, shown), node, role)
+
+
 def close(theirs: Tensor, ours: Tensor, tolerance: float = TOLERANCE) -> Tensor:
     largest = ours.nan_to_num(0, 0, 0).abs().amax(dim=-1, keepdim=True).clamp(min=1)
     return (theirs == ours) | ((theirs - ours).abs() <= tolerance * largest)
 
 
-def multiple(y: Tensor, x: Tensor) -> float | None:
-    """The c for which y is c · x, to within a hundredth, if there is one."""
+def multiple(y: Tensor, x: Tensor) -> float:
+    """The c for which y is c · x, to within a hundredth, or 0 if there is none."""
     factor = (x * y).sum() / (x * x).sum()
-    return float(factor) if (y - factor * x).norm() <= 0.01 * y.norm() else None
+    return float(factor) if (y - factor * x).norm() <= 0.01 * y.norm() else 0.0
 
 
 def compatible(pool: Sequence[Mistake], size: int) -> Iterator[Mistakes]:

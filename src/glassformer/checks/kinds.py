@@ -5,29 +5,45 @@ import shlex
 import warnings
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, field, replace
 from functools import partial, reduce
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 from unittest.mock import patch
 
 import numpy as np
 import torch
 
-from glassformer.checks.arguments import Attempt, best_attempt
+from glassformer.checks import weights
+from glassformer.checks.arguments import MODEL, Attempt, best_attempt, fill, guess
 from glassformer.checks.behaviour.model import check_model
 from glassformer.checks.calling import CallError, error_text
-from glassformer.checks.loading.project import Project, open_project
-from glassformer.checks.parts.attention import check_attention
-from glassformer.checks.parts.layer import check_layer
-from glassformer.checks.parts.layer_norm import check_layer_norm
+from glassformer.checks.inside.stream import compare
+from glassformer.checks.inside.tape import Tape
+from glassformer.checks.loading.project import open_project
+from glassformer.checks.norm import check_layer_norm
 from glassformer.checks.parts.mask import check_mask
-from glassformer.checks.parts.multi_head import check_multi_head
-from glassformer.checks.parts.positions import check_positions
-from glassformer.checks.parts.rotary import check_rotary
+from glassformer.checks.parts.multi_head import check_attention, check_multi_head
+from glassformer.checks.positions import check_positions
 from glassformer.checks.report import Check, Report, Unverified
-from glassformer.checks.weights import borrowing
+from glassformer.checks.rotary import check_rotary, with_tables
+from glassformer.checks.subject import Subject
 from glassformer.errors import GlassformerError, InputError, did_you_mean
+
+
+def check_layer(thing: Any) -> tuple[list[Check], list[str]]:
+    """Any sublayers from vectors to vectors: a block, a feed-forward network, or experts."""
+    subject = Subject(thing, MODEL, in_order=("d_model", "d_ff"))
+    widths = {one.size(-1): None for one in subject.weights.values() if one.ndim > 1}
+    x, heads = torch.randn(1, 7, guess("width", [*widths] or [32])), subject.stated("heads")
+    given = fill(subject.target, {"x": guess("axes", [x, x.transpose(0, 1)]), "mask": None}, "x")
+    given = with_tables(
+        subject.target, given, 7, subject.stated("d_k") or x.size(2) // (heads or 1)
+    )
+    checks, notes = compare(Tape(lambda: subject.run(given)[0], subject.weights, [x]), None, heads)
+    if any(one.status == "not run" for one in checks):
+        raise CallError(subject.called, checks[-1].summary, "")
+    return checks, subject.remarks + notes
+
 
 KINDS: dict[str, Callable[[Any], tuple[list[Check], list[str]]]] = {
     "attention": check_attention,
@@ -42,70 +58,51 @@ KINDS: dict[str, Callable[[Any], tuple[list[Check], list[str]]]] = {
 }
 
 
-@dataclass(frozen=True)
-class Outcome:
+class Outcome(NamedTuple):
     row: Report | Unverified
-    read: set[str] = field(default_factory=set)  # the settings that were used
-    ran: set[tuple[Path, str]] = field(default_factory=set)  # the definitions that were
+    read: set[str]  # the settings that were used
+    ran: set[tuple[Path, str]]  # the definitions that were
 
 
 def verify_object(thing: Any, name: str, kind: str, settings: Mapping[str, Any]) -> Outcome:
-    advice = "Give settings={NAME: VALUE} for %s, or build it yourself and verify the object."
-    first = Attempt(settings, set())
-    verify = partial(_run_checks, lambda: thing, name, kind)
-    return Outcome(best_attempt(verify, first, lambda names: advice % ", ".join(names)), first.read)
+    first, verify = Attempt(settings, set()), partial(_run_checks, lambda: thing, name, kind)
+    advice = "Give settings= as for %s, or build it yourself and verify the object."
+    return Outcome(best_attempt(verify, first, advice), first.read, set())
 
 
 def verify_address(address: str, kind: str, settings: Mapping[str, Any]) -> Outcome:
-    path, _, name = address.rpartition(":")
-
-    def find(project: Project) -> Any:
-        file = project.file(Path(path))
+    def find() -> Any:
         try:
-            return reduce(getattr, name.split("."), file.module)
+            return reduce(getattr, name.split("."), (file := project.file(Path(path))).module)
         except AttributeError:
             known = sorted({one for statement in file.statements for one in statement.sets})
             lack = f"{path} has no '{name}'.{did_you_mean(name, known)}"
             raise InputError(f"Could not make {address}." if name in known else lack) from None
 
-    def advise(names: list[str]) -> str:
-        values = [f"{x}={one!r}" for x, one in settings.items()] + [f"{x}=VALUE" for x in names]
-        flags = [x for one in values for x in ("--set", one)]
-        line = shlex.join(["glassformer", "verify", address, "--as", kind, *flags])
-        return f"No value that was tried would do. Fill in each VALUE and run:\n{line}"
-
-    first = Attempt(settings, set())
+    (path, _, name), first = address.rpartition(":"), Attempt(settings, set())
+    flags = [word for x, one in settings.items() for word in ("--set", f"{x}={one!r}")]
+    line = shlex.join(["glassformer", "verify", address, "--as", kind, *flags])
+    advice = f"No value that was tried would do. Fill in each VALUE and run:\n{line} %s"
     with open_project() as project:
         try:
-            report = best_attempt(
-                partial(_run_checks, partial(find, project), address, kind), first, advise
-            )
+            report = best_attempt(partial(_run_checks, find, address, kind), first, advice)
         except GlassformerError as error:
-            *start, end = str(error).split("\n")
-            message = "\n".join(
-                [*start, *dict.fromkeys(project.notes), end] if start else [end, *project.notes]
-            )
-            return Outcome(Unverified(address, kind, message), first.read)
-        ran = {
-            (key, x)
-            for key, file in project.files.items()
-            for one in file.results
-            for x in one.sets
-        }
-        remarks = report.remarks + project.remarks(project.file(Path(path)))
-        return Outcome(replace(report, remarks=remarks), first.read, ran)
+            message = "\n".join([*dict.fromkeys(project.notes), str(error)])
+            return Outcome(Unverified(address, kind, message), first.read, set())
+        report.remarks.extend(project.remarks(project.file(Path(path))))
+        files = project.files.items()
+        ran = {(key, x) for key, file in files for one in file.results for x in one.sets}
+        return Outcome(report, first.read, ran)
 
 
 def _run_checks(find: Callable[[], Any], name: str, kind: str) -> Report:
     # Trying every convention draws warnings that their own calls would never get.
-    with (
-        seeded_randomness(),
-        borrowing(),
-        warnings.catch_warnings(action="ignore"),
-        ExitStack() as undo,
-    ):
+    with seeded_randomness(), warnings.catch_warnings(action="ignore"), ExitStack() as undo:
+        undo.callback(weights.undo.reset, weights.undo.set(undo))
         undo.callback(torch.set_default_dtype, torch.get_default_dtype())
-        undo.callback(torch.set_grad_enabled, torch.is_grad_enabled())
+        undo.enter_context(
+            torch.nn.modules.module.register_module_forward_pre_hook(partial(_to_eval, undo, kind))
+        )
         if not torch.cuda.is_available():
             undo.enter_context(patch.object(torch.Tensor, "cuda", lambda x, *_, **__: x))
         try:
@@ -116,17 +113,20 @@ def _run_checks(find: Callable[[], Any], name: str, kind: str) -> Report:
             raise CallError(f"the checks of {name} as {kind}", error_text(error)) from error
 
 
+def _to_eval(undo: ExitStack, kind: str, module: torch.nn.Module, _: object) -> None:
+    """A part may call a module that is out of our reach, and was left in training mode."""
+    if module.training and kind in ("attention", "multi-head"):
+        undo.callback(setattr, module, "training", True)
+        module.training = False
+
+
 @contextmanager
 def seeded_randomness() -> Iterator[None]:
     """Seeded within the block, so that a report repeats, and as it was afterwards."""
-    python, numpy = random.getstate(), np.random.get_state()
     gpus = range(torch.cuda.device_count()) if torch.cuda.is_initialized() else []
-    try:
-        with torch.random.fork_rng(gpus):
-            random.seed(0)
-            np.random.seed(0)
-            torch.default_generator.manual_seed(0)
-            yield
-    finally:
-        random.setstate(python)
-        np.random.set_state(numpy)
+    with torch.random.fork_rng(gpus), ExitStack() as undo:
+        undo.callback(random.setstate, random.getstate())
+        undo.callback(np.random.set_state, np.random.get_state())
+        for seed in (random.seed, np.random.seed, torch.default_generator.manual_seed):
+            seed(0)
+        yield

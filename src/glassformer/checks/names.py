@@ -82,6 +82,20 @@ _ROLES = {
     },
 }
 
+# What an argument is called for these is never taken for an input or a weight.
+NOT_BY_PLACE = ("dropout", "bias", "eps", "device", "switch", "rotary_base", "dtype", "layer")
+NOT_BY_PLACE += (
+    "causal",
+    "mask",
+    "lengths",
+    "rotation",
+    "cos",
+    "sin",
+    "offset",
+    "use_cache",
+    "cache",
+)
+
 
 def role_of(name: str, roles: Iterable[str]) -> str | None:
     """The first of `roles` that goes by this name."""

@@ -102,7 +102,7 @@ class _Run:
         ran: set[tuple[Path, str]] = set()
         wanted = "model" if self.kind == "encoder" else self.kind
         # Models come first, and a file's last definitions before those that they are made of.
-        for (path, name), kind in sorted(reversed(parts.items()), key=lambda x: x[1] != "model"):
+        for (path, name), kind in sorted([*parts.items()][::-1], key=lambda x: x[1] != "model"):
             key = path.resolve(), name.partition(".")[0]
             if not kind or wanted not in (None, kind) or (kind == "layer" and key in compared):
                 continue
@@ -132,7 +132,7 @@ class _Run:
             return self.one(subject, kind)
         except InputError as error:
             self.stopped.append(Unverified(subject, kind, str(error)))
-            return Outcome(self.stopped[-1])
+            return Outcome(self.stopped[-1], set(), set())
 
     def one(self, subject: Any, kind: str | None) -> Outcome:
         if self.example is not None:
@@ -141,9 +141,8 @@ class _Run:
             answers = read_answers(Path(subject) if isinstance(subject, str) else subject)
             name = subject if isinstance(subject, str) else "your numbers"
             with seeded_randomness():
-                return Outcome(
-                    Report(name, "numbers", *check_numbers(answers, load_example(self.example)))
-                )
+                found = check_numbers(answers, load_example(self.example))
+            return Outcome(Report(name, "numbers", *found), set(), set())
         is_numbers = isinstance(subject, str) and subject.lower().endswith((".npz", ".toml"))
         if is_numbers or isinstance(subject, Mapping):
             raise ConfigError(

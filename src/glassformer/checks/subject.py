@@ -1,44 +1,25 @@
 """The thing to verify, built from a class or a factory at small sizes."""
 
-import dis
 import inspect
 import re
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.utils._pytree import tree_map
+from torch.utils._pytree import tree_map_only
 
-from glassformer.checks.arguments import COMMON, MODEL, code_of, guess, guess_setting, overrides
-from glassformer.checks.calling import (
-    CallError,
-    call,
-    describe,
-    global_of,
-    is_required,
-    name_of,
-    parameters_of,
-    required_names,
-    result_text,
-    roles_of,
-    settings_for,
-    tensors_in,
-    try_each,
-)
+from glassformer.checks import arguments, calling
+from glassformer.checks.arguments import COMMON, MODEL, code_of, guess, guess_setting
+from glassformer.checks.calling import CallError, call, global_of, name_of, required_names
 from glassformer.checks.names import role_of
 from glassformer.checks.weights import borrow
 from glassformer.errors import InputError
 
 _CONFIG = re.compile(r"(?i)\w*(config|cfg|args|hparams)|conf|params|opt")
 _ABSENT = "(no such field)"
-_LEFT_TRAINING = (
-    "It calls a module that is in training mode. It ran as after eval(), with no dropout."
-)
-_LEAST = {"pad": 0, "heads": 1}  # a smaller width is an axis, and would test nothing
-_OWNER = MODEL | {"d_model": 24, "heads": 3, "kv_heads": 3}  # of a method
-_BUILD_IT = "Build it yourself, and verify the object or a function that returns it."
+_LEAST = {"pad": 0, "heads": 1, "kv_heads": 1}  # a smaller width is an axis
 
 
 class Subject:
@@ -46,164 +27,111 @@ class Subject:
 
     def __init__(self, thing: Any, sizes: Mapping[str, Any], in_order: Sequence[str] = ()) -> None:
         if not callable(thing):
-            raise InputError(
-                f"Cannot verify a {type(thing).__name__}. Give a function, a class or a module."
-            )
-        self.remarks: list[str] = []
-        self._offered: dict[str, Any] = {}
-        self.target = self._built(thing, {**sizes, **COMMON}, in_order)
+            kind = type(thing).__name__
+            raise InputError(f"Cannot verify a {kind}. Give a function, a class or a module.")
+        self.remarks, self.called, self._offered = list[str](), "", dict[str, Any]()
+        owner = global_of(thing, getattr(thing, "__qualname__", "").partition(".")[0])
+        if inspect.isclass(owner) and required_names(thing)[:1] == ["self"]:
+            self.target = getattr(self._built(owner, MODEL, ()), thing.__name__)
+        else:
+            built = thing if isinstance(thing, nn.Module) else self._built(thing, sizes, in_order)
+            self.target = built if callable(built) else getattr(built, "forward", built)
         self._owner = getattr(self.target, "__self__", self.target)  # if the target is a method
         self.module = self._owner if isinstance(self._owner, nn.Module) else None
-        for layer in self.module.modules() if self.module and "layers" not in sizes else ():
-            if isinstance(layer, nn.LazyLinear):
-                layer(torch.zeros(layer.out_features))
         self.weights = borrow(self._owner)
         self.device = next((one.device for one in self.weights.values()), torch.device("cpu"))
-        self._libraries = ["torch"] if self.module is not None else _libraries(self.target)
-        self.is_numpy = self._libraries[0] == "numpy"
+        self.function = getattr(self.target, "forward", getattr(self.target, "func", self.target))
+        self.code = code_of(self.function)
+        names = getattr(getattr(self.function, "__code__", None), "co_names", ())
+        self._globals = {} if self.module else {x: global_of(self.function, x) for x in names}
+        used = {x.__name__[:5] for x in self._globals.values() if inspect.ismodule(x)}
+        likely = "torch" not in used and ("numpy" in used or "torch" not in self.code)
+        self.is_numpy = not self.module and guess("NumPy", [likely, not likely])
 
-    def _built(self, thing: Any, values: Mapping[str, Any], in_order: Sequence[str]) -> Any:
-        if isinstance(thing, nn.Module):
-            return thing
-        if owner := _class_of_method(thing):
-            return getattr(self._built(owner, _OWNER | COMMON, ()), thing.__name__)
+    def _built(self, thing: Any, sizes: Mapping[str, Any], in_order: Sequence[str]) -> Any:
         is_class, required = inspect.isclass(getattr(thing, "func", thing)), required_names(thing)
-        builds = is_class or (
-            "layers" in values and not role_of("".join(required[:1]), ["ids", "x"])
-        )
-        arguments = self._arguments(thing, values, in_order if is_class else (), builds)
-        if not builds and not arguments.keys() >= set(required):
-            return thing
-        try:
-            built = call(thing, arguments)
-        except CallError as error:
-            if required and not builds:
-                return thing  # perhaps no factory, but a function of sizes that we misread
-            raise CallError(*error.evidence.values(), advice=_BUILD_IT) from error.__cause__
+        builds = is_class or ("layers" in sizes and not role_of("".join(required[:1]), ["ids"]))
+        sizes, built = {**sizes, **COMMON}, None
+        with suppress(*() if builds else [CallError]):  # a function of sizes may be no factory
+            if builds or arguments.fill(thing, sizes).keys() >= set(required):
+                built = call(thing, given := self._arguments(thing, sizes, in_order))
         if not is_class and not callable(built):
-            self._offered = {}
+            self._offered.clear()
             return thing
-        if arguments:
-            self.remarks.append(f"Built as {describe(thing, arguments)}.")
-        return built if callable(built) or not in_order else getattr(built, "forward", built)
+        self.remarks += [f"Built as {calling.describe(thing, given)}."] if given else []
+        return built
 
-    def _arguments(
-        self, maker: Any, values: Mapping[str, Any], in_order: Sequence[str], guesses: bool
-    ) -> dict[str, Any]:
-        roles, sizes = roles_of(maker, values), {**MODEL, **values}
-        unnamed = [x for x in required_names(maker) if x not in roles and x not in overrides()]
+    def _arguments(self, maker: Any, sizes: Mapping[str, Any], order: Sequence[str]) -> Any:
+        required, everything = required_names(maker), {**MODEL, **sizes}
         # Only a name that says nothing, such as `n` or `d1`, is given a size by its place.
-        if all(len(name) < 3 for name in unnamed):
-            roles = roles_of(maker, values, in_order)
-        roles = {name: role for name in unnamed if (role := role_of(name, MODEL))} | roles
-        arguments = settings_for(maker, roles, sizes)
-        for name, value in arguments.items():
-            self._offered[roles.get(name) or role_of(name, sizes) or name] = value
+        order = order if all(len(x) < 3 or role_of(x, everything) for x in required) else ()
+        given = {k: v for k, v in arguments.fill(maker, everything).items() if k in required}
+        given |= arguments.fill(maker, sizes, order)
+        roles = calling.roles_of(maker, everything) | calling.roles_of(maker, sizes, order)
+        self._offered |= {role: given[name] for name, role in roles.items() if name in given}
         function = maker.__init__ if inspect.isclass(maker) else maker
-        for place, one in enumerate(parameters_of(maker)):
-            if one.name in arguments or not is_required(one):
+        for one in calling.parameters_of(maker):
+            hint = re.findall(r"\w+", str(one.annotation))[-1]
+            if one.name in given or one.name not in required:
                 continue
-            if _CONFIG.fullmatch(one.name) or _CONFIG.fullmatch(name_of(one.annotation)):
-                classes = _config_classes(maker, function, one.annotation)
-                if kind := guess("config", [*classes[:1], None]):
-                    arguments[one.name] = call(kind, self._arguments(kind, values, (), True))
-                else:
-                    arguments[one.name] = _AnyConfig(sizes, self._offered, code_of(function))
-            elif guesses:
-                where = f"{name_of(maker)}({place})"
-                arguments[one.name] = guess_setting(one.name, code_of(function), sizes, call=where)
-        return arguments
+            if not (_CONFIG.fullmatch(one.name) or _CONFIG.fullmatch(hint)):
+                given[one.name] = guess_setting(one.name, code_of(function), everything)
+                continue
+            # By its annotation, or by the custom that GPT's is called GPTConfig
+            known = [global_of(function, name) for name in (hint, f"{name_of(maker)}Config")]
+            kinds = [x for x in known if inspect.isclass(x) and x not in (dict, Any)]
+            given[one.name] = _AnyConfig(everything, self._offered, code_of(function))
+            if kind := guess("config", [*kinds[:1], None]):
+                given[one.name] = call(kind, self._arguments(kind, sizes, ()))
+        return given
 
     def stated(self, role: str) -> int | None:
         """A size that it was built with, holds as an attribute, or reads from a global."""
-        holders = [self._owner] if self.module is None else list(self.module.modules())
-        # `dim` in torch's own modules is an axis.
-        holders = [one for one in holders if not (_is_torchs(one) and hasattr(one, "dim"))]
-        spaces = [getattr(one, "__dict__", {}) for one in holders]
-        spaces += [getattr(self.target, "keywords", {}), _globals_read(self.target)]
-        found = (
-            value
-            for space in spaces
-            for name, value in space.items()
-            if type(value) is int and value >= _LEAST.get(role, 2) and role_of(name, [role])
-        )
-        value: int | None = self._offered.get(role, next(found, None))
-        return value
+        holders = list(self.module.modules()) if self.module else [self._owner]
+        spaces = [getattr(x, "__dict__", {}) for x in holders if "Softmax" not in name_of(x)]
+        spaces += [getattr(self.target, "keywords", {}), self._globals]
+        sizes = (one for space in spaces for one in space.items() if type(one[1]) is int)
+        found = (n for name, n in sizes if n >= _LEAST.get(role, 2) and role_of(name, [role]))
+        return self._offered.get(role, next(found, None))  # type: ignore[no-any-return]
 
-    @property
-    def code(self) -> str:
-        return code_of(getattr(self.target, "forward", getattr(self.target, "func", self.target)))
+    def run(self, given: Mapping[str, Any]) -> list[Tensor]:
+        """The arrays that it returns. It gets copies, since it may work in place."""
 
-    def run(self, arguments: Mapping[str, Any]) -> tuple[list[Tensor], str]:
-        """The arrays that it returns, and the call that gave them."""
+        def copied(x: Tensor) -> Any:
+            x = x.clone(memory_format=torch.contiguous_format)
+            return x.numpy() if self.is_numpy else x.to(self.device)
 
-        def attempt(library: str) -> tuple[list[Tensor], str]:
-            handed = {name: self._as_argument(value, library) for name, value in arguments.items()}
-            with torch.no_grad(), self._evaluating():
-                result = call(self.target, handed)
-            called = describe(self.target, handed)
-            if not (tensors := tensors_in(result)):
-                raise CallError(called, f"{result_text(result)}, not an array.")
-            return [one.detach().to("cpu", copy=True) for one in tensors], called
+        given = tree_map_only(Tensor, copied, dict(given))
+        self.called = calling.describe(self.target, given)
+        with torch.no_grad():
+            result = call(self.target, given)
+        if not (tensors := calling.tensors_in(result)):
+            raise CallError(self.called, f"{calling.result_text(result)}, not an array.")
+        return [one.detach().to("cpu", copy=True) for one in tensors]
 
-        return try_each(self._libraries, attempt, most=1)[0][1]
-
-    @contextmanager
-    def _evaluating(self) -> Iterator[None]:
-        """A function may call a module that is out of our reach, and left in training mode."""
-        training: list[nn.Module] = []
-
-        def switch(module: nn.Module, _: object) -> None:
-            if module.training:
-                training.append(module)
-                module.training = False
-
-        try:
-            with nn.modules.module.register_module_forward_pre_hook(switch):
-                yield
-        finally:
-            for module in training:
-                module.training = True
-        if training and _LEFT_TRAINING not in self.remarks:
-            self.remarks.append(_LEFT_TRAINING)
-
-    def result(
-        self, arguments: Mapping[str, Any], shape: Sequence[int | None]
-    ) -> tuple[Tensor, str]:
-        """The first array of this shape that it returns. None stands for any size."""
-        tensors, called = self.run(arguments)
-        for tensor in tensors:
-            if tensor.ndim == len(shape) and all(
-                n in (None, m) for n, m in zip(shape, tensor.shape, strict=True)
-            ):
-                return tensor.float(), called
-        expected = "×".join(str(size or "width") for size in shape)
-        raise CallError(called, f"{result_text(tuple(tensors))}, where {expected} was expected.")
-
-    def _as_argument(self, value: Any, library: str) -> Any:
-        """A copy, since their code may work in place."""
-        if type(value) in (dict, tuple):
-            return tree_map(lambda one: self._as_argument(one, library), value)
-        if not isinstance(value, Tensor):
-            return value
-        fresh = value.clone(memory_format=torch.contiguous_format)
-        return fresh.numpy() if library == "numpy" else fresh.to(self.device)
+    def result(self, given: Mapping[str, Any], shape: Sequence[int]) -> Tensor:
+        """The first array of this shape that it returns, where −1 stands for any width."""
+        for x in (tensors := self.run(given)):
+            if x.ndim and x.shape[:-1] == tuple(shape[:-1]) and shape[-1] in (-1, x.size(-1)):
+                return x.float()
+        outcome = f"{calling.result_text(tensors)}, where {tuple(shape)} was expected."
+        raise CallError(self.called, outcome)
 
 
 class _AnyConfig:
     """Stands in for a config of an unknown class, as `config.n_embd` or `config["n_embd"]`."""
 
-    def __init__(self, values: Mapping[str, Any], asked: dict[str, Any], code: str) -> None:
-        self._values, self._asked, self._code = values, asked, code
+    def __init__(self, sizes: Mapping[str, Any], asked: dict[str, Any], code: str) -> None:
+        self._sizes, self._asked, self._code = sizes, asked, code
 
     def __getattr__(self, name: str) -> Any:
-        if name in overrides():
-            return overrides()[name]
         if name.startswith("_"):
             raise AttributeError(name)
-        if role := role_of(name, self._values):
-            return self._asked.setdefault(role, self._values[role])
-        if (value := guess_setting(name, self._code, self._values, _ABSENT)) is _ABSENT:
+        if given := arguments.user_setting(name):
+            return given[0]
+        if role := role_of(name, self._sizes):
+            return self._asked.setdefault(role, self._sizes[role])
+        if (value := guess_setting(name, self._code, self._sizes, _ABSENT)) is _ABSENT:
             raise AttributeError(f"the config has no '{name}'")
         return value
 
@@ -214,40 +142,3 @@ class _AnyConfig:
 
     def __repr__(self) -> str:
         return "<small sizes>"
-
-
-def _config_classes(maker: Any, function: Any, annotation: Any) -> list[type]:
-    """By the argument's annotation, or by the custom that GPT's is called GPTConfig."""
-    names = re.findall(r"\w+", str(annotation))[-1], f"{name_of(maker)}Config"
-    known = annotation, *(global_of(function, name) for name in names)
-    return [
-        x
-        for x in known
-        if inspect.isclass(x) and x.__module__ not in ("inspect", "builtins", "typing")
-    ]
-
-
-def _class_of_method(thing: Any) -> type | None:
-    if not inspect.isfunction(thing) or [one.name for one in parameters_of(thing)][:1] != ["self"]:
-        return None
-    owner = global_of(thing, thing.__qualname__.partition(".")[0])
-    return owner if inspect.isclass(owner) else None
-
-
-def _is_torchs(thing: Any) -> bool:
-    return type(thing).__module__.startswith("torch.")
-
-
-def _globals_read(target: Any) -> dict[str, Any]:
-    function = getattr(target, "func", target)
-    if not inspect.isroutine(function):
-        function = getattr(function, "forward", type(function).__call__)
-    code = dis.get_instructions(function.__code__) if hasattr(function, "__code__") else ()
-    return {x.argval: global_of(function, x.argval) for x in code if x.opname == "LOAD_GLOBAL"}
-
-
-def _libraries(target: Any) -> list[str]:
-    """The kinds of array to hand it, the likelier first."""
-    read = _globals_read(target).values()
-    used = {one.__name__.partition(".")[0] for one in read if inspect.ismodule(one)}
-    return ["numpy", "torch"] if "numpy" in used and "torch" not in used else ["torch", "numpy"]

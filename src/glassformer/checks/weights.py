@@ -1,99 +1,74 @@
-"""Giving their module weights with which any mistake shows, and leaving it as it was."""
+"""Giving their module weights with which any mistake shows, and then leaving it as it was."""
 
 import copy
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 from contextvars import ContextVar
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.nn.parameter import is_lazy
 
 from glassformer.checks.names import role_of
 
-_undo = ContextVar[ExitStack]("undo")
+undo = ContextVar[ExitStack]("undo")  # what is to be put back when the checks end
 
 
-def modules_in(model: nn.Module) -> dict[str, nn.Module]:
-    """By name, with those in plain lists, which torch does not know of."""
-    found = dict(model.named_modules())
+def _holders(thing: Any) -> dict[str, Any]:
+    """A module's modules by name, with those in plain lists, which torch does not know of."""
+    found = dict(thing.named_modules()) if isinstance(thing, nn.Module) else {"": thing}
     for path, module in list(found.items()):
-        for name, held in vars(module).items():
-            items = (
-                held.items()
-                if type(held) is dict
-                else enumerate(held)
-                if type(held) in (list, tuple)
-                else ()
-            )
-            for key, one in items:
+        for name, held in getattr(module, "__dict__", {}).items():
+            for n, one in enumerate(held if type(held) in (list, tuple) else ()):
                 if isinstance(one, nn.Module) and one not in found.values():
-                    found |= dict(one.named_modules(prefix=f"{path}.{name}.{key}".lstrip(".")))
+                    found |= one.named_modules(prefix=f"{path}.{name}.{n}".lstrip("."))
     return found
 
 
-def _arrays_of(holder: Any) -> dict[str, Tensor]:
-    held = getattr(holder, "__dict__", {})
-    held = held | held.get("_parameters", {}) | held.get("_buffers", {})
-    arrays = {name: x for name, x in held.items() if isinstance(x, Tensor | np.ndarray)}
-    return {
-        k: torch.as_tensor(x)
-        for k, x in arrays.items()
-        if x.dtype != object and not nn.parameter.is_lazy(x)
-    }
+def _arrays(thing: Any) -> dict[Tensor, str]:
+    found: dict[Tensor, str] = {}
+    for path, holder in _holders(thing).items():
+        held = getattr(holder, "__dict__", {})
+        for name, x in {**held, **held.get("_parameters", {}), **held.get("_buffers", {})}.items():
+            if isinstance(x, Tensor | np.ndarray) and x.dtype != object and not is_lazy(x):
+                found.setdefault(torch.as_tensor(x), f"{path}.{name}".lstrip("."))
+    return found
 
 
 class Snapshot:
-    """An object's attributes and numbers. A copy would not do: its lambdas would call the original."""
+    """An object's attributes and numbers. A copy won't do: its lambdas would call the original."""
 
     def __init__(self, thing: Any) -> None:
-        holders = modules_in(thing).values() if isinstance(thing, nn.Module) else [thing]
-        spaces = [
-            vars(one) for one in holders if hasattr(one, "__dict__") and not isinstance(one, type)
-        ]
+        spaces = [getattr(one, "__dict__", {}) for one in _holders(thing).values()]
         spaces += [x for one in spaces for x in one.values() if isinstance(x, dict | list)]
         self._containers = [(one, copy.copy(one)) for one in spaces]
-        arrays = {x for one in holders for x in _arrays_of(one).values()}
-        self._arrays = [(x, x.data, x.data.clone(), x.is_leaf) for x in arrays]
+        self._arrays = [(x, x.data, x.data.clone(), x.is_leaf) for x in _arrays(thing)]
 
     def restore(self) -> None:
         for container, content in self._containers:
             container.clear()
-            container.extend(content) if isinstance(container, list) else container.update(content)
+            (container.extend if isinstance(container, list) else container.update)(content)
         for array, data, numbers, was_leaf in self._arrays:
-            array.data = data
+            array.data = data if data.equal(numbers) else data.copy_(numbers)
             if was_leaf and not array.is_leaf:  # a cache that a pass has written to
                 array.detach_()
-            if not data.equal(numbers):
-                data.copy_(numbers)
-
-
-@contextmanager
-def borrowing() -> Iterator[None]:
-    """Whatever `borrow` is given within the block is put back at its end."""
-    with ExitStack() as stack:
-        stack.callback(_undo.reset, _undo.set(stack))
-        yield
 
 
 def borrow(thing: Any) -> dict[str, Tensor]:
     """Puts it in eval mode and in float32, draws its weights anew, and returns them by name."""
-    _undo.get().callback(Snapshot(thing).restore)
-    if not isinstance(thing, nn.Module):
-        return {k: redrawn(k, x) for k, x in _arrays_of(thing).items() if x.is_floating_point()}
-    thing.eval()
-    modules = modules_in(thing)
-    if any(one.dtype != torch.float32 for one in thing.parameters()):
-        for array in (x for one in modules.values() for x in _arrays_of(one).values()):
-            array.data = array.data.float() if array.is_floating_point() else array.data
-    weights: dict[Tensor, str] = {}
-    for path, module in modules.items():
-        for name, one in module.named_parameters(path, recurse=False):
-            # Sinusoids and masks may be kept as frozen parameters.
-            if not nn.parameter.is_lazy(one) and (one.requires_grad or one.max() not in (0, 1)):
-                weights.setdefault(one, name)
-    return {name: redrawn(name, one) for one, name in weights.items()}
+    for layer in (x for x in _holders(thing).values() if isinstance(x, nn.LazyLinear)):
+        layer(torch.zeros(layer.out_features)) if isinstance(thing, nn.Module) else None
+    undo.get().callback(Snapshot(thing).restore)
+    arrays = {x: name for x, name in _arrays(thing).items() if x.is_floating_point() and x.numel()}
+    if isinstance(thing, nn.Module):
+        is_float32 = all(one.dtype == torch.float32 for one in thing.eval().parameters())
+        for array in () if is_float32 else arrays:
+            array.data = array.data.float()
+        # Sinusoids and masks may be kept as frozen parameters.
+        arrays = {x: name for x, name in arrays.items() if isinstance(x, nn.Parameter)}
+        arrays = {x: name for x, name in arrays.items() if x.requires_grad or x.max() not in (0, 1)}
+    return {name: redrawn(name, x) for x, name in arrays.items()}
 
 
 def redrawn(name: str, weight: Tensor) -> Tensor:

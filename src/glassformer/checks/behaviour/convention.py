@@ -1,121 +1,80 @@
 """Finding out how a model wants to be called: its stacks, its axes, its masks and its pad id."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from contextlib import suppress
 from itertools import product
 
-from glassformer.checks.behaviour.harness import Convention, Harness, ProbeBatch
-from glassformer.checks.behaviour.probes import OTHER_SHAPE, SPECIAL_IDS, Probes, differs
+from glassformer.checks.behaviour.harness import SPECIAL_IDS, Harness, ProbeBatch
+from glassformer.checks.behaviour.probes import CONTRASTS, OTHER_SHAPE, differs
 from glassformer.checks.calling import CallError, try_each
 from glassformer.checks.mask_forms import ENCODINGS, KEYS, PAIRS, MaskForm, forms
 
-_SHAPES = {
-    "source": (*KEYS, *PAIRS[1:]),
-    "padding": KEYS[::-1],
-    "pairs": (*PAIRS, *KEYS),
-}
-_LABELS = ("targets", "target", "labels", "y")
+_SHAPES = {"source": (*KEYS, *PAIRS[1:]), "padding": KEYS[::-1], "pairs": (*PAIRS, *KEYS)}
 
 
-def find_convention(harness: Harness, pad: int | None) -> Convention:
+def find_convention(harness: Harness, pad: int | None) -> Harness:
     """The convention under which it passes most probes: a mistake is what none makes go away."""
-
-    def runs(convention: Convention) -> None:
-        probes = Probes(harness, convention)
-        probes.run(probes.batch(2))
-
-    convention = try_each(_first_guesses(harness, pad or 0), runs, most=1)[0][0]
-    if not convention.sequence_first and _is_sequence_first(Probes(harness, convention)):
-        convention = replace(convention, sequence_first=True)
-    groups = harness.groups(convention.two_stacks)
-    for _ in range(min(len(groups), 2)):  # one mask may show its form only once another is right
-        for group in sorted(groups, key=lambda group: group != "pairs"):
-            choices = [*forms(*_SHAPES[group]), None]
-            options = [{**convention.forms, group: one} for one in choices]
-            convention = _best(harness, [replace(convention, forms=one) for one in options])
-        if all(_passed_probes(harness, convention)):
-            break
-    if pad is None:
-        ids = [*range(min(SPECIAL_IDS, harness.vocabulary)), harness.vocabulary - 1]
-        convention = _best(harness, [replace(convention, pad=one) for one in ids])
-    return convention
+    ways = _first_guesses(harness.but(pad=pad or 0))
+    harness = try_each(ways, lambda one: one.run(one.batch(2)), most=1)[0][0]
+    if not (harness.two_stacks or harness.sequence_first) and _is_sequence_first(harness):
+        harness = harness.but(sequence_first=True)
+    groups = sorted(harness.groups, key=lambda group: group != "pairs")
+    for group in groups * min(len(groups), 2):  # one may show its form only once another is right
+        choices = dict.fromkeys([harness.forms.get(group), *forms(*_SHAPES[group]), None])
+        choices = sorted(choices, key=lambda one: one is None)  # type: ignore[assignment]
+        harness = _best([harness.but(forms=harness.forms | {group: one}) for one in choices])
+    ids = [*range(min(SPECIAL_IDS, harness.vocabulary)), harness.vocabulary - 1]
+    return harness if pad is not None else _best([harness.but(pad=one) for one in ids])
 
 
-def _first_guesses(harness: Harness, pad: int) -> Iterator[Convention]:
-    plain = []
-    if harness.second:
-        plain += [Convention(True, pad=pad), Convention(True, sequence_first=True, pad=pad)]
-    if harness.second not in harness.required:
-        plain += [Convention(False, pad=pad), Convention(False, sequence_first=True, pad=pad)]
-    if harness.second in _LABELS:
-        plain.append(Convention(False, with_labels=True, pad=pad))
+def _first_guesses(harness: Harness) -> Iterator[Harness]:
+    plain = [harness.but(two_stacks=True)] if harness.second else []
+    plain += [] if harness.second in harness.required else [harness]
+    plain = [one.but(sequence_first=first) for one in plain for first in (False, True)]
+    plain += [harness.but(with_labels=True)] if harness.second else []
     yield from plain
-    for convention, encoding in product(plain, ENCODINGS):
-        groups = harness.groups(convention.two_stacks)
-        for shapes in product(*(_SHAPES[group] for group in groups)) if groups else ():
+    for one, encoding in product(plain, ENCODINGS):
+        for shapes in product(*map(_SHAPES.__getitem__, one.groups)) if one.groups else ():
             chosen = (MaskForm(shape, encoding) for shape in shapes)
-            yield replace(convention, forms=dict(zip(groups, chosen, strict=True)))
+            yield one.but(forms=dict(zip(one.groups, chosen, strict=True)))
 
 
-def _is_sequence_first(probes: Probes) -> bool:
+def _is_sequence_first(harness: Harness) -> bool:
     """Whether it takes our rows for positions, in its attention and in its positions alike.
 
-    If only one of the two does, that is a mistake, which the check of the batch's rows reports.
+    If only one of the two does, that is a mistake, which the check of the batch reports.
     """
-    if probes.convention.two_stacks:
-        return False
-    batch = probes.batch(3)
-    ids = batch.ids.clone()
-    ids[0, 0] = probes.batch(shift=1).ids[0, 0]
-    moved = probes.contrast(batch, ProbeBatch(ids)).moved
-    return bool(moved[1:].any()) and not moved[:, 1:].any() and not probes.positions_differ()
+    ids = harness.batch(3).ids
+    same, other = ids[:1, :1].expand_as(ids), ids.clone()
+    other[0, 0] = ids[1, 1]
+    usual, changed, repeated = (harness.run(ProbeBatch(x, x)) for x in (ids, other, same))
+    moved, counts = differs(usual, changed, 2e-5), differs(repeated, repeated[:, :1], OTHER_SHAPE)
+    return bool(moved[1:].any() and not moved[:, 1:].any() and not counts.any())
 
 
-def _best(harness: Harness, conventions: Sequence[Convention]) -> Convention:
-    best, most = conventions[-1], -1
-    for convention in conventions:
-        passed = _passed_probes(harness, convention)
-        if all(passed):
-            return convention
-        if sum(passed) > most:
-            best, most = convention, sum(passed)
-    return best
+def _best(harnesses: Sequence[Harness]) -> Harness:
+    scored = []
+    for one in harnesses:
+        scored.append(([False], one))
+        with suppress(CallError):
+            scored[-1] = (passed := list(_probes(one))), one
+            if all(passed):
+                return one
+    return max(scored, key=lambda one: sum(one[0]))[1]
 
 
-def _passed_probes(harness: Harness, convention: Convention) -> list[bool]:
-    probes = Probes(harness, convention)
-    try:
-        logits = probes.run(probes.batch(2))
-    except CallError:
-        return [False]
-    passed = [True, bool(logits.isfinite().all())]
-    for probe in (_reads_context, _hides_future, _hides_padding, _agrees_without_masks):
+def _probes(harness: Harness) -> Iterator[bool]:
+    logits = harness.run(batch := harness.batch(2))
+    yield from (True, bool(logits.isfinite().all()))
+    needs = {"context": True, "source": harness.two_stacks, "future": harness.causal}
+    for name in (name for name in (*needs, "padding") if needs.get(name, True)):
         try:
-            passed.append(probe(probes))
+            yield CONTRASTS[name].check(harness).status == "passed"
         except CallError:
-            passed.append(False)
-    return passed
-
-
-def _reads_context(probes: Probes) -> bool:
-    has_source = probes.convention.two_stacks
-    return probes.context().differs and (not has_source or probes.source().differs)
-
-
-def _hides_future(probes: Probes) -> bool:
-    return not probes.harness.causal or not probes.future(since=2).differs
-
-
-def _hides_padding(probes: Probes) -> bool:
-    return not probes.padding().differs
-
-
-def _agrees_without_masks(probes: Probes) -> bool:
-    """With no padding, a padding mask in the right form changes nothing."""
-    convention, batch = probes.convention, probes.batch()
-    kept = {group: form for group, form in convention.forms.items() if group == "pairs"}
-    bare = Probes(probes.harness, replace(convention, forms=kept if probes.harness.causal else {}))
+            yield False
+    # With no padding, a padding mask in the right form changes nothing.
+    kept = {"pairs": harness.forms["pairs"]} if harness.causal and "pairs" in harness.forms else {}
     try:
-        return not differs(bare.run(batch), probes.run(batch), OTHER_SHAPE).any()
+        yield not differs(harness.but(forms=kept).run(batch), logits, OTHER_SHAPE).any()
     except CallError:
-        return True
+        yield True

@@ -1,139 +1,148 @@
-"""Pairs of inputs that a sound model must, or must not, tell apart."""
+"""What no single pass shows: pairs of inputs that must, or must not, give the same logits."""
 
+import re
+from collections import Counter
 from collections.abc import Callable
-from dataclasses import dataclass, replace
-from functools import cached_property
+from typing import NamedTuple
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
-from glassformer.checks.behaviour.harness import (
-    SOURCE_TOKENS,
-    TOKENS,
-    Convention,
-    Harness,
-    ProbeBatch,
-)
-from glassformer.checks.inside.tape import Tape
-from glassformer.checks.report import side_by_side
-
-SPECIAL_IDS = 4  # the lowest ids often mean padding, start, end and unknown
+from glassformer.checks.behaviour.harness import Harness, ProbeBatch
+from glassformer.checks.report import Check, side_by_side
 
 # As shares of the largest logit. Inputs of one shape are computed alike, to the last bit or
 # nearly; with another shape float32 sums in another order, which sharp attention magnifies.
 SAME_SHAPE, OTHER_SHAPE = 2e-5, 1e-3
 
 
-@dataclass(frozen=True)
-class RunPair:
-    """Two runs, cut to the rows and positions that are compared."""
-
-    inputs: tuple[ProbeBatch, ProbeBatch]
-    logits: tuple[Tensor, Tensor]
-    tolerance: float = SAME_SHAPE
-
-    @property
-    def moved(self) -> Tensor:
-        return differs(*self.logits, self.tolerance)
-
-    @property
-    def differs(self) -> bool:
-        return bool(self.moved.any())
-
-    @property
-    def evidence(self) -> dict[str, str]:
-        shown = {"input A": str(self.inputs[0]), "input B": str(self.inputs[1])}
-        first, second = (one[-1] for one in self.logits)
-        gaps = (first.nan_to_num(1e30) - second.nan_to_num(1e30)).nan_to_num().abs()
-        row = gaps.amax(dim=1).argmax() if self.differs else -1
-        wrong = torch.zeros_like(gaps, dtype=torch.bool)
-        wrong[row] = self.moved[-1, row] if self.differs else True
-        labels = ("logits A", "logits B")
-        return shown | side_by_side(first, second, wrong, ["position"], labels)
-
-
 def differs(first: Tensor, second: Tensor, tolerance: float) -> Tensor:
     first, second = (one.nan_to_num(1e30, 1e30, -1e30) for one in (first, second))
-    largest = first.abs().masked_fill(first.abs() > 1e8, 0).max()
-    return (first - second).abs() > tolerance * largest
+    return (first - second).abs() > tolerance * first.abs().masked_fill(first.abs() > 1e8, 0).max()
 
 
-@dataclass(frozen=True)
-class Probes:
-    harness: Harness
-    convention: Convention
+class Contrast(NamedTuple):
+    """The last sentences of two batches are compared, at some positions."""
 
-    def run(self, batch: ProbeBatch) -> Tensor:
-        """With gradients on, as in training: without them torch.nn takes other paths."""
-        torch.default_generator.manual_seed(0)  # so that stray dropout drops the same values
-        return self.harness.logits(batch, self.convention).detach()
+    inputs: Callable[[Harness, ProbeBatch], tuple[ProbeBatch, ProbeBatch]]
+    positions: slice
+    must_differ: bool
+    rule: str
+    advice: str
 
-    @cached_property
-    def tape(self) -> Tape:
-        batch = self.batch()
-        inputs = [one for one in (batch.ids, batch.source) if one is not None]
-        return Tape(lambda: self.run(batch), self.harness.weights, inputs)
+    def check(self, harness: Harness, name: str = "") -> Check:
+        first, second = self.inputs(harness, harness.batch())
+        a, b = (harness.run(x)[-1, : first.ids.size(1)][self.positions] for x in (first, second))
+        moved = differs(
+            a, b, SAME_SHAPE if first.source.shape == second.source.shape else OTHER_SHAPE
+        )
+        if moved.any() == self.must_differ:
+            return Check(name, "passed", f"{self.rule[0].upper()}{self.rule[1:]}.")
+        shown = side_by_side(a, b, moved | self.must_differ, ["position"], ("logits A", "logits B"))
+        evidence = {"input A": str(first), "input B": str(second), **shown}
+        return Check(name, "failed", f"It is not true that {self.rule}.", evidence, (), self.advice)
 
-    def batch(self, rows: int = 1, shift: int = 0) -> ProbeBatch:
-        """Ordinary tokens, as distinct as the vocabulary allows. `shift` gives other ones."""
-        size = self.harness.vocabulary
-        first = SPECIAL_IDS if size > 2 * SPECIAL_IDS else 0
-        words = torch.tensor([n for n in range(first, size)[:40] if n != self.convention.pad])
-        words = words[torch.randperm(len(words), generator=torch.Generator().manual_seed(1))]
 
-        def ids(tokens: int, start: int) -> Tensor:
-            return words[(torch.arange(rows * tokens) + start) % len(words)].view(rows, tokens)
+def _changed(harness: Harness, batch: ProbeBatch, part: slice) -> tuple[ProbeBatch, ProbeBatch]:
+    ids = batch.ids.clone()
+    ids[:, part] = harness.batch(shift=1).ids[:, part]
+    return batch, ProbeBatch(ids, batch.source if harness.two_stacks else ids)
 
-        source = ids(SOURCE_TOKENS, shift + 3) if self.convention.two_stacks else None
-        return ProbeBatch(ids(TOKENS, shift), source)
 
-    def contrast(
-        self, first: ProbeBatch, second: ProbeBatch, part: Callable[[Tensor], Tensor] = lambda x: x
-    ) -> RunPair:
-        return RunPair((first, second), (part(self.run(first)), part(self.run(second))))
+def _padded(harness: Harness, batch: ProbeBatch) -> tuple[ProbeBatch, ProbeBatch]:
+    short = batch.source[:, :-3]
+    both = short, nn.functional.pad(short, (0, 3), value=harness.pad)
+    a, b = (ProbeBatch(batch.ids if harness.two_stacks else ids, ids) for ids in both)
+    return a, b
 
-    def changed(self, batch: ProbeBatch, positions: slice) -> ProbeBatch:
-        ids = batch.ids.clone()
-        ids[:, positions] = self.batch(len(ids), shift=1).ids[:, positions]
-        return replace(batch, ids=ids)
 
-    def future(self, since: int) -> RunPair:
-        """The tokens from `since` on change. The logits before them must not."""
-        batch = self.batch()
-        return self.contrast(batch, self.changed(batch, slice(since, None)), lambda x: x[:, :since])
+# fmt: off
+CONTRASTS = {
+    "future": Contrast(
+        lambda harness, batch: _changed(harness, batch, slice(4, None)), slice(4), False,
+        "no token changes the logits before it",
+        "Look at the causal mask. If this model is meant to see ahead, verify it as 'encoder'."),
+    "context": Contrast(
+        lambda harness, batch: _changed(harness, batch, slice(-1)), slice(-1, None), True,
+        "earlier tokens change the last token's logits",
+        "Look for an inverted mask, or for attention whose result is dropped."),
+    "source": Contrast(
+        lambda harness, batch: (batch, batch._replace(source=harness.batch(shift=1).source)),
+        slice(None), True, "another source gives other logits",
+        "Cross-attention must take its keys and values from the encoder's output."),
+    "padding": Contrast(
+        _padded, slice(None), False, "padding the first stack's sentence changes nothing",
+        "Hide padded keys in every attention. If the pad id is another, keep it as `pad_id`."),
+    "batch": Contrast(
+        lambda harness, _: (ProbeBatch(*(x[2:] for x in harness.batch(3))), harness.batch(3)),
+        slice(None), False, "a sentence gets the same logits alone and in a batch",
+        "Look for a step that takes the batch axis for another: batch_first, a reshape in place "
+        "of a transpose, a softmax or a norm over axis 0, or positions cut by x.size(0)."),
+}
+# fmt: on
 
-    def context(self) -> RunPair:
-        """All but the last token change. Its logits must too."""
-        batch = self.batch()
-        return self.contrast(batch, self.changed(batch, slice(-1)), lambda x: x[:, -1:])
 
-    def source(self) -> RunPair:
-        batch = self.batch()
-        return self.contrast(batch, replace(batch, source=self.batch(shift=1).source))
+def logits(harness: Harness) -> Check:
+    x = harness.run(batch := harness.batch(2))
+    if x.isnan().any():
+        summary, advice = "Ordinary tokens give NaN.", "Look for a query that sees no key."
+    elif x.min() >= 0 and any(torch.allclose(x.sum(n), torch.ones(1), 1e-4) for n in range(3)):
+        summary = "The output is already a softmax."
+        advice = "Return the logits. CrossEntropyLoss takes a softmax itself."
+    else:
+        kind = "log-probabilities" if x.logsumexp(2).abs().max() < 1e-4 else "logits"
+        return Check("logits", "passed", f"It gives {kind}, as CrossEntropyLoss needs.")
+    return Check("logits", "failed", summary, {"input": str(batch)}, advice=advice)
 
-    def padding(self) -> RunPair:
-        """A sentence alone, and then padded to the length of the usual batch."""
-        batch, pad = self.batch(), self.convention.pad
-        full = batch.ids if batch.source is None else batch.source
-        short = full[:, :-3]
-        padded = torch.cat([short, torch.full((1, 3), pad)], dim=1)
-        pair = [
-            ProbeBatch(ids) if batch.source is None else ProbeBatch(batch.ids, ids)
-            for ids in (short, padded)
-        ]
-        alone = self.run(pair[0])
-        logits = alone, self.run(pair[1])[:, : alone.size(1)]
-        return RunPair((pair[0], pair[1]), logits, OTHER_SHAPE)
 
-    def rows(self) -> RunPair:
-        """A sentence alone, and then as the last of a batch."""
-        batch = self.batch(3)
-        alone = batch.rows(slice(2, None))
-        return RunPair((alone, batch), (self.run(alone), self.run(batch)[2:]), OTHER_SHAPE)
+def empty_row(harness: Harness) -> Check:
+    batch = harness.batch(2)
+    batch.source[1] = harness.pad
+    if not harness.run(batch).isnan().any():
+        return Check("empty row", "passed", "A row of nothing but padding gives no NaN.")
+    summary = "A padded row gives NaN, which would spread to every weight."
+    advice = "The softmax of a row of −∞ is NaN. Hide scores with torch.finfo(scores.dtype).min."
+    return Check("empty row", "failed", summary, {"input": str(batch)}, advice=advice)
 
-    def positions_differ(self) -> bool:
-        """Whether a token that is repeated gets other logits at each position."""
-        batch = self.batch(2)
-        source = None if batch.source is None else batch.source[:1].expand_as(batch.source)
-        logits = self.run(ProbeBatch(batch.ids[:1, :1].expand_as(batch.ids), source))
-        return bool(differs(logits, logits[:, :1], OTHER_SHAPE).any())
+
+def sharing(harness: Harness) -> Check:
+    """A weight under two names that is also used twice. An alias or a tied embedding is neither."""
+    weights, names = harness.subject.weights, dict[Tensor, list[str]]()
+    views = (x for node in harness.tape.nodes if node.sources for x in node.operands)
+    uses = Counter((x.node.name, x.like.storage_offset()) for x in views if x.node.name in weights)
+    for name, parameter in harness.model.named_parameters(remove_duplicate=False):
+        names.setdefault(parameter, []).append(name)
+    for same in (names.get(weights[name], []) for (name, _), n in uses.items() if n > 1):
+        if len(same) > 1 and not re.search("(?i)emb|pos|wte|wpe|rel|head|out", "".join(same[:1])):
+            advice = "[layer] * n repeats one object. Build each layer anew, or use copy.deepcopy."
+            evidence = {"one tensor": _some(same)}
+            return Check("sharing", "failed", "Layers share weights.", evidence, advice=advice)
+    return Check("sharing", "passed", "No two layers hold the same weights.")
+
+
+def gradients(harness: Harness) -> Check:
+    model, x = harness.model, harness.logits(harness.batch(2))
+    trained = {name: one for name, one in harness.subject.weights.items() if one.requires_grad}
+    if not trained or (hasattr(model.forward, "__wrapped__") and not x.requires_grad):
+        return Check("gradients", "not run", "It is frozen, or is written for inference alone.")
+    registered, found = set(model.parameters()), dict[str, Tensor | None]()
+    if x.requires_grad:
+        slopes = torch.autograd.grad(x, [*trained.values()], torch.randn_like(x), allow_unused=True)
+        found = dict(zip(trained, slopes, strict=True))
+    # A vector's gradient may be 0 by rights: the keys' bias moves all of a query's scores alike.
+    busy = {k for k, v in found.items() if v is not None and (v.squeeze().ndim < 2 or v.norm())}
+    # So may an expert's, if no token chose it.
+    if any(one.name in ("topk", "sort", "argmax") for one in harness.tape.nodes):
+        busy |= {k for k in trained if re.sub(r"\d", "", k) in {re.sub(r"\d", "", x) for x in busy}}
+    if not (idle := [k for k, v in trained.items() if k not in busy or v not in registered]):
+        return Check("gradients", "passed", f"Gradients reach its {len(trained)} parameters.")
+    return Check(
+        "gradients", "failed", f"{len(idle)} of its {len(trained)} parameters would never learn.",
+        {"parameters": _some(idle)},
+        advice="Look for a layer that is never called or whose result is dropped, for layers in a "
+        "plain list, and for detach(), .data or no_grad on the way to the logits.",
+    )  # fmt: skip
+
+
+def _some(names: list[str]) -> str:
+    return ", ".join(names[:4]) + (f" and {len(names) - 4} more" if len(names) > 4 else "")

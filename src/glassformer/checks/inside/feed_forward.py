@@ -8,8 +8,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from glassformer.checks import catalogue
-from glassformer.checks.diagnosis import Trial, close, diagnose
-from glassformer.checks.inside.comparison import Comparison
+from glassformer.checks.diagnosis import Comparison, Trial, close, diagnose
 from glassformer.checks.inside.sublayers import FoundSublayer, UnknownLayoutError, feeders
 from glassformer.checks.inside.tape import Node
 from glassformer.checks.mistaken_pass import NETWORK, Reference
@@ -64,14 +63,14 @@ def _compare_network(writer: Node, found: Comparison) -> None:
 
     trials = [trial(split, name) for name in _ACTIVATIONS for split in splits]
     finding = diagnose(trials, catalogue.FEED_FORWARD, most=1)
-    claim = f"f(x W_1){' ⊙ (x W_gate)' if gated else ''}, for every usual activation f"
-    if found.add(finding.check("feed-forward", claim, ("batch", "row")), writer, step.role):
-        found.features += finding.remarks
+    claim = f"f(x W_1){' ⊙ (x W_gate)' if gated else ''} for a usual activation f"
+    found.add(finding.check("feed-forward", claim, ("batch", "row")), writer, step.role)
+    found.features += finding.remarks
 
 
 def _compare_experts(sublayer: FoundSublayer, added: Tensor, found: Comparison) -> None:
     def is_shared(linear: Node) -> bool:
-        return any("shared" in one.name for one in linear.sides[1].node.weights)
+        return "shared" in linear.weight_name
 
     inner = feeders(*(one.sides[0] for one in sublayer.writers))
     routers = [one for one in sublayer.readers if one not in inner and not is_shared(one)]
@@ -109,7 +108,8 @@ def _compare_experts(sublayer: FoundSublayer, added: Tensor, found: Comparison) 
     check = finding.check("experts", "the router's highest shares", ("batch", "token"))
     chosen = reference.replay()[NETWORK.steps["chosen"].name].flatten().tolist()
     pairs = set(zip(chosen, ranked.indices.flatten().tolist(), strict=True))
-    if found.add(check, router, "shares") and len(pairs) > len(set(chosen)):
+    found.add(check, router, "shares")
+    if finding.passed and len(pairs) > len(set(chosen)):
         found.fail("experts", "A token's shares go to other experts.", "", router, "chosen")
     shared = ", and shared ones" if len(outputs) > shares.size(1) else ""
     found.features.append(f"experts ({theirs.size(2)} of {len(weight)} for each token{shared})")

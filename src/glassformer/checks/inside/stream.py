@@ -1,18 +1,14 @@
 """Following their residual stream from end to end, and comparing all that is on the way."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 
 import torch
 from torch import Tensor
 from torch.nn import functional
 
-from glassformer.checks.diagnosis import TOLERANCE, close, multiple
+from glassformer.checks.diagnosis import Comparison, close, multiple
 from glassformer.checks.inside.attention import TheirAttention
-from glassformer.checks.inside.comparison import Comparison
-from glassformer.checks.inside.ends import compare_embedding, compare_head
 from glassformer.checks.inside.feed_forward import compare_feed_forward
-from glassformer.checks.inside.norm import compare_norm
 from glassformer.checks.inside.sublayers import (
     FoundSublayer,
     Link,
@@ -21,147 +17,131 @@ from glassformer.checks.inside.sublayers import (
     links_before,
 )
 from glassformer.checks.inside.tape import Stretch, Tape, View
+from glassformer.checks.norm import compare_norm
+from glassformer.checks.positions import compare_embedding
 from glassformer.checks.report import Check, side_by_side
 
-_POSITIONS = ("sinusoidal positions", "learned positions", "rotary positions", "a bias by distance")
 _WIRING = "A sublayer differs from Add & Norm."
-
-
-def start_comparison(tape: Tape) -> Comparison:
-    is_rounded = any(one.numbers.dtype in (torch.bfloat16, torch.float16) for one in tape.nodes)
-    return Comparison(0.03 if is_rounded else TOLERANCE)
 
 
 def compare(tape: Tape, causal: bool | None, heads: int | None) -> tuple[list[Check], list[str]]:
     """A whole model, or layers from vectors to vectors. If `causal` is None, either will do."""
-    found, kind = start_comparison(tape), ""
+    found = Comparison(tape.tolerance)
     try:
         kind = _Follower(tape, found, heads).follow(causal)
     except (UnknownLayoutError, RuntimeError, ValueError, IndexError) as error:
+        reason = error if isinstance(error, UnknownLayoutError) else "Its shapes are not ours."
         if not found.failures:  # after a mistake, nothing need fit together
-            reason = error if isinstance(error, UnknownLayoutError) else "Its shapes are not ours."
             found.add(Check("architecture", "not run", f"It cannot be compared further. {reason}"))
     checks, notes = list(found.checks.values()), list(dict.fromkeys(found.notes))
     if found.failures:
-        step = found.failures[0].evidence.get("step", "the first")
+        step = found.failures[0].evidence["step"]
         notes.insert(0, f"The first step at which it is no known Transformer is {step}.")
     elif all(one.status == "passed" for one in checks):
-        *some, last = dict.fromkeys(found.features or ["nothing unusual"])
-        features = f"{', '.join(some)} and {last}" if some else last
-        checks.append(Check("architecture", "passed", f"This is exactly a {kind} with {features}."))
+        features = " and ".join(", ".join(dict.fromkeys(found.features)).rsplit(", ", 1))
+        claim = f"This is exactly a {kind}{' with ' if features else ''}{features}."
+        checks.append(Check("architecture", "passed", claim))
     return checks, notes
 
 
 class _Follower:
     def __init__(self, tape: Tape, found: Comparison, heads: int | None) -> None:
-        inputs = [one for one in tape.nodes if one.kind == "input"]
-        if not inputs or not tape.output.node.sources:
+        if not tape.output.node.sources:
             raise UnknownLayoutError("No table of embeddings was seen to be looked up.")
         self.output, self.found, self.heads = tape.output, found, heads
-        self.is_model, self.width = (
-            not tape.inputs[0].is_floating_point(),
-            inputs[0].view.like.size(-1),
-        )
+        self.width = next(one for one in tape.nodes if one.kind == "input").view.like.size(-1)
+        self.is_model = not tape.inputs[0].is_floating_point()
         self.lengths = [one.size(1) for one in tape.inputs]
-        self.memories: list[View] = []
 
     def follow(self, causal: bool | None) -> str:
         """Returns what it is, as "pre-norm decoder"."""
-        end = compare_head(self.output, self.width, self.found) if self.is_model else self.output
-        start, links = links_before(end)
+        last, *others = reversed(feeders(self.output))
+        is_wide = last.kind == "reader" or last.view.like.size(-1) != self.width
+        head = FoundSublayer([last]) if self.is_model and is_wide and not others else None
+        start, links = links_before(head.read if head else self.output)
         if not links:
             raise UnknownLayoutError("No sublayer was seen in it as it ran.")
-        self.memories = [x.memory for link in links for x in link.sublayers if x.memory]
+        self.memory = next((x.memory for link in links for x in link.sublayers if x.memory), None)
+        if self.memory:
+            self._stack("encoder", *links_before(self.memory), False)
         name = "encoder" if causal is False else "decoder" if causal else "stack"
-        if self.memories:
-            self._stack("encoder", *links_before(self.memories[0]), False)
         placement = self._stack(name, start, links, causal)
-        kind = "encoder–decoder" if self.memories else name if self.is_model else "layer"
-        return f"{placement} {kind}".strip()
+        self._head(head) if head else None
+        return placement + (
+            "encoder–decoder" if self.memory else name if self.is_model else "layer"
+        )
 
-    def _stack(self, name: str, start: View, links: Sequence[Link], causal: bool | None) -> str:
+    def _stack(self, name: str, start: View, links: list[Link], causal: bool | None) -> str:
         found, earlier, layer = self.found, len(self.found.features), -1
-        found.place = name
-        entered = (
+        found.place, before, after, places = name, list[bool](), list[bool](), list[str]()
+        sums = (
             compare_embedding(start, self.width, found) if self.is_model else feeders(start)[0].view
         )
-        starts_normed = self._is_norm(entered, start, "norm")
-        before: list[bool] = []
-        after: list[bool] = []
-        places = []
+        starts_normed, is_lone = self._is_norm(sums, start), not self.is_model and len(links) == 1
         for link in links:
             if not link.sublayers[0].read.read().isfinite().all():
                 raise UnknownLayoutError("NaN has reached this sublayer.")
-            added = link.total.view.rows(self.width) - (
-                link.fork.view.rows(self.width) if link.fork else 0
-            )
-            updates, normed = [], []
+            fork, update = link.fork and link.fork.view, torch.zeros(1)
+            added = link.total.view.rows(self.width) - (fork.rows(self.width) if fork else 0)
             for one in link.sublayers:
-                kind = (
-                    "cross_attention"
-                    if one.memory
-                    else "self_attention"
-                    if one.mixes
-                    else "feed_forward"
-                )
-                layer = max(layer + (kind == "self_attention"), 0)
-                found.place = f"{name}.{layer}.{kind}"
-                normed.append(
-                    self._is_joined(link) and self._is_norm(link.fork.view, one.read, "norm")
-                )  # type: ignore[union-attr]
-                updates.append(self._update(one, added, causal))
-            before.append(all(normed))
-            if (
-                self.is_model or len(links) > 1 or link.fork
-            ):  # a lone part may leave it to its caller
-                self._check_sum(link, added, torch.stack(updates).sum(dim=0), before[-1])
-            after.append(self._is_norm(link.total.view, link.end, "norm", link is links[-1]))
+                layer = max(layer + (one.kind == "self_attention"), 0)
+                found.place = f"{name}.{layer}.{one.kind}"
+                is_normed = bool(fork and link.is_joined and self._is_norm(fork, one.read))
+                update = update + self._update(one, added, causal)
+            if fork or not is_lone:  # a part by itself may leave its residual to its caller
+                self._check_sum(link, added, update, is_normed)
+            before.append(is_normed)
+            after.append(self._is_norm(link.total.view, link.end, may_scale=link is links[-1]))
             places.append(found.place)
-        if self.is_model and not any(one in _POSITIONS for one in found.features[earlier:]):
-            found.place = name
+        found.place, features = name, " ".join(found.features[earlier:])
+        if self.is_model and "positions" not in features and "distance" not in features:
             found.fail("order", "Word order is ignored.", "positions-not-added", None, "position")
         elif self.is_model:
             found.ok("order")
-        if any(one.name == "residuals" for one in found.failures) or not links[0].fork:
+        if not links[0].fork or any(one.name == "residuals" for one in found.failures):
             return ""
-        return self._placement(links, places, starts_normed, before, after)
+        # Only their functions' edges tell n(x) + F(n(x)) from post-norm with a norm of the input.
+        opens = starts_normed and links[0].total.calls[0] in links[0].fork.calls
+        is_pre = any(before) or (opens and links[-1].total.calls[0] not in links[-1].end.node.calls)
+        for n, link in enumerate(links):
+            found.place = places[n]
+            if is_pre and (after[n - 1] if n else opens and not before[0]):
+                found.fail("residuals", _WIRING, "norm-on-residual", link.total, "sum")
+            elif not (is_lone or (before[n] or (starts_normed and not n) if is_pre else after[n])):
+                found.fail("residuals", _WIRING, "missing-norm", link.total, "norm")
+        if is_pre and self.is_model and not after[-1]:
+            found.notes.append("No norm follows its last layer, though pre-norm usually has one.")
+        return "pre-norm " if is_pre else "post-norm " if after[-1] else ""
 
     def _update(self, one: FoundSublayer, added: Tensor, causal: bool | None) -> Tensor:
         if not one.mixes:
             return compare_feed_forward(one, added, self.found)
         theirs = TheirAttention(one, self.lengths, self.width, self.heads)
-        theirs.compare(self.found, causal and not one.memory)
-        if one.memory and not one.memory.rows(self.width).equal(self.memories[0].rows(self.width)):
-            self.found.fail(
-                "heads", "It does not read the encoder's output.", "", theirs.scores, "k"
-            )
+        theirs.compare(self.found, False if one.memory else causal)
+        if one.memory and self.memory and not one.memory.rows(1).equal(self.memory.rows(1)):
+            self.found.fail("heads", "It reads another memory.", "", theirs.scores, "k")
         return theirs.update
 
-    @staticmethod
-    def _is_joined(link: Link) -> bool:
-        return link.fork is not None and link.fork.sources == link.sublayers[0].read.node.sources
-
-    def _is_norm(self, start: View, end: View, role: str, is_last: bool = False) -> bool:
+    def _is_norm(self, start: View, end: View, may_scale: bool = False) -> bool:
         """Whether anything is done between the two. If so, it must be a norm."""
-        shape = 1, *start.rows(self.width).shape
-        x, vectors = torch.randn(shape), Stretch([start], end).weights
-        stretch = Stretch([start, *vectors], end)
+        x, vectors = torch.randn(1, *start.rows(self.width).shape), Stretch([start], end).weights
+        stretch, factor = Stretch([start, *vectors], end), 1.0
 
         def theirs(*values: Tensor) -> Tensor:
-            return stretch(*values).reshape(1, -1, self.width)[:, : shape[1]] / factor
+            return stretch(*values).reshape(1, -1, self.width)[:, : x.size(1)] / factor
 
-        factor = 1.0
         if multiple(theirs(x), x):
             return False
-        if is_last and abs((size := float(theirs(x).square().mean().sqrt())) - 1) > 0.1:
-            factor = size  # some scale what the head reads
+        if may_scale and abs((size := float(theirs(x).std())) - 1) > 0.1:
+            factor = (
+                float(theirs(1e3 * x).square().mean().sqrt()) or size
+            )  # as T5 does for its head
         # The gains of two norms in a row cannot be told apart.
         is_one = len({one.node.name.rpartition(".")[0] for one in vectors}) == 1
-        values = [one.read() for one in vectors if is_one]
-        checks, remarks = compare_norm(theirs, shape, values, self.found.tolerance)
-        for check in checks:
-            self.found.add(replace(check, name="norms"), stretch.nodes[-1], role)
-        self.found.features += remarks[:1]
+        values, own = [one.read() for one in vectors if is_one], Comparison(self.found.tolerance)
+        for check in compare_norm(theirs, x.shape, values, own):
+            self.found.add(replace(check, name="norms"), stretch.nodes[-1], "norm")
+        self.found.features += own.features
         return True
 
     def _check_sum(self, link: Link, added: Tensor, update: Tensor, is_pre_norm: bool) -> None:
@@ -169,47 +149,33 @@ class _Follower:
             norms = functional.layer_norm, functional.rms_norm
             return any(multiple(y, norm(x, [self.width], eps=1e-5)) for norm in norms)
 
-        found, cause = self.found, ""
-        if not self._is_joined(link) or link.fork is None:
+        found, total, cause = self.found, link.total.view.rows(self.width), ""
+        if not link.is_joined:
             cause = "stale-residual" if link.fork else "missing-residual"
-        elif (factor := multiple(added, update) or 0) > 0:
-            if abs(factor - 1) > 0.01:
-                found.notes.append(f"An update is multiplied by {factor:.3g} before it is added.")
+        elif (factor := multiple(added, update)) > 0:
+            found.notes += (
+                [f"Updates are multiplied by {factor:.3g}."] if abs(factor - 1) > 0.01 else []
+            )
             found.features += ["sublayers side by side"] if len(link.sublayers) > 1 else []
             return found.ok("residuals")
-        elif is_norm_of(added, update):
-            if is_pre_norm:
-                return found.features.append("a norm of each update")
-            cause = "norm-before-add"
-        elif is_norm_of(link.total.view.rows(self.width) - update, link.fork.view.rows(self.width)):
-            cause = "norm-on-residual"
+        elif is_norm_of(added, update) and is_pre_norm:
+            found.features.append("a norm of each update")
+            return found.ok("residuals")
+        elif is_norm_of(added, update) or is_norm_of(total - update, total - added):
+            cause = "norm-before-add" if is_norm_of(added, update) else "norm-on-residual"
         shown = {} if cause else side_by_side(added, update, ~close(added, update), ["token"])
         return found.fail("residuals", _WIRING, cause, link.total, "sum", **shown)
 
-    def _placement(
-        self,
-        links: Sequence[Link],
-        places: Sequence[str],
-        starts_normed: bool,
-        before: Sequence[bool],
-        after: Sequence[bool],
-    ) -> str:
-        """Whether each sublayer has a norm `before` it, or each one `after` its sum."""
-        # Only their functions' edges tell n(x) + F(n(x)) from post-norm with a norm of the input.
-        first, last = links[0], links[-1]
-        opens_normed = starts_normed and first.total.calls[0] in first.fork.calls  # type: ignore[union-attr]
-        closes_normed = after[-1] and last.total.calls[0] in last.end.node.calls
-        is_pre = any(before) or (opens_normed and not closes_normed)
-        on_stream = [opens_normed and not before[0], *after[:-1]]
-        for n, link in enumerate(links):
-            self.found.place = places[n]
-            if is_pre and on_stream[n]:
-                self.found.fail("residuals", _WIRING, "norm-on-residual", link.total, "sum")
-            elif not (before[n] or (starts_normed and not n) if is_pre else after[n]):
-                if self.is_model or len(links) > 1:
-                    self.found.fail("residuals", _WIRING, "missing-norm", link.total, "norm")
-        if is_pre and self.is_model and not after[-1]:
-            self.found.notes.append(
-                "No norm follows its last layer, though pre-norm usually has one."
-            )
-        return "pre-norm" if is_pre else "post-norm" if after[-1] else ""
+    def _head(self, head: FoundSublayer) -> None:
+        last, found, theirs = head.products[-1], self.found, self.output.read()[0]
+        found.place, cap = "", Stretch([last.view], self.output).cap
+        ours = last.view.read().float().flatten(0, 1)[:, : theirs.size(1)]  # it may be padded
+        ours = cap * torch.tanh(ours / cap) if cap else ours
+        found.features += ["a soft cap of the logits"] if cap else []
+        found.notes += (
+            ["Its head has two linear maps; the first is not compared."] if head.writers else []
+        )
+        factor = multiple(*(one - one.mean(dim=1, keepdim=True) for one in (theirs, ours)))
+        if factor > 0 or close(theirs, ours.softmax(dim=1)).all():  # which has a check of its own
+            return found.ok("output")
+        return found.fail("output", "The logits are not what the head gave.", "", last, "logits")

@@ -14,10 +14,6 @@ def feeders(*views: View) -> list[Node]:
     return sorted({x for one in views for x in one.node.sources}, key=lambda one: one.index)
 
 
-def value_side(mix: Node) -> int:
-    return int(any(one.kind == "scores" for one in mix.sides[0].node.sources))
-
-
 class FoundSublayer:
     """The products from which `ends` follow, back to the readers."""
 
@@ -25,15 +21,15 @@ class FoundSublayer:
         before = ancestors(list(ends), lambda one: one.kind != "reader" and bool(one.sources))
         self.products = [one for one in before if one.kind != "other"]
         self.readers, self.mixes, self.writers = map(self.of_kind, ("reader", "mix", "writer"))
-        # An expert reads only some of the rows.
+        # An expert reads only some of the rows. In cross-attention, V comes from the memory.
         reads = sorted((one.sides[0] for one in self.readers), key=lambda x: -x.like.numel())
-        self.read, self.memory = reads[0], None
-        if other := next((x for x in reads if x.node.sources != reads[0].node.sources), None):
-            values = feeders(*(mix.sides[value_side(mix)] for mix in self.mixes))
-            is_memory = any(
-                x.sides[0].node.sources == other.node.sources for x in values if x.sides
-            )
-            self.read, self.memory = (reads[0], other) if is_memory else (other, reads[0])
+        values = [x.sides[0] for x in feeders(*(mix.sides[1] for mix in self.mixes)) if x.sides]
+        own = [x for x in reads if values and x.node.sources != values[0].node.sources]
+        is_cross = own and {x.kind for x in feeders(self.mixes[0].sides[1])} == {"reader"}
+        self.read, self.memory = (own[0], values[0]) if is_cross else (reads[0], None)
+        self.kind = (
+            "cross_attention" if is_cross else "self_attention" if values else "feed_forward"
+        )
 
     def of_kind(self, kind: Kind) -> list[Node]:
         return [one for one in self.products if one.kind == kind]
@@ -47,6 +43,7 @@ class Link:
     sublayers: list[FoundSublayer]  # several, if they work side by side
     total: Node
     end: View  # where the next link starts
+    is_joined: bool  # whether the fork is where the sublayers read, and no earlier
 
 
 def since_products(node: Node) -> list[Node]:
@@ -69,6 +66,7 @@ def links_before(end: View) -> tuple[View, list[Link]]:
         total = next(x for x in since_products(end.node) if x.sources == end.node.sources)
         shared = set(since_products(total)).intersection(since_products(read.node))
         fork = max(shared, key=lambda one: one.index, default=None)
-        links.insert(0, Link(fork, sublayers, total, end))
-        end = fork.view if fork and fork.sources == read.node.sources else read
+        is_joined = fork is not None and fork.sources == read.node.sources
+        links.insert(0, Link(fork, sublayers, total, end, is_joined))
+        end = fork.view if fork and is_joined else read
     return end, links

@@ -20,6 +20,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves, tree_map_only
 
 from glassformer.checks.calling import is_theirs
+from glassformer.checks.diagnosis import TOLERANCE
 
 # A reader is a linear map that opens a sublayer, as W_Q or W_1; a writer, as W_O or W_2, ends one.
 Kind = Literal["input", "reader", "scores", "mix", "writer", "other"]
@@ -55,12 +56,16 @@ class Node:
     parents: Sequence["Node"] = ()
     sources: frozenset["Node"] = frozenset()  # the nearest inputs and products that it follows from
     weights: frozenset["Node"] = frozenset()  # what it is made of, if it has no sources
-    sides: Sequence[View] = ()  # a product is sides[0] · sides[1]ᵀ, with any weight second
+    sides: Sequence[View] = ()  # a product is sides[0] · sides[1]ᵀ, with any W or V second
     arguments: Sequence[Any] = ()
     operands: Sequence[View] = ()
     again: Callable[[dict["Node", Tensor]], Tensor] = field(init=False)
     calls: Sequence[FrameType] = ()  # of their functions that were running, the innermost first
     line: str = ""
+
+    @property
+    def weight_name(self) -> str:
+        return min(one.name for one in self.sides[1].node.weights)
 
 
 def ancestors(ends: Sequence[Node], passes: Callable[[Node], bool]) -> list[Node]:
@@ -128,6 +133,8 @@ class Tape(TorchDispatchMode):
         with unfused, sdpa_kernel(SDPBackend.MATH), self:
             result = run()
         self.output = self._view(result)
+        is_rounded = any(one.numbers.dtype in (torch.bfloat16, torch.half) for one in self.nodes)
+        self.tolerance = 0.03 if is_rounded else TOLERANCE
         for node in (one for one in self.nodes if one.numbers.is_inference()):
             node.numbers = node.numbers.clone()  # so that gradients can pass
 
@@ -206,7 +213,7 @@ def _product_kind(node: Node, operands: Sequence[View]) -> Kind:
     else:
         return "other"
     node.sides = View(views[0].node, a), View(views[1].node, b)
-    if not views[0].node.sources:
+    if not views[0].node.sources or any(one.kind == "scores" for one in views[1].node.sources):
         node.sides, result = node.sides[::-1], result.mT
     other, kinds = node.sides[1].node, {one.kind for one in node.sources}
     if other.weights:

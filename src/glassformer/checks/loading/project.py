@@ -16,10 +16,11 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from glassformer.checks.arguments import MODEL, default_size, overrides
+from glassformer.checks.arguments import COMMON, MODEL, user_setting
 from glassformer.checks.calling import error_text
 from glassformer.checks.loading.missing_package import MissingPackage
 from glassformer.checks.loading.statements import Statement, read_statements
+from glassformer.checks.names import role_of
 
 _MOST_PARENTS = 4  # in which the root of a repository is sought
 _UNSET = object()
@@ -69,8 +70,8 @@ class LazyFile:
     def _value(self, name: str) -> Any:
         earlier = self.statements[: self._now]
         setters = [one for one in reversed(earlier) if not {name, "*"}.isdisjoint(one.sets)]
-        if name in (settings := overrides()) and any(name in one.sets for one in setters):
-            return settings[name]
+        if any(name in one.sets for one in setters) and (given := user_setting(name)):
+            return given[0]
         for setter in sorted(setters, key=lambda one: one.is_last_resort):
             found = (
                 self._run(setter).get(name, _UNSET)
@@ -87,7 +88,7 @@ class LazyFile:
         return _UNSET
 
     def _stand_in(self, name: str) -> Any:
-        if (size := default_size(name, MODEL)) is None:
+        if (size := (MODEL | COMMON).get(role_of(name, MODEL | COMMON) or "")) is None:
             return _UNSET
         self._project.notes.append(f"In {self.path.name}, {name} was set to {size!r}.")
         return size
