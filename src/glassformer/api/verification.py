@@ -6,7 +6,7 @@ from typing import Any
 
 from glassformer.checks.limits import Limits
 from glassformer.checks.report import Survey
-from glassformer.checks.run import verify_subjects
+from glassformer.checks.run import Verifier
 from glassformer.errors import InputError
 from glassformer.render.terminal import verdict
 
@@ -24,7 +24,7 @@ class Verification:
         memory_limit: float,
     ) -> None:
         limits = Limits(time_limit, memory_limit)
-        self._report = report = verify_subjects(subjects, kind, example, settings, limits)
+        self._report = report = Verifier(kind, example, dict(settings), limits).verify(subjects)
         self.could_not_run = isinstance(report, Survey) and not (
             report.passed or report.found_mistakes
         )

@@ -121,13 +121,12 @@ def best_attempt(verify: Callable[[], Report], first: Attempt, advice: str) -> R
             if len(reports) + len(errors) > known and name not in now.chosen:
                 waiting += [{**now.chosen, name: n} for n in range(now.asked[name] - 1, 0, -1)]
     if reports:
-        return min(
-            reports.values(), key=lambda x: (not x.causes, _MAY_BE_OURS & {*x.causes} > set())
-        )
+        return min(reports.values(), key=_doubt)
     message, _, last = next(iter(errors.values())).rpartition("\n")
-    last = (
-        advice.replace("%s", " ".join(f"--set {x}=VALUE" for x in first.guessed))
-        if first.guessed
-        else last
-    )
+    if flags := " ".join(f"--set {name}=VALUE" for name in first.guessed):
+        last = advice.replace("%s", flags)
     raise InputError(f"{message}\n{last}".strip())
+
+
+def _doubt(report: Report) -> tuple[bool, bool, int]:
+    return not report.causes, not _MAY_BE_OURS.isdisjoint(report.causes), len(report.causes)

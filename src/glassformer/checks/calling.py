@@ -4,6 +4,7 @@ import inspect
 import traceback
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from functools import cache, partial
 from inspect import Parameter
 from pathlib import Path
@@ -14,6 +15,7 @@ import torch
 from torch import Tensor, nn
 
 from glassformer.checks.names import NOT_BY_PLACE, role_of
+from glassformer.checks.report import Check
 from glassformer.errors import InputError
 
 _Way = TypeVar("_Way")
@@ -108,6 +110,13 @@ def try_each(
     if not results:
         raise errors[0]
     return results
+
+
+def attempted(name: str, check: Callable[[Any], Check], argument: Any) -> Check:
+    try:
+        return replace(check(argument), name=name)
+    except CallError as error:
+        return Check(name, "not run", "No call would do.", error.evidence)
 
 
 def tensors_in(result: Any) -> list[Tensor]:

@@ -61,7 +61,7 @@ KINDS: dict[str, Callable[[Any], tuple[list[Check], list[str]]]] = {
 class Outcome(NamedTuple):
     row: Report | Unverified
     read: set[str]  # the settings that were used
-    ran: set[tuple[Path, str]]  # the definitions that were
+    ran: set[str]  # the definitions that were, as PATH:NAME
 
 
 def verify_object(thing: Any, name: str, kind: str, settings: Mapping[str, Any]) -> Outcome:
@@ -91,7 +91,7 @@ def verify_address(address: str, kind: str, settings: Mapping[str, Any]) -> Outc
             return Outcome(Unverified(address, kind, message), first.read, set())
         report.remarks.extend(project.remarks(project.file(Path(path))))
         files = project.files.items()
-        ran = {(key, x) for key, file in files for one in file.results for x in one.sets}
+        ran = {f"{key}:{x}" for key, file in files for one in file.results for x in one.sets}
         return Outcome(report, first.read, ran)
 
 

@@ -8,48 +8,42 @@ import threading
 import time
 from collections.abc import Callable
 from contextlib import redirect_stdout, suppress
-from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, NamedTuple
 
 import psutil
-from loky.backend import get_context
-from loky.backend.reduction import dumps
+from loky.backend import get_context, reduction
 
 from glassformer.errors import ConfigError, InputError
 
-_Result = TypeVar("_Result")
-
-_MOST_PRINTED = 10_000  # characters
 _one_at_a_time = threading.Lock()
 
 
-@dataclass(frozen=True)
-class Limits:
-    """For each part that is verified."""
+class LimitError(InputError):
+    START = "It was stopped"
 
+
+class Limits(NamedTuple):
     seconds: float
     gigabytes: float
 
-    def __post_init__(self) -> None:
+    def run(self, job: Callable[[], Any]) -> Any:
         if not (0 < self.seconds < 1e6 and self.gigabytes > 0):
-            raise ConfigError("The limits must be above 0, and the time below 1000000 seconds.")
-
-    def run(self, job: Callable[[], _Result]) -> _Result:
+            raise ConfigError("The limits must be above 0, and the time below 1,000,000 seconds.")
         with _one_at_a_time:
             process, pipe = _worker()
             try:
-                pipe.send_bytes(dumps((job, Path.cwd(), sys.path, self.seconds)))
+                pipe.send_bytes(reduction.dumps((job, Path.cwd(), sys.path, self.seconds)))
                 pipe.recv()  # the clock starts once torch is imported
-                deadline = time.monotonic() + self.seconds
-                while not pipe.poll(0.05):
+                deadline, passed = time.monotonic() + self.seconds, ""
+                while not (passed or pipe.poll(0.05)):
                     if time.monotonic() > deadline:
-                        raise InputError(f"It was stopped at the time limit of {self.seconds:g} s.")
-                    if process.memory_info().rss > self.gigabytes * 1e9:
-                        raise InputError(
-                            f"It was stopped at the memory limit of {self.gigabytes:g} GB."
-                        )
+                        passed = f"time limit of {self.seconds:g} s (--time-limit)"
+                    elif process.memory_info().rss > self.gigabytes * 1e9:
+                        passed = f"memory limit of {self.gigabytes:g} GB (--memory-limit)"
+                if passed:
+                    raise LimitError(f"{LimitError.START} at the {passed}.")
                 result, printed = pipe.recv()
             except BaseException as error:
                 _worker.cache_clear()
@@ -57,20 +51,18 @@ class Limits:
                     for one in (*process.children(recursive=True), process):
                         one.kill()
                 if isinstance(error, EOFError | OSError | psutil.Error):
-                    raise InputError("It ended the process that it ran in.") from None
+                    raise LimitError(f"{LimitError.START} by a crash or an exit.") from None
                 raise
         sys.stdout.write(printed)
-        return result  # type: ignore[no-any-return]
+        return result
 
 
 @cache
 def _worker() -> tuple[psutil.Process, Any]:
     """It is kept for the next job, since starting one takes seconds."""
-    context = get_context("loky")
-    ours, theirs = context.Pipe()
-    process = context.Process(target=_serve, args=[theirs], daemon=True)
-    process.start()
-    theirs.close()
+    ours, theirs = get_context("loky").Pipe()
+    with theirs:
+        (process := get_context("loky").Process(target=_serve, args=[theirs], daemon=True)).start()
     return psutil.Process(process.pid), ours
 
 
@@ -81,10 +73,8 @@ def _serve(pipe: Any) -> None:
             job, folder, sys.path[:], seconds = pipe.recv()
             os.chdir(folder)
             pipe.send(None)
-            faulthandler.dump_traceback_later(
-                seconds + 10, exit=True
-            )  # if nobody is left to end it
+            faulthandler.dump_traceback_later(seconds + 10, exit=True)  # if we are left alone
             with redirect_stdout(io.StringIO()) as printed:
                 result = job()
             faulthandler.cancel_dump_traceback_later()
-            pipe.send((result, printed.getvalue()[:_MOST_PRINTED]))
+            pipe.send((result, printed.getvalue()[:10_000]))

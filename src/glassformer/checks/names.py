@@ -14,7 +14,7 @@ _ROLES = {
     f"|(d|n|dim)(model|wordvec|embd|embed|emb|embedding|in|out|inp|hidden|state)"
     "|(normalized|parameters)?shape"
     f"|(model|embed|embedding|emb|em|hidden|hid|feature|features|input|output|in|out){_SIZE}",
-    "d_k": f"dk|dv|dq|dkv|(d|dim)(head|key|k|v|value)|(head|key|value|query|qk|rope|rotary){_SIZE}"
+    "d_k": f"dk|dv|dq|dkv|nelem|(d|dim)(head|key|k|v|value)|(head|key|value|query|qk|rope|rotary){_SIZE}"
     "|querypreattnscalar",
     "heads": f"h|nh|{_COUNT}(attention|attn|q|query)?heads?|heads?count|headnum",
     "kv_heads": f"{_COUNT}((kv|keyvalue|local)(heads?|groups?)|(query)?groups|heads?kv)",

@@ -80,9 +80,11 @@ class Subject:
             # By its annotation, or by the custom that GPT's is called GPTConfig
             known = [global_of(function, name) for name in (hint, f"{name_of(maker)}Config")]
             kinds = [x for x in known if inspect.isclass(x) and x not in (dict, Any)]
-            given[one.name] = _AnyConfig(everything, self._offered, code_of(function))
-            if kind := guess("config", [*kinds[:1], None]):
-                given[one.name] = call(kind, self._arguments(kind, sizes, ()))
+            kind = guess("config", [*kinds[:1], None])
+            config = kind and call(kind, fields := self._arguments(kind, sizes, ()))
+            if not (kind and fields):  # else it would be built at its own sizes, which may be vast
+                config = _AnyConfig(everything, self._offered, code_of(function), config)
+            given[one.name] = config
         return given
 
     def stated(self, role: str) -> int | None:
@@ -121,8 +123,8 @@ class Subject:
 class _AnyConfig:
     """Stands in for a config of an unknown class, as `config.n_embd` or `config["n_embd"]`."""
 
-    def __init__(self, sizes: Mapping[str, Any], asked: dict[str, Any], code: str) -> None:
-        self._sizes, self._asked, self._code = sizes, asked, code
+    def __init__(self, sizes: Mapping[str, Any], asked: dict[str, Any], code: str, own: Any):
+        self._sizes, self._asked, self._code, self._own = sizes, asked, code, own
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_"):
@@ -131,6 +133,8 @@ class _AnyConfig:
             return given[0]
         if role := role_of(name, self._sizes):
             return self._asked.setdefault(role, self._sizes[role])
+        if hasattr(self._own, name):
+            return getattr(self._own, name)
         if (value := guess_setting(name, self._code, self._sizes, _ABSENT)) is _ABSENT:
             raise AttributeError(f"the config has no '{name}'")
         return value

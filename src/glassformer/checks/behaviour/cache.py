@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import product
 from typing import Any
@@ -34,35 +34,39 @@ class _Decoding:
 
     harness: Harness
     empty: Callable[[], Any]
-    with_places: bool
+    places: bool  # whether it is told the positions, where that is optional
     cache: Any = None
+    is_returned: bool = False
     called: str = ""
 
-    def feed(self, start: int, stop: int, forgets: bool = False) -> Any:
-        if forgets or not start:
-            self.harness.reset(1, sets_up=True)
-            self.cache = self.empty()
-        kept = ["source"] if start else ["source", "pairs"]
-        forms = {group: form for group, form in self.harness.forms.items() if group in kept}
-        harness, batch = self.harness.but(with_labels=False, forms=forms), self.harness.batch()
-        given = harness.arguments(
-            batch._replace(ids=batch.ids[:, start:stop]), start, self.with_places
-        )
+    def feed(self, start: int, stop: int) -> Any:
+        kept, harness = ["source"] if start else ["source", "pairs"], self.harness
+        forms = {group: form for group, form in harness.forms.items() if group in kept}
+        batch = harness.batch()._replace(ids=harness.batch().ids[:, start:stop])
+        given = harness.but(with_labels=False, forms=forms).arguments(batch, start, self.places)
         values = {"use_cache": True, "cache": self.cache}
         given |= {name: values[role] for name, role in harness.roles.items() if role in values}
         result, self.called = call(harness.model, given), describe(harness.model, given)
         # What comes back beside the logits and any loss is the cache.
         parts = tuple(result.values()) if isinstance(result, Mapping) else result
-        parts = [
-            getattr(result, "past_key_values", None),
-            *(parts[1:] if type(parts) is tuple else ()),
-        ]
-        self.cache = next((x for x in parts if x is not None and getattr(x, "ndim", 1)), self.cache)
+        parts = parts[1:] if type(parts) is tuple else [getattr(result, "past_key_values", None)]
+        returned = [one for one in parts if one is not None and getattr(one, "ndim", 1)]
+        self.cache, self.is_returned = [*returned, self.cache][0], bool(returned)
         return harness.logits_in(result, given, 1, 1)[0] if start else None
 
     def steps(self, stop: int = TOKENS) -> Tensor:
+        self.harness.reset(1, sets_up=True)
+        self.cache = self.empty()
         self.feed(0, _PROMPT)
         return torch.cat([self.feed(one, one + 1) for one in range(_PROMPT, stop)])
+
+    def remembers(self, logits: Tensor) -> bool:
+        """Whether another prompt would have given other logits."""
+        other = self.harness.batch()
+        other.ids[:, 0] = other.ids[:, 1]
+        return (
+            not replace(self, harness=self.harness.but(batch=lambda: other)).steps().equal(logits)
+        )
 
 
 def _empty_caches(harness: Harness) -> Iterator[Callable[[], Any]]:
@@ -84,40 +88,38 @@ def check_cache(harness: Harness) -> Check:
     for way, logits in (ran := try_each(ways, _Decoding.steps)):
         if not differs(logits, whole[_PROMPT:], OTHER_SHAPE).any():
             return Check("cache", "passed", f"{way.called} gives the logits of the uncached pass.")
-    remembering = [(x, y) for x, y in ran if not y[-1:].equal(x.feed(TOKENS - 1, TOKENS, True))]
-    way, logits = (remembering or ran)[0]
-    if (
-        not remembering
-        and way.cache is None
-        and ("cache" in roles or not roles & {"use_cache", "offset"})
-    ):
-        raise CallError(way.called, "It remembered nothing, so its cache was not found.")
-    logits = torch.cat([whole[:_PROMPT], logits])
-    wrong, labels = differs(logits, whole, OTHER_SHAPE), ("cached", "uncached")
-    evidence = {"call": way.called, **side_by_side(logits, whole, wrong, ["position"], labels)}
-    return failed("cache", "A token at a time, it gives other logits.", _cause(way), evidence)
+    # A failure counts only if the call is surely the one that their cache is made for.
+    for way, logits in ran:
+        if (
+            way.is_returned
+            or ("cache" not in roles and roles & {"use_cache", "offset"})
+            or way.remembers(logits)
+        ):
+            logits, labels = torch.cat([whole[:_PROMPT], logits]), ("cached", "uncached")
+            wrong = differs(logits, whole, OTHER_SHAPE)
+            shown = {"call": way.called, **side_by_side(logits, whole, wrong, ["position"], labels)}
+            return failed("cache", "A token at a time, it gives other logits.", _cause(way), shown)
+    raise CallError(ran[0][0].called, "No cache that was tried both ran and remembered.")
 
 
 def _cause(way: _Decoding) -> str:
     """By the first operand of the first attention that is not as in the uncached pass."""
-    way.steps(TOKENS - 1)
-    ids = way.harness.batch().ids[:, -1:]
-    last = Tape(partial(way.feed, TOKENS - 1, TOKENS), way.harness.subject.weights, [ids])
-    operands = []
-    for tape in last, way.harness.tape:
+
+    def operands(tape: Tape) -> list[Tensor]:
         sides = [x for n in tape.nodes if n.sides and n.sides[1].node.sources for x in n.sides]
-        if len(sides) < 4 or way.harness.two_stacks:
-            return ""
-        operands.append(
-            [x.flatten(0, 1) for x in (*(x.read() for x in sides[:3]), sides[3].read().mT)]
-        )
-    (q, k, weights, v), (all_q, all_k, _, all_v) = operands
+        return [
+            (x.read().mT if n == 3 else x.read()).flatten(0, 1) for n, x in enumerate(sides[:4])
+        ]
 
-    def are_among(rows: Tensor, others: Tensor) -> bool:
-        return rows.size(1) == others.size(1) and bool(
-            close(rows[:, None], others).all(2).any(1).all()
-        )
+    def are_among(rows: Tensor, others: Tensor) -> Any:
+        return rows.size(1) == others.size(1) and close(rows[:, None], others).all(2).any(1).all()
 
+    way.steps(TOKENS - 1)
+    harness, step = way.harness, partial(way.feed, TOKENS - 1, TOKENS)
+    last = operands(Tape(step, harness.subject.weights, [harness.batch().ids[:, -1:]]))
+    if harness.two_stacks or len(last) < 4:
+        return ""
+    (q, k, weights, v), (all_q, all_k, _, all_v) = last, operands(harness.tape)
     if not are_among(q, all_q):
         return "cache-positions"
     if not (are_among(all_k, k) and are_among(all_v, v)):

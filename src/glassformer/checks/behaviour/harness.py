@@ -54,6 +54,7 @@ class Harness:
     two_stacks = sequence_first = False
     with_labels = False  # some score every position only when they are given labels
     pad = 0
+    table: Tensor | None = None  # of embeddings, for a part that takes vectors
 
     def __init__(self, subject: Subject, vocabulary: int) -> None:
         model, self.subject, self.vocabulary = subject.target, subject, vocabulary
@@ -144,6 +145,7 @@ class Harness:
         ids, source = ((x.T if self.sequence_first else x).contiguous().clone() for x in batch)
         given = dict.fromkeys(self.required) | fill(self.model, {})
         given[self.first] = source if self.two_stacks else ids
+        given |= {} if self.table is None else {self.first: self.table[ids]}
         given |= {self.second: ids} if self.two_stacks or self.with_labels else {}
         places = torch.arange(start, start + batch.ids.size(1))
         for name, role in self.roles.items():

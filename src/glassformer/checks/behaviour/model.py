@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Callable, Iterator
-from functools import partial
 from typing import Any
 
 import torch
@@ -13,7 +12,7 @@ from glassformer.checks.behaviour import probes
 from glassformer.checks.behaviour.cache import check_cache, has_cache
 from glassformer.checks.behaviour.convention import find_convention
 from glassformer.checks.behaviour.harness import Harness
-from glassformer.checks.calling import CallError, error_text, name_of
+from glassformer.checks.calling import attempted, name_of
 from glassformer.checks.diagnosis import failed
 from glassformer.checks.inside.stream import compare
 from glassformer.checks.report import Check
@@ -67,7 +66,7 @@ def check_model(thing: Any, encoder: bool = False) -> tuple[list[Check], list[st
 def _behaviour(harness: Harness) -> Iterator[Check]:
     yield probes.logits(harness)
     checks: dict[str, Callable[[Harness], Check]]
-    checks = {name: partial(one.check, name=name) for name, one in probes.CONTRASTS.items()}
+    checks = {name: one.check for name, one in probes.CONTRASTS.items()}
     checks |= {"empty row": probes.empty_row, "cache": check_cache}
     checks |= {"sharing": probes.sharing, "gradients": probes.gradients}
     applies = {"source": harness.two_stacks, "future": harness.causal}
@@ -77,15 +76,9 @@ def _behaviour(harness: Harness) -> Iterator[Check]:
         # Padding at the end, and whatever a cache has not seen yet, are part of the future.
         if not is_finite or (leaks and not harness.two_stacks and name in ("padding", "cache")):
             yield Check(name, "not run", "It needs the checks above to pass.")
-            continue
-        try:
-            yield (check := checks[name](harness))
+        else:
+            yield (check := attempted(name, checks[name], harness))
             leaks |= (name, check.status) == ("future", "failed")
-        except CallError as error:
-            yield Check(name, "not run", "No call would do.", error.evidence)
-        except RuntimeError as error:
-            status = "failed" if name == "gradients" else "not run"
-            yield Check(name, status, "The check raises.", {"outcome": error_text(error)})  # type: ignore[arg-type]
 
 
 def _remarks(harness: Harness) -> Iterator[str]:

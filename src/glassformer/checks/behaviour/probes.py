@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import torch
@@ -30,17 +31,17 @@ class Contrast(NamedTuple):
     rule: str
     advice: str
 
-    def check(self, harness: Harness, name: str = "") -> Check:
+    def check(self, harness: Harness) -> Check:
         first, second = self.inputs(harness, harness.batch())
         a, b = (harness.run(x)[-1, : first.ids.size(1)][self.positions] for x in (first, second))
         moved = differs(
             a, b, SAME_SHAPE if first.source.shape == second.source.shape else OTHER_SHAPE
         )
         if moved.any() == self.must_differ:
-            return Check(name, "passed", f"{self.rule[0].upper()}{self.rule[1:]}.")
+            return Check("", "passed", f"{self.rule[0].upper()}{self.rule[1:]}.")
         shown = side_by_side(a, b, moved | self.must_differ, ["position"], ("logits A", "logits B"))
         evidence = {"input A": str(first), "input B": str(second), **shown}
-        return Check(name, "failed", f"It is not true that {self.rule}.", evidence, (), self.advice)
+        return Check("", "failed", f"It is not true that {self.rule}.", evidence, (), self.advice)
 
 
 def _changed(harness: Harness, batch: ProbeBatch, part: slice) -> tuple[ProbeBatch, ProbeBatch]:
@@ -108,7 +109,8 @@ def empty_row(harness: Harness) -> Check:
 def sharing(harness: Harness) -> Check:
     """A weight under two names that is also used twice. An alias or a tied embedding is neither."""
     weights, names = harness.subject.weights, dict[Tensor, list[str]]()
-    views = (x for node in harness.tape.nodes if node.sources for x in node.operands)
+    operations = {id(x.arguments): x.operands for x in harness.tape.nodes if x.sources}
+    views = (x for operands in operations.values() for x in operands)
     uses = Counter((x.node.name, x.like.storage_offset()) for x in views if x.node.name in weights)
     for name, parameter in harness.model.named_parameters(remove_duplicate=False):
         names.setdefault(parameter, []).append(name)
@@ -127,7 +129,11 @@ def gradients(harness: Harness) -> Check:
         return Check("gradients", "not run", "It is frozen, or is written for inference alone.")
     registered, found = set(model.parameters()), dict[str, Tensor | None]()
     if x.requires_grad:
-        slopes = torch.autograd.grad(x, [*trained.values()], torch.randn_like(x), allow_unused=True)
+        backward = partial(torch.autograd.grad, x, [*trained.values()], allow_unused=True)
+        try:
+            slopes = backward(torch.randn_like(x))
+        except RuntimeError as error:
+            return Check("gradients", "failed", "The backward pass raises.", {"error": str(error)})
         found = dict(zip(trained, slopes, strict=True))
     # A vector's gradient may be 0 by rights: the keys' bias moves all of a query's scores alike.
     busy = {k for k, v in found.items() if v is not None and (v.squeeze().ndim < 2 or v.norm())}

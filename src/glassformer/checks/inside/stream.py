@@ -102,7 +102,8 @@ class _Follower:
             return ""
         # Only their functions' edges tell n(x) + F(n(x)) from post-norm with a norm of the input.
         opens = starts_normed and links[0].total.calls[0] in links[0].fork.calls
-        is_pre = any(before) or (opens and links[-1].total.calls[0] not in links[-1].end.node.calls)
+        closes = after[-1] and links[-1].total.calls[0] in links[-1].end.node.calls
+        is_pre = any(before) or (opens and not closes)
         for n, link in enumerate(links):
             found.place = places[n]
             if is_pre and (after[n - 1] if n else opens and not before[0]):

@@ -216,8 +216,8 @@ def _product_kind(node: Node, operands: Sequence[View]) -> Kind:
     if not views[0].node.sources or any(one.kind == "scores" for one in views[1].node.sources):
         node.sides, result = node.sides[::-1], result.mT
     other, kinds = node.sides[1].node, {one.kind for one in node.sources}
+    node.view = View(node, result) if other.weights or other.sources else node.view
     if other.weights:
-        node.view = View(node, result)
         return "writer" if kinds <= {"reader", "mix"} else "reader"
     if other.sources and "scores" in kinds:
         return "mix"

@@ -75,13 +75,12 @@ class AttentionChecks:
         later += [(f"causal ({name})", self._causal_flag, name) for name in self.flags]
         later += [("cross-attention", self._cross, "")] if crosses and not self.causal else []
         checks[0] = replace(checks[0], name="output")
+        is_blocked = not first.explanations or "no-softmax" in (x.name for x in first.mistakes)
         for title, run, name in later:
-            is_blocked = not first.explanations or "no-softmax" in (x.name for x in first.mistakes)
-            try:
-                check = _BLOCKED if is_blocked else run(name)
-            except CallError as error:
-                check = Check("", "not run", "No call ran.", error.evidence)
-            checks.append(replace(check, name=name if name in ("mask", "causal") else title))
+            title = name if name in ("mask", "causal") else title
+            checks.append(
+                calling.attempted(title, (lambda _: _BLOCKED) if is_blocked else run, name)
+            )
         return checks
 
     def _trial(self, keys: int, masks: Mapping[str, Any], causal: bool, seen: Any = None) -> Trial:

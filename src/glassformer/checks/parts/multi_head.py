@@ -12,7 +12,9 @@ from torch.utils._pytree import keystr, tree_leaves_with_path
 
 from glassformer.checks import catalogue
 from glassformer.checks.arguments import MODEL, fill, guess
-from glassformer.checks.calling import CallError, name_of, required_names, roles_of
+from glassformer.checks.behaviour.cache import check_cache
+from glassformer.checks.behaviour.harness import Harness
+from glassformer.checks.calling import CallError, attempted, name_of, required_names, roles_of
 from glassformer.checks.diagnosis import Comparison, close
 from glassformer.checks.inside.attention import OurAttention, TheirAttention, order_in
 from glassformer.checks.inside.sublayers import UnknownLayoutError, links_before
@@ -150,14 +152,11 @@ class _MultiHead:
         )
         if ours is None:
             return found.failures, self.subject.remarks
-        heads = ours.config.heads
-        role = "concat" if heads == 1 and len(names) == 3 else role
+        heads, d_k = ours.config.heads, ours.config.d_k
+        role = "concat" if len(names) == 3 and (heads == 1 or heads * d_k != self.width) else role
         held = ", ".join(f"W_{a} in {name}" for a, name in zip("QKVO", names, strict=False))
-        suite.remarks += [
-            f"It has {heads} head{'s' if heads > 1 else ''}, with {held}.",
-            *found.notes,
-        ]
-        suite.remarks += [f"It has {', '.join(found.features)}."] if found.features else []
+        suite.remarks.append(f"It has {heads} head{'s' if heads > 1 else ''}, with {held}.")
+        suite.remarks += [*(f"It has {one}." for one in found.features), *found.notes]
         suite.remarks += [_ENDINGS[role]] if role in _ENDINGS else []
 
         def on(keys: int, mask: Tensor) -> Reference:
@@ -167,8 +166,15 @@ class _MultiHead:
         crosses = {"k", "memory"} & {*self.roles.values()} and not (ours.variants or found.notes)
         pool = (*catalogue.ATTENTION, *catalogue.HEADS, *catalogue.RESIDUAL)
         checks = suite.run(on, role, pool, bool(crosses))
-        if roles_of(self.subject.target, ("use_cache", "cache", "offset")):
-            checks.append(Check("cache", "not run", "A cache is verified in a whole model."))
+        keeps = roles_of(self.subject.target, ("use_cache", "cache", "offset"))
+        suite.remarks += (
+            ["Its cache is verified only in a whole model."] if keeps and not suite.causal else []
+        )
+        if keeps and suite.causal and suite.first.passed:
+            self.subject.weights["table"] = table = torch.randn(29, self.width)
+            checks.append(
+                attempted("cache", check_cache, Harness(self.subject, 29).but(table=table))
+            )
         return checks, self.subject.remarks + suite.remarks
 
     def _watched(self, suite: AttentionChecks, found: Comparison) -> tuple[Any, str, list[str]]:
