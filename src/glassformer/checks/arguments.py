@@ -61,10 +61,11 @@ def fill(target: Any, values: Mapping[str, Any], in_order: Sequence[str] = ()) -
     for one in parameters_of(target):
         value = values.get(role := roles.get(one.name, ""))
         is_size = type(one.default) in (int, float) and role not in _KEPT_DEFAULTS
+        is_size &= one.name != "n" and (one.name, one.default) != ("dim", -1)
         is_open = isinstance(value, torch.Tensor) or role in ("kv_heads", "vocabulary")
         if given := user_setting(one.name):
             found[one.name] = given[0]
-        elif role and (one.default is one.empty or (is_size and one.name != "n") or is_open):
+        elif role and (one.default is one.empty or is_size or is_open):
             wants_module = role == "dropout" and "Dropout" in str(one.annotation)
             found[one.name] = torch.nn.Dropout(values[role]) if wants_module else value
     return found

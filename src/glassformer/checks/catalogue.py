@@ -3,6 +3,8 @@
 import math
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -32,11 +34,9 @@ def _is_norm(step: Step) -> bool:
 
 
 def _divided(name: str, what: str, divisor: Callable[[EditContext], float]) -> Mistake:
-    return Mistake(
-        name, f"The scores are {what}.",
-        "Divide Q Kᵀ by √d_k, where d_k is the width of one head: q.size(-1) ** 0.5.",
-        {_SCALED: lambda x, at: at["scores"] / divisor(at)},
-    )  # fmt: skip
+    fix = "Divide Q Kᵀ by √d_k, where d_k is the width of one head: q.size(-1) ** 0.5."
+    edits = {_SCALED: lambda x, at: at["scores"] / divisor(at)}
+    return Mistake(name, f"The scores are {what}.", fix, edits)
 
 
 def scaled_by(factor: float, is_sound: bool) -> Mistake:
@@ -53,12 +53,10 @@ def bias(added: Tensor) -> Mistake:
     return Mistake("bias", "a bias by distance", "", {_role("masked"): lambda x, at: x + added})
 
 
-def _softmax(name: str, over: str, axes: tuple[int, ...]) -> Mistake:
-    return Mistake(
-        name, f"The softmax runs over {over}.",
-        "Take it over the keys, which are the last axis, so that each query's weights add up to 1.",
-        {_WEIGHTS: lambda x, at: (at["masked"] - at["masked"].logsumexp(axes, True)).exp()},
-    )  # fmt: skip
+def _softmax(over: str, *axes: int) -> Mistake:
+    fix = "Take it over the keys, on the last axis, so that each query's weights add up to 1."
+    edits = {_WEIGHTS: lambda x, at: (at["masked"] - at["masked"].logsumexp(axes, True)).exp()}
+    return Mistake("softmax-wrong-axis", f"The softmax runs over {over}.", fix, edits)
 
 
 def _weak(value: float, added: bool) -> Mistake:
@@ -77,14 +75,8 @@ def _weakly_written(value: float) -> Mistake:
     )  # fmt: skip
 
 
-def _late(value: float) -> Mistake:
-    return Mistake(
-        "mask-after-softmax",
-        "The mask is applied after the softmax, so hidden keys have already taken their share.",
-        "Mask the scores with −∞ first, then take the softmax.",
-        {_MASKED: lambda x, at: at["scaled"],
-         _WEIGHTS: lambda x, at: x.masked_fill(at.hidden, value)},
-    )  # fmt: skip
+def _hidden_as(value: float, x: Tensor, at: EditContext) -> Tensor:
+    return x.masked_fill(at.hidden, value)
 
 
 def _shifted(by: int, effect: str) -> Mistake:
@@ -117,10 +109,6 @@ def _among_heads(x: Tensor, at: EditContext) -> Tensor:
     return ((q @ k.mT / math.sqrt(q.size(-1))).softmax(dim=-1) @ v).flatten(2)
 
 
-def _swapped(x: Tensor, at: EditContext) -> Tensor:
-    return at["weights"] @ at["k"]
-
-
 def _queries_as(role: str, at: EditContext) -> Tensor:
     is_cross = at.step.sublayer == "cross_attention"
     return at[role if is_cross or at[role].shape != at["q"].shape else "q"]
@@ -133,17 +121,12 @@ def _norm(name: str, description: str, fix: str, normalised: Edit) -> Mistake:
 
 
 def _standard(
-    x: Tensor,
-    at: EditContext,
-    axes: tuple[int, ...] = (-1,),
-    lost: int = 0,
-    outside: bool = False,
-    power: float = 0.5,
+    x: Tensor, at: EditContext, axes: Any = (-1,), lost: int = 0, outside: bool = False
 ) -> Tensor:
     x, eps = x - x.mean(axes, keepdim=True) if at.reference.centred else x, at.reference.eps
     count = math.prod(x.size(axis) for axis in axes)
     variance = x.square().sum(axes, keepdim=True) / (count - lost)
-    return x / (variance.sqrt() + eps if outside else (variance + eps) ** power)
+    return x / (variance.sqrt() + eps if outside else (variance + eps).sqrt())
 
 
 def _with_epsilon(mistake: Mistake, eps: float) -> Mistake:
@@ -168,10 +151,6 @@ def _exponent(what: str, exponent: Callable[[Tensor, int], Tensor]) -> Mistake:
     )  # fmt: skip
 
 
-def _cosines_first(x: Tensor, at: EditContext) -> Tensor:
-    return x if x.size(-1) % 2 else x.unflatten(-1, (-1, 2)).flip(-1).flatten(-2)
-
-
 _OWN_PROJECTIONS = "Give Q, K and V a projection each."
 _INSIDE = "Put ε under the root: (x − mean) / sqrt(variance + ε)."
 _PER_TOKEN = "Take the mean and the variance over axis -1, for each token by itself."
@@ -191,20 +170,17 @@ ATTENTION = (
             "Scale the scores first, then take the softmax.",
             {_SCALED: lambda x, at: at["scores"],
              _WEIGHTS: lambda x, at: x / at["q"].size(3) ** 0.5}),
-    _softmax("softmax-wrong-axis", "the queries", (2,)),
-    _softmax("softmax-wrong-axis", "the heads", (1,)),
-    _softmax("softmax-wrong-axis", "the batch", (0,)),
-    _softmax("softmax-wrong-axis", "the whole matrix", (2, 3)),
-    _softmax("softmax-wrong-axis", "the whole array", (0, 1, 2, 3)),
+    _softmax("the queries", 2), _softmax("the heads", 1), _softmax("the batch", 0),
+    _softmax("the whole matrix", 2, 3), _softmax("the whole array", 0, 1, 2, 3),
     Mistake("no-softmax", "The scores are used as weights.", "Take their softmax over the keys.",
             {_WEIGHTS: lambda x, at: at["masked"]}),
     Mistake("k-v-swapped", "K and V are swapped: the queries meet V, and the weights average K.",
             "Compute softmax(Q Kᵀ / √d_k) V, and check the order of the arguments in each call.",
             {_SCORES: lambda x, at: at["q"] @ at["v"].mT,
-             _HEADS: _swapped}),
+             _HEADS: lambda x, at: at["weights"] @ at["k"]}),
     Mistake("keys-as-values", "The weights average K, and V is not used.",
             "Multiply the weights by V, which has a projection of its own.",
-            {_HEADS: _swapped}),
+            {_HEADS: lambda x, at: at["weights"] @ at["k"]}),
     Mistake("q-k-swapped", "The scores are K Qᵀ, so each row belongs to a key.",
             "Compute Q Kᵀ: a row for each query.",
             {_SCORES: lambda x, at: x.mT if x.size(2) == x.size(3) else x}),
@@ -240,7 +216,11 @@ MASKING = (
             {_MASKED: lambda x, at: at["scaled"]}),
     *(_weak(value, added=False) for value in (0, -1, -9, -10)),
     *(_weak(value, added=True) for value in (-1, -10)),
-    *(_late(value) for value in (0, -1e9, -torch.inf)),
+    *(Mistake("mask-after-softmax",
+              "The mask is applied after the softmax, so hidden keys have taken their share.",
+              "Mask the scores with −∞ first, then take the softmax.",
+              {_MASKED: lambda x, at: at["scaled"], _WEIGHTS: partial(_hidden_as, value)})
+      for value in (0, -1e9, -torch.inf)),
 )
 
 HEADS = (
@@ -287,16 +267,13 @@ NORM = (
     replace(_norm("std-plus-epsilon", "The divisor is x.std() + ε.", _INSIDE,
                   lambda x, at: _standard(x, at, lost=1, outside=True)),
             combines=(_UNBIASED, _OUTSIDE)),
-    _norm("norm-wrong-axis", "The norm runs over the tokens.", _PER_TOKEN,
-          lambda x, at: _standard(x, at, (1,))),
-    _norm("norm-wrong-axis", "The norm runs over the batch.", _PER_TOKEN,
-          lambda x, at: _standard(x, at, (0,))),
-    _norm("norm-wrong-axis", "The norm runs over the whole sentence.", _PER_TOKEN,
-          lambda x, at: _standard(x, at, (1, 2))),
-    _norm("norm-wrong-axis", "The norm runs over the whole array.", _PER_TOKEN,
-          lambda x, at: _standard(x, at, (0, 1, 2))),
+    *(_norm("norm-wrong-axis", f"The norm runs over the {what}.", _PER_TOKEN,
+            partial(_standard, axes=axes))
+      for what, axes in [("tokens", (1,)), ("batch", (0,)), ("whole sentence", (1, 2)),
+                         ("whole array", (0, 1, 2))]),
     _norm("norm-without-root", "The norm divides by the variance, not by its root.", _INSIDE,
-          lambda x, at: _standard(x, at, power=1)),
+          lambda x, at: (y := x - x.mean(-1, True) if at.reference.centred else x)
+          / (y.square().mean(-1, True) + at.reference.eps)),
 )
 
 # Not for a worked example, where they would fit too many slips of arithmetic
@@ -335,7 +312,8 @@ POSITIONS = (
             {_POSITION: lambda x, at: _waves(x, lambda j, d: 2 * (j // 2) / d, first=1)}),
     # These two reorder the columns of whatever came before them.
     Mistake("cosines-first", "It puts the cosine before the sine.", "",
-            {_role("position"): _cosines_first}),
+            {_role("position"):
+             lambda x, at: x if x.size(-1) % 2 else x[..., torch.arange(x.size(-1)) ^ 1]}),
     Mistake("in-halves", "Each wave has half of the columns, instead of every other one.", "",
             {_role("position"): lambda x, at: torch.cat([x[..., 0::2], x[..., 1::2]], dim=-1)}),
 )

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache
-from itertools import combinations, groupby, islice
+from itertools import combinations, islice, product
 from typing import Any
 
 import torch
@@ -27,7 +27,7 @@ _PASSED = {
     "residuals": "Each sublayer has its residual and its norm.",
     "output": "The logits are a linear map of the last vectors.",
 }
-_MOST_REPLAYS = {1: 1000, 2: 1500, 3: 2000}  # by number of mistakes; likely readings come first
+_MOST_REPLAYS = 2000  # for each number of mistakes; likely readings come first
 
 
 @dataclass(frozen=True, eq=False)
@@ -100,9 +100,8 @@ class Comparison:
 
     def add(self, check: Check, node: Any = None, role: str = "") -> None:
         if check.status == "failed":
-            where = {"step": f"{self.place}.{role}".strip(".")} | (
-                {"line": node.line} if node else {}
-            )
+            where = {"step": f"{self.place}.{role}".strip(".")}
+            where |= {"line": node.line} if node else {}
             self.failures.append(check := replace(check, evidence=where | check.evidence))
         if check.name not in self.checks or self.checks[check.name].status == "passed":
             self.checks[check.name] = check
@@ -142,58 +141,33 @@ def distinct(explanations: Iterable[Mistakes]) -> list[Mistakes]:
 
 
 def diagnose(
-    trials: Sequence[Trial],
-    pool: Sequence[Mistake],
-    known: Mistakes = (),
-    rivals: bool = False,
-    most: int = 3,
+    trials: Sequence[Trial], pool: Sequence[Mistake], known: Mistakes = (), most: int = 3
 ) -> Finding:
-    """Any reading under which they are right wins over every reading that needs a mistake.
-
-    Of those that need one, the first is believed, unless they are `rivals`: equally likely.
-    """
-    groups: dict[tuple[Reference, str], list[Trial]] = {}
-    for trial in trials:
-        groups.setdefault((trial.reference, trial.step), []).append(trial)
+    """Any reading under which they are right wins over every reading that needs a mistake."""
 
     @cache
-    def ours(key: tuple[Reference, str], mistakes: Mistakes) -> Tensor:
-        return key[0].replay(known + mistakes)[key[1]]
+    def ours(trial: Trial, mistakes: Mistakes) -> Tensor:
+        return trial.reference.replay(known + mistakes)[trial.step]
 
-    def fitting(key: tuple[Reference, str], mistakes: Mistakes) -> list[tuple[int, Trial]]:
-        result = ours(key, mistakes)
-        unknown = result.isnan()  # a query with no key to see: any answer will do
-        if unknown.float().mean() > 0.5:
-            return []
-        same = (one for one in groups[key] if one.theirs.shape == result.shape)
-        fit = (one for one in same if (close(one.theirs, result, one.tolerance) | unknown).all())
-        return [(int(unknown.sum()), one) for one in fit]
+    def unknown_cells(trial: Trial, mistakes: Mistakes) -> float:
+        """∞ if it does not fit. For a query with no key to see, any answer will do."""
+        unknown = (result := ours(trial, mistakes)).isnan()
+        is_judged = result.shape == trial.theirs.shape and unknown.float().mean() <= 0.5
+        fits = is_judged and (close(trial.theirs, result, trial.tolerance) | unknown).all()
+        return float(unknown.sum()) if fits else torch.inf
 
-    def candidates(size: int) -> Iterator[tuple[tuple[Reference, str], Mistakes]]:
-        for key in groups:
-            active = [
-                m for m in pool if size == 1 or not torch.equal(ours(key, (m,)), ours(key, ()))
-            ]
-            yield from ((key, mistakes) for mistakes in compatible(active, size))
+    def acting(trial: Trial, size: int) -> list[Mistake]:
+        return [x for x in pool if size == 1 or not ours(trial, (x,)).equal(ours(trial, ()))]
 
     variants = [one for one in pool if not one.fix]
-    for size in range(len(variants) + 1):
-        for mistakes in compatible(variants, size):
-            for key in groups:
-                for _, trial in fitting(key, mistakes):
-                    return Finding(trial, [mistakes], known)
+    sound = (one for size in range(len(variants) + 1) for one in compatible(variants, size))
+    for mistakes, trial in product(sound, trials):
+        if unknown_cells(trial, mistakes) < torch.inf:
+            return Finding(trial, [mistakes], known)
     for size in range(1, most + 1):
-        fits: list[tuple[int, Trial, Mistakes]] = []
-        for key, chosen in groupby(
-            islice(candidates(size), _MOST_REPLAYS[size]), key=lambda one: one[0]
-        ):
-            fits += [(*fit, mistakes) for _, mistakes in chosen for fit in fitting(key, mistakes)]
-            if not rivals and any(unknown == 0 for unknown, _, _ in fits):
-                break
-        if fits:
-            fewest = min(unknown for unknown, _, _ in fits)
-            best = [fit for fit in fits if fit[0] == fewest]
-            first = best[0][1]
-            found = (mistakes for _, trial, mistakes in best if rivals or trial is first)
-            return Finding(first, distinct(found), known)
+        ways = ((trial, one) for trial in trials for one in compatible(acting(trial, size), size))
+        scores = {way: unknown_cells(*way) for way in islice(ways, _MOST_REPLAYS)}
+        if (fewest := min(scores.values(), default=torch.inf)) < torch.inf:
+            best = [way for way, score in scores.items() if score == fewest]
+            return Finding(best[0][0], distinct(mistakes for _, mistakes in best), known)
     return Finding(trials[0], [], known)

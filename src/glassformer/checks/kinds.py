@@ -12,6 +12,7 @@ from unittest.mock import patch
 
 import numpy as np
 import torch
+from torch.nn.modules.module import register_module_forward_pre_hook
 
 from glassformer.checks import weights
 from glassformer.checks.arguments import MODEL, Attempt, best_attempt, fill, guess
@@ -36,9 +37,8 @@ def check_layer(thing: Any) -> tuple[list[Check], list[str]]:
     widths = {one.size(-1): None for one in subject.weights.values() if one.ndim > 1}
     x, heads = torch.randn(1, 7, guess("width", [*widths] or [32])), subject.stated("heads")
     given = fill(subject.target, {"x": guess("axes", [x, x.transpose(0, 1)]), "mask": None}, "x")
-    given = with_tables(
-        subject.target, given, 7, subject.stated("d_k") or x.size(2) // (heads or 1)
-    )
+    d_k = subject.stated("d_k") or x.size(2) // (heads or 1)
+    given = with_tables(subject.target, given, 7, d_k)
     checks, notes = compare(Tape(lambda: subject.run(given)[0], subject.weights, [x]), None, heads)
     if any(one.status == "not run" for one in checks):
         raise CallError(subject.called, checks[-1].summary, "")
@@ -100,9 +100,8 @@ def _run_checks(find: Callable[[], Any], name: str, kind: str) -> Report:
     with seeded_randomness(), warnings.catch_warnings(action="ignore"), ExitStack() as undo:
         undo.callback(weights.undo.reset, weights.undo.set(undo))
         undo.callback(torch.set_default_dtype, torch.get_default_dtype())
-        undo.enter_context(
-            torch.nn.modules.module.register_module_forward_pre_hook(partial(_to_eval, undo, kind))
-        )
+        if kind in ("attention", "multi-head"):
+            undo.enter_context(register_module_forward_pre_hook(partial(_to_eval, undo)))
         if not torch.cuda.is_available():
             undo.enter_context(patch.object(torch.Tensor, "cuda", lambda x, *_, **__: x))
         try:
@@ -113,9 +112,9 @@ def _run_checks(find: Callable[[], Any], name: str, kind: str) -> Report:
             raise CallError(f"the checks of {name} as {kind}", error_text(error)) from error
 
 
-def _to_eval(undo: ExitStack, kind: str, module: torch.nn.Module, _: object) -> None:
+def _to_eval(undo: ExitStack, module: torch.nn.Module, _: object) -> None:
     """A part may call a module that is out of our reach, and was left in training mode."""
-    if module.training and kind in ("attention", "multi-head"):
+    if module.training:
         undo.callback(setattr, module, "training", True)
         module.training = False
 

@@ -16,9 +16,8 @@ from glassformer.steps.table import StepTable
 STACK = "decoder"
 _SMALL = Config(vocab_size=1, encoder_layers=0, decoder_layers=1)
 PART_TABLE = StepTable(_SMALL)
-FULL_TABLE = StepTable(
-    replace(_SMALL, positions="rotary", qk_norm=True, score_cap=1.0, gated=True, experts=2)
-)
+_ALL_STEPS = replace(_SMALL, positions="rotary", qk_norm=True, score_cap=1.0, gated=True, experts=2)
+FULL_TABLE = StepTable(_ALL_STEPS)
 SUBLAYER, NETWORK = FULL_TABLE.sublayers_of(STACK)
 
 
@@ -68,12 +67,8 @@ class Mistake:
 
 
 def causes(mistakes: Iterable[Mistake]) -> list[Cause]:
-    return [
-        Cause(one.name, one.description, one.fix)
-        for mistake in mistakes
-        for one in mistake.combines or [mistake]
-        if one.fix
-    ]
+    each = (one for mistake in mistakes for one in mistake.combines or [mistake])
+    return [Cause(one.name, one.description, one.fix) for one in each if one.fix]
 
 
 @dataclass(eq=False)
@@ -90,9 +85,7 @@ class Reference:
     variants: Sequence[Mistake] = ()  # choices of theirs for which our model has no setting
 
     def replay(
-        self,
-        mistakes: Sequence[Mistake] = (),
-        carry: Callable[[str, Tensor], Tensor] | None = None,
+        self, mistakes: Sequence[Mistake] = (), carry: Callable[[str, Tensor], Tensor] | None = None
     ) -> dict[str, Tensor]:
         """Every step. The pass goes on with what `carry` makes of a step, if it is given."""
         computed: dict[str, Tensor] = {}

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from glassformer.checks import catalogue
 from glassformer.checks.arguments import fill, guess
-from glassformer.checks.calling import CallError, name_of, roles_of
+from glassformer.checks.calling import roles_of
 from glassformer.checks.diagnosis import Comparison, Trial, close, diagnose, failed
 from glassformer.checks.mistaken_pass import SUBLAYER, Reference
 from glassformer.checks.report import Check, side_by_side
@@ -17,6 +17,7 @@ from glassformer.checks.subject import Subject
 from glassformer.core.config import Config
 from glassformer.core.functions import make_norm
 from glassformer.core.tap import Tap
+from glassformer.errors import InputError
 
 _FIRST_ROW = (0.94, 0.84, 1.34)  # short enough to check by hand
 _TINY = 1e-15  # beside which any ε is all of the divisor
@@ -37,6 +38,7 @@ def compare_norm(
     # On a tiny input the divisor is √ε or, if ε is outside the root, ε itself.
     divisor = float(_TINY * tiny.norm() / theirs(_TINY * tiny).norm())
     epsilons = [divisor**2, divisor] if 10 * _TINY < divisor < 1 else [0.0]
+    tolerance = found.tolerance
     centred = bool(close(theirs(usual + 1), theirs(usual), 0.03).all())
 
     def trial(eps: float) -> Trial:
@@ -46,9 +48,7 @@ def compare_norm(
         def run(tap: Tap) -> None:
             tap(f"{name}.norm", norm(tap(f"{name}.sum", x)))
 
-        return Trial(
-            result, Reference(run, eps=eps, centred=centred), f"{name}.norm", found.tolerance
-        )
+        return Trial(result, Reference(run, 1, eps, centred=centred), f"{name}.norm", tolerance)
 
     finding = diagnose([*map(trial, epsilons)], catalogue.NORM + catalogue.IN_NORM_ONLY, most=1)
     yield finding.check("norm", _FORMULAS[centred], _AXES)
@@ -60,13 +60,11 @@ def compare_norm(
     drawn = [torch.rand(one.shape) + 0.5 for one in vectors]
     result, plain, options = theirs(usual, *drawn), theirs(usual), []
     for are_shifts in product(*([False] if one.any() else [True, False] for one in vectors)):
-        parts = [
-            (v.flatten(), s, w.any()) for v, s, w in zip(drawn, are_shifts, vectors, strict=True)
-        ]
-        gain = torch.stack(
-            [plain, *((v + (not is_one)).expand_as(plain) for v, s, is_one in parts if not s)]
-        ).prod(0)
-        options.append(gain + sum(v for v, s, _ in parts if s))
+        gain, shift = torch.ones(1), torch.zeros(1)
+        for value, start, is_shift in zip(drawn, vectors, are_shifts, strict=True):
+            shift = shift + is_shift * value.flatten()
+            gain = gain if is_shift else gain * (value + (start == 0)).flatten()
+        options.append(gain * plain + shift)
     claim = "the equation with a random γ and β"
     if not any(close(result, one, found.tolerance).all() for one in options):
         shown = side_by_side(result, options[0], ~close(result, options[0]), _AXES)
@@ -85,9 +83,7 @@ def check_layer_norm(thing: Any) -> tuple[list[Check], list[str]]:
     shape = getattr(target, "normalized_shape", None)
     stated = shape[-1] if isinstance(shape, tuple) else subject.stated("d_model")
     if (width := next((x.numel() for x in held if x.numel() > 1), stated or 3)) < 3:
-        raise CallError(
-            name_of(target), f"A row of {width} is too short for a mistake to show.", ""
-        )
+        raise InputError(f"A row of {width} is too short for a mistake to show.")
     values = {"x": None, "gamma": torch.ones(width), "beta": torch.zeros(width), "eps": 1e-5}
     roles = roles_of(target, [*values, "d_model"], order := ("x", "gamma", "beta"))
     values["d_model"] = (width,) if any("shape" in name for name in roles) else width
@@ -103,8 +99,7 @@ def check_layer_norm(thing: Any) -> tuple[list[Check], list[str]]:
         return subject.result(fill(target, values | {"x": given}, order), given.shape).view_as(x)
 
     checks = list(compare_norm(theirs, (2, 14, width), neutral, found))
-    checks[0].evidence.update(
-        {"first row": str(_FIRST_ROW)} if checks[0].evidence and width == 3 else {}
-    )
+    if checks[0].evidence and width == len(_FIRST_ROW):
+        checks[0].evidence["first row"] = "  ".join(map(str, _FIRST_ROW))
     found.notes += ["It takes (token, width), with no batch axis."] if takes_rows else []
     return checks, [*subject.remarks, *(f"It is {one}." for one in found.features), *found.notes]

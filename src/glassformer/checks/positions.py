@@ -40,9 +40,8 @@ def compare_embedding(end: View, width: int, found: Comparison) -> View:
     lookups = [one.view for one in feeders(end)]
     x, factor = torch.randn(1, *lookups[0].rows(width).shape), 0.0
     zeros = [0 * x for _ in lookups]
-    for node in (
-        one for one in since_products(end.node)[::-1] if one.view.like.numel() == x.numel()
-    ):
+    whole = [one for one in since_products(end.node) if one.view.like.numel() == x.numel()]
+    for node in reversed(whole):
         table = (embed := Stretch(lookups, node.view))(*zeros).view_as(x)
         if factor := multiple(embed(x, *zeros[1:]).view_as(x) - table, x):
             break
@@ -56,13 +55,9 @@ def compare_embedding(end: View, width: int, found: Comparison) -> View:
     if any(map(is_factor, (width, 1 / width, width**-0.5))):
         found.fail("position", scaled, "embeddings-wrong-scale", node, "embedding_scaled")
     elif not is_factor(width**0.5):
-        found.notes.append(
-            "Its embeddings are not multiplied by √d_model." if is_factor(1) else scaled
-        )
+        found.notes.append("Its embeddings are not scaled by √d_model." if is_factor(1) else scaled)
     if not is_factor(1) and is_factor(fixed.max()):
-        found.fail(
-            "position", "The positions are scaled too.", "scaled-after-positions", node, "sum"
-        )
+        found.fail("position", "Positions are scaled too.", "scaled-after-positions", node, "sum")
     elif len(table[0].unique(dim=0)) > 1 or fixed.any():
         _compare_table(fixed.view_as(x) if fixed.any() else table, not fixed.any(), found, node)
         if not is_factor(1) and is_factor(of_ones.max()):
@@ -82,45 +77,34 @@ def check_positions(thing: Any) -> tuple[list[Check], list[str]]:
     width = subject.stated("d_model") or next((x.size(-1) for x in tables), 16)
     length = min(12, subject.stated("max_length") or 12)
     sizes = {"d_model": width, "max_length": length, "length": length, "batch": 2}
-    given = fill(
-        target,
-        sizes | {"x": None, "positions": None},
-        () if subject.module else ("length", "d_model"),
-    )
+    order = () if subject.module else ("length", "d_model")
+    given = fill(target, sizes | {"x": None, "positions": None}, order)
     name = next((one for one in required_names(target) if given.get(one) is None), None)
     places, zeros = torch.arange(length), torch.zeros(2, length, width)
     ids = places.repeat(2, 1) * (not lookups)
+    inputs: dict[str, Any]
     inputs = {"vectors, batch first": zeros, "vectors, sequence first": zeros.transpose(0, 1)}
     inputs |= {"vectors": zeros[0], "ids": ids, "ids, sequence first": ids.T, "positions": places}
+    inputs["a length"] = length
 
     def run(x: Any) -> Tensor:
         return subject.run(given | ({name: x} if name else {}))[0].float()
 
     def table_from(kind: str) -> Tensor:
-        x = (
-            torch.stack([*map(run, range(length))])
-            if kind == "one position"
-            else run(inputs.get(kind, length))
-        )
+        x = torch.stack([*map(run, range(length))]) if "one" in kind else run(inputs[kind])
         x = x.transpose(0, 1) if "sequence" in kind and x.ndim == 3 else x
         x = x if "vectors," in kind else x.squeeze()
         if x.ndim not in (2, 3) or x.size(-2) < 3 or x.shape[:-2].numel() > 2:
             raise CallError(subject.called, f"{result_text(x)}, not a row for each position.")
         return x.reshape(-1, *x.shape[-2:])[:, :length]
 
-    kinds = [*inputs, "a length", "one position"] if name else ["sizes alone"]
+    kinds = [*inputs, "one position"] if name else ["a length"]
     kind, table = guess("input", try_each(kinds, table_from))
     if "vectors" in kind:
         x = torch.randn_like(inputs[kind])
         factor = multiple(run(x) - run(0 * x), x) if run(x).shape == x.shape else 0
-        found.notes.append(
-            f"It adds them to its input times {factor:.4g}."
-            if factor
-            else "Its caller must add them."
-        )
+        use = f"It adds them to {factor:.4g} × its input." if factor else "Its caller adds them."
+        found.notes.append(use)
     _compare_table(table, sum(x.requires_grad for x in tables) > bool(lookups), found, None)
-    return [*found.checks.values()], [
-        *subject.remarks,
-        f"It takes {kind}, and gives {(found.features[-1:] and found.features[-1]) or 'positions'}.",
-        *found.notes,
-    ]
+    notes = [f"It takes {kind}.", *(f"It gives {one}." for one in found.features), *found.notes]
+    return [*found.checks.values()], subject.remarks + notes

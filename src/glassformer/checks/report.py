@@ -9,7 +9,7 @@ from torch import Tensor
 
 Status = Literal["passed", "failed", "not run"]
 
-_SHOWN_NUMBERS = 6
+_SHOWN_NUMBERS, _SIDES = 6, ("yours", "ours")
 
 
 @dataclass(frozen=True)
@@ -87,19 +87,12 @@ class Survey:
         return any(isinstance(one, Report) and not one.passed for one in self.reports)
 
     def as_json(self) -> dict[str, Any]:
-        return {
-            "passed": self.passed,
-            "reports": [one.as_json() for one in self.reports],
-            "unchecked": self.unchecked,
-        }
+        reports = [one.as_json() for one in self.reports]
+        return {"passed": self.passed, "reports": reports, "unchecked": self.unchecked}
 
 
 def side_by_side(
-    theirs: Tensor,
-    ours: Tensor,
-    wrong: Tensor,
-    axes: Sequence[str],
-    labels: tuple[str, str] = ("yours", "ours"),
+    theirs: Tensor, ours: Tensor, wrong: Tensor, axes: Sequence[str], labels: Sequence[str] = _SIDES
 ) -> dict[str, str]:
     """The first row in which a cell is `wrong`, from both tensors, with the columns aligned."""
     *row, column = torch.nonzero(wrong)[0].tolist()

@@ -65,16 +65,10 @@ def read_rotation(
         "": not same(theirs, ours),
     }
     if (cause := next((name for name, shows in symptoms.items() if shows), None)) is not None:
-        first = [0, len(a)]
-        shown = (
-            x[0, 1][first][:, first]
-            for x in (q[..., order, :][..., order], k[..., order, :][..., order], ours[None])
-        )
-        evidence = {
-            k: str(x.double().round(decimals=3).tolist())
-            for k, x in zip(("Q", "K", "ours"), shown, strict=True)
-        }
-        summary = "Q and K do not both turn as they should. These multiply a pair at position 1."
+        pair = [0, 0, len(a), len(a)], [0, len(a), 0, len(a)]
+        blocks = {"Q": q[0, 1][order][:, order], "K": k[0, 1][order][:, order], "ours": ours[1]}
+        evidence = {k: " ".join(f"{n:z6.3f}" for n in x[pair]) for k, x in blocks.items()}
+        summary = "Q and K do not both turn as they should. Here is a pair's matrix at position 1."
         found.fail("rotary", summary, cause, node, "q_rotated", **evidence)
     else:
         way = ", the other way round, which is as good" if is_backwards else ""
@@ -88,9 +82,8 @@ def _check_frequencies(angles: Tensor, found: Comparison, code: str, node: Node 
     exponents, falls = -torch.arange(len(angles)) / len(angles), (angles.diff() < 0).all()
     base = float(angles[0] / angles[1]) ** len(angles) if falls and len(angles) > 1 else 10000.0
     lines = re.findall(r"(?im)^.*(?:theta|base|rope|\*\*).*$", f"{code}\n{attempt.get().settings}")
-    is_named = any(
-        abs(float(x) - base) < base / 50 for x in re.findall(r"\d+(?:e\d+)?", str(lines))
-    )
+    numbers = map(float, re.findall(r"\d+(?:e\d+)?", str(lines)))
+    is_named = any(abs(one - base) < base / 50 for one in numbers)
     if falls and angles[-1] > 0 and (is_named or _USUAL_BASES[0] < base < _USUAL_BASES[1]):
         slowed = "" if angles.allclose(base**exponents, 0.02) else ", with scaled frequencies"
         found.notes.append(f"Its rotary base is {float(f'{base:.3g}'):,.0f}{slowed}.")
@@ -108,20 +101,15 @@ def with_tables(target: Any, given: dict[str, Any], tokens: int, d_k: int) -> di
     shapes = (tokens,), (1, tokens), (1, 1, tokens), (1, tokens, 1), (tokens, 1)
     angles = [x.view(*shape, x.size(1)) for shape, x in product(shapes, widths)]
     for one in (one for one in parameters_of(target) if one.name not in given):
-        role = role_of(
-            one.name, ("rotation", "cos", "sin", "positions", "offset", "cache", "device")
-        )
+        role = role_of(one.name, ("rotation", "cos", "sin", "positions", "offset", "cache"))
         if role in ("cos", "sin"):
             given[one.name] = getattr(torch, role)(guess("angles", angles))
         elif role == "positions" and one.default is one.empty:
             given[one.name] = guess(one.name, [positions, positions[None]])
         elif one.default is one.empty or (role == "rotation" and one.default is None):
             tables: list[Any] = [torch.exp(1j * x) for x in angles[::3]]
-            tables += [
-                torch.view_as_real(tables[0]),
-                *widths,
-                *((x.cos(), x.sin()) for x in angles),
-            ]
+            tables += [torch.view_as_real(tables[0]), *widths]
+            tables += [(x.cos(), x.sin()) for x in angles]
             plain = [0] if role == "offset" else [None, d_k**-0.5, d_k**0.5, tokens]
             values = tables + plain if role == "rotation" else plain[:1] if role else plain + tables
             given[one.name] = guess(one.name, values)
@@ -153,11 +141,8 @@ def check_rotary(thing: Any) -> tuple[list[Check], list[str]]:
         q = k = _matrices_of_table(results, subject.called)
         found.tolerance = max(found.tolerance, 4 * torch.finfo(results[0].dtype).eps)
     read_rotation(q, k, found, subject.code, None)
-    return [*found.checks.values()], [
-        *subject.remarks,
-        f"Called as {subject.called}.",
-        *found.notes,
-    ]
+    found.notes.insert(0, f"It was called as {subject.called}.")
+    return [*found.checks.values()], subject.remarks + found.notes
 
 
 def _matrices_of_table(results: list[Tensor], called: str) -> Tensor:
@@ -165,9 +150,8 @@ def _matrices_of_table(results: list[Tensor], called: str) -> Tensor:
     table = results[0].squeeze()
     if len(results) == 2 or (table.ndim == 3 and 2 in table.shape):
         parts = results if len(results) == 2 else table.unbind(table.shape.index(2))
-        table = torch.complex(
-            *sorted((x.squeeze().float() for x in parts), key=lambda x: -x[0].sum())
-        )
+        cos, sin = sorted((x.squeeze().float() for x in parts), key=lambda x: -float(x[0].sum()))
+        table = torch.complex(cos, sin)
     table = torch.arange(_TOKENS)[:, None] * table if table.ndim == 1 else table
     if table.ndim != 2 or len(table) < 3 or (not table.is_complex() and table[0].any()):
         raise CallError(called, f"{result_text(results)}, which is no table of angles.")

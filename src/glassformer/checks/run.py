@@ -78,11 +78,8 @@ class Verifier:
         # Models come first, and a file's last definitions before those that they are made of.
         for address in sorted(parts, key=lambda one: parts[one] == "model")[::-1]:
             kind = parts[address]
-            if (
-                kind
-                and wanted in (None, kind)
-                and not (kind == "layer" and _key(address) in followed)
-            ):
+            is_needless = kind == "layer" and _key(address) in followed
+            if kind and wanted in (None, kind) and not is_needless:
                 row, _, used = outcomes[address] = self._tried(address, self.kind or kind)
                 ran |= used
                 is_followed = isinstance(row, Report) and "architecture" not in row.not_run

@@ -37,26 +37,15 @@ def parts_in(statements: Sequence[Statement]) -> dict[str, str]:
     used, found = {word for name in nodes for word in words[name] - {name}}, {}
     for name, node in nodes.items():
         own, is_class = {word.lower() for word in words[name]}, isinstance(node, ast.ClassDef)
-        builds = words[name] & nodes.keys() - {name} or any(
-            "linear" in x or "former" in x for x in own
-        )
+        builds = words[name] & nodes.keys() - {name} or re.search("linear|former", str(own))
         is_top = _MODEL_NAME.search(name) or ("embedding" in own and name not in used)
-        if (
-            (builds and is_top and not _LAYER_NAME.search(name))
-            if is_class
-            else _FACTORY.match(name)
-        ):
+        is_model = builds and is_top and not _LAYER_NAME.search(name)
+        if is_model if is_class else _FACTORY.match(name):
             found[name] = "model"
         elif not _NOT_A_PART.search(name):
-            found[name] = _kind(node) or (
-                "layer" if is_class and builds and "forward" in own else ""
-            )
+            found[name] = _kind(node) or ("layer" if builds and "forward" in own else "")
         for one in (x for x in node.body if is_class and isinstance(x, ast.FunctionDef)):
-            kind = (
-                ""
-                if re.match("__|forward", one.name) or _NOT_A_PART.search(one.name)
-                else _kind(one)
-            )
+            kind = "" if re.match("__|forward", one.name) else _kind(one)
             if kind == "mask" or (kind == "attention" and "softmax" in _words(one)):
                 found[f"{name}.{one.name}"] = kind
     return found
@@ -67,15 +56,14 @@ def _kind(node: _Definition) -> str:
     named = [kind for kind, (name, _) in _KINDS.items() if re.search(name, node.name, re.I)]
     signed = [kind for kind, (_, signs) in _KINDS.items() if any(one <= words for one in signs)]
     is_more = _LAYER_NAME.search(node.name) or words & {"topk", "silu", "relu", "gelu", "embedding"}
-    kind = [
-        *named,
-        *([] if is_more else signed),
-        "positions" if {"sin", "cos"} <= words and not is_more else "",
-    ][0]
+    signed += ["positions"] if {"sin", "cos"} <= words else []
+    kind = [*named, *([] if is_more else signed), ""][0]
     applies_mask = kind == "mask" and (is_class or "softmax" in words)
-    if applies_mask or words.isdisjoint({"forward", "__call__"} if is_class else {"return"}):
+    if applies_mask or _NOT_A_PART.search(node.name):
         return ""
-    projects = words & {"linear", "lazylinear"} or re.search("(?i)multi_?head|mha", node.name)
+    if words.isdisjoint({"forward", "__call__"} if is_class else {"return"}):
+        return ""
+    projects = "linear" in str(words) or re.search("(?i)multi_?head|mha", node.name)
     return "multi-head" if kind == "attention" and projects else kind
 
 

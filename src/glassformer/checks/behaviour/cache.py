@@ -36,7 +36,7 @@ class _Decoding:
     empty: Callable[[], Any]
     places: bool  # whether it is told the positions, where that is optional
     cache: Any = None
-    is_returned: bool = False
+    is_sure: bool = False  # that this is the call that their cache is made for
     called: str = ""
 
     def feed(self, start: int, stop: int) -> Any:
@@ -51,7 +51,8 @@ class _Decoding:
         parts = tuple(result.values()) if isinstance(result, Mapping) else result
         parts = parts[1:] if type(parts) is tuple else [getattr(result, "past_key_values", None)]
         returned = [one for one in parts if one is not None and getattr(one, "ndim", 1)]
-        self.cache, self.is_returned = [*returned, self.cache][0], bool(returned)
+        self.cache, roles = [*returned, self.cache][0], set(harness.roles.values())
+        self.is_sure = bool(returned or ("cache" not in roles and roles & {"use_cache", "offset"}))
         return harness.logits_in(result, given, 1, 1)[0] if start else None
 
     def steps(self, stop: int = TOKENS) -> Tensor:
@@ -64,9 +65,8 @@ class _Decoding:
         """Whether another prompt would have given other logits."""
         other = self.harness.batch()
         other.ids[:, 0] = other.ids[:, 1]
-        return (
-            not replace(self, harness=self.harness.but(batch=lambda: other)).steps().equal(logits)
-        )
+        changed = replace(self, harness=self.harness.but(batch=lambda: other))
+        return not changed.steps().equal(logits)
 
 
 def _empty_caches(harness: Harness) -> Iterator[Callable[[], Any]]:
@@ -83,18 +83,21 @@ def _empty_caches(harness: Harness) -> Iterator[Callable[[], Any]]:
 
 @torch.no_grad()
 def check_cache(harness: Harness) -> Check:
-    whole, roles = harness.run(harness.batch())[0], set(harness.roles.values())
+    whole = harness.run(harness.batch())[0]
     ways = [_Decoding(harness, *one) for one in product(_empty_caches(harness), (True, False))]
-    for way, logits in (ran := try_each(ways, _Decoding.steps)):
+    try:
+        ran = try_each(ways, _Decoding.steps)
+    except CallError as error:
+        if not ways[0].is_sure or set(harness.masks) & set(harness.required):
+            raise
+        return failed(
+            "cache", "It takes a prompt, but raises on the next token.", "", error.evidence
+        )
+    for way, logits in ran:
         if not differs(logits, whole[_PROMPT:], OTHER_SHAPE).any():
             return Check("cache", "passed", f"{way.called} gives the logits of the uncached pass.")
-    # A failure counts only if the call is surely the one that their cache is made for.
     for way, logits in ran:
-        if (
-            way.is_returned
-            or ("cache" not in roles and roles & {"use_cache", "offset"})
-            or way.remembers(logits)
-        ):
+        if way.is_sure or way.remembers(logits):
             logits, labels = torch.cat([whole[:_PROMPT], logits]), ("cached", "uncached")
             wrong = differs(logits, whole, OTHER_SHAPE)
             shown = {"call": way.called, **side_by_side(logits, whole, wrong, ["position"], labels)}
@@ -107,9 +110,8 @@ def _cause(way: _Decoding) -> str:
 
     def operands(tape: Tape) -> list[Tensor]:
         sides = [x for n in tape.nodes if n.sides and n.sides[1].node.sources for x in n.sides]
-        return [
-            (x.read().mT if n == 3 else x.read()).flatten(0, 1) for n, x in enumerate(sides[:4])
-        ]
+        rows = [x.read() for x in sides[:3]] + [x.read().mT for x in sides[3:4]]
+        return [one.flatten(0, 1) for one in rows]
 
     def are_among(rows: Tensor, others: Tensor) -> Any:
         return rows.size(1) == others.size(1) and close(rows[:, None], others).all(2).any(1).all()

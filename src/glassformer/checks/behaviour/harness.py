@@ -136,9 +136,7 @@ class Harness:
                     shapes = [p.shape for p in head.parameters() if p.ndim == 2] if head else []
                     is_left = shapes and shapes[0][0] != shapes[0][1] == y.size(2)
                     return (head(y) if head and is_left else y).float().cpu()
-        outcome = (
-            f"{calling.result_text(result)}, not a row of logits for each of {rows}×{tokens} ids."
-        )
+        outcome = f"{calling.result_text(result)}, not a row of logits for each id."
         raise calling.CallError(calling.describe(self.model, given), outcome)
 
     def arguments(self, batch: ProbeBatch, start: int, with_places: bool) -> dict[str, Any]:
@@ -150,9 +148,7 @@ class Harness:
         places = torch.arange(start, start + batch.ids.size(1))
         for name, role in self.roles.items():
             if role in ("offset", "positions") and (with_places or name in self.required):
-                given[name] = (
-                    start if role == "offset" else places[None] if "ids" in name else places
-                )
+                given[name] = start if role == "offset" else places[None if "ids" in name else ...]
             elif role == "segments" and name in self.required:
                 given[name] = torch.ones_like(source)
         for group, form in self.forms.items():

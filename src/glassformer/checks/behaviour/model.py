@@ -31,12 +31,8 @@ def check_model(thing: Any, encoder: bool = False) -> tuple[list[Check], list[st
     if not isinstance(model, nn.Module) or not subject.weights:
         raise InputError(f"{name_of(thing)} is not an nn.Module with parameters, nor builds one.")
     # Ids below the smallest table's size are safe. One of 2 or 3 rows holds segments, not tokens.
-    tables = [
-        x
-        for k, x in model.named_modules()
-        if isinstance(x, nn.Embedding) and not _NO_TOKENS.search(k)
-    ]
-    sizes = [one.num_embeddings for one in tables if one.num_embeddings > 3]
+    tables = [one for key, one in model.named_modules() if not _NO_TOKENS.search(key)]
+    sizes = [n for one in tables if (n := getattr(one, "num_embeddings", 0)) > 3]
     if not (vocabulary := min(sizes, default=subject.stated("vocabulary"))):
         raise InputError(f"{name} has no nn.Embedding and no vocab_size. Is it a 'layer'?")
     harness = Harness(subject, vocabulary)
@@ -46,11 +42,8 @@ def check_model(thing: Any, encoder: bool = False) -> tuple[list[Check], list[st
         harness.causal &= bool(model.config.decoder_layers)
     harness = find_convention(harness, subject.stated("pad"))
     remarks = [*subject.remarks, *_remarks(harness)]
-    if (
-        not harness.run(harness.batch())
-        .nan_to_num()
-        .equal(harness.logits(harness.batch()).nan_to_num())
-    ):
+    first, again = harness.run(harness.batch()), harness.logits(harness.batch())
+    if not first.nan_to_num().equal(again.nan_to_num()):
         drops = any(re.search("bernoulli|dropout", x.name) for x in harness.tape.nodes if x.calls)
         summary = "After eval(), the same input gives other logits, so nothing else is checked."
         return [failed("dropout", summary, "dropout-left-on" if drops else "", {})], remarks
@@ -82,13 +75,8 @@ def _behaviour(harness: Harness) -> Iterator[Check]:
 
 
 def _remarks(harness: Harness) -> Iterator[str]:
-    kind = (
-        "an encoder–decoder"
-        if harness.two_stacks
-        else "a decoder"
-        if harness.causal
-        else "an encoder"
-    )
+    kind = "a decoder" if harness.causal else "an encoder"
+    kind = "an encoder–decoder" if harness.two_stacks else kind
     axes = "(token, batch)" if harness.sequence_first else "(batch, token)"
     yield f"It is {kind}. It takes ids as {axes}, and was padded with id {harness.pad}."
     for group, form in harness.forms.items():

@@ -34,9 +34,8 @@ class Contrast(NamedTuple):
     def check(self, harness: Harness) -> Check:
         first, second = self.inputs(harness, harness.batch())
         a, b = (harness.run(x)[-1, : first.ids.size(1)][self.positions] for x in (first, second))
-        moved = differs(
-            a, b, SAME_SHAPE if first.source.shape == second.source.shape else OTHER_SHAPE
-        )
+        is_same_shape = first.source.shape == second.source.shape
+        moved = differs(a, b, SAME_SHAPE if is_same_shape else OTHER_SHAPE)
         if moved.any() == self.must_differ:
             return Check("", "passed", f"{self.rule[0].upper()}{self.rule[1:]}.")
         shown = side_by_side(a, b, moved | self.must_differ, ["position"], ("logits A", "logits B"))
@@ -115,7 +114,7 @@ def sharing(harness: Harness) -> Check:
     for name, parameter in harness.model.named_parameters(remove_duplicate=False):
         names.setdefault(parameter, []).append(name)
     for same in (names.get(weights[name], []) for (name, _), n in uses.items() if n > 1):
-        if len(same) > 1 and not re.search("(?i)emb|pos|wte|wpe|rel|head|out", "".join(same[:1])):
+        if len(same) > 1 and not re.search("(?i)emb|pos|wte|wpe|rel|lm_head", "".join(same)):
             advice = "[layer] * n repeats one object. Build each layer anew, or use copy.deepcopy."
             evidence = {"one tensor": _some(same)}
             return Check("sharing", "failed", "Layers share weights.", evidence, advice=advice)
@@ -142,12 +141,9 @@ def gradients(harness: Harness) -> Check:
         busy |= {k for k in trained if re.sub(r"\d", "", k) in {re.sub(r"\d", "", x) for x in busy}}
     if not (idle := [k for k, v in trained.items() if k not in busy or v not in registered]):
         return Check("gradients", "passed", f"Gradients reach its {len(trained)} parameters.")
-    return Check(
-        "gradients", "failed", f"{len(idle)} of its {len(trained)} parameters would never learn.",
-        {"parameters": _some(idle)},
-        advice="Look for a layer that is never called or whose result is dropped, for layers in a "
-        "plain list, and for detach(), .data or no_grad on the way to the logits.",
-    )  # fmt: skip
+    summary = f"{len(idle)} of its {len(trained)} parameters would never learn."
+    advice = "Look for a layer that is unused or in a plain list, and for detach() or no_grad."
+    return Check("gradients", "failed", summary, {"parameters": _some(idle)}, advice=advice)
 
 
 def _some(names: list[str]) -> str:

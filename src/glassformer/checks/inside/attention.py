@@ -11,8 +11,8 @@ from torch import Tensor, nn
 
 from glassformer.checks import catalogue
 from glassformer.checks.diagnosis import Comparison, Mistakes, Trial, close, diagnose, multiple
-from glassformer.checks.inside.sublayers import FoundSublayer, UnknownLayoutError, feeders
-from glassformer.checks.inside.tape import Node, Stretch, View
+from glassformer.checks.inside.sublayers import FoundSublayer, feeders
+from glassformer.checks.inside.tape import Node, Stretch, UnknownLayoutError, View
 from glassformer.checks.mistaken_pass import STACK, SUBLAYER, Reference
 from glassformer.checks.names import weight_role
 from glassformer.checks.rotary import matrices_of, read_rotation, turns
@@ -149,9 +149,8 @@ class TheirAttention:
         if found.writers:
             theirs = torch.cat([_by_token(x.sides[0].read(), q.tokens) for x in found.writers], 1)
             sizes = -1, found.writers[0].view.like.size(2)
-            w_o = torch.cat(
-                [_matrix(x, q.tokens).unflatten(0, sizes).sum(0) for x in found.writers], 1
-            )
+            parts = [_matrix(x, q.tokens).unflatten(0, sizes).sum(0) for x in found.writers]
+            w_o = torch.cat(parts, dim=1)
             order = torch.cdist(ours.T, theirs.T, p=1).argmin(dim=1)
             order = order if close(theirs[:, order], ours).all() else torch.arange(len(order))
             self.concat, self.w_o, self.update = theirs[:, order], [w_o[:, order]], theirs @ w_o.T
@@ -177,9 +176,8 @@ class TheirAttention:
     def carried(self, found: Comparison, **settings: Any) -> OurAttention | None:
         """Ours, with their weights and choices. None if a mistake shows in carrying them over."""
         failures, queries = len(found.failures), self.parts[0]
-        q, k, v = (
-            x.weight.repeat_interleave(len(queries.weight) // len(x.weight), 0) for x in self.parts
-        )
+        heads = len(queries.weight)
+        q, k, v = (x.weight.repeat_interleave(heads // len(x.weight), 0) for x in self.parts)
         if cause := self._miscast(q, k, v):
             return found.fail("projections", "One plays the wrong part.", cause, self.scores, "k")
         found.ok("projections")
@@ -230,14 +228,11 @@ class TheirAttention:
         if (weights := self._by_query(torch.cat([x.read() for x in self.weights]))) is not None:
             finding = diagnose(trials(weights, "weights"), pool, most=most)
             if not finding.explanations:  # is it another factor? With a norm, that is a gain.
-                rows = (
-                    weights[:, -1].log(),
-                    references[0].replay()[f"{SUBLAYER.name}.scores"][0, :, -1],
-                )
+                scores = references[0].replay()[SUBLAYER.steps["scores"].name]
+                rows = weights[:, -1].log(), scores[0, :, -1]
                 factor = multiple(*(one - one.mean(dim=1, keepdim=True) for one in rows)) or 1
-                finding = diagnose(
-                    trials(weights, "weights"), [catalogue.scaled_by(factor, ours.config.qk_norm)]
-                )
+                other = catalogue.scaled_by(factor, is_sound=ours.config.qk_norm)
+                finding = diagnose(trials(weights, "weights"), [other])
             known, found.notes = finding.mistakes, found.notes + finding.remarks
             name = "scaling" if any("scal" in one.name for one in known if one.fix) else "weights"
             check = finding.check(name, "softmax(Q Kᵀ / √d_k + M)", ("batch", "head", "query"))

@@ -9,8 +9,8 @@ from torch.nn import functional
 
 from glassformer.checks import catalogue
 from glassformer.checks.diagnosis import Comparison, Trial, close, diagnose
-from glassformer.checks.inside.sublayers import FoundSublayer, UnknownLayoutError, feeders
-from glassformer.checks.inside.tape import Node
+from glassformer.checks.inside.sublayers import FoundSublayer, feeders
+from glassformer.checks.inside.tape import Node, UnknownLayoutError
 from glassformer.checks.mistaken_pass import NETWORK, Reference
 from glassformer.core.config import Config
 from glassformer.core.experts import Experts
@@ -29,6 +29,8 @@ _ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
 
 def compare_feed_forward(sublayer: FoundSublayer, added: Tensor, found: Comparison) -> Tensor:
     """Returns its update. Experts have no one product that gives it, so `added` stands in."""
+    if not sublayer.writers:
+        raise UnknownLayoutError(f"The map at {sublayer.readers[0].line} is in no network of ours.")
     if len(sublayer.writers) == 1 and feeders(sublayer.writers[0].sides[0]) == sublayer.readers:
         _compare_network(sublayer.writers[0], found)
         return sublayer.writers[0].view.rows(added.size(1))

@@ -1,5 +1,7 @@
 """Following their residual stream from end to end, and comparing all that is on the way."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 
 import torch
@@ -9,14 +11,8 @@ from torch.nn import functional
 from glassformer.checks.diagnosis import Comparison, close, multiple
 from glassformer.checks.inside.attention import TheirAttention
 from glassformer.checks.inside.feed_forward import compare_feed_forward
-from glassformer.checks.inside.sublayers import (
-    FoundSublayer,
-    Link,
-    UnknownLayoutError,
-    feeders,
-    links_before,
-)
-from glassformer.checks.inside.tape import Stretch, Tape, View
+from glassformer.checks.inside.sublayers import FoundSublayer, Link, feeders, links_before
+from glassformer.checks.inside.tape import Stretch, Tape, UnknownLayoutError, View
 from glassformer.checks.norm import compare_norm
 from glassformer.checks.positions import compare_embedding
 from glassformer.checks.report import Check, side_by_side
@@ -26,13 +22,8 @@ _WIRING = "A sublayer differs from Add & Norm."
 
 def compare(tape: Tape, causal: bool | None, heads: int | None) -> tuple[list[Check], list[str]]:
     """A whole model, or layers from vectors to vectors. If `causal` is None, either will do."""
-    found = Comparison(tape.tolerance)
-    try:
+    with _if_comparable(found := Comparison(tape.tolerance)):
         kind = _Follower(tape, found, heads).follow(causal)
-    except (UnknownLayoutError, RuntimeError, ValueError, IndexError) as error:
-        reason = error if isinstance(error, UnknownLayoutError) else "Its shapes are not ours."
-        if not found.failures:  # after a mistake, nothing need fit together
-            found.add(Check("architecture", "not run", f"It cannot be compared further. {reason}"))
     checks, notes = list(found.checks.values()), list(dict.fromkeys(found.notes))
     if found.failures:
         step = found.failures[0].evidence["step"]
@@ -42,6 +33,17 @@ def compare(tape: Tape, causal: bool | None, heads: int | None) -> tuple[list[Ch
         claim = f"This is exactly a {kind}{' with ' if features else ''}{features}."
         checks.append(Check("architecture", "passed", claim))
     return checks, notes
+
+
+@contextmanager
+def _if_comparable(found: Comparison) -> Iterator[None]:
+    try:
+        yield
+    except (RuntimeError, ValueError, IndexError) as error:
+        reason = error if isinstance(error, UnknownLayoutError) else "Its shapes are not ours."
+        if not found.failures:  # after a mistake, nothing need fit together
+            summary = f"{found.place or 'It'} cannot be compared with ours. {reason}"
+            found.add(Check("architecture", "not run", summary))
 
 
 class _Follower:
@@ -67,37 +69,37 @@ class _Follower:
         name = "encoder" if causal is False else "decoder" if causal else "stack"
         placement = self._stack(name, start, links, causal)
         self._head(head) if head else None
-        return placement + (
-            "encoder–decoder" if self.memory else name if self.is_model else "layer"
-        )
+        name = "encoder–decoder" if self.memory else name
+        return placement + (name if self.is_model else "layer")
 
     def _stack(self, name: str, start: View, links: list[Link], causal: bool | None) -> str:
         found, earlier, layer = self.found, len(self.found.features), -1
         found.place, before, after, places = name, list[bool](), list[bool](), list[str]()
-        sums = (
-            compare_embedding(start, self.width, found) if self.is_model else feeders(start)[0].view
-        )
+        sums = feeders(start)[0].view
+        sums = compare_embedding(start, self.width, found) if self.is_model else sums
         starts_normed, is_lone = self._is_norm(sums, start), not self.is_model and len(links) == 1
         for link in links:
             if not link.sublayers[0].read.read().isfinite().all():
                 raise UnknownLayoutError("NaN has reached this sublayer.")
-            fork, update = link.fork and link.fork.view, torch.zeros(1)
+            fork, updates = link.fork and link.fork.view, list[Tensor]()
             added = link.total.view.rows(self.width) - (fork.rows(self.width) if fork else 0)
             for one in link.sublayers:
                 layer = max(layer + (one.kind == "self_attention"), 0)
                 found.place = f"{name}.{layer}.{one.kind}"
                 is_normed = bool(fork and link.is_joined and self._is_norm(fork, one.read))
-                update = update + self._update(one, added, causal)
+                with _if_comparable(found):
+                    updates.append(self._update(one, added, causal))
+            update = torch.stack(updates).sum(0) if len(updates) == len(link.sublayers) else added
             if fork or not is_lone:  # a part by itself may leave its residual to its caller
                 self._check_sum(link, added, update, is_normed)
             before.append(is_normed)
             after.append(self._is_norm(link.total.view, link.end, may_scale=link is links[-1]))
             places.append(found.place)
         found.place, features = name, " ".join(found.features[earlier:])
-        if self.is_model and "positions" not in features and "distance" not in features:
-            found.fail("order", "Word order is ignored.", "positions-not-added", None, "position")
-        elif self.is_model:
+        if "positions" in features or "distance" in features:
             found.ok("order")
+        elif self.is_model and all(one.status == "passed" for one in found.checks.values()):
+            found.fail("order", "Word order is ignored.", "positions-not-added", None, "position")
         if not links[0].fork or any(one.name == "residuals" for one in found.failures):
             return ""
         # Only their functions' edges tell n(x) + F(n(x)) from post-norm with a norm of the input.
@@ -134,9 +136,7 @@ class _Follower:
         if multiple(theirs(x), x):
             return False
         if may_scale and abs((size := float(theirs(x).std())) - 1) > 0.1:
-            factor = (
-                float(theirs(1e3 * x).square().mean().sqrt()) or size
-            )  # as T5 does for its head
+            factor = float(theirs(1e3 * x).square().mean().sqrt()) or size  # as T5's head needs
         # The gains of two norms in a row cannot be told apart.
         is_one = len({one.node.name.rpartition(".")[0] for one in vectors}) == 1
         values, own = [one.read() for one in vectors if is_one], Comparison(self.found.tolerance)
@@ -154,9 +154,8 @@ class _Follower:
         if not link.is_joined:
             cause = "stale-residual" if link.fork else "missing-residual"
         elif (factor := multiple(added, update)) > 0:
-            found.notes += (
-                [f"Updates are multiplied by {factor:.3g}."] if abs(factor - 1) > 0.01 else []
-            )
+            if abs(factor - 1) > 0.01:
+                found.notes.append(f"Updates are multiplied by {factor:.3g}.")
             found.features += ["sublayers side by side"] if len(link.sublayers) > 1 else []
             return found.ok("residuals")
         elif is_norm_of(added, update) and is_pre_norm:
@@ -173,9 +172,7 @@ class _Follower:
         ours = last.view.read().float().flatten(0, 1)[:, : theirs.size(1)]  # it may be padded
         ours = cap * torch.tanh(ours / cap) if cap else ours
         found.features += ["a soft cap of the logits"] if cap else []
-        found.notes += (
-            ["Its head has two linear maps; the first is not compared."] if head.writers else []
-        )
+        found.notes += ["Only the last map of its head is compared."] if head.writers else []
         factor = multiple(*(one - one.mean(dim=1, keepdim=True) for one in (theirs, ours)))
         if factor > 0 or close(theirs, ours.softmax(dim=1)).all():  # which has a check of its own
             return found.ok("output")

@@ -3,11 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from glassformer.checks.inside.tape import Kind, Node, View, ancestors
-
-
-class UnknownLayoutError(Exception):
-    """They have products for which our model has no place, so there is nothing to compare."""
+from glassformer.checks.inside.tape import Kind, Node, UnknownLayoutError, View, ancestors
 
 
 def feeders(*views: View) -> list[Node]:
@@ -27,9 +23,7 @@ class FoundSublayer:
         own = [x for x in reads if values and x.node.sources != values[0].node.sources]
         is_cross = own and {x.kind for x in feeders(self.mixes[0].sides[1])} == {"reader"}
         self.read, self.memory = (own[0], values[0]) if is_cross else (reads[0], None)
-        self.kind = (
-            "cross_attention" if is_cross else "self_attention" if values else "feed_forward"
-        )
+        self.kind = f"{'cross' if is_cross else 'self'}_attention" if values else "feed_forward"
 
     def of_kind(self, kind: Kind) -> list[Node]:
         return [one for one in self.products if one.kind == kind]
@@ -60,13 +54,13 @@ def links_before(end: View) -> tuple[View, list[Link]]:
         for one in (one for one in written if one not in earlier):
             groups.setdefault(bool(FoundSublayer([one]).mixes), []).append(one)
         sublayers = [FoundSublayer(ends) for ends in groups.values()]
-        if not all(one.mixes or one.writers for one in sublayers):
-            raise UnknownLayoutError(f"The linear map at {written[-1].line} is in no sublayer.")
         read = sublayers[0].read
         total = next(x for x in since_products(end.node) if x.sources == end.node.sources)
         shared = set(since_products(total)).intersection(since_products(read.node))
         fork = max(shared, key=lambda one: one.index, default=None)
         is_joined = fork is not None and fork.sources == read.node.sources
+        if not (is_joined or all(one.mixes or one.writers for one in sublayers)):
+            raise UnknownLayoutError(f"The linear map at {written[-1].line} is in no sublayer.")
         links.insert(0, Link(fork, sublayers, total, end, is_joined))
         end = fork.view if fork and is_joined else read
     return end, links

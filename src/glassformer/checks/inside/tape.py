@@ -26,6 +26,10 @@ from glassformer.checks.diagnosis import TOLERANCE
 Kind = Literal["input", "reader", "scores", "mix", "writer", "other"]
 
 
+class UnknownLayoutError(ValueError):
+    """They have products for which our model has no place, so there is nothing to compare."""
+
+
 @dataclass(frozen=True, eq=False)
 class View:
     """One of their tensors: a node's numbers, arranged as in `like`."""
@@ -115,14 +119,10 @@ class Stretch:
 class Tape(TorchDispatchMode):
     """`inputs` are the vectors that the pass starts from, or the ids that it looks up."""
 
-    def __init__(
-        self, run: Callable[[], Tensor], weights: Mapping[str, Tensor], inputs: Sequence[Tensor]
-    ) -> None:
+    def __init__(self, run: Callable[[], Tensor], weights: dict[str, Tensor], inputs: Any) -> None:
         super().__init__()  # type: ignore[no-untyped-call]
         self.nodes, self.inputs, self._caller = list[Node](), inputs, inspect.currentframe()
-        self._latest: dict[
-            int, Node
-        ] = {}  # by address, which a node's view keeps from being reused
+        self._latest: dict[int, Node] = {}  # by address, which a view keeps from being reused
         for name, weight in weights.items():
             node = self._view(weight).node
             node.name, node.weights = name, frozenset([node])
@@ -163,9 +163,8 @@ class Tape(TorchDispatchMode):
         return node
 
     def _view(self, x: Tensor) -> View:
-        return View(
-            self._latest.get(_address(x)) or self._new(x, _flat(x.detach()).cpu()), x.detach()
-        )
+        node = self._latest.get(_address(x)) or self._new(x, _flat(x.detach()).cpu())
+        return View(node, x.detach())
 
     def _record(self, func: Any, views: Any, place: int, x: Tensor) -> None:
         before = self._latest.get(_address(x))

@@ -18,7 +18,7 @@ from glassformer.checks.report import Check
 from glassformer.checks.subject import Subject
 
 # No two sizes are equal, so that one taken for another shows.
-BATCH, HEADS, TOKENS, MEMORY_TOKENS, D_K = 2, 3, 5, 7, 8
+BATCH, TOKENS, MEMORY_TOKENS = 2, 5, 7
 
 Axes = tuple[str, ...]
 Theirs = Callable[[Axes, int, Mapping[str, Any]], Tensor]  # from their axes, keys and masks
@@ -61,9 +61,7 @@ class AttentionChecks:
         self.first = first = diagnose(trials, pool, most=guess("mistakes at once", [1, 3]))
         self.causal, claim = first.trial is trials[-1], "Concat(head_1, …, head_h) W_O"
         checks = [self._judged(first, "softmax(Q Kᵀ / √d_k) V" if role == "heads" else claim)]
-        if not first.explanations and not trials[0].theirs.nan_to_num().equal(
-            trials[-1].theirs.nan_to_num()
-        ):
+        if not first.explanations and (trials[0].theirs - trials[-1].theirs).nan_to_num().any():
             checks = [failed("", "It gives other numbers each time.", "dropout-left-on", {})]
         unscaled = first.trial.reference.replay(catalogue.ATTENTION[:1])[self.step.name]
         if first.passed and close(first.trial.theirs, unscaled).all():
@@ -78,24 +76,20 @@ class AttentionChecks:
         is_blocked = not first.explanations or "no-softmax" in (x.name for x in first.mistakes)
         for title, run, name in later:
             title = name if name in ("mask", "causal") else title
-            checks.append(
-                calling.attempted(title, (lambda _: _BLOCKED) if is_blocked else run, name)
-            )
+            check = calling.attempted(title, run, name) if not is_blocked else _BLOCKED
+            checks.append(replace(check, name=title))
         return checks
 
     def _trial(self, keys: int, masks: Mapping[str, Any], causal: bool, seen: Any = None) -> Trial:
         mask = torch.zeros(self.batch, TOKENS, keys) + (0 if seen is None else additive(seen))
         mask += additive(causal_mask(TOKENS)) if causal else 0
         theirs, ours = self.theirs(self.axes, keys, {**self.open, **masks}), self.ours(keys, mask)
-        return Trial(
-            theirs, ours, self.step.name, self.tolerance, (), {"call": self.subject.called}
-        )
+        evidence = {"call": self.subject.called}
+        return Trial(theirs, ours, self.step.name, self.tolerance, evidence=evidence)
 
     def _masked(self, name: str) -> Check:
         # A pattern with no symmetry. Every query sees key 0, and the last row looks like padding.
-        row, query, key = torch.meshgrid(
-            *map(torch.arange, (self.batch, TOKENS, TOKENS)), indexing="ij"
-        )
+        row, query, key = torch.meshgrid(*map(torch.arange, (self.batch, 5, 5)), indexing="ij")
         seen = ((row + query + key * key) % 3 > 0) | (key == 0) | (key == query)
         seen[:, -1] = (key < TOKENS - 2 + row)[:, -1]
 
@@ -105,18 +99,12 @@ class AttentionChecks:
 
         ran, known = dict(try_each(forms(*PAIRS, *KEYS), attempt)), self.first.mistakes
         # A form that changes nothing is not their form, unless none changes anything.
-        ran = {
-            k: v for k, v in ran.items() if not close(v.theirs, self.first.trial.theirs).all()
-        } or ran
+        plain = self.first.trial.theirs
+        ran = {form: x for form, x in ran.items() if not close(x.theirs, plain).all()} or ran
         meant = next((m for word, m in _MEANING_BY_NAME.items() if word in name.lower()), None)
-        promised = [
-            v for k, v in ran.items() if meant and (meant in k.encoding or k.encoding == ADDED)
-        ]
-        pool = [
-            *catalogue.MASKING,
-            catalogue.TRANSPOSED,
-            *([catalogue.INVERTED] if promised else []),
-        ]
+        promised = [x for f, x in ran.items() if meant and f.encoding.endswith((meant, ADDED))]
+        pool = [*catalogue.MASKING, catalogue.TRANSPOSED]
+        pool += [catalogue.INVERTED] if promised else []
         if (finding := diagnose(promised or [*ran.values()], pool, known)).passed:
             right = [form for form, trial in ran.items() if diagnose([trial], (), known).passed]
             encodings = dict.fromkeys(form.encoding.replace("1", "true") for form in right)

@@ -40,7 +40,7 @@ def check_mask(thing: Any) -> tuple[list[Check], list[str]]:
             checks.append(Check(title, "failed", "It holds NaN.", {"call": called}, advice=advice))
         else:
             pool = *catalogue.MASK, *catalogue.WRITTEN_MASK
-            finding = diagnose(list(_trials(mask, is_causal, called)), pool, rivals=True)
+            finding = diagnose(list(_trials(mask, is_causal, called)), pool)
             kind, encoding = finding.trial.evidence["read as"].split(", ")
             checks.append(finding.check(title, f"a {kind} mask", ("batch", "query")))
             remarks += [f"It makes a {kind} mask: {encoding}."] if finding.passed else []
@@ -52,13 +52,7 @@ def _sees_padding(mask: Tensor) -> bool:
 
 
 def _inputs(subject: Subject) -> Iterator[dict[str, Any]]:
-    sizes = {
-        "lengths": _REAL.sum(dim=1),
-        "length": _TOKENS,
-        "batch": 2,
-        "heads": 1,
-        "device": "cpu",
-    }
+    sizes = {"lengths": _REAL.sum(1), "length": _TOKENS, "batch": 2, "heads": 1, "device": "cpu"}
     pads = (0, 1, 2) if (stated := subject.stated("pad")) is None else [stated]
     ids = [(pad, (torch.arange(_TOKENS) + pad + 3).masked_fill(~_REAL, pad)) for pad in pads]
     for pad, x in [*ids, (pads[0], _TOKENS), (pads[0], torch.randn(2, _TOKENS, 8))]:
@@ -68,9 +62,8 @@ def _inputs(subject: Subject) -> Iterator[dict[str, Any]]:
 def _masks(subject: Subject, given: dict[str, Any]) -> tuple[list[Tensor], str]:
     tensors, masks = subject.run(given), []
     for mask in [one for one in tensors if one.ndim > 1] or tensors:  # not a count, or lengths
-        mask = (
-            mask[:, None] if mask.shape == _REAL.shape else mask[:, 0] if mask.ndim == 4 else mask
-        )
+        mask = mask[:, None] if mask.shape == _REAL.shape else mask
+        mask = mask[:, 0] if mask.ndim == 4 else mask
         if mask.shape[:2] == (_TOKENS, _TOKENS) and mask.ndim == 3:  # the batch comes last
             mask = mask.movedim(2, 0)
         try:
@@ -85,9 +78,8 @@ def _trials(mask: Tensor, is_causal: bool, called: str) -> Iterator[Trial]:
     causal, padding = causal_mask(_TOKENS).expand_as(mask), _REAL[:, None].expand_as(mask)
     kinds, rows = {"causal": causal}, torch.tensor(True)
     if _sees_padding(mask):
-        kinds = ({} if is_causal else {"padding": padding}) | {
-            "causal and padding": causal & padding
-        }
+        kinds = {} if is_causal else {"padding": padding}
+        kinds["causal and padding"] = causal & padding
         rows = _REAL[..., None]  # what a padding token sees is never used, so it may be anything
     # A number that is added to a whole row changes no weight.
     readings = {ADDED: mask_forms.with_minus_infinity(mask - mask.amax() * (mask.amax() <= 1))}
@@ -98,8 +90,6 @@ def _trials(mask: Tensor, is_causal: bool, called: str) -> Iterator[Trial]:
         tap(_STEP, tap.scope(STACK)("mask", additive(seen)).masked_fill(~rows, 0))
 
     for kind, (encoding, theirs) in product(kinds, readings.items()):
-        evidence, ours = (
-            {"call": called, "read as": f"{kind}, {encoding}"},
-            partial(run, kinds[kind]),
-        )
+        evidence = {"call": called, "read as": f"{kind}, {encoding}"}
+        ours = partial(run, kinds[kind])
         yield Trial(theirs.masked_fill(~rows, 0), Reference(ours), _STEP, evidence=evidence)

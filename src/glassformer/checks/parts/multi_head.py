@@ -17,19 +17,11 @@ from glassformer.checks.behaviour.harness import Harness
 from glassformer.checks.calling import CallError, attempted, name_of, required_names, roles_of
 from glassformer.checks.diagnosis import Comparison, close
 from glassformer.checks.inside.attention import OurAttention, TheirAttention, order_in
-from glassformer.checks.inside.sublayers import UnknownLayoutError, links_before
-from glassformer.checks.inside.tape import Tape
+from glassformer.checks.inside.sublayers import links_before
+from glassformer.checks.inside.tape import Tape, UnknownLayoutError
 from glassformer.checks.mistaken_pass import STACK, SUBLAYER, Reference
 from glassformer.checks.names import NOT_BY_PLACE, role_of, weight_role
-from glassformer.checks.parts.attention import (
-    BATCH,
-    D_K,
-    HEADS,
-    MEMORY_TOKENS,
-    TOKENS,
-    AttentionChecks,
-    Axes,
-)
+from glassformer.checks.parts.attention import BATCH, MEMORY_TOKENS, TOKENS, AttentionChecks, Axes
 from glassformer.checks.report import Check
 from glassformer.checks.rotary import with_tables
 from glassformer.checks.subject import Subject
@@ -37,6 +29,7 @@ from glassformer.checks.weights import redrawn
 from glassformer.core.attention import Attention
 from glassformer.core.tap import Tap
 
+HEADS, D_K = 3, 8
 _SIZES = {"d_model": HEADS * D_K, "heads": HEADS, "kv_heads": 1, "d_k": D_K, "max_length": 16}
 _INPUTS, _WEIGHTS = ("q", "k", "v", "x", "memory"), ("w_q", "w_k", "w_v", "w_o")
 _AXES = ("batch", "head", "token", "d_k")
@@ -108,14 +101,11 @@ class _MultiHead:
         self.order = () if "x" in self.roles.values() else ("q", "k", "v") if sizes else ("x",)
         self.roles = roles_of(target, (*_INPUTS, *_SIZES), self.order)
         self.heads = HEADS if "heads" in self.roles.values() else subject.stated("heads")
-        unknown = (
-            x for x in required_names(target) if not (x in self.roles or role_of(x, NOT_BY_PLACE))
-        )
-        self.handed = {name: self._weights_for(name) for name in unknown if not sizes}
+        unknown = [x for x in required_names(target) if not role_of(x, NOT_BY_PLACE)]
+        self.handed = {x: self._weights_for(x) for x in unknown if not (sizes or x in self.roles)}
         paths = tree_leaves_with_path(self.handed)
-        self.weights = subject.weights | {
-            ".".join(re.findall(r"\w+", keystr(k))): x for k, x in paths
-        }
+        named = {".".join(re.findall(r"\w+", keystr(path))): x for path, x in paths}
+        self.weights = subject.weights | named
         if not sizes and not self.handed:
             raise CallError(name_of(target), "It has no weights.", "Verify it as 'attention'.")
 
@@ -124,9 +114,8 @@ class _MultiHead:
         keys, d = re.findall(rf"\b{name}\[[\"'](\w+)", self.subject.code), self.width
         forms = [keys] if keys else [[name], ["w", "b"], ["weight", "bias"]]
         form, size = guess(name, list(product(forms, [(d, d), (d, 3 * d), (3 * d, d)])))
-        drawn = {
-            k: redrawn(k, torch.empty(max(size) if role_of(k, ["beta"]) else size)) for k in form
-        }
+        shapes = {key: max(size) if role_of(key, ["beta"]) else size for key in form}
+        drawn = {key: redrawn(key, torch.empty(shape)) for key, shape in shapes.items()}
         return drawn.get(name, drawn)
 
     def theirs(self, axes: Axes, keys: int, masks: Mapping[str, Any], rows: int = BATCH) -> Tensor:
@@ -137,9 +126,8 @@ class _MultiHead:
         target, values = self.subject.target, {"q": x, "x": x, "k": memory, "v": memory}
         if keys != TOKENS or "memory" in map(self.roles.get, required_names(target)):
             values["memory"] = memory
-        given = (
-            fill(target, values | _SIZES | {"dropout": 0.0}, self.order) | self.handed | dict(masks)
-        )
+        values |= _SIZES | {"dropout": 0.0}
+        given = fill(target, values, self.order) | self.handed | dict(masks)
         d_k = self.subject.stated("d_k") or self.width // (self.heads or 1)
         result = self.subject.result(with_tables(target, given, TOKENS, d_k), (*x.shape[:-1], -1))
         return result[None] if len(axes) == 2 else result.transpose(0, axes.index("batch"))
@@ -147,9 +135,7 @@ class _MultiHead:
     def check(self) -> tuple[list[Check], list[str]]:
         layouts = ("batch", "token", "width"), ("token", "batch", "width"), ("token", "width")
         suite, found = AttentionChecks(self.subject, self.theirs, layouts), Comparison()
-        ours, role, names = (
-            self._by_name() if self.subject.is_numpy else self._watched(suite, found)
-        )
+        ours, role, names = self._named() if self.subject.is_numpy else self._watched(suite, found)
         if ours is None:
             return found.failures, self.subject.remarks
         heads, d_k = ours.config.heads, ours.config.d_k
@@ -167,14 +153,12 @@ class _MultiHead:
         pool = (*catalogue.ATTENTION, *catalogue.HEADS, *catalogue.RESIDUAL)
         checks = suite.run(on, role, pool, bool(crosses))
         keeps = roles_of(self.subject.target, ("use_cache", "cache", "offset"))
-        suite.remarks += (
-            ["Its cache is verified only in a whole model."] if keeps and not suite.causal else []
-        )
+        if keeps and not suite.causal:
+            suite.remarks.append("Its cache is verified only in a whole model.")
         if keeps and suite.causal and suite.first.passed:
             self.subject.weights["table"] = table = torch.randn(29, self.width)
-            checks.append(
-                attempted("cache", check_cache, Harness(self.subject, 29).but(table=table))
-            )
+            harness = Harness(self.subject, len(table)).but(table=table)
+            checks.append(attempted("cache", check_cache, harness))
         return checks, self.subject.remarks + suite.remarks
 
     def _watched(self, suite: AttentionChecks, found: Comparison) -> tuple[Any, str, list[str]]:
@@ -199,7 +183,7 @@ class _MultiHead:
         role = "output" if is_post else "sum" if link.fork else "update"
         return theirs.carried(found, **settings), role, theirs.names
 
-    def _by_name(self) -> tuple[Any, str, list[str]]:
+    def _named(self) -> tuple[Any, str, list[str]]:
         """NumPy cannot be watched, so its weights go by their names, or else by their order."""
         names = [name for name, one in self.weights.items() if one.ndim == 2]
         names.sort(key=lambda name: "qkv?o".index(weight_role(name)))
@@ -207,7 +191,7 @@ class _MultiHead:
         weights = guess("x W or x Wᵀ", [[one.T for one in weights], weights])
         if weights and len(weights[0]) == 3 * self.width:
             parts = dict(
-                zip(order_in(self.subject.code) or "qkv", weights[0].chunk(3), strict=True)
+                zip(order_in(self.subject.code) or "qkv", weights[0].chunk(3), strict=False)
             )
             weights, names = [*map(parts.__getitem__, "qkv"), *weights[1:]], names[:1] * 2 + names
         if len(weights) not in (3, 4) or weights[0].size(1) != self.width:
