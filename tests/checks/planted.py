@@ -1,6 +1,7 @@
 """A Transformer as a learner writes it, sharing no code with ours. `bugs` switch mistakes on."""
 
 import math
+from functools import partial
 
 import torch
 from torch import nn
@@ -29,6 +30,8 @@ def attention(q, k, v, mask=None, *, bugs=(), d_model=None, log=None):
         divisor = math.sqrt(q.shape[1])
     if "scaled-up" in bugs:
         divisor = d_k**-0.5
+    if "wrong-scale" in bugs:
+        divisor = 1.7
     scores = torch.matmul(q, k.transpose(-2, -1)) / divisor
     if mask is not None and not {"mask-ignored", "mask-after-softmax"} & set(bugs):
         scores = scores.masked_fill(mask == 0, -1e-9 if "mask-too-weak" in bugs else -1e9)
@@ -64,21 +67,25 @@ def positions(max_len, d_model, *, bugs=()):
 
 
 class LayerNorm(nn.Module):
-    def __init__(self, features, eps=1e-5, *, bugs=()):
+    def __init__(self, features, eps=1e-5, *, rms=False, bugs=()):
         super().__init__()
+        self.rms = rms
         self.gain = nn.Parameter(torch.ones(features))
         self.shift = nn.Parameter(torch.zeros(features))
         self.eps, self.bugs = 0 if "no-epsilon" in bugs else eps, " ".join(bugs)
 
     def forward(self, x):
         axis = 1 if "norm-wrong-axis" in self.bugs else -1
-        variance = x.var(axis, keepdim=True, unbiased="unbiased-variance" in self.bugs)
+        x = x if self.rms else x - x.mean(axis, keepdim=True)
+        variance = x.square().sum(axis, keepdim=True)
+        if "norm-sum-not-mean" not in self.bugs:
+            variance = variance / (x.size(axis) - ("unbiased-variance" in self.bugs))
         spread = torch.sqrt(variance + self.eps)
         if "epsilon-outside-root" in self.bugs:
             spread = torch.sqrt(variance) + self.eps
         if "norm-without-root" in self.bugs:
             spread = variance + self.eps
-        return self.gain * (x - x.mean(axis, keepdim=True)) / spread + self.shift
+        return self.gain * x / spread + self.shift
 
 
 class MultiHeadAttention(nn.Module):
@@ -119,38 +126,65 @@ class AttentionBlock(nn.Module):
         return self.norm(update if "missing-residual" in self.bugs else x + update)
 
 
+def post_norm(x, sublayer, norm, earlier, bugs):
+    if "norm-on-residual" in bugs:
+        return norm(x) + sublayer(x)
+    if "norm-before-add" in bugs:
+        return x + norm(sublayer(x))
+    if "missing-norm" in bugs:
+        return x + sublayer(x)
+    if "stale-residual" in bugs:
+        return norm(earlier + sublayer(x))
+    return norm(sublayer(x) if "missing-residual" in bugs else x + sublayer(x))
+
+
+def pre_norm(x, sublayer, norm, earlier, bugs):
+    if "norm-on-residual" in bugs:
+        return (x := norm(x)) + sublayer(x)
+    if "norm-before-add" in bugs:
+        return x + norm(sublayer(x))
+    if "missing-norm" in bugs:
+        return x + sublayer(x)
+    if "stale-residual" in bugs:
+        return earlier + sublayer(norm(x))
+    return sublayer(norm(x)) if "missing-residual" in bugs else x + sublayer(norm(x))
+
+
 class Layer(nn.Module):
-    def __init__(self, d_model, num_heads, d_ff, cross, bugs):
+    def __init__(self, d_model, num_heads, d_ff, cross, wiring, bugs):
         super().__init__()
-        self.bugs = bugs
+        self.wiring, self.bugs = wiring, bugs
         self.attend = MultiHeadAttention(d_model, num_heads, bugs=bugs)
         self.cross = MultiHeadAttention(d_model, num_heads, bugs=bugs) if cross else None
         self.up, self.down = nn.Linear(d_model, d_ff), nn.Linear(d_ff, d_model)
         self.norms = nn.ModuleList(LayerNorm(d_model, bugs=bugs) for _ in range(2 + cross))
 
-    def add(self, index, x, update):
-        training = self.training or "dropout-in-eval" in self.bugs
-        update = F.dropout(update, 0.1, training)
-        return self.norms[index](update if "missing-residual" in self.bugs else x + update)
+    def feed_forward(self, x):
+        x = self.up(x) if "no-activation" in self.bugs else F.relu(self.up(x))
+        return F.dropout(self.down(x), 0.1, self.training or "dropout-left-on" in self.bugs)
 
     def forward(self, x, mask, memory=None, memory_mask=None):
-        x = self.add(0, x, self.attend(x, x, x, mask))
+        first = x
+        x = self.wiring(x, lambda x: self.attend(x, x, x, mask), self.norms[0], x, ())
         if self.cross is not None:
             if "source-ignored" in self.bugs:
                 memory, memory_mask = x, mask
-            x = self.add(1, x, self.cross(x, memory, memory, memory_mask))
-        return self.add(-1, x, self.down(F.relu(self.up(x))))
+            cross = partial(self.cross, key=memory, value=memory, mask=memory_mask)
+            x = self.wiring(x, cross, self.norms[1], x, ())
+        return self.wiring(x, self.feed_forward, self.norms[-1], first, self.bugs)
 
 
 class Seq2Seq(nn.Module):
     """With no source vocabulary it is a language model, and takes `src` alone."""
+
+    wiring = staticmethod(post_norm)
 
     def __init__(self, src_vocab, tgt_vocab, d_model=16, num_heads=2, d_ff=24, pad_id=0, bugs=()):
         super().__init__()
         self.pad_id, self.bugs = pad_id, bugs
 
         def stack(cross):
-            layers = [Layer(d_model, num_heads, d_ff, cross, bugs) for _ in range(2)]
+            layers = [Layer(d_model, num_heads, d_ff, cross, self.wiring, bugs) for _ in range(2)]
             if "layers-shared" in bugs:
                 layers = layers[:1] * 2
             return layers if "plain-list" in bugs else nn.ModuleList(layers)
@@ -164,11 +198,22 @@ class Seq2Seq(nn.Module):
             self.final_norm = LayerNorm(d_model)
 
     def embed(self, table, ids):
-        if "no-positions" in self.bugs:
-            return table(ids)
-        if "positions-by-row" in self.bugs:
-            return table(ids) + self.table[: ids.size(0), None]
-        return table(ids) + self.table[: ids.size(1)]
+        scale = table.embedding_dim ** (-0.5 if "embeddings-wrong-scale" in self.bugs else 0.5)
+        if "positions-not-added" in self.bugs:
+            return table(ids) * scale
+        if "positions-wrong-axis" in self.bugs:
+            return table(ids) * scale + self.table[: ids.size(0), None]
+        if "scaled-after-positions" in self.bugs:
+            return (table(ids) + self.table[: ids.size(1)]) * scale
+        return table(ids) * scale + self.table[: ids.size(1)]
+
+    def encode(self, src, src_mask):
+        if "causal-encoder" in self.bugs:
+            src_mask = causal_mask(src.size(1)) & (True if src_mask is None else src_mask)
+        memory = self.embed(self.src_embedding, src)
+        for layer in self.encoder:
+            memory = layer(memory, src_mask)
+        return memory
 
     def forward(self, src, tgt=None):
         memory = src_mask = None
@@ -177,9 +222,7 @@ class Seq2Seq(nn.Module):
         else:
             if "no-padding-mask" not in self.bugs:
                 src_mask = (src != self.pad_id)[:, None, None, :]
-            memory = self.embed(self.src_embedding, src)
-            for layer in self.encoder:
-                memory = layer(memory, src_mask)
+            memory = self.encode(src, src_mask)
         tgt_mask = causal_mask(tgt.size(1), bugs=self.bugs) & (tgt != self.pad_id)[:, None, None]
         x = self.embed(self.tgt_embedding, tgt)
         for layer in self.decoder:
@@ -190,6 +233,20 @@ class Seq2Seq(nn.Module):
         if "detached" in self.bugs:
             logits = logits.detach()
         return logits.softmax(dim=-1) if "softmax-output" in self.bugs else logits
+
+
+class Annotated(Seq2Seq):
+    """Pre-norm, with the padding masks left to its caller, and log-probabilities."""
+
+    wiring = staticmethod(pre_norm)
+
+    def forward(self, src, tgt, src_mask):
+        src_mask = src_mask.unsqueeze(1)
+        memory, x = self.encode(src, src_mask), self.embed(self.tgt_embedding, tgt)
+        memory = F.layer_norm(memory, memory.shape[-1:])
+        for layer in self.decoder:
+            x = layer(x, causal_mask(tgt.size(1), bugs=self.bugs), memory, src_mask)
+        return self.out(F.layer_norm(x, x.shape[-1:])).log_softmax(dim=-1)
 
 
 class LanguageModel(Seq2Seq):

@@ -4,6 +4,7 @@ A guess is a choice among a few values. If the checks then raise or fail, they a
 other choices, so that no guess of ours is reported as a mistake of theirs.
 """
 
+import inspect
 import linecache
 import re
 import traceback
@@ -15,7 +16,7 @@ from typing import Any, TypeVar
 
 import torch
 
-from glassformer.checks.calling import parameters_of, roles_of
+from glassformer.checks.calling import WRAP_IT, parameters_of, roles_of
 from glassformer.checks.names import role_of
 from glassformer.checks.report import Report
 from glassformer.errors import InputError
@@ -89,6 +90,7 @@ def guess_setting(name: str, code: str, sizes: Mapping[str, Any], *first: Any) -
 
 def code_of(function: Any) -> str:
     """The text of the file in which it is written."""
+    function = inspect.unwrap(function)
     return "".join(linecache.getlines(getattr(getattr(function, "__code__", 0), "co_filename", "")))
 
 
@@ -123,10 +125,10 @@ def best_attempt(verify: Callable[[], Report], first: Attempt, advice: str) -> R
                 waiting += [{**now.chosen, name: n} for n in range(now.asked[name] - 1, 0, -1)]
     if reports:
         return min(reports.values(), key=_doubt)
-    message, _, last = next(iter(errors.values())).rpartition("\n")
+    message = next(iter(errors.values()))
     if flags := " ".join(f"--set {name}=VALUE" for name in first.guessed):
-        last = advice.replace("%s", flags)
-    raise InputError(f"{message}\n{last}".strip())
+        message = f"{message.removesuffix(WRAP_IT).strip()}\n{advice.replace('%s', flags)}"
+    raise InputError(message)
 
 
 def _doubt(report: Report) -> tuple[bool, bool, int]:

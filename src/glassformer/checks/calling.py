@@ -22,13 +22,13 @@ _Way = TypeVar("_Way")
 _Result = TypeVar("_Result")
 
 _LIBRARIES = (Path(__file__).parent, Path(torch.__file__).parent, Path(np.__file__).parent)
-_WRAP_IT = "If it is meant to be called in another way, verify a function or module that wraps it."
+WRAP_IT = "If it is meant to be called in another way, verify a function or module that wraps it."
 
 
 class CallError(InputError):
     """Their code raised, or gave something that cannot be judged."""
 
-    def __init__(self, call: str, outcome: str, advice: str = _WRAP_IT) -> None:
+    def __init__(self, call: str, outcome: str, advice: str = WRAP_IT) -> None:
         super().__init__(f"Could not run {call}\n{outcome}\n{advice}".rstrip())
         self.evidence = {"call": call, "outcome": outcome}
 

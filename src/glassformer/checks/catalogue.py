@@ -9,7 +9,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from glassformer.checks.mistaken_pass import Edit, EditContext, Mistake, Selector
+from glassformer.checks.mistaken_pass import Edit, EditContext, Mistake, Selector, causes
 from glassformer.checks.report import Cause
 from glassformer.steps.step import Step
 
@@ -340,6 +340,9 @@ ROUTER = (
              .sort(descending=True).values}),
     Mistake("router-no-softmax", "The router's scores are used as shares.", _ROUTING,
             {_SHARES: lambda x, at: at["router_scores"].gather(-1, at["chosen"])}),
+    Mistake("router-picks-lowest", "The experts with the lowest scores are chosen.",
+            "Take the largest, with topk.",
+            {_role("chosen"): lambda x, at: (-at["router_scores"]).topk(x.size(2)).indices.flip(2)}),
     Mistake("sigmoid", "Its router takes a sigmoid of each score.", "",
             {_ROUTED: lambda x, at: at["router_scores"].sigmoid()}),
     Mistake("unnormalised", "The chosen experts' shares are not made to add up to 1.", "",
@@ -390,3 +393,6 @@ CAUSES = {
      "Line up the causal mask with the last keys. is_causal=True lines it up with the first."),
 )}
 # fmt: on
+
+_EDITS = (*MASK, CAUSAL, *MASKING, *NORM, *IN_NORM_ONLY, *FEED_FORWARD, *ROUTER)
+NAMES = {*CAUSES, *(one.name for one in causes([*_EDITS, scaled_by(2, is_sound=False)]))}

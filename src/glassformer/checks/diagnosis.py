@@ -103,7 +103,7 @@ class Comparison:
             where = {"step": f"{self.place}.{role}".strip(".")}
             where |= {"line": node.line} if node else {}
             self.failures.append(check := replace(check, evidence=where | check.evidence))
-        if check.name not in self.checks or self.checks[check.name].status == "passed":
+        if self.checks.setdefault(check.name, check).status == "passed" != check.status:
             self.checks[check.name] = check
 
     def ok(self, name: str) -> None:

@@ -141,6 +141,9 @@ class _AnyConfig:
 
     __getitem__ = __getattr__
 
+    def __contains__(self, name: str) -> bool:
+        return bool(arguments.user_setting(name) or role_of(name, self._sizes))
+
     def get(self, name: str, default: Any = None) -> Any:
         return getattr(self, name, default)
 

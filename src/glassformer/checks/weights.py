@@ -57,8 +57,11 @@ class Snapshot:
 
 def borrow(thing: Any) -> dict[str, Tensor]:
     """Puts it in eval mode and in float32, draws its weights anew, and returns them by name."""
-    for layer in (x for x in _holders(thing).values() if isinstance(x, nn.LazyLinear)):
-        layer(torch.zeros(layer.out_features)) if isinstance(thing, nn.Module) else None
+    for layer in (x for x in _holders(thing).values() if isinstance(x, nn.Module)):
+        if isinstance(layer, nn.LazyLinear):
+            layer(torch.zeros(layer.out_features))
+        if any(one.is_meta for one in layer.parameters(recurse=False)):  # it has only shapes
+            layer.to_empty(device="cpu", recurse=False)
     undo.get().callback(Snapshot(thing).restore)
     arrays = {x: name for x, name in _arrays(thing).items() if x.is_floating_point() and x.numel()}
     if isinstance(thing, nn.Module):
@@ -78,6 +81,6 @@ def redrawn(name: str, weight: Tensor) -> Tensor:
         data.zero_()
     elif len(sizes) == 2:
         data.normal_(std=max(min(sizes), 16) ** -0.5)
-    elif data.min() != data.max() or (not sizes and not data.any()):
+    elif (data.numel() > 2 and data.any()) or (not sizes and not data.any()):
         data.fill_(1)
     return weight

@@ -13,7 +13,7 @@ from torch import Tensor
 from glassformer.checks.arguments import MODEL
 from glassformer.checks.behaviour.harness import TOKENS, Harness
 from glassformer.checks.behaviour.probes import OTHER_SHAPE, differs
-from glassformer.checks.calling import CallError, call, describe, global_of, try_each
+from glassformer.checks.calling import CallError, call, describe, global_of, roles_of, try_each
 from glassformer.checks.diagnosis import close, failed
 from glassformer.checks.inside.tape import Tape
 from glassformer.checks.report import Check, side_by_side
@@ -23,9 +23,13 @@ _PROMPT = 4  # tokens that are given at once, before the rest come one by one
 _HELD = re.compile("kv_?cache|cached?_?(k|keys?)$|^(k|key)_?cache|past_k")
 
 
-def has_cache(harness: Harness) -> bool:
-    names = (name for one in harness.model.modules() for name in (*vars(one), *one._buffers))
-    return bool(harness.takes_cache) or any(map(_HELD.search, names))
+def has_cache(subject: Subject) -> bool:
+    """Whether it holds one, or reads an argument for one."""
+    modules = subject.module.modules() if subject.module else ()
+    held = (name for one in modules for name in (*vars(one), *one._buffers))
+    arguments = roles_of(subject.target, ("use_cache", "cache"))
+    is_read = any(len(re.findall(rf"\b{name}\b", subject.code)) > 1 for name in arguments)
+    return is_read or any(map(_HELD.search, held))
 
 
 @dataclass

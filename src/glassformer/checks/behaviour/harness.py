@@ -72,8 +72,8 @@ class Harness:
         setups = (getattr(model, x) for x in dir(type(model)) if _SETS_UP_CACHE.fullmatch(x))
         self.setup = next(setups, None)
         self.is_set_up = bool(self.setup) and guess("setup", [False, True])
-        self.takes_cache = self.setup or {"use_cache", "cache"} & {*roles.values()}
-        self._fresh = Snapshot(model) if self.takes_cache or "offset" in roles.values() else None
+        may_remember = self.setup or {"use_cache", "cache", "offset"} & {*roles.values()}
+        self._fresh = Snapshot(model) if may_remember else None
 
     def but(self, **convention: Any) -> Self:
         vars(other := copy.copy(self)).update(convention)

@@ -13,7 +13,6 @@ from glassformer.checks.behaviour.cache import check_cache, has_cache
 from glassformer.checks.behaviour.convention import find_convention
 from glassformer.checks.behaviour.harness import Harness
 from glassformer.checks.calling import attempted, name_of
-from glassformer.checks.diagnosis import failed
 from glassformer.checks.inside.stream import compare
 from glassformer.checks.report import Check
 from glassformer.checks.subject import Subject
@@ -42,17 +41,15 @@ def check_model(thing: Any, encoder: bool = False) -> tuple[list[Check], list[st
         harness.causal &= bool(model.config.decoder_layers)
     harness = find_convention(harness, subject.stated("pad"))
     remarks = [*subject.remarks, *_remarks(harness)]
-    first, again = harness.run(harness.batch()), harness.logits(harness.batch())
-    if not first.nan_to_num().equal(again.nan_to_num()):
-        drops = any(re.search("bernoulli|dropout", x.name) for x in harness.tape.nodes if x.calls)
-        summary = "After eval(), the same input gives other logits, so nothing else is checked."
-        return [failed("dropout", summary, "dropout-left-on" if drops else "", {})], remarks
-    checks = [Check("dropout", "passed", "After eval(), the same input gives the same logits.")]
-    if not isinstance(model, Transformer):  # whose config says what it does
+    checks = [probes.dropout(harness)]
+    # Dropout would spoil every comparison. Our own model's config says what it does.
+    if not (checks[0].explanations or isinstance(model, Transformer)):
         sees_all = encoder or re.search("(?i)bert|encoder$", name)  # a classifier may or may not
         causal = harness.causal or (False if sees_all else None)
         steps, notes = compare(harness.tape, causal, subject.stated("heads"))
         checks, remarks = steps + checks, notes + remarks
+    if any(one.name == "dropout" and one.status == "failed" for one in checks):
+        return [*checks, Check("the rest", "not run", "It needs a pass that repeats.")], remarks
     return [*checks, *_behaviour(harness)], remarks
 
 
@@ -63,7 +60,7 @@ def _behaviour(harness: Harness) -> Iterator[Check]:
     checks |= {"empty row": probes.empty_row, "cache": check_cache}
     checks |= {"sharing": probes.sharing, "gradients": probes.gradients}
     applies = {"source": harness.two_stacks, "future": harness.causal}
-    applies["cache"] = harness.causal and has_cache(harness)
+    applies["cache"] = harness.causal and has_cache(harness.subject)
     is_finite, leaks = not harness.run(harness.batch(2)).isnan().any(), False
     for name in (name for name in checks if applies.get(name, True)):
         # Padding at the end, and whatever a cache has not seen yet, are part of the future.

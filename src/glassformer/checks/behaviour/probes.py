@@ -10,6 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from glassformer.checks.behaviour.harness import Harness, ProbeBatch
+from glassformer.checks.diagnosis import failed
 from glassformer.checks.report import Check, side_by_side
 
 # As shares of the largest logit. Inputs of one shape are computed alike, to the last bit or
@@ -80,6 +81,16 @@ CONTRASTS = {
         "of a transpose, a softmax or a norm over axis 0, or positions cut by x.size(0)."),
 }
 # fmt: on
+
+
+def dropout(harness: Harness) -> Check:
+    first, again = harness.run(harness.batch()), harness.logits(harness.batch())
+    if first.nan_to_num().equal(again.nan_to_num()):
+        return Check("dropout", "passed", "After eval(), the same input gives the same logits.")
+    drawn = [x for x in harness.tape.nodes if re.search("bernoulli|dropout|rand|normal", x.name)]
+    cause = "dropout-left-on" if any(re.search("bern|drop", x.name) for x in drawn) else ""
+    shown = {"line": x.line for x in drawn[:1]}
+    return failed("dropout", "After eval(), the same input gives other logits.", cause, shown)
 
 
 def logits(harness: Harness) -> Check:

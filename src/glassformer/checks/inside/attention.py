@@ -13,6 +13,7 @@ from glassformer.checks import catalogue
 from glassformer.checks.diagnosis import Comparison, Mistakes, Trial, close, diagnose, multiple
 from glassformer.checks.inside.sublayers import FoundSublayer, feeders
 from glassformer.checks.inside.tape import Node, Stretch, UnknownLayoutError, View
+from glassformer.checks.mask_forms import with_minus_infinity
 from glassformer.checks.mistaken_pass import STACK, SUBLAYER, Reference
 from glassformer.checks.names import weight_role
 from glassformer.checks.rotary import matrices_of, read_rotation, turns
@@ -94,9 +95,11 @@ class _Projection:
         self.outputs = torch.cat([_by_token(one.view.read(), tokens) for one in self.readers], 1)
         weights = [_matrix(one, tokens).unflatten(1, (-1, width)).sum(1) for one in self.readers]
         heads = self._heads(outputs := self.outputs.clone().requires_grad_())
-        reached = torch.stack([_reached(head, outputs).any(dim=0) for head in heads])
+        cells = torch.stack([_reached(head, outputs) for head in heads])  # (head, token, column)
+        reached = cells.any(dim=1)
         # A head that takes more columns than it has is cut wrongly, which a later step will show.
         is_tidy = (reached.sum(dim=1) == heads.size(2)).all()
+        self.deals_tokens = not cells.any(dim=2).all()
         columns = reached.nonzero()[:, 1] if is_tidy else reached.any(dim=0).nonzero()
         self.columns, self.shape = columns.view(-1, heads.size(2)), heads.shape
         self.weight = torch.cat(weights)[self.columns]  # (head, K, D)
@@ -187,7 +190,10 @@ class TheirAttention:
             settings |= {"qk_norm": True, "norm": "layer" if is_centred else "rms"}
             found.features.append("a norm of Q and K")
         turned, rotary = [matrices_of(one, one.shape) for one in self.parts], None
-        if turns(turned[2]):
+        if queries.deals_tokens and any(map(turns, turned)):
+            cause = "heads-split-without-transpose"
+            found.fail("heads", "A head lacks some of the tokens.", cause, self.scores, "q")
+        elif turns(turned[2]):
             found.fail("rotary", "V depends on its position.", "rotary-on-values", self.scores, "v")
         elif any(map(turns, turned)):
             node = next((one for one in queries.stretch.nodes if one.name == "mul"), self.scores)
@@ -204,7 +210,8 @@ class TheirAttention:
         ours = OurAttention.of(weights, d_model=self.width, score_cap=weigh.cap, **settings)
         ours.attention.rotary = rotary
         blank = self._by_query(weigh(*(0 * one.read() for one in weigh.starts)))
-        ours.variants = () if blank is None or self.sublayer.memory else _by_distance(blank)
+        if blank is not None and not self.sublayer.memory and (blank.sum(2) - 1).norm() < 0.1:
+            ours.variants = _by_distance(blank)
         found.features += [one.description for one in ours.variants]
         found.features += ["a soft cap of the scores"] if weigh.cap else []
         return ours
@@ -226,6 +233,7 @@ class TheirAttention:
 
         known: Mistakes = ()
         if (weights := self._by_query(torch.cat([x.read() for x in self.weights]))) is not None:
+            weights = with_minus_infinity(weights)  # which is there if the softmax is not
             finding = diagnose(trials(weights, "weights"), pool, most=most)
             if not finding.explanations:  # is it another factor? With a norm, that is a gain.
                 scores = references[0].replay()[SUBLAYER.steps["scores"].name]

@@ -77,7 +77,7 @@ def _compare_experts(sublayer: FoundSublayer, added: Tensor, found: Comparison) 
     inner = feeders(*(one.sides[0] for one in sublayer.writers))
     routers = [one for one in sublayer.readers if one not in inner and not is_shared(one)]
     x, last = sublayer.read.rows(added.size(1)), sublayer.writers[-1]
-    if not routers and len(sublayer.writers) > 1 and last.view.like.size(1) < len(added):
+    if not routers and (len(sublayer.writers) > 2 or last.view.like.size(1) < len(added)):
         found.fail("experts", "No share weighs them.", "experts-not-weighted", last, "update")
     if len(routers) != 1:
         raise UnknownLayoutError(f"The networks at {last.line} have not one router.")

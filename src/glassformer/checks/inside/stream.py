@@ -79,8 +79,6 @@ class _Follower:
         sums = compare_embedding(start, self.width, found) if self.is_model else sums
         starts_normed, is_lone = self._is_norm(sums, start), not self.is_model and len(links) == 1
         for link in links:
-            if not link.sublayers[0].read.read().isfinite().all():
-                raise UnknownLayoutError("NaN has reached this sublayer.")
             fork, updates = link.fork and link.fork.view, list[Tensor]()
             added = link.total.view.rows(self.width) - (fork.rows(self.width) if fork else 0)
             for one in link.sublayers:
@@ -89,6 +87,8 @@ class _Follower:
                 is_normed = bool(fork and link.is_joined and self._is_norm(fork, one.read))
                 with _if_comparable(found):
                     updates.append(self._update(one, added, causal))
+            if not added.abs().max() < 1e6:
+                raise UnknownLayoutError("Its numbers are NaN, or vast.")
             update = torch.stack(updates).sum(0) if len(updates) == len(link.sublayers) else added
             if fork or not is_lone:  # a part by itself may leave its residual to its caller
                 self._check_sum(link, added, update, is_normed)

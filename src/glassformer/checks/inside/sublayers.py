@@ -23,6 +23,8 @@ class FoundSublayer:
         own = [x for x in reads if values and x.node.sources != values[0].node.sources]
         is_cross = own and {x.kind for x in feeders(self.mixes[0].sides[1])} == {"reader"}
         self.read, self.memory = (own[0], values[0]) if is_cross else (reads[0], None)
+        while self.read.node.name in ("index", "index_select") and self.read.node.kind == "other":
+            self.read = self.read.node.operands[0]
         self.kind = f"{'cross' if is_cross else 'self'}_attention" if values else "feed_forward"
 
     def of_kind(self, kind: Kind) -> list[Node]:

@@ -128,9 +128,10 @@ class Tape(TorchDispatchMode):
             node.name, node.weights = name, frozenset([node])
         for node in (self._view(x).node for x in inputs if x.is_floating_point()):
             node.kind, node.sources = "input", frozenset([node])
-        # A fused kernel would hide the steps of attention.
+        # A fused kernel would hide the steps of attention, so their own choice of one is ignored.
         unfused = patch("torch.backends.mha.get_fastpath_enabled", lambda: False)
-        with unfused, sdpa_kernel(SDPBackend.MATH), self:
+        fixed = patch.multiple("torch._C", _set_sdp_use_flash=bool, _set_sdp_use_math=bool)
+        with unfused, sdpa_kernel(SDPBackend.MATH), fixed, self:
             result = run()
         self.output = self._view(result)
         is_rounded = any(one.numbers.dtype in (torch.bfloat16, torch.half) for one in self.nodes)
@@ -148,6 +149,10 @@ class Tape(TorchDispatchMode):
             with self:
                 if (result := func.decompose(*args, **given[1])) is not NotImplemented:
                     return result
+        if "grouped_mm" in func.__name__:  # one product for each expert, on its own rows
+            with self:
+                parts = args[0].tensor_split(args[2][:-1].tolist())
+                return torch.cat([x @ weight for x, weight in zip(parts, args[1], strict=True)])
         views = tree_map_only(Tensor, lambda x: self._view(x) if x.numel() else x, given)
         result = func(*args, **given[1])
         writes = func._schema.is_mutable and torch.Tag.inplace_view not in func.tags

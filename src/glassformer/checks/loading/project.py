@@ -127,10 +127,13 @@ class LazyFile:
         self, name: str, _: Any = None, __: Any = None, fromlist: Sequence[str] = (), level: int = 0
     ) -> Any:
         first, *rest = name.split(".")
+        if level and "site-packages" in (parts := self._folder.parts):  # a library needs no care
+            package = ".".join(parts[parts.index("site-packages") + 1 :])
+            return builtins.__import__(name, {"__package__": package}, {}, fromlist, level)
         if level:
             top = self._project.module_at(self.path.resolve().parents[level - 1] / first)
         else:
-            top = self._project.find(first, self._folder)
+            top = self._project.find(first, self._folder, is_package=bool(rest))
         if top is None:
             try:
                 return builtins.__import__(name, {}, {}, fromlist, level)
@@ -164,7 +167,7 @@ class Project:
             return self.file(script).module
         return self.file(place / "__init__.py").module if any(place.glob("**/*.py")) else None
 
-    def find(self, name: str, folder: Path) -> ModuleType | None:
+    def find(self, name: str, folder: Path, is_package: bool) -> ModuleType | None:
         """Beside the file as in Python or, unless it is installed, in a folder above."""
         folders = folder, *folder.parents[:_MOST_PARENTS]
         spec = None if name in sys.modules else find_spec(name)
@@ -176,7 +179,7 @@ class Project:
         hides = (folder / f"{name}.py").is_file() and not (folder / "__init__.py").is_file()
         if (name in sys.modules or spec) and not is_theirs and not hides:
             return None
-        places = (one / name for one in folders)
+        places = (one / name for one in folders if not is_package or (one / name).is_dir())
         return next(filter(None, map(self.module_at, places)), None)
 
     def remarks(self, main: LazyFile) -> list[str]:

@@ -12,7 +12,7 @@ from torch.utils._pytree import keystr, tree_leaves_with_path
 
 from glassformer.checks import catalogue
 from glassformer.checks.arguments import MODEL, fill, guess
-from glassformer.checks.behaviour.cache import check_cache
+from glassformer.checks.behaviour.cache import check_cache, has_cache
 from glassformer.checks.behaviour.harness import Harness
 from glassformer.checks.calling import CallError, attempted, name_of, required_names, roles_of
 from glassformer.checks.diagnosis import Comparison, close
@@ -152,7 +152,7 @@ class _MultiHead:
         crosses = {"k", "memory"} & {*self.roles.values()} and not (ours.variants or found.notes)
         pool = (*catalogue.ATTENTION, *catalogue.HEADS, *catalogue.RESIDUAL)
         checks = suite.run(on, role, pool, bool(crosses))
-        keeps = roles_of(self.subject.target, ("use_cache", "cache", "offset"))
+        keeps = has_cache(self.subject)
         if keeps and not suite.causal:
             suite.remarks.append("Its cache is verified only in a whole model.")
         if keeps and suite.causal and suite.first.passed:
