@@ -151,7 +151,7 @@ def pre_norm(x, sublayer, norm, earlier, bugs):
 
 
 class Layer(nn.Module):
-    def __init__(self, d_model, num_heads, d_ff, cross, wiring, bugs):
+    def __init__(self, d_model, num_heads, d_ff, cross, bugs, wiring=post_norm):
         super().__init__()
         self.wiring, self.bugs = wiring, bugs
         self.attend = MultiHeadAttention(d_model, num_heads, bugs=bugs)
@@ -165,12 +165,12 @@ class Layer(nn.Module):
 
     def forward(self, x, mask, memory=None, memory_mask=None):
         first = x
-        x = self.wiring(x, lambda x: self.attend(x, x, x, mask), self.norms[0], x, ())
+        x = self.wiring(x, lambda x: self.attend(x, x, x, mask), self.norms[0], x, self.bugs)
         if self.cross is not None:
             if "source-ignored" in self.bugs:
                 memory, memory_mask = x, mask
             cross = partial(self.cross, key=memory, value=memory, mask=memory_mask)
-            x = self.wiring(x, cross, self.norms[1], x, ())
+            x = self.wiring(x, cross, self.norms[1], x, self.bugs)
         return self.wiring(x, self.feed_forward, self.norms[-1], first, self.bugs)
 
 
@@ -184,7 +184,7 @@ class Seq2Seq(nn.Module):
         self.pad_id, self.bugs = pad_id, bugs
 
         def stack(cross):
-            layers = [Layer(d_model, num_heads, d_ff, cross, self.wiring, bugs) for _ in range(2)]
+            layers = [Layer(d_model, num_heads, d_ff, cross, bugs, self.wiring) for _ in range(2)]
             if "layers-shared" in bugs:
                 layers = layers[:1] * 2
             return layers if "plain-list" in bugs else nn.ModuleList(layers)

@@ -103,7 +103,9 @@ class MLP(nn.Module):
         self.w2 = nn.Linear(40, dim)
 
     def forward(self, x):
-        act = nn.Identity() if "no-activation" in self.bugs else F.silu if self.style.rms else F.gelu
+        act = (
+            nn.Identity() if "no-activation" in self.bugs else F.silu if self.style.rms else F.gelu
+        )
         if not self.style.gated:
             return self.w2(act(self.w1(x)))
         a, b = self.w1(x).chunk(2, dim=-1) if self.style.fused else (self.w1(x), self.w3(x))

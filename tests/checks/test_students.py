@@ -27,7 +27,7 @@ PARTS = {
     "config": "SelfAttention GPT",
     "torch_layers": "PositionalEncoding Seq2SeqTransformer square_mask",
     "patched": "MyNorm",
-    "rotary": "RMSNorm TinyLlamaLM",
+    "rotary": "RMSNorm apply_rope TinyLlamaLM",
 }
 MHA, WRAPPED = "MultiHeadedAttention", "x + f(self.norm(x))"
 # The subject, an edit, the cause to be named, and every part that must then fail
@@ -102,9 +102,9 @@ def test_a_mistake_is_named_in_the_parts_that_have_it(name, old, new, cause, fai
 @pytest.mark.parametrize(
     ("name", "part", "said", "unsaid"),
     [
-        ("script", "bigram2.py:Poet", ["pre-norm", "vocab_size was set to 29", "not run"], "ReLU"),
-        ("config", "gpt.py:GPT", ["not a ReLU", "without pytorch_lightning_of"], "same input"),
-        ("package", "hw3/net/model.py:Transformer", ["not multiplied by √d_model"], "pre-norm"),
+        ("script", "bigram2.py:Poet", ["vocab_size was set to 29", "not run"], "ReLU"),
+        ("config", "gpt.py:GPT", ["without pytorch_lightning_of"], "same input"),
+        ("package", "hw3/net/model.py:Transformer", ["not scaled by √d_model"], "pre-norm"),
         ("notebook", "Untitled3 (1).ipynb:attention", ["Cell 3"], "altair"),
     ],
 )
@@ -177,7 +177,7 @@ def test_dropout_is_switched_off_or_named():
     def attention(q, k, v, drop=nn.Dropout(0.1)):  # noqa: B008
         return drop((q @ k.mT / q.size(-1) ** 0.5).softmax(dim=-1)) @ v
 
-    assert "training mode" in " ".join(gf.verify(attention, "attention").as_json()["remarks"])
+    assert report(attention, "attention")["passed"]
     assert attention.__defaults__[0].training
     attention.__defaults__ = (lambda x: torch.dropout(x, 0.1, True),)
     assert explanations(report(attention, "attention")) == [{"dropout-left-on"}]

@@ -87,7 +87,7 @@ def test_our_own_arrays_pass(cli):
         ("code/mine.txt --as attention", "as in model.py:attention"),
         ("code/mine.py:ROOT --as attention", "Cannot verify a float"),
         ("code/mine.py:forgets_to_return --as attention", "It returned None"),
-        ("code/mine.py:Odd --as multi-head", "what to give it for flavour"),
+        ("code/mine.py:Odd --as multi-head", "--set flavour=VALUE"),
         ("code/mine.py:right --as multi-head", "It has no weights"),
         ("code/mine.py:right --as attention --example i-love-dogs", "not both"),
         ("absent.py:f --as mask", "There is no file"),

@@ -5,9 +5,7 @@ import runpy
 import sys
 from pathlib import Path
 
-from glassformer.checks import catalogue
-from glassformer.checks.inside.verdicts import _MISWIRED
-from glassformer.checks.mistaken_pass import Mistake, causes
+from glassformer.checks.catalogue import NAMES
 
 PAGE = (Path(__file__).parents[2] / "docs" / "verify.md").read_text(encoding="utf-8")
 
@@ -46,12 +44,5 @@ def test_the_page_goes_from_broken_to_passing(cli, tmp_path, monkeypatch):
 
 
 def test_the_page_lists_every_catalogued_mistake():
-    groups = [one for one in vars(catalogue).values() if isinstance(one, tuple)]
-    names = {c.name for c in causes(m for g in groups for m in g if isinstance(m, Mistake))}
     table = PAGE.partition("## The catalogue")[2].partition("\n\nOne check")[0]
-    assert set(re.findall(r"`(.*?)`", table)) == names | {
-        "no-epsilon",
-        "dropout-left-on",
-        "no-activation",
-        *_MISWIRED,
-    }
+    assert set(re.findall(r"`(.*?)`", table)) == NAMES

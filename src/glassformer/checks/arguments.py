@@ -11,7 +11,7 @@ import traceback
 from ast import literal_eval
 from collections.abc import Callable, Mapping, Sequence
 from contextvars import ContextVar
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 import torch
@@ -40,6 +40,7 @@ class Attempt:
     chosen: Mapping[str, int] = field(default_factory=dict)
     asked: dict[str, int] = field(default_factory=dict)  # each guess, and its number of values
     guessed: dict[str, Any] = field(default_factory=dict)  # those that --set could replace
+    watched: dict[str, str] = field(default_factory=dict)  # each line on a tape, and its PATH:NAME
 
 
 attempt = ContextVar[Attempt]("attempt")
@@ -81,7 +82,7 @@ def guess_setting(name: str, code: str, sizes: Mapping[str, Any], *first: Any) -
         except (ValueError, SyntaxError):
             role = role_of(text.rpartition(".")[2], sizes)
             values += [sizes[role]] if role else []
-    usual = [sizes["d_model"], 2, None, 0.1, False, sizes["d_k"] ** -0.5]
+    usual = [sizes["d_model"], 2, None, 0.1, sizes["d_k"] ** -0.5]
     is_flag = re.match("(use|is|has|with|do|tie)_|.*(bias|causal)", name)
     values = [*values[:3], *first, *([True, False] if is_flag else usual)]
     attempt.get().guessed[name] = value = guess(name, list({repr(x): x for x in values}.values()))
@@ -102,16 +103,20 @@ def best_attempt(verify: Callable[[], Report], first: Attempt, advice: str) -> R
     for _ in range(_MOST_ATTEMPTS):
         if not waiting:
             break
-        token = attempt.set(now := replace(first, chosen=waiting.pop(), asked={}, guessed={}))
+        token = attempt.set(now := Attempt(first.settings, first.read, waiting.pop()))
         known, blamed = len(reports) + len(errors), ""
         try:
             report = verify()
             if values := ", ".join(f"{name}={one!r}" for name, one in now.guessed.items()):
                 report.remarks.append(f"Found by trying: {values}.")
-            if report.passed:
-                return report
-            if report.causes or not any(one.causes for one in reports.values()):
-                reports.setdefault(tuple(report.faults), report)
+            # A guess that only switches off the line with a mistake does not clear it.
+            named = (x for one in reports.values() for x in one.checks if x.explanations)
+            if all(x.evidence["line"] in now.watched for x in named if "line" in x.evidence):
+                first.watched = now.watched
+                if report.passed:
+                    return report
+                if report.causes or not any(one.causes for one in reports.values()):
+                    reports.setdefault(tuple(report.faults), report)
         except InputError as error:
             frames = traceback.walk_tb((error.__cause__ or error).__traceback__)
             place = tuple((frame.f_code.co_name, frame.f_lasti) for frame, _ in frames)

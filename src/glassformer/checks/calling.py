@@ -141,4 +141,5 @@ def _brief(value: Any) -> str:
         kind = str(value.dtype).removeprefix("torch.")
         kind = f"NumPy {kind}" if isinstance(value, np.ndarray) else kind
         return f"<{kind} {'×'.join(map(str, value.shape)) or 'scalar'}>"
-    return f"<{type(value).__name__}>" if len(repr(value)) > 120 else repr(value)
+    is_long = isinstance(value, list | tuple | dict) or len(repr(value)) > 120
+    return f"<{type(value).__name__}>" if is_long else repr(value)

@@ -3,7 +3,7 @@
 import random
 import shlex
 import warnings
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Set
 from contextlib import ExitStack, contextmanager
 from functools import partial, reduce
 from pathlib import Path
@@ -60,14 +60,15 @@ KINDS: dict[str, Callable[[Any], tuple[list[Check], list[str]]]] = {
 
 class Outcome(NamedTuple):
     row: Report | Unverified
-    read: set[str]  # the settings that were used
-    ran: set[str]  # the definitions that were, as PATH:NAME
+    read: Set[str] = frozenset()  # the settings that were used
+    ran: Set[str] = frozenset()  # the definitions that were, as PATH:NAME
+    watched: Set[str] = frozenset()  # those of them whose steps were on a tape
 
 
 def verify_object(thing: Any, name: str, kind: str, settings: Mapping[str, Any]) -> Outcome:
     first, verify = Attempt(settings, set()), partial(_run_checks, lambda: thing, name, kind)
     advice = "Give settings= as for %s, or build it yourself and verify the object."
-    return Outcome(best_attempt(verify, first, advice), first.read, set())
+    return Outcome(best_attempt(verify, first, advice), first.read)
 
 
 def verify_address(address: str, kind: str, settings: Mapping[str, Any]) -> Outcome:
@@ -88,11 +89,11 @@ def verify_address(address: str, kind: str, settings: Mapping[str, Any]) -> Outc
             report = best_attempt(partial(_run_checks, find, address, kind), first, advice)
         except GlassformerError as error:
             message = "\n".join([*dict.fromkeys(project.notes), str(error)])
-            return Outcome(Unverified(address, kind, message), first.read, set())
+            return Outcome(Unverified(address, kind, message), first.read)
         report.remarks.extend(project.remarks(project.file(Path(path))))
         files = project.files.items()
         ran = {f"{key}:{x}" for key, file in files for one in file.results for x in one.sets}
-        return Outcome(report, first.read, ran)
+        return Outcome(report, first.read, ran, {*first.watched.values()})
 
 
 def _run_checks(find: Callable[[], Any], name: str, kind: str) -> Report:

@@ -66,7 +66,7 @@ _ROLES = {
     "rotation": "freqs?(cis|complex)?|poscis|cossin|angles|(rope|rotary)(pos)?(cache|embs?|freqs)?"
     "|position(al)?embeddings",
     "lengths": f"{_SIDE}(valid|seq)?(lens|lengths)",
-    "ids": f"x|idx|seqs?|seq[qk]|batch|sequences?|{_SIDE}(token)?(ids|tokens|seq|inputs?)?(batch)?",
+    "ids": f"x|idx|seqs?|seq[qk]|batch|sequences?|{_SIDE}s?(token)?(ids|tokens|seq|inputs?)?(batch)?",
     "target": "(tgt|trg|target|dec|decoder)s?(in|inputs?)?(token)?(ids|tokens|seq)?(batch)?"
     "|y|labels",
     # Weights

@@ -79,10 +79,12 @@ def read_rotation(
 
 def _check_frequencies(angles: Tensor, found: Comparison, code: str, node: Node | None) -> None:
     """An odd base is a choice if their code names it, and else the trace of a wrong exponent."""
+    if len(angles) == 1:
+        return found.add(Check("rotary", "not run", "With one pair, its frequencies do not show."))
     exponents, falls = -torch.arange(len(angles)) / len(angles), (angles.diff() < 0).all()
-    base = float(angles[0] / angles[1]) ** len(angles) if falls and len(angles) > 1 else 10000.0
+    base = float(angles[0] / angles[1]) ** len(angles) if falls else 0
     lines = re.findall(r"(?im)^.*(?:theta|base|rope|\*\*).*$", f"{code}\n{attempt.get().settings}")
-    numbers = map(float, re.findall(r"\d+(?:e\d+)?", str(lines)))
+    numbers = map(float, re.findall(r"\d+(?:e\d+)?", str(lines).replace("_", "")))
     is_named = any(abs(one - base) < base / 50 for one in numbers)
     if falls and angles[-1] > 0 and (is_named or _USUAL_BASES[0] < base < _USUAL_BASES[1]):
         slowed = "" if angles.allclose(base**exponents, 0.02) else ", with scaled frequencies"

@@ -80,13 +80,13 @@ class Verifier:
             kind = parts[address]
             is_needless = kind == "layer" and _key(address) in followed
             if kind and wanted in (None, kind) and not is_needless:
-                row, _, used = outcomes[address] = self._tried(address, self.kind or kind)
+                row, _, used, watched = outcomes[address] = self._tried(address, self.kind or kind)
                 ran |= used
                 is_followed = isinstance(row, Report) and "architecture" not in row.not_run
-                followed |= used if is_followed and kind in ("model", "layer") else set()
+                followed |= {*map(_key, watched if is_followed else ())}
         for address, kind in parts.items():
             # A part that cannot be run by itself may have been checked where it is used.
-            is_inside = _key(address) in (ran if kind in ("", "model") else followed)
+            is_inside = _key(address) in (followed if kind in ("layer", "multi-head") else ran)
             row = outcomes[address].row if address in outcomes else Unverified(address, kind, "")
             is_optional = is_inside or kind == "layer" or address not in outcomes
             if isinstance(row, Report) or row.error.startswith(LimitError.START) or not is_optional:
@@ -99,7 +99,7 @@ class Verifier:
         try:
             return self._one(subject, kind)
         except InputError as error:
-            return Outcome(Unverified(subject, kind, str(error)), set(), set())
+            return Outcome(Unverified(subject, kind, str(error)))
 
     def _one(self, subject: Any, kind: str | None) -> Outcome:
         path = subject if isinstance(subject, str) else ""
@@ -109,7 +109,7 @@ class Verifier:
             answers = read_answers(Path(subject) if isinstance(subject, str) else subject)
             with kinds.seeded_randomness():
                 found = check_numbers(answers, load_example(self.example))
-            return Outcome(Report(path or "your numbers", "numbers", *found), set(), set())
+            return Outcome(Report(path or "your numbers", "numbers", *found))
         if path.lower().endswith((".npz", ".toml")) or isinstance(subject, Mapping):
             how = "with --example NAME_OR_FILE (example= in Python)"
             raise ConfigError(f"Say which worked example these numbers are for, {how}.")

@@ -85,7 +85,8 @@ class Harness:
         found: dict[str, list[str]] = {}
         for name in self.masks:
             group = "padding" if _ONLY_PADDING.search(name) else "pairs"
-            if self.two_stacks and not _TARGET_SIDE.search(name):
+            is_target = _TARGET_SIDE.search(name) or name.startswith(self.second.rstrip("s"))
+            if self.two_stacks and not is_target:
                 group = "source" if group == "padding" else "source pairs"
             if self.two_stacks or not re.search("^encoder_attention|memory|cross", name):
                 found.setdefault(group, []).append(name)

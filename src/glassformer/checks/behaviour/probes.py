@@ -89,7 +89,7 @@ def dropout(harness: Harness) -> Check:
         return Check("dropout", "passed", "After eval(), the same input gives the same logits.")
     drawn = [x for x in harness.tape.nodes if re.search("bernoulli|dropout|rand|normal", x.name)]
     cause = "dropout-left-on" if any(re.search("bern|drop", x.name) for x in drawn) else ""
-    shown = {"line": x.line for x in drawn[:1]}
+    shown = {"line": x.line for x in drawn[::-1] if x.line}
     return failed("dropout", "After eval(), the same input gives other logits.", cause, shown)
 
 

@@ -113,6 +113,6 @@ def _compare_experts(sublayer: FoundSublayer, added: Tensor, found: Comparison) 
     found.add(check, router, "shares")
     if finding.passed and len(pairs) > len(set(chosen)):
         found.fail("experts", "A token's shares go to other experts.", "", router, "chosen")
-    shared = ", and shared ones" if len(outputs) > shares.size(1) else ""
+    shared = " beside shared ones" if len(outputs) > shares.size(1) else ""
     found.features.append(f"experts ({theirs.size(2)} of {len(weight)} for each token{shared})")
     found.notes += finding.remarks

@@ -1,5 +1,6 @@
 """Following their residual stream from end to end, and comparing all that is on the way."""
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -50,6 +51,9 @@ class _Follower:
     def __init__(self, tape: Tape, found: Comparison, heads: int | None) -> None:
         if not tape.output.node.sources:
             raise UnknownLayoutError("No table of embeddings was seen to be looked up.")
+        for node in (one for one in tape.nodes if one.sources and not one.sides):
+            if re.search("mm|convolution|rnn|attention", node.name):
+                raise UnknownLayoutError(f"We cannot look inside {node.name}, at {node.line}.")
         self.output, self.found, self.heads = tape.output, found, heads
         self.width = next(one for one in tape.nodes if one.kind == "input").view.like.size(-1)
         self.is_model = not tape.inputs[0].is_floating_point()

@@ -19,6 +19,7 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves, tree_map_only
 
+from glassformer.checks.arguments import attempt
 from glassformer.checks.calling import is_theirs
 from glassformer.checks.diagnosis import TOLERANCE
 
@@ -149,10 +150,6 @@ class Tape(TorchDispatchMode):
             with self:
                 if (result := func.decompose(*args, **given[1])) is not NotImplemented:
                     return result
-        if "grouped_mm" in func.__name__:  # one product for each expert, on its own rows
-            with self:
-                parts = args[0].tensor_split(args[2][:-1].tolist())
-                return torch.cat([x @ weight for x, weight in zip(parts, args[1], strict=True)])
         views = tree_map_only(Tensor, lambda x: self._view(x) if x.numel() else x, given)
         result = func(*args, **given[1])
         writes = func._schema.is_mutable and torch.Tag.inplace_view not in func.tags
@@ -182,10 +179,14 @@ class Tape(TorchDispatchMode):
 
         node = self._new(x, _flat(x.detach()).to("cpu", copy=True))
         node.name, node.arguments, node.again = func.overloadpacket.__name__, views[0], again
-        stack = list(takewhile(lambda one: one[0] is not self._caller, traceback.walk_stack(None)))
+        frames = traceback.walk_stack(inspect.currentframe())
+        stack = list(takewhile(lambda one: one[0] is not self._caller, frames))
         stack = [one for one in stack if is_theirs(one[0].f_code.co_filename)]
         node.calls = [frame for frame, _ in stack]
         node.line = f"{Path(stack[0][0].f_code.co_filename).name}:{stack[0][1]}" if stack else ""
+        for frame, line in stack:
+            file, name = Path(frame.f_code.co_filename), frame.f_code.co_qualname.partition(".")[0]
+            attempt.get().watched[f"{file.name}:{line}"] = f"{file}:{name}"
         is_blank = node.name.endswith("_like") or node.name.startswith("new_")
         if is_blank or not (x.is_floating_point() or x.is_complex()):
             return  # masks and choices count as given

@@ -19,7 +19,7 @@ from typing import Any
 from glassformer.checks.arguments import COMMON, MODEL, user_setting
 from glassformer.checks.calling import error_text
 from glassformer.checks.loading.missing_package import MissingPackage
-from glassformer.checks.loading.statements import Statement, read_statements
+from glassformer.checks.loading.statements import Statement, annotated_names, read_statements
 from glassformer.checks.names import role_of
 
 _MOST_PARENTS = 4  # in which the root of a repository is sought
@@ -114,6 +114,9 @@ class LazyFile:
             flags = __future__.annotations.compiler_flag
             before, self._now = self._now, statement.index
             try:
+                for name in annotated_names(statement.node):  # typing looks past `__missing__`
+                    if (value := self._value(name)) is not _UNSET:
+                        vars(self.module)[name] = value
                 exec(compile(code, self.path, "exec", flags, True), vars(self.module), scope)
             except (Exception, SystemExit) as error:
                 self.results[statement] = _Failed()

@@ -104,6 +104,12 @@ def _set(statement: ast.stmt) -> Iterator[str]:
             yield node.id
 
 
+def annotated_names(statement: ast.stmt) -> list[str]:
+    """Those in the annotations of a class's fields."""
+    fields = [one for one in getattr(statement, "body", ()) if isinstance(one, ast.AnnAssign)]
+    return [x.id for one in fields for x in ast.walk(one.annotation) if isinstance(x, ast.Name)]
+
+
 def _changed(statement: ast.stmt) -> Iterator[str]:
     """As by `x.y = …`, `x[i] = …`, `x.append(…)` or `@add_to(x)`."""
     places: list[ast.AST] = [

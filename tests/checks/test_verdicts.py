@@ -1,0 +1,181 @@
+"""A report says what was not checked, and never blames their code for what ours did."""
+
+import json
+from pathlib import Path
+
+import pytest
+import torch
+from torch import nn
+from torch.nn import functional as F
+from torch.nn.attention import SDPBackend, sdpa_kernel
+
+import glassformer as gf
+from tests.checks.planted_decoder import Style, decoder
+from tests.checks.reports import explanations, report, with_status
+
+ATTENTION = """
+import numpy as np
+
+def attention(q, k, v):
+    weights = np.exp(q @ k.T / np.sqrt(q.shape[-1]))
+    return weights / weights.sum(-1, keepdims=True) @ v
+"""
+HEADS = """
+def multi_head(x, qkv, out, n_head):
+    q, k, v = (np.split(part, n_head, -1) for part in np.split(x @ qkv["w"], 3, -1))
+    return np.hstack([attention(*head) for head in zip(q, k, v)]) @ out["w"]
+"""
+MODEL = """
+import torch
+from torch import nn
+from torch.nn import functional as F
+
+class Gated(nn.Module):
+    def __init__(self, dim, hidden_dim):
+        super().__init__()
+        self.w1, self.w3 = nn.Linear(dim, hidden_dim), nn.Linear(dim, hidden_dim)
+        self.w2 = nn.Linear(hidden_dim, dim)
+
+    def forward(self, x):
+        return self.w2(F.silu(self.w1(x)) * self.w3(x))
+
+class Plain(nn.Sequential):
+    def __init__(self, dim, hidden_dim):
+        super().__init__(nn.Linear(dim, hidden_dim), nn.ReLU(), nn.Linear(hidden_dim, dim))
+
+NETWORKS = {True: Gated, False: Plain}
+
+class GPT(nn.Module):
+    def __init__(self, config):
+        super().__init__()
+        assert config.flavour is None
+        d = config.n_embd
+        self.tok, self.pos = nn.Embedding(config.vocab_size, d), nn.Embedding(16, d)
+        self.attn = nn.MultiheadAttention(d, config.n_head, batch_first=True)
+        self.n1, self.n2, self.head = nn.LayerNorm(d), nn.LayerNorm(d), nn.Linear(d, 29)
+        net = self.net = nn.Sequential(NETWORKS[config.use_gate](d, 40), nn.Dropout(0.5))
+        self.feed = lambda x: net(x)
+
+    def forward(self, ids):
+        T = ids.size(1)
+        h = self.n1(x := self.tok(ids) + self.pos(torch.arange(T)))
+        x = x + self.attn(h, h, h, attn_mask=torch.ones(T, T).triu(1).bool())[0]
+        return self.head(x + self.feed(self.n2(x)))
+"""
+
+
+@pytest.fixture(autouse=True)
+def _elsewhere(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def rows(files, subject="mine.py", **options):
+    for name, text in files.items():
+        Path(name).parent.mkdir(parents=True, exist_ok=True)
+        Path(name).write_text(text)
+    return {one["subject"]: one for one in report(subject, **options)["reports"]}
+
+
+@pytest.mark.parametrize(("order", "causes"), [("q, k, v", []), ("q, v, k", [{"k-v-swapped"}])])
+def test_a_function_that_is_handed_its_weights_is_checked(order, causes):
+    found = rows({"mine.py": ATTENTION + HEADS.replace("zip(q, k, v)", f"zip({order})")})
+    assert explanations(found["mine.py:multi_head"]) == causes
+
+
+def test_what_ran_in_no_check_is_listed(cli):
+    Path("mine.py").write_text(ATTENTION + "def mystery(a, b):\n    return a @ b\n")
+    assert "Found and not checked: mine.py:mystery." in cli("verify", "mine.py").out
+    assert json.loads(cli("verify", "mine.py", "--json").out)["unchecked"] == ["mine.py:mystery"]
+
+
+def test_a_mismatch_with_no_known_cause_fails_at_its_step():
+    model = decoder(Style())
+    model.blocks[1].mlp.w1.register_forward_hook(lambda _, __, x: x.sin())
+    (check,) = (one for one in report(model, "model")["checks"] if one["status"] != "passed")
+    assert (check["status"], list(check["explanations"])) == ("failed", [])
+    assert check["evidence"]["step"] == "decoder.1.feed_forward.activated"
+
+
+def test_a_layer_for_which_ours_has_no_place_is_not_called_exact():
+    class Smoothed(nn.Conv1d):
+        def forward(self, x):
+            return super().forward(F.pad(x.mT, (2, 0))).mT
+
+    model = decoder(Style())
+    model.blocks[1].mlp = Smoothed(32, 32, 3)
+    found = report(model, "model")
+    assert (with_status(found, "not run"), with_status(found, "failed")) == (["architecture"], [])
+
+
+def test_every_folder_of_a_class_has_a_row(cli):
+    Path("class/cy").mkdir(parents=True)
+    for name, text in {"al/a.py": ATTENTION, "bo/notes.py": "x = 1", "di/a.py": ATTENTION}.items():
+        Path("class", name).parent.mkdir()
+        Path("class", name).write_text(text)
+    result = cli("verify", "class", "--json")
+    found = {Path(x["subject"]).parts[1]: x["passed"] for x in json.loads(result.out)["reports"]}
+    assert (result.code, found) == (2, {"al": True, "bo": False, "cy": False, "di": True})
+
+
+def test_a_lambda_over_submodules_and_an_odd_field_are_no_mistake():
+    (found,) = rows({"mine.py": MODEL}).values()
+    assert {check["status"] for check in found["checks"]} == {"passed"}
+    assert "Found by trying: flavour=None, use_gate=True." in found["remarks"]
+
+
+def test_a_guess_that_switches_a_mistake_off_does_not_clear_it():
+    found = rows({"mine.py": MODEL.replace(") * self", ") + self")})
+    assert explanations(found["mine.py:GPT"]) == [{"gate-added"}]
+
+
+def test_a_layer_that_the_model_only_names_is_checked_by_itself():
+    found = rows({"mine.py": MODEL.replace(") * self", ") + self")}, settings={"use_gate": False})
+    assert found["mine.py:GPT"]["passed"]
+    assert explanations(found["mine.py:Gated"]) == [{"gate-added"}]
+
+
+def test_an_unknown_size_and_an_unknown_tensor_are_found_by_trying():
+    class Norm(nn.Module):
+        def __init__(self, ndim):
+            super().__init__()
+            self.weight = nn.Parameter(torch.ones(ndim))
+
+        def forward(self, x):
+            return F.layer_norm(x, self.weight.shape, self.weight)
+
+    def turn(x, dial):
+        pairs = torch.view_as_complex(x.unflatten(-1, (-1, 2)))
+        return torch.view_as_real(pairs * dial).flatten(-2)
+
+    assert "Found by trying: ndim=3." in report(Norm, "layer-norm")["remarks"]
+    assert "dial=<complex64 6×8>" in str(gf.verify(turn, "rotary"))
+
+
+def test_their_choice_of_a_fused_kernel_hides_nothing():
+    class Attention(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.qkv, self.out = nn.Linear(24, 72), nn.Linear(24, 24)
+
+        def forward(self, x):
+            q, k, v = self.qkv(x).unflatten(2, (9, 8)).transpose(1, 2).chunk(3, dim=1)
+            with sdpa_kernel(SDPBackend.FLASH_ATTENTION):
+                heads = F.scaled_dot_product_attention(q, k, v, scale=1.0)
+            return self.out(heads.transpose(1, 2).flatten(2))
+
+    assert explanations(report(Attention, "multi-head")) == [{"no-scaling"}]
+    assert torch.backends.cuda.flash_sdp_enabled() and torch.backends.cuda.math_sdp_enabled()
+
+
+def test_code_that_never_ends_is_stopped_and_the_class_goes_on(cli):
+    endless = "def attention(q, k, v):\n    kept = []\n    while True:\n        {}\n    return q"
+    Path("loops.py").write_text(endless.format("pass"))
+    Path("eats.py").write_text(endless.format("kept.append(b'x' * 10**7)"))
+    Path("good.py").write_text(ATTENTION)
+    for file, flag, said in (
+        ("loops.py", ["--time-limit", "3"], "time limit of 3 s"),
+        ("eats.py", ["--memory-limit", "1"], "memory limit of 1 GB"),
+    ):
+        result = cli("verify", file, "good.py", *flag, "--json")
+        stopped, good = json.loads(result.out)["reports"]
+        assert result.code == 2 and said in stopped["error"] and good["passed"]
