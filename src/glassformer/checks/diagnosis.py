@@ -109,7 +109,7 @@ class Comparison:
     def ok(self, name: str) -> None:
         self.add(Check(name, "passed", _PASSED[name]))
 
-    def fail(self, name: str, summary: str, cause: str, node: Any, role: str, **shown: str) -> Any:
+    def fail(self, name: str, summary: str, cause: str, node: Any, role: str, **shown: str) -> None:
         self.add(failed(name, summary, cause, shown), node, role)
 
 

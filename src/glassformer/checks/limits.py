@@ -10,13 +10,14 @@ from collections.abc import Callable
 from contextlib import redirect_stdout, suppress
 from functools import cache
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar, cast
 
 import psutil
 from loky.backend import get_context, reduction
 
 from glassformer.errors import ConfigError, InputError
 
+_Result = TypeVar("_Result")
 _one_at_a_time = threading.Lock()
 
 
@@ -28,7 +29,7 @@ class Limits(NamedTuple):
     seconds: float
     gigabytes: float
 
-    def run(self, job: Callable[[], Any]) -> Any:
+    def run(self, job: Callable[[], _Result]) -> _Result:
         if not (0 < self.seconds < 1e6 and self.gigabytes > 0):
             raise ConfigError("The limits must be above 0, and the time below 1,000,000 seconds.")
         with _one_at_a_time:
@@ -54,7 +55,7 @@ class Limits(NamedTuple):
                     raise LimitError(f"{LimitError.START} by a crash or an exit.") from None
                 raise
         sys.stdout.write(printed)
-        return result
+        return cast(_Result, result)
 
 
 @cache

@@ -14,8 +14,8 @@ _ROLES = {
     f"|(d|n|dim)(model|wordvec|embd|embed|emb|embedding|in|out|inp|hidden|state)"
     "|(normalized|parameters)?shape"
     f"|(model|embed|embedding|emb|em|hidden|hid|feature|features|input|output|in|out){_SIZE}",
-    "d_k": f"dk|dv|dq|dkv|nelem|(d|dim)(head|key|k|v|value)|(head|key|value|query|qk|rope|rotary){_SIZE}"
-    "|querypreattnscalar",
+    "d_k": f"dk|dv|dq|dkv|nelem|(d|dim)(head|key|k|v|value)|querypreattnscalar"
+    f"|(head|key|value|query|qk|rope|rotary){_SIZE}",
     "heads": f"h|nh|{_COUNT}(attention|attn|q|query)?heads?|heads?count|headnum",
     "kv_heads": f"{_COUNT}((kv|keyvalue|local)(heads?|groups?)|(query)?groups|heads?kv)",
     "experts": f"{_COUNT}(local|routed)?experts?",
@@ -66,7 +66,7 @@ _ROLES = {
     "rotation": "freqs?(cis|complex)?|poscis|cossin|angles|(rope|rotary)(pos)?(cache|embs?|freqs)?"
     "|position(al)?embeddings",
     "lengths": f"{_SIDE}(valid|seq)?(lens|lengths)",
-    "ids": f"x|idx|seqs?|seq[qk]|batch|sequences?|{_SIDE}s?(token)?(ids|tokens|seq|inputs?)?(batch)?",
+    "ids": f"x|idx|seq[sqk]?|batch|sequences?|{_SIDE}s?(token)?(ids|tokens|seq|inputs?)?(batch)?",
     "target": "(tgt|trg|target|dec|decoder)s?(in|inputs?)?(token)?(ids|tokens|seq)?(batch)?"
     "|y|labels",
     # Weights
@@ -83,18 +83,9 @@ _ROLES = {
 }
 
 # What an argument is called for these is never taken for an input or a weight.
-NOT_BY_PLACE = ("dropout", "bias", "eps", "device", "switch", "rotary_base", "dtype", "layer")
-NOT_BY_PLACE += (
-    "causal",
-    "mask",
-    "lengths",
-    "rotation",
-    "cos",
-    "sin",
-    "offset",
-    "use_cache",
-    "cache",
-)
+NOT_BY_PLACE = ["dropout", "bias", "eps", "device", "switch", "rotary_base", "dtype", "layer"]
+NOT_BY_PLACE += ["causal", "mask", "lengths", "rotation", "cos", "sin", "offset"]
+NOT_BY_PLACE += ["use_cache", "cache"]
 
 
 def role_of(name: str, roles: Iterable[str]) -> str | None:

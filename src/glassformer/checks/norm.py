@@ -84,9 +84,9 @@ def check_layer_norm(thing: Any) -> tuple[list[Check], list[str]]:
     stated = shape[-1] if isinstance(shape, tuple) else subject.stated("d_model")
     if (width := next((x.numel() for x in held if x.numel() > 1), stated or 3)) < 3:
         raise InputError(f"A row of {width} is too short for a mistake to show.")
-    values = {"x": None, "gamma": torch.ones(width), "beta": torch.zeros(width), "eps": 1e-5}
-    roles = roles_of(target, [*values, "d_model"], order := ("x", "gamma", "beta"))
-    values["d_model"] = (width,) if any("shape" in name for name in roles) else width
+    values: dict[str, Any] = {"x": None, "gamma": torch.ones(width), "beta": torch.zeros(width)}
+    roles = roles_of(target, [*values, "eps", "d_model"], order := ("x", "gamma", "beta"))
+    values |= {"eps": 1e-5, "d_model": (width,) if "shape" in "".join(roles) else width}
     vectors: list[Any] = held + [values[role] for role in order[1:] if role in roles.values()]
     neutral = [one.clone() for one in vectors]
     # NumPy code often takes one sentence as a matrix, where axis=1 is the right axis.

@@ -79,14 +79,14 @@ def read_rotation(
 
 def _check_frequencies(angles: Tensor, found: Comparison, code: str, node: Node | None) -> None:
     """An odd base is a choice if their code names it, and else the trace of a wrong exponent."""
-    if len(angles) == 1:
+    if len(angles) == 1 and angles[0] > 0:
         return found.add(Check("rotary", "not run", "With one pair, its frequencies do not show."))
     exponents, falls = -torch.arange(len(angles)) / len(angles), (angles.diff() < 0).all()
-    base = float(angles[0] / angles[1]) ** len(angles) if falls else 0
+    base = float(angles[0] / angles[1]) ** len(angles) if falls and angles[-1] > 0 else 0
     lines = re.findall(r"(?im)^.*(?:theta|base|rope|\*\*).*$", f"{code}\n{attempt.get().settings}")
     numbers = map(float, re.findall(r"\d+(?:e\d+)?", str(lines).replace("_", "")))
     is_named = any(abs(one - base) < base / 50 for one in numbers)
-    if falls and angles[-1] > 0 and (is_named or _USUAL_BASES[0] < base < _USUAL_BASES[1]):
+    if base and (is_named or _USUAL_BASES[0] < base < _USUAL_BASES[1]):
         slowed = "" if angles.allclose(base**exponents, 0.02) else ", with scaled frequencies"
         found.notes.append(f"Its rotary base is {float(f'{base:.3g}'):,.0f}{slowed}.")
         return found.ok("rotary")
@@ -125,7 +125,7 @@ def check_rotary(thing: Any) -> tuple[list[Check], list[str]]:
     d_k, target = subject.stated("d_k") or subject.stated("d_model") or _D_K, subject.target
     order = ["length" if {"d_k", "d_model"} & {*roles_of(target, sizes).values()} else "x"]
     inputs = [x for x in roles_of(target, [*"qkx", *sizes], order).values() if x in ("q", "k", "x")]
-    axes = guess("axes", [(1, 2), (2, 1), (0, 1)] if inputs else [(1, 2)])  # of heads and tokens
+    axes = guess("axes", [(1, 2), (2, 1), (0, 1), (2, 0)])  # of heads and tokens
 
     def run(x: Tensor) -> list[Tensor]:
         x = x[None].movedim((1, 2), axes) if axes[0] else x

@@ -94,7 +94,7 @@ class Subject:
         spaces += [getattr(self.target, "keywords", {}), self._globals]
         sizes = (one for space in spaces for one in space.items() if type(one[1]) is int)
         found = (n for name, n in sizes if n >= _LEAST.get(role, 2) and role_of(name, [role]))
-        return self._offered.get(role, next(found, None))  # type: ignore[no-any-return]
+        return self._offered.get(role, next(found, None))
 
     def run(self, given: Mapping[str, Any]) -> list[Tensor]:
         """The arrays that it returns. It gets copies, since it may work in place."""

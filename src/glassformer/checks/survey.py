@@ -15,7 +15,7 @@ _NOT_A_PART = re.compile(
 )
 _FACTORY = re.compile(r"(?i)(make|build|create|get|init|new)_?\w*(model|transformer|gpt)$")
 _MODEL_NAME = re.compile(r"(?i)(transformer|gpt|llama|model|lm|bert)\d*$|seq2seq|translator")
-_LAYER_NAME = re.compile(r"(?i)(layer|block|coder|stack|embeddings?|generator)s?$")
+_LAYER_NAME = re.compile(r"(?i)(layer|block|coder|stack|generator)s?$|embed(?!.*(lm|model)$)")
 # A kind goes by its name, or by all the words of one set in its code.
 _KINDS: dict[str, tuple[str, list[set[str]]]] = {
     "rotary": ("^(?!.*att(n|ention)).*(rotary|rope|freqs|rotat(?!e_?(half|every)))", [{"polar"}]),
@@ -38,12 +38,13 @@ def parts_in(statements: Sequence[Statement]) -> dict[str, str]:
     for name, node in nodes.items():
         own, is_class = {word.lower() for word in words[name]}, isinstance(node, ast.ClassDef)
         builds = words[name] & nodes.keys() - {name} or re.search("linear|former", str(own))
-        is_top = _MODEL_NAME.search(name) or ("embedding" in own and name not in used)
+        kind = _kind(node)
+        is_top = _MODEL_NAME.search(name) or ("embedding" in own and name not in used and not kind)
         is_model = builds and is_top and not _LAYER_NAME.search(name)
         if is_model if is_class else _FACTORY.match(name):
             found[name] = "model"
         elif not _NOT_A_PART.search(name):
-            found[name] = _kind(node) or ("layer" if builds and "forward" in own else "")
+            found[name] = kind or ("layer" if builds and "forward" in own else "")
         for one in (x for x in node.body if is_class and isinstance(x, ast.FunctionDef)):
             kind = "" if re.match("__|forward", one.name) else _kind(one)
             if kind == "mask" or (kind == "attention" and "softmax" in _words(one)):

@@ -54,7 +54,7 @@ class _Decoding:
         # What comes back beside the logits and any loss is the cache.
         parts = tuple(result.values()) if isinstance(result, Mapping) else result
         parts = parts[1:] if type(parts) is tuple else [getattr(result, "past_key_values", None)]
-        returned = [one for one in parts if one is not None and getattr(one, "ndim", 1)]
+        returned = [one for one in parts if one is not None and getattr(one, "shape", None) != ()]
         self.cache, roles = [*returned, self.cache][0], set(harness.roles.values())
         self.is_sure = bool(returned or ("cache" not in roles and roles & {"use_cache", "offset"}))
         return harness.logits_in(result, given, 1, 1)[0] if start else None
@@ -79,8 +79,11 @@ def _empty_caches(harness: Harness) -> Iterator[Callable[[], Any]]:
 
     names = sorted(set(re.findall(r"\b[A-Z]\w*Cache\b", harness.subject.code)))
     kinds = filter(None, (global_of(harness.model.forward, name) for name in names))
-    makers = [lambda: None, *(partial(build, *one) for one in product(kinds, (4, 2))), list, dict]
-    for make in makers if "cache" in harness.roles.values() else makers[:1]:
+    makers: list[Callable[[], Any]] = [partial(build, *one) for one in product(kinds, (4, 2))]
+    for make in [
+        lambda: None,
+        *([*makers, list, dict] if "cache" in harness.roles.values() else []),
+    ]:
         yield make
         yield partial(lambda one: [one() for _ in range(MODEL["layers"])], make)
 

@@ -80,4 +80,5 @@ def _remarks(harness: Harness) -> Iterator[str]:
         for name in harness.groups[group] if form else ():
             is_causal = form and group == "pairs" and harness.causal and "query" in form.axes
             mask = f"a {'causal' if is_causal else 'padding'} mask: {form}"
-            yield f"`{name}` was given {'the lengths' if harness.roles[name] == 'lengths' else mask}."
+            given = "the lengths" if harness.roles[name] == "lengths" else mask
+            yield f"`{name}` was given {given}."

@@ -87,9 +87,9 @@ def dropout(harness: Harness) -> Check:
     first, again = harness.run(harness.batch()), harness.logits(harness.batch())
     if first.nan_to_num().equal(again.nan_to_num()):
         return Check("dropout", "passed", "After eval(), the same input gives the same logits.")
-    drawn = [x for x in harness.tape.nodes if re.search("bernoulli|dropout|rand|normal", x.name)]
+    drawn = [x for x in harness.tape.nodes if x.line and re.search("bern|drop|rand", x.name)]
     cause = "dropout-left-on" if any(re.search("bern|drop", x.name) for x in drawn) else ""
-    shown = {"line": x.line for x in drawn[::-1] if x.line}
+    shown = {"line": drawn[-1].line} if drawn else {}
     return failed("dropout", "After eval(), the same input gives other logits.", cause, shown)
 
 

@@ -163,7 +163,7 @@ class TheirAttention:
         return weights.reshape(self.grid) if weights.numel() == self.grid.numel() else None
 
     def _miscast(self, q: Tensor, k: Tensor, v: Tensor) -> str:
-        """The mistake, if the parts that their projections play are not those they are named for."""
+        """The mistake, if a projection plays another part than the one that it is named for."""
         if q[0].equal(k[0]) or q[0].equal(v[0]) or k[0].equal(v[0]):
             return "projection-reused" if q[0].equal(k[0]) or q[0].equal(v[0]) else "keys-as-values"
         if len(torch.cat([k, v], dim=1).unique(dim=0)) > len(k.unique(dim=0)):
@@ -182,7 +182,8 @@ class TheirAttention:
         heads = len(queries.weight)
         q, k, v = (x.weight.repeat_interleave(heads // len(x.weight), 0) for x in self.parts)
         if cause := self._miscast(q, k, v):
-            return found.fail("projections", "One plays the wrong part.", cause, self.scores, "k")
+            found.fail("projections", "One plays the wrong part.", cause, self.scores, "k")
+            return None
         found.ok("projections")
         found.features += ["grouped heads"] if len(k.unique(dim=0)) < len(q) else []
         if close(queries(3 * (x := torch.randn(queries.shape))), queries(x), 0.03).all():
@@ -222,7 +223,7 @@ class TheirAttention:
             return
         queries, keys = map(torch.arange, self.grid[1:])
         x = self.sublayer.read.rows(self.width)[None, queries]
-        memory = self.sublayer.memory and self.sublayer.memory.rows(self.width)[None, keys]
+        memory = source.rows(self.width)[None, keys] if (source := self.sublayer.memory) else None
         kinds = [True, False] if causal is None else [causal]
         references = [ours.on(x, memory, Visibility(queries, keys, None, one).M) for one in kinds]
         pool, most = [*_POOL, *([] if causal else [catalogue.CAUSAL])], 1 if found.failures else 2

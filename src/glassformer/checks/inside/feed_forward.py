@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -85,10 +86,10 @@ def _compare_experts(sublayer: FoundSublayer, added: Tensor, found: Comparison) 
     outputs: dict[object, Tensor] = {}  # of each expert: a row for each token, 0 if it is not run
     for writer in sublayer.writers:
         _compare_network(writer, found)
-        inputs, weight = feeders(writer.sides[0])[0].sides[0].read(), writer.sides[1]
+        inputs, w_2 = feeders(writer.sides[0])[0].sides[0].read(), writer.sides[1]
         for n, (rows, results) in enumerate(zip(inputs, writer.view.read(), strict=True)):
             token, row = (x[:, None] == rows).all(dim=2).nonzero().T
-            key = is_shared(writer), weight.node.weights, weight.like.storage_offset(), n
+            key = is_shared(writer), w_2.node.weights, w_2.like.storage_offset(), n
             outputs.setdefault(key, torch.zeros_like(added))[token] = results[row].float()
     # What they add is a sum of those rows, whose factors are the shares.
     stacked = torch.stack(list(outputs.values()), dim=2)
@@ -100,7 +101,7 @@ def _compare_experts(sublayer: FoundSublayer, added: Tensor, found: Comparison) 
     is_chosen = shares.abs() > found.tolerance / 10
     ranked = shares.where(is_chosen, -torch.inf).topk(int(is_chosen.sum(dim=1).max()))
     weight = router.sides[1].read()[0].float()
-    sizes = {"experts": len(weight), "experts_per_token": ranked.values.size(1)}
+    sizes: dict[str, Any] = {"experts": len(weight), "experts_per_token": ranked.values.size(1)}
     ours = Experts(Config(vocab_size=1, d_model=x.size(1), heads=1, d_ff=1, **sizes))
     ours.w_router.weight = nn.Parameter(weight)
     reference = Reference(lambda tap: ours(x[None], tap.scope(NETWORK.name)))

@@ -16,13 +16,15 @@ class FoundSublayer:
     def __init__(self, ends: Iterable[Node]) -> None:
         before = ancestors(list(ends), lambda one: one.kind != "reader" and bool(one.sources))
         self.products = [one for one in before if one.kind != "other"]
-        self.readers, self.mixes, self.writers = map(self.of_kind, ("reader", "mix", "writer"))
+        self.readers, self.writers = self.of_kind("reader"), self.of_kind("writer")
+        self.mixes = self.of_kind("mix")
         # An expert reads only some of the rows. In cross-attention, V comes from the memory.
         reads = sorted((one.sides[0] for one in self.readers), key=lambda x: -x.like.numel())
         values = [x.sides[0] for x in feeders(*(mix.sides[1] for mix in self.mixes)) if x.sides]
         own = [x for x in reads if values and x.node.sources != values[0].node.sources]
         is_cross = own and {x.kind for x in feeders(self.mixes[0].sides[1])} == {"reader"}
-        self.read, self.memory = (own[0], values[0]) if is_cross else (reads[0], None)
+        self.read: View = own[0] if is_cross else reads[0]
+        self.memory: View | None = values[0] if is_cross else None
         while self.read.node.name in ("index", "index_select") and self.read.node.kind == "other":
             self.read = self.read.node.operands[0]
         self.kind = f"{'cross' if is_cross else 'self'}_attention" if values else "feed_forward"

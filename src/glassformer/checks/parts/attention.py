@@ -116,7 +116,7 @@ class AttentionChecks:
         trial, pool = self._trial(TOKENS, {name: True}, True), (*catalogue.MASK, *catalogue.MASKING)
         return self._judged(diagnose([trial], pool, self.first.mistakes), "the causal equation")
 
-    def _cross(self, _: str) -> Check:
+    def _cross(self, name: str) -> Check:
         if not self.first.passed:
             return _BLOCKED
         masks = {k: v for k, v in self.open.items() if isinstance(v, Tensor)}  # they must grow

@@ -33,6 +33,8 @@ HEADS, D_K = 3, 8
 _SIZES = {"d_model": HEADS * D_K, "heads": HEADS, "kv_heads": 1, "d_k": D_K, "max_length": 16}
 _INPUTS, _WEIGHTS = ("q", "k", "v", "x", "memory"), ("w_q", "w_k", "w_v", "w_o")
 _AXES = ("batch", "head", "token", "d_k")
+# Ours, the role of the step at which theirs ends, and the names of their weights
+_Carried = tuple[OurAttention | None, str, list[str]]
 _ENDINGS = {
     "concat": "It is a single head, which needs no W_O.",
     "sum": "It adds the residual itself.",
@@ -126,8 +128,11 @@ class _MultiHead:
         target, values = self.subject.target, {"q": x, "x": x, "k": memory, "v": memory}
         if keys != TOKENS or "memory" in map(self.roles.get, required_names(target)):
             values["memory"] = memory
-        values |= _SIZES | {"dropout": 0.0}
-        given = fill(target, values, self.order) | self.handed | dict(masks)
+        given = (
+            fill(target, {**values, **_SIZES, "dropout": 0.0}, self.order)
+            | self.handed
+            | dict(masks)
+        )
         d_k = self.subject.stated("d_k") or self.width // (self.heads or 1)
         result = self.subject.result(with_tables(target, given, TOKENS, d_k), (*x.shape[:-1], -1))
         return result[None] if len(axes) == 2 else result.transpose(0, axes.index("batch"))
@@ -161,14 +166,13 @@ class _MultiHead:
             checks.append(attempted("cache", check_cache, harness))
         return checks, self.subject.remarks + suite.remarks
 
-    def _watched(self, suite: AttentionChecks, found: Comparison) -> tuple[Any, str, list[str]]:
-        """Ours, the role of the step at which theirs ends, and the names of their weights."""
+    def _watched(self, suite: AttentionChecks, found: Comparison) -> _Carried:
         masks = {k: v[:1] if getattr(v, "ndim", 0) > 2 else v for k, v in suite.open.items()}
         tape = Tape(lambda: self.theirs(suite.axes, TOKENS, masks, 1), self.weights, [self.x])
         suite.tolerance = found.tolerance = tape.tolerance
         try:
-            link, *others = links_before(tape.output)[1] or [None]
-            if not link or others or not link.sublayers[0].mixes:
+            links = links_before(tape.output)[1]
+            if len(links) != 1 or not (link := links[0]).sublayers[0].mixes:
                 raise UnknownLayoutError("It is not one attention. Is it a 'layer'?")
             theirs = TheirAttention(link.sublayers[0], [TOKENS], self.width, self.heads)
         except UnknownLayoutError as error:
@@ -183,7 +187,7 @@ class _MultiHead:
         role = "output" if is_post else "sum" if link.fork else "update"
         return theirs.carried(found, **settings), role, theirs.names
 
-    def _named(self) -> tuple[Any, str, list[str]]:
+    def _named(self) -> _Carried:
         """NumPy cannot be watched, so its weights go by their names, or else by their order."""
         names = [name for name, one in self.weights.items() if one.ndim == 2]
         names.sort(key=lambda name: "qkv?o".index(weight_role(name)))
