@@ -10,7 +10,7 @@ from torch.nn import functional as F
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
 import glassformer as gf
-from tests.checks.planted_decoder import Style, decoder
+from tests.checks.planted_decoder import Decoder, Style, decoder
 from tests.checks.reports import explanations, report, with_status
 
 ATTENTION = """
@@ -94,6 +94,23 @@ def test_a_mismatch_with_no_known_cause_fails_at_its_step():
     (check,) = (one for one in report(model, "model")["checks"] if one["status"] != "passed")
     assert (check["status"], list(check["explanations"])) == ("failed", [])
     assert check["evidence"]["step"] == "decoder.1.feed_forward.activated"
+
+
+def test_one_expert_in_the_place_of_all_fails():
+    model = decoder(Style(experts="sparse"))
+    first, *others = model.blocks[0].mlp.experts
+    for expert in others:
+        expert.forward = first.forward
+    assert with_status(report(model, "model"), "failed") == ["experts"]
+
+
+def test_a_model_for_inference_must_still_use_its_parameters():
+    class ForInference(Decoder):
+        forward = torch.inference_mode()(Decoder.forward)
+
+    assert report(model := ForInference(23, 32, 4, Style("complex")), "model")["passed"]
+    model.spare = nn.RMSNorm(32)
+    assert with_status(report(model, "model"), "failed") == ["gradients"]
 
 
 def test_a_layer_for_which_ours_has_no_place_is_not_called_exact():

@@ -28,9 +28,9 @@ COMMON |= {"switch": False, "rotary_base": 10000.0, "dtype": torch.float32, "lay
 MODEL = {"vocabulary": 29, "layers": 2, "d_model": 32, "heads": 4, "kv_heads": 2, "d_k": 8}
 MODEL |= {"d_ff": 48, "expansion": 2, "max_length": 16, "pad": 0, "experts": 4, "choices": 2}
 
+ABSENT = "(no such field)"
 _KEPT_DEFAULTS = ("eps", "rotary_base", "experts", "choices", "layer", "offset")
 _MOST_ATTEMPTS = 150
-_MAY_BE_OURS = {"rotary-pairs-mixed", "rotary-wrong-axis"}  # as a wrong table or layout would cause
 
 
 @dataclass
@@ -73,8 +73,11 @@ def fill(target: Any, values: Mapping[str, Any], in_order: Sequence[str] = ()) -
     return found
 
 
-def guess_setting(name: str, code: str, sizes: Mapping[str, Any], *first: Any) -> Any:
-    """What their `code` gives that name elsewhere, or else one of the usual values."""
+def guess_setting(name: str, code: str, sizes: Mapping[str, Any], config: Any = None) -> Any:
+    """What their `code` gives that name elsewhere, or else one of the usual values.
+
+    A `config`'s field may also be absent, or be a config in turn.
+    """
     values = []
     for text in re.findall(rf"""\b{name}["']?(?::[^=\n,]+)? *[=:]=? *("[^"]*"|[^\s,)]+)""", code):
         try:
@@ -82,9 +85,9 @@ def guess_setting(name: str, code: str, sizes: Mapping[str, Any], *first: Any) -
         except (ValueError, SyntaxError):
             role = role_of(text.rpartition(".")[2], sizes)
             values += [sizes[role]] if role else []
-    usual = [sizes["d_model"], 2, None, 0.1, sizes["d_k"] ** -0.5]
+    usual = [sizes["d_model"], 2, None, 0.1, sizes["d_k"] ** -0.5, config]
     is_flag = re.match("(use|is|has|with|do|tie)_|.*(bias|causal)", name)
-    values = [*values[:3], *first, *([True, False] if is_flag else usual)]
+    values = [*values[:3], *([ABSENT] if config else []), *([True, False] if is_flag else usual)]
     attempt.get().guessed[name] = value = guess(name, list({repr(x): x for x in values}.values()))
     return value
 
@@ -136,5 +139,7 @@ def best_attempt(verify: Callable[[], Report], first: Attempt, advice: str) -> R
     raise InputError(message)
 
 
-def _doubt(report: Report) -> tuple[bool, bool, int]:
-    return not report.causes, not _MAY_BE_OURS.isdisjoint(report.causes), len(report.causes)
+def _doubt(report: Report) -> tuple[int, ...]:
+    """A wrong guess at a layout, or at a table's, would cause these two mistakes."""
+    causes = report.causes
+    return "rotary-wrong-axis" in causes, not causes, "rotary-pairs-mixed" in causes, len(causes)

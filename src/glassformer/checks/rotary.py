@@ -20,6 +20,7 @@ from glassformer.core.config import Config
 from glassformer.core.rotary import Rotary, frequencies
 
 _HEADS, _TOKENS, _D_K = 3, 6, 16  # for a part by itself
+_TURNS_SOME = re.compile("(rope|rotary)_(pct|percent|fraction|factor|dim)")
 _USUAL_BASES = 1010, 2e7  # half the exponent acts as a base of 100, and twice as one of 10⁸
 
 
@@ -79,10 +80,11 @@ def read_rotation(
 
 def _check_frequencies(angles: Tensor, found: Comparison, code: str, node: Node | None) -> None:
     """An odd base is a choice if their code names it, and else the trace of a wrong exponent."""
-    if len(angles) == 1 and angles[0] > 0:
+    if len(angles) == 1 and angles[0] > 0 and _TURNS_SOME.search(code):
         return found.add(Check("rotary", "not run", "With one pair, its frequencies do not show."))
-    exponents, falls = -torch.arange(len(angles)) / len(angles), (angles.diff() < 0).all()
-    base = float(angles[0] / angles[1]) ** len(angles) if falls and angles[-1] > 0 else 0
+    exponents = -torch.arange(len(angles)) / len(angles)
+    is_falling = len(angles) > 1 and 1.01 > angles[0] > angles[-1] > 0 > angles.diff().max()
+    base = float(angles[0] / angles[1]) ** len(angles) if is_falling else 0
     lines = re.findall(r"(?im)^.*(?:theta|base|rope|\*\*).*$", f"{code}\n{attempt.get().settings}")
     numbers = map(float, re.findall(r"\d+(?:e\d+)?", str(lines).replace("_", "")))
     is_named = any(abs(one - base) < base / 50 for one in numbers)

@@ -18,7 +18,6 @@ from glassformer.checks.weights import borrow
 from glassformer.errors import InputError
 
 _CONFIG = re.compile(r"(?i)\w*(config|cfg|args|hparams)|conf|params|opt")
-_ABSENT = "(no such field)"
 _LEAST = {"pad": 0, "heads": 1, "kv_heads": 1}  # a smaller width is an axis
 
 
@@ -79,7 +78,7 @@ class Subject:
                 continue
             # By its annotation, or by the custom that GPT's is called GPTConfig
             known = [global_of(function, name) for name in (hint, f"{name_of(maker)}Config")]
-            kinds = [x for x in known if inspect.isclass(x) and x not in (dict, Any)]
+            kinds = [x for x in known if inspect.isclass(x) and x not in (dict, str, Any)]
             kind = guess("config", [*kinds[:1], None])
             config = kind and call(kind, fields := self._arguments(kind, sizes, ()))
             if not (kind and fields):  # else it would be built at its own sizes, which may be vast
@@ -135,7 +134,7 @@ class _AnyConfig:
             return self._asked.setdefault(role, self._sizes[role])
         if hasattr(self._own, name):
             return getattr(self._own, name)
-        if (value := guess_setting(name, self._code, self._sizes, _ABSENT)) is _ABSENT:
+        if (value := guess_setting(name, self._code, self._sizes, self)) is arguments.ABSENT:
             raise AttributeError(f"the config has no '{name}'")
         return value
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.nn.parameter import UninitializedTensorMixin as Lazy
+from torch.nn.parameter import UninitializedBuffer, UninitializedParameter
 
 from glassformer.checks.names import role_of
 
@@ -31,7 +31,8 @@ def _arrays(thing: Any) -> dict[Tensor, str]:
     for path, holder in _holders(thing).items():
         held = getattr(holder, "__dict__", {})
         for name, x in {**held, **held.get("_parameters", {}), **held.get("_buffers", {})}.items():
-            if isinstance(x, Tensor | np.ndarray) and x.dtype != object and not isinstance(x, Lazy):
+            is_lazy = isinstance(x, UninitializedParameter | UninitializedBuffer)
+            if isinstance(x, Tensor | np.ndarray) and x.dtype != object and not is_lazy:
                 found.setdefault(torch.as_tensor(x), f"{path}.{name}".lstrip("."))
     return found
 

@@ -80,10 +80,8 @@ def _empty_caches(harness: Harness) -> Iterator[Callable[[], Any]]:
     names = sorted(set(re.findall(r"\b[A-Z]\w*Cache\b", harness.subject.code)))
     kinds = filter(None, (global_of(harness.model.forward, name) for name in names))
     makers: list[Callable[[], Any]] = [partial(build, *one) for one in product(kinds, (4, 2))]
-    for make in [
-        lambda: None,
-        *([*makers, list, dict] if "cache" in harness.roles.values() else []),
-    ]:
+    makers = [lambda: None, *makers, list, dict]
+    for make in makers if "cache" in harness.roles.values() else makers[:1]:
         yield make
         yield partial(lambda one: [one() for _ in range(MODEL["layers"])], make)
 

@@ -11,6 +11,7 @@ from torch import Tensor, nn
 
 from glassformer.checks.behaviour.harness import Harness, ProbeBatch
 from glassformer.checks.diagnosis import failed
+from glassformer.checks.inside.tape import ancestors
 from glassformer.checks.report import Check, side_by_side
 
 # As shares of the largest logit. Inputs of one shape are computed alike, to the last bit or
@@ -135,10 +136,15 @@ def sharing(harness: Harness) -> Check:
 def gradients(harness: Harness) -> Check:
     model, x = harness.model, harness.logits(harness.batch(2))
     trained = {name: one for name, one in harness.subject.weights.items() if one.requires_grad}
-    if not trained or (hasattr(model.forward, "__wrapped__") and not x.requires_grad):
-        return Check("gradients", "not run", "It is frozen, or is written for inference alone.")
+    if not trained:
+        return Check("gradients", "not run", "All of its parameters are frozen.")
     registered, found = set(model.parameters()), dict[str, Tensor | None]()
-    if x.requires_grad:
+    claim = f"Gradients reach its {len(trained)} parameters."
+    if hasattr(model.forward, "__wrapped__") and not x.requires_grad:
+        way = ancestors([harness.tape.output.node], lambda _: True)
+        found = {one.name: torch.ones(1) for one in way}
+        claim = "It is written for inference and takes none, but it uses every parameter."
+    elif x.requires_grad:
         backward = partial(torch.autograd.grad, x, [*trained.values()], allow_unused=True)
         try:
             slopes = backward(torch.randn_like(x))
@@ -151,7 +157,7 @@ def gradients(harness: Harness) -> Check:
     if any(one.name in ("topk", "sort", "argmax") for one in harness.tape.nodes):
         busy |= {k for k in trained if re.sub(r"\d", "", k) in {re.sub(r"\d", "", x) for x in busy}}
     if not (idle := [k for k, v in trained.items() if k not in busy or v not in registered]):
-        return Check("gradients", "passed", f"Gradients reach its {len(trained)} parameters.")
+        return Check("gradients", "passed", claim)
     summary = f"{len(idle)} of its {len(trained)} parameters would never learn."
     advice = "Look for a layer that is unused or in a plain list, and for detach() or no_grad."
     return Check("gradients", "failed", summary, {"parameters": _some(idle)}, advice=advice)

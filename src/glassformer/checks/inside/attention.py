@@ -186,6 +186,8 @@ class TheirAttention:
             return None
         found.ok("projections")
         found.features += ["grouped heads"] if len(k.unique(dim=0)) < len(q) else []
+        if len(k.unique_consecutive(dim=0)) > len(k.unique(dim=0)):
+            found.notes.append("Its groups alternate: Llama's weights need repeat_interleave.")
         if close(queries(3 * (x := torch.randn(queries.shape))), queries(x), 0.03).all():
             is_centred = close(queries(x + 1), queries(x), 0.03).all()
             settings |= {"qk_norm": True, "norm": "layer" if is_centred else "rms"}

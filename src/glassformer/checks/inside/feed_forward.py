@@ -112,7 +112,7 @@ def _compare_experts(sublayer: FoundSublayer, added: Tensor, found: Comparison) 
     chosen = reference.replay()[NETWORK.steps["chosen"].name].flatten().tolist()
     pairs = set(zip(chosen, ranked.indices.flatten().tolist(), strict=True))
     found.add(check, router, "shares")
-    if finding.passed and len(pairs) > len(set(chosen)):
+    if finding.passed and len(pairs) > min(len(set(chosen)), len(ranked.indices.unique())):
         found.fail("experts", "A token's shares go to other experts.", "", router, "chosen")
     shared = " beside shared ones" if len(outputs) > shares.size(1) else ""
     found.features.append(f"experts ({theirs.size(2)} of {len(weight)} for each token{shared})")
