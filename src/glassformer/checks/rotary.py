@@ -92,7 +92,7 @@ def _check_frequencies(angles: Tensor, found: Comparison, code: str, node: Node 
         slowed = "" if angles.allclose(base**exponents, 0.02) else ", with scaled frequencies"
         found.notes.append(f"Its rotary base is {float(f'{base:.3g}'):,.0f}{slowed}.")
         return found.ok("rotary")
-    shown = side_by_side(angles, 10000**exponents, ~close(angles, 10000**exponents), [])
+    shown = side_by_side(angles, 10000**exponents, angles.isfinite(), [])
     summary = "The angles for one step in position are not base^(−2i/d_k)."
     return found.fail("rotary", summary, "rotary-wrong-frequencies", node, "q_rotated", **shown)
 
