@@ -10,7 +10,7 @@ from torch.nn import functional as F
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
 import glassformer as gf
-from tests.checks.planted_decoder import Decoder, Style, decoder
+from tests.checks.planted_decoder import Decoder, ReturnsItsCache, Style, decoder
 from tests.checks.reports import explanations, report, with_status
 
 ATTENTION = """
@@ -86,6 +86,27 @@ def test_what_ran_in_no_check_is_listed(cli):
     Path("mine.py").write_text(ATTENTION + "def mystery(a, b):\n    return a @ b\n")
     assert "Found and not checked: mine.py:mystery." in cli("verify", "mine.py").out
     assert json.loads(cli("verify", "mine.py", "--json").out)["unchecked"] == ["mine.py:mystery"]
+
+
+def test_a_model_that_is_no_transformer_is_listed_and_not_blamed():
+    bigram = """
+class BigramLM(nn.Sequential):
+    def __init__(self, vocab_size):
+        super().__init__(nn.Embedding(vocab_size, 8), nn.Linear(8, vocab_size))
+"""
+    Path("mine.py").write_text(MODEL + bigram)
+    found = report("mine.py")
+    assert found["passed"] and found["unchecked"] == ["mine.py:BigramLM"]
+
+
+def test_a_cache_is_found_among_other_results():
+    class Wordy(ReturnsItsCache):
+        def forward(self, input_ids, past_key_values=None):
+            logits, kept = super().forward(input_ids, past_key_values)
+            return {"loss": logits.sum(), "logits": logits, "count": 1, "present": kept}
+
+    model = Wordy(23, 32, 4, Style("halves"))
+    assert "cache" in with_status(report(model, "model"), "passed")
 
 
 def test_a_mismatch_with_no_known_cause_fails_at_its_step():

@@ -124,7 +124,7 @@ def best_attempt(verify: Callable[[], Report], first: Attempt, advice: str) -> R
             frames = traceback.walk_tb((error.__cause__ or error).__traceback__)
             place = tuple((frame.f_code.co_name, frame.f_lasti) for frame, _ in frames)
             blamed = errors.setdefault((place, len(now.asked)), str(error)).partition("\n")[2]
-            first.guessed |= now.guessed
+            first.guessed |= {} if now.chosen else now.guessed
         finally:
             attempt.reset(token)
         # Only an attempt that ends in a new way is followed up, first in the names that it blames.

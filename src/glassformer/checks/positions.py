@@ -78,7 +78,7 @@ def check_positions(thing: Any) -> tuple[list[Check], list[str]]:
     length = min(12, subject.stated("max_length") or 12)
     sizes = {"d_model": width, "max_length": length, "length": length, "batch": 2}
     order = () if subject.module else ("length", "d_model")
-    given = fill(target, sizes | {"x": None, "positions": None}, order)
+    given = fill(target, sizes | {"x": None, "positions": None, "device": "cpu"}, order)
     name = next((one for one in required_names(target) if given.get(one) is None), None)
     places, zeros = torch.arange(length), torch.zeros(2, length, width)
     ids = places.repeat(2, 1) * (not lookups)

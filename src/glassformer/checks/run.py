@@ -10,6 +10,7 @@ from typing import Any
 from glassformer.checks import kinds
 from glassformer.checks.answers import read_answers
 from glassformer.checks.calling import name_of
+from glassformer.checks.inside.stream import NO_ATTENTION
 from glassformer.checks.kinds import KINDS, Outcome
 from glassformer.checks.limits import LimitError, Limits
 from glassformer.checks.loading.statements import is_code, read_statements
@@ -89,7 +90,11 @@ class Verifier:
             is_inside = _key(address) in (followed if kind in ("layer", "multi-head") else ran)
             row = outcomes[address].row if address in outcomes else Unverified(address, kind, "")
             is_optional = is_inside or kind == "layer" or address not in outcomes
-            if isinstance(row, Report) or row.error.startswith(LimitError.START) or not is_optional:
+            if not self.kind and _is_another_model(row):
+                self.unchecked.append(address)
+            elif (
+                isinstance(row, Report) or row.error.startswith(LimitError.START) or not is_optional
+            ):
                 rows.append(row)
             elif not is_inside:
                 self.unchecked.append(address)
@@ -131,6 +136,12 @@ class Verifier:
 
 def _is_whole(subject: Any) -> bool:
     return isinstance(subject, str) and (is_code(subject) or Path(subject).is_dir())
+
+
+def _is_another_model(row: Report | Unverified) -> bool:
+    """A file may hold a bigram model or an RNN to compare its Transformer with."""
+    is_sound = isinstance(row, Report) and row.faults in ([], ["context"])
+    return is_sound and NO_ATTENTION in str(row)
 
 
 def _key(address: str) -> str:

@@ -70,8 +70,8 @@ class Subject:
         self._offered |= {role: given[name] for name, role in roles.items() if name in given}
         function = maker.__init__ if inspect.isclass(maker) else maker
         for one in calling.parameters_of(maker):
-            hint = re.findall(r"\w+", str(one.annotation))[-1]
-            if one.name in given or one.name not in required:
+            hint = re.findall(r"\w+", str(one.annotation).removesuffix("| None"))[-1]
+            if one.name in given or not (one.name in required or one.name == "config"):
                 continue
             if not (_CONFIG.fullmatch(one.name) or _CONFIG.fullmatch(hint)):
                 given[one.name] = guess_setting(one.name, code_of(function), everything)

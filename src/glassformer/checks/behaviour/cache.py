@@ -51,10 +51,11 @@ class _Decoding:
         values = {"use_cache": True, "cache": self.cache}
         given |= {name: values[role] for name, role in harness.roles.items() if role in values}
         result, self.called = call(harness.model, given), describe(harness.model, given)
-        # What comes back beside the logits and any loss is the cache.
-        parts = tuple(result.values()) if isinstance(result, Mapping) else result
-        parts = parts[1:] if type(parts) is tuple else [getattr(result, "past_key_values", None)]
-        returned = [one for one in parts if one is not None and getattr(one, "shape", None) != ()]
+        # What comes back beside the logits, a loss and other vectors is the cache.
+        fields = result if isinstance(result, Mapping) else getattr(result, "__dict__", {})
+        parts = result if isinstance(result, tuple) else fields.values()
+        returned = [x for x in parts if (x.ndim > 3 if isinstance(x, Tensor) else x is not None)]
+        returned = [x for x in returned if not isinstance(x, int | float)]
         self.cache, roles = [*returned, self.cache][0], set(harness.roles.values())
         self.is_sure = bool(returned or ("cache" not in roles and roles & {"use_cache", "offset"}))
         return harness.logits_in(result, given, 1, 1)[0] if start else None

@@ -18,6 +18,7 @@ from glassformer.checks.norm import compare_norm
 from glassformer.checks.positions import compare_embedding
 from glassformer.checks.report import Check, side_by_side
 
+NO_ATTENTION = "No attention was seen in it."
 _WIRING = "A sublayer differs from Add & Norm."
 
 
@@ -49,14 +50,16 @@ def _if_comparable(found: Comparison) -> Iterator[None]:
 
 class _Follower:
     def __init__(self, tape: Tape, found: Comparison, heads: int | None) -> None:
+        self.is_model = not tape.inputs[0].is_floating_point()
         if not tape.output.node.sources:
             raise UnknownLayoutError("No table of embeddings was seen to be looked up.")
         for node in (one for one in tape.nodes if one.sources and not one.sides):
             if re.search("mm|convolution|rnn|attention", node.name):
                 raise UnknownLayoutError(f"We cannot look inside {node.name}, at {node.line}.")
+        if self.is_model and not any(one.kind == "scores" for one in tape.nodes):
+            raise UnknownLayoutError(NO_ATTENTION)
         self.output, self.found, self.heads = tape.output, found, heads
         self.width = next(one for one in tape.nodes if one.kind == "input").view.like.size(-1)
-        self.is_model = not tape.inputs[0].is_floating_point()
         self.lengths = [one.size(1) for one in tape.inputs]
 
     def follow(self, causal: bool | None) -> str:

@@ -89,7 +89,8 @@ def check_attention(thing: Any) -> tuple[list[Check], list[str]]:
 
 def check_multi_head(thing: Any) -> tuple[list[Check], list[str]]:
     subject = Subject(thing, _SIZES, in_order=("d_model", "heads"))
-    if subject.stated("kv_heads") == 1:  # three heads cannot be split into several groups
+    # Three heads cannot be split into several groups, nor an odd width into pairs.
+    if subject.stated("kv_heads") == 1 or (subject.stated("d_k") or 0) % 2:
         subject = Subject(thing, {role: MODEL[role] for role in _SIZES}, ("d_model", "heads"))
     return _MultiHead(subject).check()
 
