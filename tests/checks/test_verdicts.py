@@ -129,7 +129,8 @@ def test_a_model_for_inference_must_still_use_its_parameters():
     class ForInference(Decoder):
         forward = torch.inference_mode()(Decoder.forward)
 
-    assert report(model := ForInference(23, 32, 4, Style("complex")), "model")["passed"]
+    model = ForInference(23, 32, 4, Style("complex"))
+    assert report(model, "model")["passed"]
     model.spare = nn.RMSNorm(32)
     assert with_status(report(model, "model"), "failed") == ["gradients"]
 

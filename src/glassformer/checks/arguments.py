@@ -86,6 +86,7 @@ def guess_setting(name: str, code: str, sizes: Mapping[str, Any], config: Any = 
             role = role_of(text.rpartition(".")[2], sizes)
             values += [sizes[role]] if role else []
     usual = [sizes["d_model"], 2, None, 0.1, sizes["d_k"] ** -0.5, config]
+    usual = [2, *usual] if re.match("n_|num_", name) else usual  # a count, perhaps of layers
     is_flag = re.match("(use|is|has|with|do|tie)_|.*(bias|causal)", name)
     values = [*values[:3], *([ABSENT] if config else []), *([True, False] if is_flag else usual)]
     attempt.get().guessed[name] = value = guess(name, list({repr(x): x for x in values}.values()))

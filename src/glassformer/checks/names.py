@@ -26,7 +26,7 @@ _ROLES = {
     "d_ff": f"dff|dffn|dinner|dhid|nhid|ninner|(d|dim)(ff|feedforward|mlp)|ffn?(num)?hiddens?"
     f"|(ff|ffn|pf|mlp|inner|feedforward|intermediate)(hidden)?{_SIZE}",
     "expansion": "(forward)?expansion(factor)?|mlpratio",
-    "layers": f"n|depth|{_COUNT}{_SIDE}(hidden)?(layers?|blocks?|blks)",
+    "layers": f"n|depth|{_COUNT}{_SIDE}(hidden)?(layers?|blocks?|blks){_SIDE}",
     "vocabulary": f"{_COUNT}{_SIDE}(vocab|voc|vocabulary)(size|len|length)?"
     "|(n|num)(tokens?|words|classes)|(input|output)dim",
     "max_length": f"{_SIDE}max(imum)?(seq|sequence)?(len|length|positions?|pos|tokens)"
