@@ -40,7 +40,7 @@ def places(mistake):
     if mistake.startswith(("router", "experts")):
         return ["GPT with experts"], ["Mixtral"]
     if mistake.startswith("cache"):
-        return ["GPT with a cache"], LLAMAS[:1], LLAMAS[1:2]
+        return ["GPT with a cache"], LLAMAS[:2]
     if mistake == "positions-not-added":
         return PAPER, GPTS
     if mistake.startswith(("causal", "embed", "pos", "scaled-after-pos", "wrong-exp", "heads-not")):

@@ -65,7 +65,7 @@ def check_attention(thing: Any) -> tuple[list[Check], list[str]]:
         order = [_AXES.index(one) for one in dict.fromkeys((*axes, *_AXES))]  # those it lacks last
         q, k, v = (x.permute(order).flatten(len(axes) - 1) for x in cut(axes, keys))
         values = {"q": q, "k": k, "v": v, "d_k": d_k, "d_model": d_k, "dropout": 0.0}
-        values["batch"] = len(q)
+        values |= {"batch": len(q)} if "k" in roles else {}  # else `b` may be the keys
         given = with_tables(target, fill(target, values, "qkv") | dict(masks), TOKENS, d_k)
         result = subject.result(given, (*q.shape[:-1], keys if gives_weights else d_k))
         result = result[(..., *[None] * (4 - len(axes)))].movedim((0, 1, 2, 3), order)
