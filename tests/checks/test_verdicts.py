@@ -125,6 +125,12 @@ def test_one_expert_in_the_place_of_all_fails():
     assert with_status(report(model, "model"), "failed") == ["experts"]
 
 
+def test_a_factor_of_the_shares_gets_a_note():
+    model = decoder(Style(experts="sparse"))
+    model.blocks[0].mlp.register_forward_hook(lambda _, __, x: 2.5 * x)
+    assert "Its shares add up to 2.5." in gf.verify(model, "model").as_json()["remarks"]
+
+
 def test_a_model_for_inference_must_still_use_its_parameters():
     class ForInference(Decoder):
         forward = torch.inference_mode()(Decoder.forward)

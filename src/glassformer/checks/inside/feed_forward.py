@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from glassformer.checks import catalogue
-from glassformer.checks.diagnosis import Comparison, Trial, close, diagnose
+from glassformer.checks.diagnosis import Comparison, Trial, close, diagnose, multiple
 from glassformer.checks.inside.sublayers import FoundSublayer, feeders
 from glassformer.checks.inside.tape import Node, UnknownLayoutError
 from glassformer.checks.mistaken_pass import NETWORK, Reference
@@ -106,6 +106,8 @@ def _compare_experts(sublayer: FoundSublayer, added: Tensor, found: Comparison) 
     ours.w_router.weight = nn.Parameter(weight)
     reference = Reference(lambda tap: ours(x[None], tap.scope(NETWORK.name)))
     theirs = ranked.values.nan_to_num(neginf=0)[None]
+    if (total := multiple(theirs.sum(dim=2), torch.ones(1, len(x)))) > 1.01:
+        theirs, found.notes = theirs / total, [*found.notes, f"Its shares add up to {total:.3g}."]
     trial = Trial(theirs, reference, NETWORK.steps["shares"].name, 10 * found.tolerance)
     finding = diagnose([trial], catalogue.ROUTER, most=2)
     check = finding.check("experts", "the router's highest shares", ("batch", "token"))
