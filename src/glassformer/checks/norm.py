@@ -43,12 +43,13 @@ def compare_norm(
 
     def trial(eps: float) -> Trial:
         config = Config(vocab_size=1, norm="layer" if centred else "rms", norm_eps=eps)
-        norm, name = make_norm(config, shape[-1]), SUBLAYER.name
+        norm = make_norm(config, shape[-1])
+        before, after = SUBLAYER.steps["sum"].name, SUBLAYER.steps["norm"].name
 
         def run(tap: Tap) -> None:
-            tap(f"{name}.norm", norm(tap(f"{name}.sum", x)))
+            tap(after, norm(tap(before, x)))
 
-        return Trial(result, Reference(run, 1, eps, centred=centred), f"{name}.norm", tolerance)
+        return Trial(result, Reference(run, 1, eps, centred=centred), after, tolerance)
 
     finding = diagnose([*map(trial, epsilons)], catalogue.NORM + catalogue.IN_NORM_ONLY, most=1)
     yield finding.check("norm", _FORMULAS[centred], _AXES)

@@ -146,4 +146,4 @@ def _is_another_model(row: Report | Unverified) -> bool:
 
 def _key(address: str) -> str:
     file, _, name = address.rpartition(":")
-    return f"{Path(file).resolve()}:{name.partition('.')[0]}"
+    return f"{Path(file).resolve()}:" + name.partition(".")[0]
