@@ -4,7 +4,8 @@ import inspect
 import traceback
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
-from functools import partial
+from dataclasses import replace
+from functools import cache, partial
 from inspect import Parameter
 from pathlib import Path
 from typing import Any, TypeVar
@@ -13,54 +14,47 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from glassformer.checks.names import role_of
-from glassformer.checks.sizes import COMMON, overrides
+from glassformer.checks.names import NOT_BY_PLACE, role_of
+from glassformer.checks.report import Check
 from glassformer.errors import InputError
 
 _Way = TypeVar("_Way")
 _Result = TypeVar("_Result")
 
 _LIBRARIES = (Path(__file__).parent, Path(torch.__file__).parent, Path(np.__file__).parent)
-_WRAP_IT = (
-    "If it is meant to be called in another way, verify a small function or module that wraps it."
-)
+WRAP_IT = "If it is meant to be called in another way, verify a function or module that wraps it."
 
 
 class CallError(InputError):
     """Their code raised, or gave something that cannot be judged."""
 
-    def __init__(self, call: str, outcome: str, advice: str = _WRAP_IT) -> None:
+    def __init__(self, call: str, outcome: str, advice: str = WRAP_IT) -> None:
         super().__init__(f"Could not run {call}\n{outcome}\n{advice}".rstrip())
         self.evidence = {"call": call, "outcome": outcome}
 
 
-class UnknownArgumentsError(CallError):
-    def __init__(self, target: Any, names: Sequence[str]) -> None:
-        outcome = f"There is no telling what to give it for {', '.join(names)}."
-        advice = "Give settings={NAME: VALUE}, or build it yourself and verify the object."
-        super().__init__(f"{name_of(target)}(…)", outcome, advice)
-        self.names, self.problem = names, str(self).rpartition("\n")[0]
+@cache
+def is_theirs(file: str) -> bool:
+    return not any(Path(file).is_relative_to(one) for one in _LIBRARIES)
 
 
 def name_of(target: Any) -> str:
-    if isinstance(target, partial):
-        return name_of(target.func)
+    target = target.func if isinstance(target, partial) else target
     return str(getattr(target, "__name__", type(target).__name__))
 
 
 def parameters_of(target: Any) -> list[Parameter]:
     function = target.forward if isinstance(target, nn.Module) else target
-    try:
-        signature = inspect.signature(function)
-    except (TypeError, ValueError):  # torch's built-in functions have stand-ins with a signature
-        stand_in = torch.overrides.get_testing_overrides().get(function)
-        if stand_in is None:
-            raise CallError(name_of(target), "Its arguments cannot be read.") from None
-        signature = inspect.signature(stand_in)
-    open_ended = (Parameter.VAR_POSITIONAL, Parameter.VAR_KEYWORD)
+    if inspect.isbuiltin(function):  # torch's have stand-ins with a signature
+        function = torch.overrides.get_testing_overrides().get(function, function)
     fixed = target.keywords if isinstance(target, partial) else {}
-    parameters = signature.parameters.values()
+    open_ended = Parameter.VAR_POSITIONAL, Parameter.VAR_KEYWORD
+    parameters = inspect.signature(function).parameters.values()
     return [one for one in parameters if one.kind not in open_ended and one.name not in fixed]
+
+
+def required_names(target: Any) -> list[str]:
+    return [one.name for one in parameters_of(target) if one.default is one.empty]
 
 
 def global_of(function: Any, name: str) -> Any:
@@ -71,40 +65,12 @@ def global_of(function: Any, name: str) -> Any:
     return None
 
 
-def is_required(parameter: Parameter) -> bool:
-    return parameter.default is Parameter.empty
-
-
-def required_names(target: Any) -> list[str]:
-    return [one.name for one in parameters_of(target) if is_required(one)]
-
-
 def roles_of(target: Any, roles: Iterable[str], in_order: Sequence[str] = ()) -> dict[str, str]:
     """Each argument's role by its name. Required ones left over take what is left of `in_order`."""
-    roles, parameters = list(roles), parameters_of(target)
-    named = {one.name: role for one in parameters if (role := role_of(one.name, roles))}
+    named = {one.name: role for one in parameters_of(target) if (role := role_of(one.name, roles))}
     spare = [role for role in in_order if role not in named.values()]
-    known = named.keys() | overrides().keys()
-    unnamed = [x for x in required_names(target) if x not in known and not role_of(x, COMMON)]
+    unnamed = [x for x in required_names(target) if not (x in named or role_of(x, NOT_BY_PLACE))]
     return named | dict(zip(unnamed, spare, strict=False))
-
-
-def settings_for(
-    target: Any, roles: Mapping[str, str], values: Mapping[str, Any]
-) -> dict[str, Any]:
-    """Values for the arguments that are required, and for optional sizes, to keep them in step."""
-    settings = {}
-    for one in parameters_of(target):
-        role = roles.get(one.name, "")
-        is_size = type(one.default) in (int, float) and role != "eps" and one.name != "n"
-        if one.name in overrides():
-            settings[one.name] = overrides()[one.name]
-        elif role in values and (is_required(one) or is_size):
-            wants_module = role == "dropout" and "Dropout" in str(one.annotation)
-            settings[one.name] = nn.Dropout(values[role]) if wants_module else values[role]
-        elif is_required(one) and (role := role_of(one.name, ("switch", "device")) or ""):
-            settings[one.name] = COMMON[role]
-    return settings
 
 
 def describe(target: Any, arguments: Mapping[str, Any]) -> str:
@@ -112,11 +78,7 @@ def describe(target: Any, arguments: Mapping[str, Any]) -> str:
 
 
 def call(target: Any, arguments: Mapping[str, Any]) -> Any:
-    own = {one.name: one for one in parameters_of(target)}
-    arguments = {name: overrides()[name] for name in own if name in overrides()} | dict(arguments)
-    if missing := [name for name, one in own.items() if is_required(one) and name not in arguments]:
-        raise UnknownArgumentsError(target, missing)
-    only = [one.name for one in own.values() if one.kind is Parameter.POSITIONAL_ONLY]
+    only = [one.name for one in parameters_of(target) if one.kind is one.POSITIONAL_ONLY]
     named = {name: value for name, value in arguments.items() if name not in only}
     try:
         return target(*(arguments[name] for name in only if name in arguments), **named)
@@ -128,7 +90,7 @@ def error_text(error: BaseException) -> str:
     """Their exception, and the last line of their own code that it passed through."""
     text = f"It raised {type(error).__name__}: {error}"
     for frame in reversed(traceback.extract_tb(error.__traceback__)):
-        if frame.line and not any(Path(frame.filename).is_relative_to(p) for p in _LIBRARIES):
+        if frame.line and is_theirs(frame.filename):
             return f"{text}\nat {Path(frame.filename).name}:{frame.lineno}: {frame.line}"
     return text
 
@@ -150,34 +112,34 @@ def try_each(
     return results
 
 
+def attempted(name: str, check: Callable[[Any], Check], argument: Any) -> Check:
+    try:
+        return replace(check(argument), name=name)
+    except CallError as error:
+        return Check(name, "not run", "No call would do.", error.evidence)
+
+
 def tensors_in(result: Any) -> list[Tensor]:
     """The arrays in whatever was returned: one, a tuple, a dictionary or an object's `logits`."""
-    result = getattr(result, "logits", result)
-    if isinstance(result, Tensor):
-        return [result]
-    if isinstance(result, Mapping):
-        result = tuple(result.values())
-    if isinstance(result, tuple | list) and not _is_nested_numbers(result):
-        return [tensor for item in result for tensor in tensors_in(item)]
-    try:
+    result = first = getattr(result, "logits", result)
+    while isinstance(first, list) and first:
+        first = first[0]
+    if isinstance(first, int | float | np.ndarray) and (first is result or np.isscalar(first)):
         return [torch.from_numpy(np.array(result))]
-    except (TypeError, ValueError):
-        return []
+    if isinstance(result, Mapping | tuple | list):
+        items = result.values() if isinstance(result, Mapping) else result
+        return [tensor for item in items for tensor in tensors_in(item)]
+    return [result] if isinstance(result, Tensor) else []
 
 
 def result_text(result: Any) -> str:
     return f"It returned {', '.join(map(_brief, tensors_in(result))) or _brief(result)}"
 
 
-def _is_nested_numbers(items: Any) -> bool:
-    while isinstance(items, list) and items:
-        items = items[0]
-    return isinstance(items, int | float)
-
-
 def _brief(value: Any) -> str:
     if isinstance(value, Tensor | np.ndarray):
-        library = "NumPy " if isinstance(value, np.ndarray) else ""
         kind = str(value.dtype).removeprefix("torch.")
-        return f"<{library}{kind} {'×'.join(map(str, value.shape)) or 'scalar'}>"
-    return f"<{type(value).__name__}>" if len(repr(value)) > 120 else repr(value)
+        kind = f"NumPy {kind}" if isinstance(value, np.ndarray) else kind
+        return f"<{kind} {'×'.join(map(str, value.shape)) or 'scalar'}>"
+    is_long = isinstance(value, list | tuple | dict) or len(repr(value)) > 120
+    return f"<{type(value).__name__}>" if is_long else repr(value)

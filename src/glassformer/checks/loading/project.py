@@ -16,10 +16,11 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+from glassformer.checks.arguments import COMMON, MODEL, user_setting
 from glassformer.checks.calling import error_text
 from glassformer.checks.loading.missing_package import MissingPackage
-from glassformer.checks.loading.statements import Statement, read_statements
-from glassformer.checks.sizes import MODEL, default_size, overrides
+from glassformer.checks.loading.statements import Statement, annotated_names, read_statements
+from glassformer.checks.names import role_of
 
 _MOST_PARENTS = 4  # in which the root of a repository is sought
 _UNSET = object()
@@ -69,8 +70,8 @@ class LazyFile:
     def _value(self, name: str) -> Any:
         earlier = self.statements[: self._now]
         setters = [one for one in reversed(earlier) if not {name, "*"}.isdisjoint(one.sets)]
-        if name in (settings := overrides()) and any(name in one.sets for one in setters):
-            return settings[name]
+        if any(name in one.sets for one in setters) and (given := user_setting(name)):
+            return given[0]
         for setter in sorted(setters, key=lambda one: one.is_last_resort):
             found = (
                 self._run(setter).get(name, _UNSET)
@@ -87,7 +88,7 @@ class LazyFile:
         return _UNSET
 
     def _stand_in(self, name: str) -> Any:
-        if (size := default_size(name, MODEL)) is None:
+        if (size := (MODEL | COMMON).get(role_of(name, MODEL | COMMON) or "")) is None:
             return _UNSET
         self._project.notes.append(f"In {self.path.name}, {name} was set to {size!r}.")
         return size
@@ -113,6 +114,9 @@ class LazyFile:
             flags = __future__.annotations.compiler_flag
             before, self._now = self._now, statement.index
             try:
+                for name in annotated_names(statement.node):  # typing looks past `__missing__`
+                    if (value := self._value(name)) is not _UNSET:
+                        vars(self.module)[name] = value
                 exec(compile(code, self.path, "exec", flags, True), vars(self.module), scope)
             except (Exception, SystemExit) as error:
                 self.results[statement] = _Failed()
@@ -126,10 +130,13 @@ class LazyFile:
         self, name: str, _: Any = None, __: Any = None, fromlist: Sequence[str] = (), level: int = 0
     ) -> Any:
         first, *rest = name.split(".")
+        if level and "site-packages" in (parts := self._folder.parts):  # a library needs no care
+            package = ".".join(parts[parts.index("site-packages") + 1 :])
+            return builtins.__import__(name, {"__package__": package}, {}, fromlist, level)
         if level:
             top = self._project.module_at(self.path.resolve().parents[level - 1] / first)
         else:
-            top = self._project.find(first, self._folder)
+            top = self._project.find(first, self._folder, is_package=bool(rest))
         if top is None:
             try:
                 return builtins.__import__(name, {}, {}, fromlist, level)
@@ -163,7 +170,7 @@ class Project:
             return self.file(script).module
         return self.file(place / "__init__.py").module if any(place.glob("**/*.py")) else None
 
-    def find(self, name: str, folder: Path) -> ModuleType | None:
+    def find(self, name: str, folder: Path, is_package: bool) -> ModuleType | None:
         """Beside the file as in Python or, unless it is installed, in a folder above."""
         folders = folder, *folder.parents[:_MOST_PARENTS]
         spec = None if name in sys.modules else find_spec(name)
@@ -175,7 +182,7 @@ class Project:
         hides = (folder / f"{name}.py").is_file() and not (folder / "__init__.py").is_file()
         if (name in sys.modules or spec) and not is_theirs and not hides:
             return None
-        places = (one / name for one in folders)
+        places = (one / name for one in folders if not is_package or (one / name).is_dir())
         return next(filter(None, map(self.module_at, places)), None)
 
     def remarks(self, main: LazyFile) -> list[str]:

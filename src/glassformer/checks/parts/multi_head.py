@@ -1,217 +1,206 @@
-"""Multi-head attention: their module beside ours, which is given their weights."""
+"""Attention by itself: from Q, K and V to the heads, or with its projections."""
 
-from collections.abc import Mapping, Sequence
-from functools import cache
+import re
+from collections.abc import Mapping
 from inspect import ismethod
-from itertools import zip_longest
+from itertools import product
 from typing import Any
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
+from torch.utils._pytree import keystr, tree_leaves_with_path
 
 from glassformer.checks import catalogue
-from glassformer.checks.calling import CallError, name_of, required_names, roles_of, settings_for
+from glassformer.checks.arguments import MODEL, fill, guess
+from glassformer.checks.behaviour.cache import check_cache, has_cache
+from glassformer.checks.behaviour.harness import Harness
+from glassformer.checks.calling import CallError, attempted, name_of, required_names, roles_of
+from glassformer.checks.diagnosis import Comparison, close
+from glassformer.checks.inside.attention import OurAttention, TheirAttention, order_in
+from glassformer.checks.inside.sublayers import links_before
+from glassformer.checks.inside.tape import Tape, UnknownLayoutError
 from glassformer.checks.mistaken_pass import STACK, SUBLAYER, Reference
-from glassformer.checks.parts.attention_checks import (
-    BATCH,
-    D_K,
-    HEADS,
-    MEMORY_TOKENS,
-    TOKENS,
-    AttentionChecks,
-    Interpretation,
-    Layout,
-)
-from glassformer.checks.parts.projections import (
-    ROLES,
-    Projection,
-    Projections,
-    arrangements,
-    with_biases,
-)
+from glassformer.checks.names import NOT_BY_PLACE, role_of, weight_role
+from glassformer.checks.parts.attention import BATCH, MEMORY_TOKENS, TOKENS, AttentionChecks, Axes
 from glassformer.checks.report import Check
+from glassformer.checks.rotary import with_tables
 from glassformer.checks.subject import Subject
-from glassformer.core.attention import Context, MultiHeadAttention
-from glassformer.core.config import Config
-from glassformer.core.layers import AddAndNorm
+from glassformer.checks.weights import redrawn
+from glassformer.core.attention import Attention
 from glassformer.core.tap import Tap
-from glassformer.core.visibility import Visibility
 
-_SIZES = {"d_model": HEADS * D_K, "heads": HEADS, "d_k": D_K, "max_length": 16}
-_AXES = ("batch", "token", "width")
-_LAYOUTS = (_AXES, ("token", "batch", "width"), ("token", "width"))
-_INPUTS = ("q", "k", "v", "x", "memory")
-_POOL = (*catalogue.ATTENTION, *catalogue.HEADS, *catalogue.RESIDUAL)
-
-# Where their module stops: whether its norm comes first, our step's role, and a remark
-_WITHOUT_NORM = ((False, "update", ""), (False, "sum", "It adds the residual itself."))
-_WITH_NORM = (
-    (False, "output", "It includes Add & Norm: LayerNorm(x + Attention(x))."),
-    (True, "output", "It includes a pre-norm residual: x + Attention(LayerNorm(x))."),
-    (True, "update", "It normalises its input first, and leaves the residual to its caller."),
-)
+HEADS, D_K = 3, 8
+_SIZES = {"d_model": HEADS * D_K, "heads": HEADS, "kv_heads": 1, "d_k": D_K, "max_length": 16}
+_INPUTS, _WEIGHTS = ("q", "k", "v", "x", "memory"), ("w_q", "w_k", "w_v", "w_o")
+_AXES = ("batch", "head", "token", "d_k")
+# Ours, the role of the step at which theirs ends, and the names of their weights
+_Carried = tuple[OurAttention | None, str, list[str]]
+_ENDINGS = {
+    "concat": "It is a single head, which needs no W_O.",
+    "sum": "It adds the residual itself.",
+    "output": "It includes Add & Norm: LayerNorm(x + Attention(x)).",
+}
 
 
-def _size_lazy_layers(subject: Subject) -> None:
-    for layer in subject.module.modules() if subject.module else ():
-        if isinstance(layer, nn.LazyLinear):
-            layer(torch.zeros(layer.out_features, device=subject.device))
-
-
-def has_projections(subject: Subject) -> bool:
-    _size_lazy_layers(subject)
-    arguments = roles_of(subject.target, (*_INPUTS, *ROLES)).values()
+def check_attention(thing: Any) -> tuple[list[Check], list[str]]:
+    sizes = {"d_k": D_K, "d_model": D_K, "temperature": D_K**0.5, "heads": 1, "max_length": 16}
+    subject = Subject(thing, sizes, in_order=("d_k",))
+    roles = {*roles_of(target := subject.target, (*_INPUTS, *_WEIGHTS)).values()}
     # A method that is handed Q, K and V leaves its owner's projections alone.
-    is_helper = ismethod(subject.target) and name_of(subject.target) not in ("forward", "__call__")
-    owns = bool(with_biases(subject.arrays())) and not (is_helper and "x" not in arguments)
-    return owns or any(role in ROLES for role in arguments)
+    is_helper = ismethod(target) and name_of(target) != "forward" and "x" not in roles
+    if roles & {*_WEIGHTS} or (any(x.ndim > 1 for x in subject.weights.values()) and not is_helper):
+        checks, remarks = check_multi_head(thing)
+        return checks, ["It has projections, so it was verified as multi-head.", *remarks]
+    width = (subject.stated("d_model") or 0) // (subject.stated("heads") or 1)
+    # Code that divides by 8 is right at the paper's width alone.
+    d_k = subject.stated("d_k") or width or guess("d_k", [D_K, 64])
+    inputs = 1.5 * torch.randn(3, BATCH, HEADS, MEMORY_TOKENS, d_k)
+    gives_weights = "v" not in roles_of(target, "qkv", "qkv").values()
+
+    def cut(axes: Axes, keys: int) -> list[Tensor]:
+        x = inputs[:, : BATCH if "batch" in axes else 1, : HEADS if "head" in axes else 1]
+        return [x[0, :, :, :TOKENS], *x[1:, :, :, :keys]]
+
+    def theirs(axes: Axes, keys: int, masks: Mapping[str, Any]) -> Tensor:
+        order = [_AXES.index(one) for one in dict.fromkeys((*axes, *_AXES))]  # those it lacks last
+        q, k, v = (x.permute(order).flatten(len(axes) - 1) for x in cut(axes, keys))
+        values = {"q": q, "k": k, "v": v, "d_k": d_k, "d_model": d_k, "dropout": 0.0}
+        values |= {"batch": len(q)} if "k" in roles else {}  # else `b` may be the keys
+        given = with_tables(target, fill(target, values, "qkv") | dict(masks), TOKENS, d_k)
+        result = subject.result(given, (*q.shape[:-1], keys if gives_weights else d_k))
+        result = result[(..., *[None] * (4 - len(axes)))].movedim((0, 1, 2, 3), order)
+        return result @ cut(axes, keys)[2] if gives_weights else result
+
+    def ours(keys: int, mask: Tensor) -> Reference:
+        def run(tap: Tap) -> None:
+            added, tap = tap.scope(STACK)("mask", mask), tap.scope(SUBLAYER.name)
+            q, k, v = map(tap, "qkv", cut(suite.axes, keys))
+            tap("heads", Attention()(q, k, v, added, None, tap))
+
+        return Reference(run, d_model=d_k * (HEADS if "head" in suite.axes else 1))
+
+    layouts = ["batch head token", "batch token", "batch token head", "token batch", "token"]
+    suite = AttentionChecks(subject, theirs, [(*one.split(), "d_k") for one in layouts])
+    checks = suite.run(ours, "heads", catalogue.ATTENTION, crosses=True)
+    suite.remarks += [] if d_k == D_K else [f"It is verified for d_k = {d_k} only."]
+    suite.remarks += ["It takes no values, so it gives the weights."] if gives_weights else []
+    return checks, subject.remarks + suite.remarks
 
 
 def check_multi_head(thing: Any) -> tuple[list[Check], list[str]]:
     subject = Subject(thing, _SIZES, in_order=("d_model", "heads"))
-    _size_lazy_layers(subject)
-    checker = _MultiHeadChecker(subject)
-    claim = "Concat(head_1, …, head_h) W_O"
-    suite = AttentionChecks(subject, claim, _AXES)
-    suite.run(checker.layouts(), _POOL, checker.crosses)
-    if checker.unplaced and not suite.first.explanations:
-        raise CallError(
-            f"a fair comparison of {name_of(subject.target)}",
-            f"It differs from {claim}, but it also has {', '.join(checker.unplaced)}, "
-            "for which the equation has no place.",
-            "Verify its attention function, its norm or the whole model instead.",
-        )
-    return suite.checks, subject.remarks + suite.remarks
+    # Three heads cannot be split into several groups, nor an odd width into pairs.
+    if subject.stated("kv_heads") == 1 or (subject.stated("d_k") or 0) % 2:
+        subject = Subject(thing, {role: MODEL[role] for role in _SIZES}, ("d_model", "heads"))
+    return _MultiHead(subject).check()
 
 
-class _MultiHeadChecker:
+class _MultiHead:
     def __init__(self, subject: Subject) -> None:
         self.subject, target = subject, subject.target
-        known = (*_INPUTS, *ROLES, "causal", "mask", "lengths", "dropout", *_SIZES)
-        takes_x = "x" in roles_of(target, known).values()
-        self.roles = roles_of(target, known, ("memory",) if takes_x else ("q", "k", "v"))
-        self.required = required_names(target)
-        self.crosses = not {"k", "memory"}.isdisjoint(self.roles.values())
-        self.handed = {  # a function that takes its weights as arguments
-            name: torch.empty(HEADS * D_K, HEADS * D_K)
-            for name, role in self.roles.items()
-            if role in ROLES
-        }
-        children = dict(subject.module.named_modules()) if subject.module is not None else {}
-        self.linear = {f"{n}.weight" for n, one in children.items() if isinstance(one, nn.Linear)}
-        self.linear.add("in_proj_weight")
-        norms = {name: one for name, one in children.items() if isinstance(one, nn.LayerNorm)}
-        self.norm = next(iter(norms.values())) if len(norms) == 1 else None
-        self.arrays = self.handed or subject.arrays()
+        sizes = [n for x in subject.weights.values() if x.ndim > 1 for n in reversed(x.shape)]
+        self.width = next((n for n in sizes if n == subject.stated("d_model")), [*sizes, 24][0])
+        self.x, self.memory = (torch.randn(BATCH, n, self.width) for n in (TOKENS, MEMORY_TOKENS))
+        self.roles = roles_of(target, (*_INPUTS, *_SIZES))
+        self.order = () if "x" in self.roles.values() else ("q", "k", "v") if sizes else ("x",)
+        self.roles = roles_of(target, (*_INPUTS, *_SIZES), self.order)
+        self.heads = HEADS if "heads" in self.roles.values() else subject.stated("heads")
+        unknown = [x for x in required_names(target) if not role_of(x, NOT_BY_PLACE)]
+        self.handed = {x: self._weights_for(x) for x in unknown if not (sizes or x in self.roles)}
+        paths = tree_leaves_with_path(self.handed)
+        named = {".".join(re.findall(r"\w+", keystr(path))): x for path, x in paths}
+        self.weights = subject.weights | named
+        if not sizes and not self.handed:
+            raise CallError(name_of(target), "It has no weights.", "Verify it as 'attention'.")
 
-        placed = set()
-        for name, bias in with_biases(self.arrays).items():
-            # At their first values, biases are 0 and scores may be too even for a mistake to show.
-            self.arrays[name].normal_(std=max(self.arrays[name].shape) ** -0.5 * 1.5)
-            if bias is not None:
-                self.arrays[bias].normal_(std=0.3)
-            placed |= {name, bias}
-        if self.norm is not None:
-            placed |= {f"{name}.{kind}" for name in norms for kind in ("weight", "bias")}
-        self.unplaced = [name for name in self.arrays if name not in placed]
+    def _weights_for(self, name: str) -> Any:
+        """For a function that is handed them: one projection or three, bare or with a bias."""
+        keys, d = re.findall(rf"\b{name}\[[\"'](\w+)", self.subject.code), self.width
+        forms = [keys] if keys else [[name], ["w", "b"], ["weight", "bias"]]
+        form, size = guess(name, list(product(forms, [(d, d), (d, 3 * d), (3 * d, d)])))
+        shapes = {key: max(size) if role_of(key, ["beta"]) else size for key in form}
+        drawn = {key: redrawn(key, torch.empty(shape)) for key, shape in shapes.items()}
+        return drawn.get(name, drawn)
 
-    def layouts(self) -> list[Layout]:
-        takes_heads = "heads" in self.roles.values()
-        heads = HEADS if takes_heads else self.subject.stated("heads")
-        shapes = [self.arrays[name].shape for name in with_biases(self.arrays)]
-        layouts = []
-        for d_model in dict.fromkeys(size for shape in shapes for size in reversed(shape)):
-            if found := arrangements(self.arrays, self.linear, d_model, heads):
-                x, memory = (torch.randn(BATCH, n, d_model) for n in (TOKENS, MEMORY_TOKENS))
-                endings = zip_longest(*(self._readings(one, x, memory) for one in found))
-                readings = [one for ending in endings for one in ending if one]
-                layouts += [self._layout(axes, found[0], readings, x, memory) for axes in _LAYOUTS]
-        if not layouts:
-            held = ", ".join(with_biases(self.arrays))
-            raise CallError(
-                f"{name_of(self.subject.target)} as multi-head attention",
-                f"W_Q, W_K and W_V were not found among {held}." if held else "It has no weights.",
-                "They must be equally wide: separate, fused, kept by head, or arguments named w_q, "
-                "w_k and w_v. For attention without weights, the kind is 'attention'.",
+    def theirs(self, axes: Axes, keys: int, masks: Mapping[str, Any], rows: int = BATCH) -> Tensor:
+        x, memory = (
+            one[0] if len(axes) == 2 else one[:rows].transpose(0, axes.index("batch"))
+            for one in (self.x, self.x if keys == TOKENS else self.memory)
+        )
+        target, values = self.subject.target, {"q": x, "x": x, "k": memory, "v": memory}
+        if keys != TOKENS or "memory" in map(self.roles.get, required_names(target)):
+            values["memory"] = memory
+        given = (
+            fill(target, {**values, **_SIZES, "dropout": 0.0}, self.order)
+            | self.handed
+            | dict(masks)
+        )
+        d_k = self.subject.stated("d_k") or self.width // (self.heads or 1)
+        result = self.subject.result(with_tables(target, given, TOKENS, d_k), (*x.shape[:-1], -1))
+        return result[None] if len(axes) == 2 else result.transpose(0, axes.index("batch"))
+
+    def check(self) -> tuple[list[Check], list[str]]:
+        layouts = ("batch", "token", "width"), ("token", "batch", "width"), ("token", "width")
+        suite, found = AttentionChecks(self.subject, self.theirs, layouts), Comparison()
+        ours, role, names = self._named() if self.subject.is_numpy else self._watched(suite, found)
+        if ours is None:
+            return found.failures, self.subject.remarks
+        heads, d_k = ours.config.heads, ours.config.d_k
+        role = "concat" if len(names) == 3 and (heads == 1 or heads * d_k != self.width) else role
+        held = ", ".join(f"W_{a} in {name}" for a, name in zip("QKVO", names, strict=False))
+        suite.remarks.append(f"It has {heads} head{'s' if heads > 1 else ''}, with {held}.")
+        suite.remarks += [*(f"It has {one}." for one in found.features), *found.notes]
+        suite.remarks += [_ENDINGS[role]] if role in _ENDINGS else []
+
+        def on(keys: int, mask: Tensor) -> Reference:
+            memory = None if keys == TOKENS else self.memory[: len(mask)]
+            return ours.on(self.x[: len(mask)], memory, mask)
+
+        crosses = {"k", "memory"} & {*self.roles.values()} and not (ours.variants or found.notes)
+        pool = (*catalogue.ATTENTION, *catalogue.HEADS, *catalogue.RESIDUAL)
+        checks = suite.run(on, role, pool, bool(crosses))
+        keeps = has_cache(self.subject)
+        if keeps and not suite.causal:
+            suite.remarks.append("Its cache is verified only in a whole model.")
+        if keeps and suite.causal and suite.first.passed:
+            self.subject.weights["table"] = table = torch.randn(29, self.width)
+            harness = Harness(self.subject, len(table)).but(table=table)
+            checks.append(attempted("cache", check_cache, harness))
+        return checks, self.subject.remarks + suite.remarks
+
+    def _watched(self, suite: AttentionChecks, found: Comparison) -> _Carried:
+        masks = {k: v[:1] if getattr(v, "ndim", 0) > 2 else v for k, v in suite.open.items()}
+        tape = Tape(lambda: self.theirs(suite.axes, TOKENS, masks, 1), self.weights, [self.x])
+        suite.tolerance = found.tolerance = tape.tolerance
+        try:
+            links = links_before(tape.output)[1]
+            if len(links) != 1 or not (link := links[0]).sublayers[0].mixes:
+                raise UnknownLayoutError("It is not one attention. Is it a 'layer'?")
+            theirs = TheirAttention(link.sublayers[0], [TOKENS], self.width, self.heads)
+        except UnknownLayoutError as error:
+            raise CallError(f"a fair comparison of {self.subject.called}", str(error), "") from None
+        # Its input may be normalised first, and its result added to x, and that normalised.
+        read, output = theirs.sublayer.read.rows(self.width)[:TOKENS], tape.output.read()[0]
+        is_pre, is_post = not close(read, self.x[0]).all(), (output.std(1) - 1).abs().max() < 0.1
+        settings = {"norm_placement": "pre"} if is_pre else {}
+        if (is_pre or is_post) and (read if is_pre else output).mean(1).abs().max() > 1e-3:
+            settings["norm"] = "rms"
+        suite.remarks += ["It normalises its input first."] if is_pre else []
+        role = "output" if is_post else "sum" if link.fork else "update"
+        return theirs.carried(found, **settings), role, theirs.names
+
+    def _named(self) -> _Carried:
+        """NumPy cannot be watched, so its weights go by their names, or else by their order."""
+        names = [name for name, one in self.weights.items() if one.ndim == 2]
+        names.sort(key=lambda name: "qkv?o".index(weight_role(name)))
+        weights = [self.weights[name].float() for name in names]
+        weights = guess("x W or x Wᵀ", [[one.T for one in weights], weights])
+        if weights and len(weights[0]) == 3 * self.width:
+            parts = dict(
+                zip(order_in(self.subject.code) or "qkv", weights[0].chunk(3), strict=False)
             )
-        return layouts
-
-    def _layout(
-        self,
-        axes: tuple[str, ...],
-        found: Projections,
-        readings: list[Interpretation],
-        x: Tensor,
-        memory: Tensor,
-    ) -> Layout:
-        def arranged(one: Tensor) -> Tensor:
-            return one[0] if len(axes) == 2 else one.transpose(0, axes.index("batch"))
-
-        def theirs(keys: int, masks: Mapping[str, Any]) -> tuple[Tensor, str]:
-            arguments = {
-                name: arranged(x if role in ("q", "x") or keys == TOKENS else memory)
-                for name, role in self.roles.items()
-                if role in ("q", "x")
-                or (role in _INPUTS and (keys != TOKENS or name in self.required))
-            }
-            arguments |= self.handed
-            arguments |= settings_for(self.subject.target, self.roles, _SIZES | {"dropout": 0.0})
-            shape = (*arranged(x).shape[:-1], len((found.o or found.v).weight))
-            result, called = self.subject.result(arguments | dict(masks), shape)
-            return result[None] if len(axes) == 2 else arranged(result), called
-
-        return Layout(theirs, readings, axes)
-
-    def _readings(self, found: Projections, x: Tensor, memory: Tensor) -> list[Interpretation]:
-        keeps_width = len((found.o or found.v).weight) == x.size(-1)
-        endings: Sequence[tuple[bool, str, str]]
-        endings = _WITH_NORM if self.norm is not None else _WITHOUT_NORM
-        if found.o is None and found.heads == 1:
-            endings = ((False, "concat", "It is a single head, which needs no W_O."),)
-
-        @cache
-        def module(pre_norm: bool) -> AddAndNorm:
-            return _ours(found, x.size(-1), self.norm, pre_norm)
-
-        def reading(pre_norm: bool, role: str, remark: str) -> Interpretation:
-            def ours(keys: int, mask: Tensor) -> Reference:
-                rows, source = x[: len(mask)], None if keys == TOKENS else memory[: len(mask)]
-
-                def run(tap: Tap) -> None:
-                    added, tap = tap.scope(STACK)("mask", mask), tap.scope(SUBLAYER.name)
-                    rule = Visibility(torch.arange(TOKENS), torch.arange(keys), edited=added)
-                    context = Context(rule, memory=source)
-                    if keeps_width:
-                        module(pre_norm)(rows, tap, context)
-                    else:
-                        tap("update", module(pre_norm).sublayer(rows, tap, context))
-
-                return Reference(run, d_model=x.size(-1))
-
-            remarks = (str(found), remark) if remark else (str(found),)
-            return Interpretation(ours, SUBLAYER.steps[role].name, remarks)
-
-        return [reading(*one) for one in endings if keeps_width or one[1] in ("update", "concat")]
-
-
-def _ours(found: Projections, d_model: int, norm: nn.LayerNorm | None, pre: bool) -> AddAndNorm:
-    width = len(found.q.weight)
-    config = Config(
-        vocab_size=1,
-        d_model=d_model,
-        heads=found.heads,
-        d_head=width // found.heads,
-        dropout=0.0,
-        norm_placement="pre" if pre else "post",
-        norm_eps=1e-5 if norm is None else norm.eps,
-    )
-    attention = MultiHeadAttention(config)
-    # Where they have no W_O, ours is random, so that leaving it out is the mistake that fits.
-    o = found.o or Projection("", torch.randn(width, width) / width**0.5, torch.zeros(width))
-    for role, projection in zip(ROLES, (found.q, found.k, found.v, o), strict=True):
-        linear = attention.get_submodule(role)
-        linear.weight, linear.bias = nn.Parameter(projection.weight), nn.Parameter(projection.bias)
-    block = AddAndNorm(attention, config)
-    if norm is not None:
-        block.norm.load_state_dict(norm.state_dict(), strict=False)
-    return block
+            weights, names = [*map(parts.__getitem__, "qkv"), *weights[1:]], names[:1] * 2 + names
+        if len(weights) not in (3, 4) or weights[0].size(1) != self.width:
+            raise CallError(self.subject.called, f"W_Q, W_K and W_V were not found in {names}.")
+        sizes = {"heads": self.heads or 1, "d_head": len(weights[0]) // (self.heads or 1)}
+        return OurAttention.of(weights, d_model=self.width, **sizes), "update", names
