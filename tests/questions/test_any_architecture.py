@@ -14,6 +14,7 @@ from tests.helpers import (
     random_checkpoint,
     random_classifier,
     random_config,
+    random_lora,
     random_transformer,
 )
 from tests.questions.oracles import without_head
@@ -31,7 +32,7 @@ def drawn_model(seed, draw=random_config, **fixed):
     kind = (
         KINDS[seed % 3] if draw is random_classifier else ("encoder-decoder", "decoder")[seed % 2]
     )
-    fixed |= NEWEST if seed < 3 else {}
+    fixed |= NEWEST if seed < 3 else random_lora(seed) if seed < 7 else {}
     config = draw(seed, kind, vocab_size=13, source_vocab_size=None, d_model=8, **fixed)
     checkpoint = replace(random_checkpoint(kind), transformer=random_transformer(config, seed))
     target = "b a" if config.is_encoder_decoder and not config.num_labels else None

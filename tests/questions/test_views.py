@@ -23,6 +23,7 @@ from tests.helpers import (
     random_classifier,
     random_config,
     random_inputs,
+    random_lora,
     random_media_config,
     random_transformer,
 )
@@ -72,7 +73,7 @@ def test_the_cost_is_what_torch_counts(kind):
 @pytest.mark.parametrize("kind", ["decoder", "encoder-decoder"])
 @pytest.mark.parametrize("seed", range(6))
 def test_the_caches_bytes_and_work_are_those_of_the_real_one(seed, kind):
-    config = random_config(seed, kind)
+    config = random_config(seed, kind, **random_lora(seed))
     transformer, ids = random_transformer(config), [1, 3, 4, 5, 2]
     sources = [[3, 4, 5]] if config.encoder_layers else []
     rows = {"encoder": Tokens(sources[0]), "decoder": Tokens(ids)} if sources else {}

@@ -17,7 +17,7 @@ from glassformer.core.config import Config
 from glassformer.core.tap import Probe
 from glassformer.questions.contrast import Passes, layer_inputs
 from glassformer.questions.head_names import find_head
-from glassformer.questions.weights import Weights, input_of
+from glassformer.questions.weights import Weights
 from glassformer.steps.step import Step
 from glassformer.steps.table import StepTable
 from glassformer.tracing.loss import weights_learning
@@ -52,7 +52,7 @@ def edges_of(table: StepTable, config: Config) -> tuple[list[Node], list[Node]]:
             receivers += [Node(steps[role], head) for role in _INPUTS for head in heads]
         else:
             senders.append(Node(steps["update"]))
-            receivers.append(Node(input_of(table, steps["hidden"])))
+            receivers.append(Node(table.input_of(steps["hidden"])))
     return senders, [*receivers, Node(table.find("logits")[0])]
 
 
@@ -109,7 +109,7 @@ def attribute(
 def _read_by(table: StepTable, receiver: Step) -> Step:
     if receiver.role == "logits":
         return table.find("output", receiver.stack, part="end")[0]
-    return input_of(table, receiver) if receiver.role in _INPUTS else receiver
+    return table.input_of(receiver) if receiver.role in _INPUTS else receiver
 
 
 class _Estimate:

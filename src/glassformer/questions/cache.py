@@ -68,9 +68,10 @@ def _unit_flops(config: Config, source: int) -> Counter[str]:
     flops = Counter[str]()
     for step in step_table(config).find(stack="decoder"):
         axes, unit = product_axes(step, config) or (), "head" if step.part == "head" else "token"
-        if step.key_stack == "encoder" and step.role in ("k", "v"):
+        projects_keys = step.operation == "linear" and "key" in step.axes
+        if step.key_stack == "encoder" and projects_keys:
             unit = "source"
-        elif step.key_stack == "decoder" and "key" in axes and step.role not in ("k", "v"):
+        elif step.key_stack == "decoder" and "key" in axes and not projects_keys:
             unit = "pair"
         flops[unit] += flops_of(step, config, {"encoder": source, "decoder": 1})
     return flops

@@ -18,6 +18,7 @@ from glassformer.questions.logit import logits_step
 from glassformer.questions.prompt import Prompt
 from glassformer.steps.step import Step
 from glassformer.steps.table import StepTable
+from glassformer.tracing.parameters import merged_matrix
 from glassformer.tracing.recorder import Logit
 from glassformer.tracing.recording import Recording
 
@@ -92,7 +93,7 @@ def _path(table: StepTable, step: Step, end: Step) -> list[Step]:
     path = []
     while step is not end:
         path.append(step)
-        step = table[step.operands[0]]
+        step = table.input_of(step)
     return path
 
 
@@ -125,6 +126,7 @@ class _Direction:
             "scale": self._scaled,
             "multiply": self._multiplied,
             "linear": self._mapped,
+            "adapt": self._mapped,
             "norm": self._normed,
             "concat": self._by_head,
             "pool": self._pooled,
@@ -139,6 +141,8 @@ class _Direction:
         return self.recording.values[name][..., self.rows, :].double()
 
     def _parameter(self, step: Step) -> Tensor:
+        if step.operation == "adapt":
+            return merged_matrix(self.recording.table, self.recording.parameters, step)
         if step.operands[1] not in self.recording.table.parameters:
             raise _unknown(step, f"{step.operation} by another step")
         return self.recording.parameters[step.operands[1]]

@@ -10,7 +10,7 @@ from glassformer.core.config import Config
 from glassformer.core.rotary import Rotary
 from glassformer.errors import ConfigError, ModelError
 from glassformer.questions.head_names import find_head
-from glassformer.questions.weights import Weights, input_of
+from glassformer.questions.weights import Weights
 from glassformer.steps.step import Step, Sublayer
 from glassformer.steps.table import StepTable, step_table
 
@@ -97,13 +97,12 @@ def head_matrices(checkpoint: Checkpoint, name: str, distance: int = 0) -> HeadM
 
 def _norm_before(table: StepTable, step: Step) -> Step | None:
     """The sublayer's own. With post-norm, and for the encoder's output, there is none."""
-    read = input_of(table, step)
+    read = table.input_of(step)
     return read if read.operation == "norm" else None
 
 
 def _rows_of(table: StepTable, step: Step) -> Step:
-    norm = _norm_before(table, step)
-    return table[norm.operands[0]] if norm else input_of(table, step)
+    return table.input_of(_norm_before(table, step) or step)
 
 
 def _centred(config: Config, matrix: Tensor, dim: int) -> Tensor:

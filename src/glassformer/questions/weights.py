@@ -7,19 +7,8 @@ from torch.nn import functional
 from glassformer.checkpoints.checkpoint import Checkpoint
 from glassformer.errors import ModelError
 from glassformer.steps.step import Step
-from glassformer.steps.table import StepTable, step_table
-from glassformer.tracing.parameters import equation_parameters
-
-_ADAPTED = "adapt"  # the operation of a map with a LoRA: its plain part, plus x A B
-
-
-def input_of(table: StepTable, step: Step) -> Step:
-    """The step that a linear map reads."""
-    return table[_plain_part(table, step).operands[0]]
-
-
-def _plain_part(table: StepTable, step: Step) -> Step:
-    return table[step.operands[0]] if step.operation == _ADAPTED else step
+from glassformer.steps.table import step_table
+from glassformer.tracing.parameters import equation_parameters, merged_matrix
 
 
 class Weights:
@@ -31,9 +20,8 @@ class Weights:
 
     def of(self, step: Step) -> Tensor:
         """A linear map's matrix, or a norm's or a layer scale's gain."""
-        if step.operation == _ADAPTED:
-            base, up = (self._table[name] for name in step.operands)
-            return self.of(base) + step.factor * self.of(input_of(self._table, up)) @ self.of(up)
+        if step.operation == "adapt":
+            return merged_matrix(self._table, self._parameters, step)
         is_known = step.operation in ("linear", "norm", "multiply")
         if not (is_known and step.operands[1] in self._parameters):
             raise ModelError(f"There is no rule to find the weights of {step.name}.")
@@ -41,7 +29,8 @@ class Weights:
 
     def bias(self, step: Step) -> Tensor:
         """Or a norm's shift. Zeros if there is none."""
-        step = _plain_part(self._table, step)
+        if step.operation == "adapt":  # which has no bias of its own
+            step = self._table[step.operands[0]]
         weight = self.of(step)
         if len(step.operands) < 3:
             return weight.new_zeros(weight.size(-1))

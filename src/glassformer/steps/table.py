@@ -47,6 +47,11 @@ class StepTable(Mapping[str, Step]):
             return self.sublayers[step.owner].steps.get(role)
         return next(iter(self.find(role, step.stack, part=step.part)), None)
 
+    def input_of(self, step: Step) -> Step:
+        """Its first operand. A map with an adapter counts as one step, as if that were merged."""
+        read = self[step.operands[0]]
+        return self.input_of(read) if step.operation == "adapt" else read
+
     def sublayers_of(self, stack: str, kind: SublayerKind | None = None) -> list[Sublayer]:
         found = self.sublayers.values()
         return [one for one in found if one.stack == stack and kind in (None, one.kind)]

@@ -6,6 +6,8 @@ from collections.abc import Iterator, Mapping
 from torch import Tensor, nn
 
 from glassformer.accelerate.snapshots import snapshot
+from glassformer.steps.step import Step
+from glassformer.steps.table import StepTable
 
 _TABLES = {"tokens": "E", "positions": "P", "segments": "S", "position_bias.table": "R"}
 _TABLES |= {"class_token": "C"}
@@ -43,6 +45,13 @@ class KeptParameters(Mapping[str, Tensor]):
 
     def __len__(self) -> int:
         return len(self._paths)
+
+
+def merged_matrix(table: StepTable, parameters: Mapping[str, Tensor], step: Step) -> Tensor:
+    """W + s A B, of a step that adds an adapter's part to that of W."""
+    base, up = (table[name] for name in step.operands)
+    W, A, B = (parameters[x.operands[1]].detach().float() for x in (base, table.input_of(up), up))
+    return W + step.factor * A @ B
 
 
 def _name_of(path: str) -> str:

@@ -56,9 +56,11 @@ def as_classifier(base: Checkpoint, request: Request, data: LabelledData, say: S
     config = _with_head(config, len(data.labels), request.settings.get("pooling"))
     weights = {name: one.data for name, one in base.transformer.named_parameters()}
     torch.manual_seed(request.seed)
+    model = skeleton(config)
+    head = set(model.output_head.parameters())
     kept = {
-        name: _new_weight(name, one.shape) if name.startswith("output_head.") else weights[name]
-        for name, one in skeleton(config).named_parameters()
+        name: _new_weight(name, one.shape) if one in head else weights[name]
+        for name, one in model.named_parameters()
     }
     return Checkpoint(
         transformer=assemble(config, kept, base.name),

@@ -43,11 +43,13 @@ class Optimizer:
             else:
                 others[name] = parameter
 
+        last = set(transformer.output_head.w_out.parameters())
+
         def settings_of(name: str) -> dict[str, Any]:
             share = settings.adam_ratio if settings.optimizer == "muon" else 1.0
             return {
                 "weight_decay": settings.weight_decay if others[name].dim() == 2 else 0.0,
-                "share": share * (settings.head_ratio if "output_head.w_out" in name else 1.0),
+                "share": share * (settings.head_ratio if others[name] in last else 1.0),
             }
 
         groups = [
