@@ -217,6 +217,7 @@ def test_a_folder_of_pictures_tunes_a_vit(cli, tmp_path):
     )
     assert cli("classify", "-m", tmp_path / "m", "--image", folder / "red/0.png").out == "red\n"
     assert gf.load(tmp_path / "m").classify(image=[folder / "grün/0.png"]) == ["grün"]
+    assert "lies in" in cli("train", folder, "-o", folder / "model", *options).err
     assert "--init" in cli("train", folder, "-o", tmp_path / "n").err
 
 

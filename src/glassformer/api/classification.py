@@ -1,5 +1,6 @@
 """Labelling texts and pictures, and scoring a classifier."""
 
+import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import islice
 from pathlib import Path
@@ -95,12 +96,12 @@ def _strings(given: Any, what: str) -> list[str]:
 
 
 def label_texts(
-    checkpoint: Checkpoint, rows: Iterable[Pair]
+    checkpoint: Checkpoint, rows: Iterable[Pair], at_once: int = _AT_ONCE
 ) -> Iterator[tuple[Pair, Label | None]]:
     """A row with no text has no label. A text that is too long is cut, with a warning."""
     preprocessor, rows, limit = Preprocessor(checkpoint), iter(rows), checkpoint.config.max_length
     cut, unknown, unknown_id = LineTally(), LineTally(), checkpoint.source_tokenizer.unknown_id
-    while chunk := list(islice(rows, _AT_ONCE)):
+    while chunk := list(islice(rows, at_once)):
         inputs = []
         for row in filter(lambda row: row.source.strip(), chunk):
             if checkpoint.reads_pairs and not row.second:
@@ -140,7 +141,10 @@ def label_file(
         for file, found in zip(files, label_pictures(checkpoint, files), strict=True):
             yield {"file": str(file), "label": found, "scores": found.scores}
         return
-    for row, label in label_texts(checkpoint, _rows(checkpoint, path, columns, encoding, tell)):
+    if is_typed := path is None and sys.stdin.isatty():
+        tell("Type a line to label. Ctrl-D ends.")
+    rows = _rows(checkpoint, path, columns, encoding, tell)
+    for row, label in label_texts(checkpoint, rows, 1 if is_typed else _AT_ONCE):
         texts = {"text": row.source} | ({"pair": row.second} if row.second else {})
         yield texts | {"label": label, "scores": {} if label is None else label.scores}
 
@@ -148,18 +152,20 @@ def label_file(
 def _rows(
     checkpoint: Checkpoint, path: Path | None, columns: str | None, encoding: str | None, tell: Tell
 ) -> Iterator[Pair]:
-    is_file = path is not None and path.is_file()
-    if columns or (
-        is_file and (detect_format(file := InputFile(path)) or workbook.recognises(file))
-    ):
-        table = path or Path("/dev/stdin")
-        corpus = open_corpus(table, columns=columns, encoding=encoding, holds="texts")
-        tell(f"{table}: {'; '.join(corpus.choices)}")
+    if path is not None and (columns or _is_table(path)):
+        corpus = open_corpus(path, columns=columns, encoding=encoding, holds="texts")
+        tell(f"{path}: {'; '.join(corpus.choices)}")
         yield from corpus
         return
     for number, line in enumerate(read_lines(path, encoding), 1):
         first, _, second = line.partition("\t") if checkpoint.reads_pairs else (line, "", "")
         yield Pair(first.strip(), "", number, second.strip())
+
+
+def _is_table(path: Path) -> bool:
+    return bool(
+        detect_format(file := InputFile(path)) or (path.is_file() and workbook.recognises(file))
+    )
 
 
 def score_classifier(

@@ -8,6 +8,7 @@ from typing import Any
 from glassformer.api.model import Model, StrPath, load
 from glassformer.checkpoints.model_files import model_files
 from glassformer.devices import choose_device
+from glassformer.errors import OutputError
 from glassformer.files import require_not_input
 from glassformer.render.page import watch as watch_page
 from glassformer.training.run import run
@@ -64,6 +65,9 @@ def train(
         prefix=prefix,
         watch=watch,
     )
+    for folder in filter(None, (request.file, request.valid)):
+        if folder.is_dir() and Path(output).resolve().is_relative_to(folder.resolve()):
+            raise OutputError(f"{output} lies in {folder}, and would be read as pictures. Move it.")
     if replaced := RunFolder(Path(output)).replaced_files():
         named = file, target_file, valid, valid_target, vectors, config
         require_not_input(replaced, [Path(name) for name in named if name is not None])
