@@ -9,33 +9,12 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from glassformer.checks.mistaken_pass import Edit, EditContext, Mistake, Selector, causes
-from glassformer.checks.report import Cause
-from glassformer.steps.step import Step
-
-
-def _role(role: str, *sublayers: str) -> Selector:
-    """Each call gives another selector, and only mistakes with the same one exclude each other."""
-    return lambda step: step.role == role and (not sublayers or step.sublayer in sublayers)
-
-
-_ATTENTIONS = ("self_attention", "cross_attention")
-_Q, _K, _V, _SCORES, _MASKED, _WEIGHTS, _HEADS, _CONCAT, _MASK, _POSITION = map(
-    _role, ("q", "k", "v", "scores", "masked", "weights", "heads", "concat", "mask", "position")
-)
-_SCALED = _role("scaled", *_ATTENTIONS)
-_ACTIVATED, _GATED, _ROUTED, _SHARES = map(
-    _role, ("activated", "gated", "router_probabilities", "shares")
-)
-
-
-def _is_norm(step: Step) -> bool:
-    return step.operation == "norm"
+from glassformer.checks.mistaken_pass import Edit, EditContext, Mistake, causes
 
 
 def _divided(name: str, what: str, divisor: Callable[[EditContext], float]) -> Mistake:
     fix = "Divide Q Kᵀ by √d_k, where d_k is the width of one head: q.size(-1) ** 0.5."
-    edits = {_SCALED: lambda x, at: at["scores"] / divisor(at)}
+    edits = {"scaled": lambda x, at: at["scores"] / divisor(at) if at.step.sublayer else x}
     return Mistake(name, f"The scores are {what}.", fix, edits)
 
 
@@ -45,17 +24,17 @@ def scaled_by(factor: float, is_sound: bool) -> Mistake:
 
 
 def window(hidden: Tensor) -> Mistake:
-    edits = {_role("mask"): lambda x, at: x.masked_fill(hidden, -torch.inf)}
+    edits = {"mask": lambda x, at: x.masked_fill(hidden, -torch.inf)}
     return Mistake("window", "a sliding window", "", edits)
 
 
 def bias(added: Tensor) -> Mistake:
-    return Mistake("bias", "a bias by distance", "", {_role("masked"): lambda x, at: x + added})
+    return Mistake("bias", "a bias by distance", "", {"masked": lambda x, at: x + added})
 
 
 def _softmax(over: str, *axes: int) -> Mistake:
     fix = "Take it over the keys, on the last axis, so that each query's weights add up to 1."
-    edits = {_WEIGHTS: lambda x, at: (at["masked"] - at["masked"].logsumexp(axes, True)).exp()}
+    edits = {"weights": lambda x, at: (at["masked"] - at["masked"].logsumexp(axes, True)).exp()}
     return Mistake("softmax-wrong-axis", f"The softmax runs over {over}.", fix, edits)
 
 
@@ -64,14 +43,14 @@ def _weak(value: float, added: bool) -> Mistake:
     return Mistake(
         "mask-too-weak", f"Hidden scores are {how}, so hidden keys still get weight.",
         "Set them to −∞ or -1e9: not to -1e-9, and not by multiplying with the mask.",
-        {_MASKED: lambda x, at: x.where(~at.hidden, at["scaled"] + value if added else value)},
+        {"masked": lambda x, at: x.where(~at.hidden, at["scaled"] + value if added else value)},
     )  # fmt: skip
 
 
 def _weakly_written(value: float) -> Mistake:
     return Mistake(
         "mask-too-weak", f"The mask adds {value:g} to a score, which does not hide it.",
-        "Add −∞ or -1e9 (not -1e-9).", {_MASK: lambda x, at: x.nan_to_num(neginf=value)},
+        "Add −∞ or -1e9 (not -1e-9).", {"mask": lambda x, at: x.nan_to_num(neginf=value)},
     )  # fmt: skip
 
 
@@ -89,7 +68,7 @@ def _shifted(by: int, effect: str) -> Mistake:
 
     return Mistake(
         "mask-off-by-one", f"The causal mask is off by one: {effect}.",
-        "Keep tril(diagonal=0), or hide triu(diagonal=1).", {_MASK: edit},
+        "Keep tril(diagonal=0), or hide triu(diagonal=1).", {"mask": edit},
     )  # fmt: skip
 
 
@@ -109,15 +88,19 @@ def _among_heads(x: Tensor, at: EditContext) -> Tensor:
     return ((q @ k.mT / math.sqrt(q.size(-1))).softmax(dim=-1) @ v).flatten(2)
 
 
+def _without_w_o(x: Tensor, at: EditContext) -> Tensor:
+    is_attention = at.step.sublayer != "feed_forward"
+    return at["concat"] if is_attention and at["concat"].shape == x.shape else x
+
+
 def _queries_as(role: str, at: EditContext) -> Tensor:
     is_cross = at.step.sublayer == "cross_attention"
     return at[role if is_cross or at[role].shape != at["q"].shape else "q"]
 
 
 def _norm(name: str, description: str, fix: str, normalised: Edit) -> Mistake:
-    return Mistake(
-        name, description, fix, {_is_norm: lambda x, at: at.affine(normalised(at.previous, at))}
-    )
+    edits = {"norm": lambda x, at: at.affine(normalised(at.previous, at))}
+    return Mistake(name, description, fix, edits)
 
 
 def _standard(
@@ -131,9 +114,9 @@ def _standard(
 
 def _with_epsilon(mistake: Mistake, eps: float) -> Mistake:
     def edit(x: Tensor, at: EditContext) -> Tensor:
-        return mistake.edits[_is_norm](x, replace(at, reference=replace(at.reference, eps=eps)))
+        return mistake.edits["norm"](x, replace(at, reference=replace(at.reference, eps=eps)))
 
-    return replace(mistake, edits={_is_norm: edit})
+    return replace(mistake, edits={"norm": edit})
 
 
 def _waves(x: Tensor, exponent: Callable[[Tensor, int], Tensor], first: int = 0) -> Tensor:
@@ -147,10 +130,11 @@ def _exponent(what: str, exponent: Callable[[Tensor, int], Tensor]) -> Mistake:
     return Mistake(
         "wrong-exponent", f"The exponent of 10000 is wrong: {what}.",
         "Columns 2i and 2i+1 share the exponent 2i/d. For column j, that is 2*(j//2)/d.",
-        {_POSITION: lambda x, at: _waves(x, exponent)},
+        {"position": lambda x, at: _waves(x, exponent)},
     )  # fmt: skip
 
 
+_ADD_AND_NORM = "Write LayerNorm(x + Sublayer(x)), or x + Sublayer(LayerNorm(x)) for pre-norm."
 _OWN_PROJECTIONS = "Give Q, K and V a projection each."
 _INSIDE = "Put ε under the root: (x − mean) / sqrt(variance + ε)."
 _PER_TOKEN = "Take the mean and the variance over axis -1, for each token by itself."
@@ -168,37 +152,37 @@ ATTENTION = (
     _divided("scaled-up", "multiplied by √d_k", lambda at: at["q"].size(3) ** -0.5),
     Mistake("scaled-after-softmax", "The weights are divided by √d_k, and the scores are not.",
             "Scale the scores first, then take the softmax.",
-            {_SCALED: lambda x, at: at["scores"],
-             _WEIGHTS: lambda x, at: x / at["q"].size(3) ** 0.5}),
+            {"scaled": lambda x, at: at["scores"] if at.step.sublayer else x,
+             "weights": lambda x, at: x / at["q"].size(3) ** 0.5}),
     _softmax("the queries", 2), _softmax("the heads", 1), _softmax("the batch", 0),
     _softmax("the whole matrix", 2, 3), _softmax("the whole array", 0, 1, 2, 3),
     Mistake("no-softmax", "The scores are used as weights.", "Take their softmax over the keys.",
-            {_WEIGHTS: lambda x, at: at["masked"]}),
+            {"weights": lambda x, at: at["masked"]}),
     Mistake("k-v-swapped", "K and V are swapped: the queries meet V, and the weights average K.",
             "Compute softmax(Q Kᵀ / √d_k) V, and check the order of the arguments in each call.",
-            {_SCORES: lambda x, at: at["q"] @ at["v"].mT,
-             _HEADS: lambda x, at: at["weights"] @ at["k"]}),
+            {"scores": lambda x, at: at["q"] @ at["v"].mT,
+             "heads": lambda x, at: at["weights"] @ at["k"]}),
     Mistake("keys-as-values", "The weights average K, and V is not used.",
             "Multiply the weights by V, which has a projection of its own.",
-            {_HEADS: lambda x, at: at["weights"] @ at["k"]}),
+            {"heads": lambda x, at: at["weights"] @ at["k"]}),
     Mistake("q-k-swapped", "The scores are K Qᵀ, so each row belongs to a key.",
             "Compute Q Kᵀ: a row for each query.",
-            {_SCORES: lambda x, at: x.mT if x.size(2) == x.size(3) else x}),
+            {"scores": lambda x, at: x.mT if x.size(2) == x.size(3) else x}),
 )
 
 INVERTED = Mistake(
     "mask-inverted", "The mask is inverted: it hides what it should keep, and keeps the rest.",
-    "Negate the mask, or the test that reads it.", {_MASK: _inverted})
+    "Negate the mask, or the test that reads it.", {"mask": _inverted})
 
 TRANSPOSED = Mistake(
     "mask-transposed", "The mask is transposed: its rows are keys and its columns queries.",
     "Give it a row for each query and a column for each key.",
-    {_MASK: lambda x, at: x.mT if x.size(1) == x.size(2) else x})
+    {"mask": lambda x, at: x.mT if x.size(1) == x.size(2) else x})
 
 CAUSAL = Mistake(
     "causal-encoder", "Later keys are hidden, in an attention that should see them all.",
     "Give the causal mask to the decoder's self-attention alone.",
-    {_MASK: lambda x, at: x + torch.full_like(x, -torch.inf).triu(1)})
+    {"mask": lambda x, at: x + torch.full_like(x, -torch.inf).triu(1)})
 
 MASK = (
     INVERTED,
@@ -213,13 +197,13 @@ WRITTEN_MASK = tuple(map(_weakly_written, (-1e-9, -1, -9, -10)))
 MASKING = (
     Mistake("mask-ignored", "The mask has no effect.",
             "Apply it before the softmax, and keep the result: scores = scores.masked_fill(…).",
-            {_MASKED: lambda x, at: at["scaled"]}),
+            {"masked": lambda x, at: at["scaled"]}),
     *(_weak(value, added=False) for value in (0, -1, -9, -10)),
     *(_weak(value, added=True) for value in (-1, -10)),
     *(Mistake("mask-after-softmax",
               "The mask is applied after the softmax, so hidden keys have taken their share.",
               "Mask the scores with −∞ first, then take the softmax.",
-              {_MASKED: lambda x, at: at["scaled"], _WEIGHTS: partial(_hidden_as, value)})
+              {"masked": lambda x, at: at["scaled"], "weights": partial(_hidden_as, value)})
       for value in (0, -1e9, -torch.inf)),
 )
 
@@ -227,32 +211,30 @@ HEADS = (
     Mistake("heads-split-without-transpose",
             "The heads are split by a reshape alone, which deals out tokens instead of columns.",
             "Use x.view(batch, tokens, heads, d_k).transpose(1, 2).",
-            {_Q: _viewed, _K: _viewed, _V: _viewed}),
+            {"q": _viewed, "k": _viewed, "v": _viewed}),
     Mistake("heads-split-without-transpose",
             "The head axis stays behind the tokens, so a token's heads attend to one another.",
             "Use x.view(batch, tokens, heads, d_k).transpose(1, 2), and transpose back to merge.",
-            {_Q: lambda x, at: x, _CONCAT: _among_heads}),
+            {"q": lambda x, at: x, "concat": _among_heads}),
     Mistake("heads-merged-without-transpose",
             "The heads are merged by a reshape alone, which mixes different tokens in a row.",
             "Use x.transpose(1, 2).reshape(batch, tokens, heads * d_k).",
-            {_CONCAT: lambda x, at: at["heads"].reshape(x.shape)}),
+            {"concat": lambda x, at: at["heads"].reshape(x.shape)}),
     Mistake("heads-not-split", "All heads share one set of scores, as if there were one wide head.",
             "Split Q, K and V into heads before Q Kᵀ.",
-            {_SCORES: lambda x, at: x.sum(1, keepdim=True).expand_as(x)}),
+            {"scores": lambda x, at: x.sum(1, keepdim=True).expand_as(x)}),
     Mistake("projection-reused", "The keys are made with W_Q.", _OWN_PROJECTIONS,
-            {_SCORES: lambda x, at: at["q"] @ _queries_as("k", at).mT}),
+            {"scores": lambda x, at: at["q"] @ _queries_as("k", at).mT}),
     Mistake("projection-reused", "The values are made with W_Q.", _OWN_PROJECTIONS,
-            {_HEADS: lambda x, at: at["weights"] @ _queries_as("v", at)}),
+            {"heads": lambda x, at: at["weights"] @ _queries_as("v", at)}),
     Mistake("missing-w-o", "The concatenated heads are passed on without W_O.",
             "Multiply them by the output projection W_O.",
-            {_role("update", *_ATTENTIONS):
-             lambda x, at: at["concat"] if at["concat"].shape == x.shape else x}),
+            {"update": _without_w_o}),
 )
 
 RESIDUAL = (
-    Mistake("missing-residual", "The sublayer's input is not added to its result.",
-            "Add it before the norm: LayerNorm(x + Sublayer(x)).",
-            {_role("sum", *_ATTENTIONS, "feed_forward"): lambda x, at: at["update"]}),
+    Mistake("missing-residual", "A sublayer's input is not added to its result.", _ADD_AND_NORM,
+            {"sum": lambda x, at: at["update"] if at.step.sublayer else x}),
 )
 
 _UNBIASED = _norm("unbiased-variance", "The variance divides by n − 1.",
@@ -302,60 +284,56 @@ POSITIONS = (
     _exponent("an integer division makes it 0", lambda j, d: 0 * j),
     Mistake("positions-not-added", "No positions are added.",
             "Fill the table, add it, and keep the result: x = x + pe[: x.size(1)].",
-            {_POSITION: lambda x, at: torch.zeros_like(x)}),
+            {"position": lambda x, at: torch.zeros_like(x)}),
     Mistake("positions-wrong-axis", "Every token gets the same position.",
             "Cut the table by the number of tokens, not by the size of the batch.",
-            {_POSITION: lambda x, at: x[:, :1].expand_as(x)}),
+            {"position": lambda x, at: x[:, :1].expand_as(x)}),
     Mistake("spaced-to-10000", "Its frequencies end at exactly 1/10000, as in Tensor2Tensor.", "",
-            {_POSITION: lambda x, at: _waves(x, lambda j, d: (j // 2) / max(d // 2 - 1, 1))}),
+            {"position": lambda x, at: _waves(x, lambda j, d: (j // 2) / max(d // 2 - 1, 1))}),
     Mistake("positions-from-1", "It counts positions from 1.", "",
-            {_POSITION: lambda x, at: _waves(x, lambda j, d: 2 * (j // 2) / d, first=1)}),
+            {"position": lambda x, at: _waves(x, lambda j, d: 2 * (j // 2) / d, first=1)}),
     # These two reorder the columns of whatever came before them.
     Mistake("cosines-first", "It puts the cosine before the sine.", "",
-            {_role("position"):
-             lambda x, at: x if x.size(-1) % 2 else x[..., torch.arange(x.size(-1)) ^ 1]}),
+            {"position": lambda x, at: x if x.size(2) % 2 else x[..., torch.arange(x.size(2)) ^ 1]},
+            stacks=True),
     Mistake("in-halves", "Each wave has half of the columns, instead of every other one.", "",
-            {_role("position"): lambda x, at: torch.cat([x[..., 0::2], x[..., 1::2]], dim=-1)}),
+            {"position": lambda x, at: torch.cat([x[..., 0::2], x[..., 1::2]], 2)}, stacks=True),
 )
 
 _GATING = "Write w_2(silu(w_1(x)) * w_3(x))."
 FEED_FORWARD = (
     Mistake("no-activation", "No activation follows the first linear map.",
             "Put one between the linear maps, and keep its result: w_2(relu(w_1(x))).",
-            {_ACTIVATED: lambda x, at: at["hidden"]}),
+            {"activated": lambda x, at: at["hidden"]}),
     Mistake("gate-added", "The gate is added to the activated units, and does not multiply them.",
-            _GATING, {_GATED: lambda x, at: at["activated"] + at["gate"]}),
+            _GATING, {"gated": lambda x, at: at["activated"] + at["gate"]}),
     Mistake("activation-misplaced", "The activation is taken of the product.", _GATING,
-            {_GATED: lambda x, at: at.reference.activation(at["hidden"] * at["gate"])}),
+            {"gated": lambda x, at: at.reference.activation(at["hidden"] * at["gate"])}),
     Mistake("activation-misplaced", "Both factors have the activation.", _GATING,
-            {_GATED: lambda x, at: at["activated"] * at.reference.activation(at["gate"])}),
+            {"gated": lambda x, at: at["activated"] * at.reference.activation(at["gate"])}),
 )
 
 _ROUTING = "Take the softmax over the experts, and multiply each one's result by its share."
 ROUTER = (
     Mistake("router-wrong-axis", "The router's softmax runs over the tokens.", _ROUTING,
-            {_ROUTED: lambda x, at: at["router_scores"].softmax(dim=1)}),
+            {"router_probabilities": lambda x, at: at["router_scores"].softmax(dim=1)}),
     Mistake("router-wrong-axis", "The softmax of the best scores runs over the tokens.", _ROUTING,
-            {_SHARES: lambda x, at: at["router_scores"].gather(-1, at["chosen"]).softmax(dim=1)
+            {"shares": lambda x, at: at["router_scores"].gather(-1, at["chosen"]).softmax(dim=1)
              .sort(descending=True).values}),
     Mistake("router-no-softmax", "The router's scores are used as shares.", _ROUTING,
-            {_SHARES: lambda x, at: at["router_scores"].gather(-1, at["chosen"])}),
+            {"shares": lambda x, at: at["router_scores"].gather(-1, at["chosen"])}),
     Mistake("router-picks-lowest", "The experts with the lowest scores are chosen.",
             "Take the largest, with topk.",
-            {_role("chosen"): lambda x, at: at.previous.argsort()[..., : x.size(2)].flip(2)}),
+            {"chosen": lambda x, at: at.previous.argsort()[..., : x.size(2)].flip(2)}),
     Mistake("sigmoid", "Its router takes a sigmoid of each score.", "",
-            {_ROUTED: lambda x, at: at["router_scores"].sigmoid()}),
+            {"router_probabilities": lambda x, at: at["router_scores"].sigmoid()}),
     Mistake("unnormalised", "The chosen experts' shares are not made to add up to 1.", "",
-            {_SHARES: lambda x, at: at["chosen_probabilities"]}),
+            {"shares": lambda x, at: at["chosen_probabilities"]}),
 )
 
-_ADD_AND_NORM = "Write LayerNorm(x + Sublayer(x)), or x + Sublayer(LayerNorm(x)) for pre-norm."
 _TURN = "Turn each pair (a, b) of Q and of K to (a cos − b sin, a sin + b cos)."
-# By name: those above, and those that show in how a pass is wired or in what was measured
-CAUSES = {
-    one.name: Cause(one.name, one.description, one.fix)
-    for one in (*ATTENTION, *HEADS, *POSITIONS) if one.fix
-} | {one[0]: Cause(*one) for one in (
+# These show in how a pass is wired, or in what was measured.
+_OBSERVED = [Mistake(*one) for one in (
     ("projection-reused", "W_Q also makes the keys or the values.", _OWN_PROJECTIONS),
     ("groups-mismatched", "A head's keys and its values belong to different groups.",
      "Repeat K and V in the same way."),
@@ -370,7 +348,6 @@ CAUSES = {
     ("rotary-wrong-frequencies", "The exponent of the base is wrong.",
      "Take base ** (-arange(0, d_k, 2) / d_k), where d_k is the width of one head."),
     ("experts-not-weighted", "The experts' results are added without their shares.", _ROUTING),
-    ("missing-residual", "A sublayer's input is not added to its result.", _ADD_AND_NORM),
     ("norm-on-residual", "The norm is on the residual path: x's norm is added back, and not x.",
      _ADD_AND_NORM),
     ("norm-before-add", "The sublayer's result is normalised, and the sum is not.", _ADD_AND_NORM),
@@ -391,8 +368,9 @@ CAUSES = {
      "Store K, once turned, and V of every token, in order, and read them all."),
     ("cache-mask", "With the cache, a new token does not see all tokens so far, and only those.",
      "Line up the causal mask with the last keys. is_causal=True lines it up with the first."),
-)}
+)]
 # fmt: on
 
-_EDITS = (*MASK, CAUSAL, *MASKING, *NORM, *IN_NORM_ONLY, *FEED_FORWARD, *ROUTER)
-NAMES = {*CAUSES, *(one.name for one in causes([*_EDITS, scaled_by(2, is_sound=False)]))}
+_ALL = (*ATTENTION, *HEADS, *RESIDUAL, *POSITIONS, *MASK, CAUSAL, *MASKING, *NORM, *IN_NORM_ONLY)
+BY_NAME = {one.name: one for one in (*_ALL, *FEED_FORWARD, *ROUTER, *_OBSERVED)}
+NAMES = {one.name for one in causes([*BY_NAME.values(), scaled_by(2, is_sound=False)])}

@@ -9,7 +9,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from glassformer.checks.catalogue import CAUSES
+from glassformer.checks.catalogue import BY_NAME
 from glassformer.checks.mistaken_pass import Mistake, Reference, causes
 from glassformer.checks.report import Check, side_by_side
 
@@ -83,8 +83,7 @@ def failure(
 
 def failed(name: str, summary: str, cause: str, evidence: dict[str, str]) -> Check:
     """`cause` is a name in the catalogue, or empty if no mistake fits."""
-    explanations = [[CAUSES[cause]]] if cause else []
-    return Check(name, "failed", summary, evidence, explanations, "" if cause else UNEXPLAINED)
+    return failure(name, summary, evidence, [(BY_NAME[cause],)] if cause else [])
 
 
 @dataclass
@@ -127,7 +126,7 @@ def multiple(y: Tensor, x: Tensor) -> float:
 def compatible(pool: Sequence[Mistake], size: int) -> Iterator[Mistakes]:
     """Sets of mistakes of which no two edit the same step."""
     for chosen in combinations(pool, size):
-        steps = [step for mistake in chosen for step in mistake.edits]
+        steps = [step for mistake in chosen if not mistake.stacks for step in mistake.edits]
         if len(steps) == len(set(steps)):
             yield chosen
 

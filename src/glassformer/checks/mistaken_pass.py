@@ -52,7 +52,6 @@ class EditContext:
 
 
 Edit = Callable[[Tensor, EditContext], Tensor]  # from our value of a step to the mistaken one
-Selector = Callable[[Step], bool]
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,8 +61,10 @@ class Mistake:
     name: str
     description: str
     fix: str
-    edits: Mapping[Selector, Edit]
+    # By the step's role; "norm" is any norm. There are none if it shows in how a pass is wired.
+    edits: Mapping[str, Edit] = field(default_factory=dict)
     combines: tuple["Mistake", ...] = ()  # mistakes in one step, which need an edit of their own
+    stacks: bool = False  # whether it may follow another edit of the same step
 
 
 def causes(mistakes: Iterable[Mistake]) -> list[Cause]:
@@ -98,8 +99,8 @@ class Reference:
                 # A query that sees no key gives zeros, NaN or an average, as the code has it.
                 blind = place["masked"].isneginf().all(dim=-1, keepdim=True)
                 tensor = tensor.masked_fill(blind, torch.nan)
-            for selects, edit in edits:
-                if selects(place.step):
+            for role, edit in edits:
+                if role == place.step.role or role == place.step.operation == "norm":
                     tensor = edit(tensor, place)
             computed[name] = tensor
             carried[name] = tensor if carry is None else carry(name, tensor)
