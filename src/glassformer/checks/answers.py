@@ -12,6 +12,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from glassformer.checks.report import Check
 from glassformer.errors import InputError
 from glassformer.examples.keys import dotted_items
 from glassformer.steps.backward import PREFIX
@@ -27,6 +28,23 @@ class Submission:
     values: Tensor  # float64
     rounding: Tensor  # for each cell, the most that writing it down can have changed it
     is_typed: bool = False
+
+
+@dataclass(frozen=True)
+class Expected:
+    values: Tensor
+    tolerance: Tensor
+
+    def wrong(self, theirs: Tensor) -> Tensor:
+        return ~((theirs == self.values) | ((theirs - self.values).abs() <= self.tolerance))
+
+    def passed(self, name: str, verb: str) -> Check:
+        most = self.tolerance.max().item()
+        return Check(name, "passed", f"It {verb}{f', within {most:.2g}' if most >= 1e-4 else ''}.")
+
+    def difference(self, theirs: Tensor) -> str:
+        count = f"{int(self.wrong(theirs).sum())} of {theirs.numel()} numbers"
+        return f"differs in {count}, by more than rounding explains."
 
 
 def read_answers(source: Path | Mapping[str, Any]) -> dict[str, Submission]:

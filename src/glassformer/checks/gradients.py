@@ -7,7 +7,7 @@ from functools import partial
 import torch
 from torch import Tensor
 
-from glassformer.checks.answers import Submission
+from glassformer.checks.answers import Expected, Submission
 from glassformer.checks.report import Cause, Check, side_by_side
 from glassformer.examples import Example
 from glassformer.steps.backward import PREFIX, gradient_table
@@ -46,11 +46,9 @@ class GradientChecker:
             spread, largest = carried.abs().amax(dim=0), expected.nan_to_num(0, 0, 0).abs().max()
             tolerance = answer.rounding.reshape(expected.shape) + _FLOAT32 * largest + 1e-7
             tolerance += _MARGIN * spread + spread.median()
-            wrong = ~((theirs == expected) | ((theirs - expected).abs() <= tolerance))
-            title = name if name == "loss" else PREFIX + name
-            if not wrong.any():
-                within = f", within {tolerance.max():.2g}" if tolerance.max() >= 1e-4 else ""
-                yield Check(title, "passed", f"It {verb}{within}.")
+            title, bounds = name if name == "loss" else PREFIX + name, Expected(expected, tolerance)
+            if not (wrong := bounds.wrong(theirs)).any():
+                yield bounds.passed(title, verb)
                 continue
             verb = "follows from your earlier numbers"
             gradient = gradient_table(recording.config).get(name)
@@ -62,10 +60,7 @@ class GradientChecker:
                 if values.shape == theirs.shape
                 and (theirs - values).abs().le(tolerance * _growth(values, largest)).all()
             ]
-            summary = (
-                f"It differs in {int(wrong.sum())} of {theirs.numel()} numbers, by more than "
-                "rounding explains."
-            )
+            summary = f"It {bounds.difference(theirs)}"
             yield Check(title, "failed", summary, {"formula": formula, **shown}, found[:1])
 
     def _run(self, perturbed: bool) -> tuple[Recording, dict[str, Tensor]]:
@@ -116,10 +111,8 @@ def _mistakes(recording: Recording, name: str, ours: Tensor) -> Iterator[tuple[C
     if gradient.uses[1:]:
         fix = "Add up what comes back from every step that reads this one."
         for use, part in zip(gradient.uses, gradient_parts(recording, name), strict=True):
-            yield (
-                Cause("gradient-part-missing", f"The part {use.label} is missing.", fix),
-                ours - part,
-            )
+            description = f"The part {use.label} is missing."
+            yield Cause("gradient-part-missing", description, fix), ours - part
     elif (use := gradient.uses[0]).step != name:
         description = f"The gradient of {use.step} was passed on unchanged."
         cause = Cause("gradient-rule-skipped", description, f"Apply {gradient.formula}.")

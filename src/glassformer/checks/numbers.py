@@ -1,7 +1,7 @@
 """Their numbers for a worked example, step by step, each judged on their own earlier ones."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cache
 from itertools import takewhile
 from statistics import median_high
@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from glassformer.checks import catalogue
-from glassformer.checks.answers import Submission, is_backward
+from glassformer.checks.answers import Expected, Submission, is_backward
 from glassformer.checks.diagnosis import Mistakes, compatible, distinct, failure
 from glassformer.checks.gradients import GradientChecker
 from glassformer.checks.mask_forms import additive, with_minus_infinity
@@ -52,15 +52,6 @@ def check_numbers(
     return checks, remarks
 
 
-@dataclass(frozen=True)
-class _Expected:
-    values: Tensor
-    tolerance: Tensor
-
-    def wrong(self, theirs: Tensor) -> Tensor:
-        return ~((theirs == self.values) | ((theirs - self.values).abs() <= self.tolerance))
-
-
 class _NumbersChecker:
     def __init__(self, answers: Mapping[str, Submission], example: Example) -> None:
         self.example, config = example, example.transformer.config
@@ -88,10 +79,10 @@ class _NumbersChecker:
         theirs, expected = self.answers[name].values, self.expected((), True)[name]
         if not expected.wrong(theirs).any():
             verb = "follows from your earlier steps" if after_failure else "matches"
-            return Check(name, "passed", f"It {verb}{_within(expected)}."), ()
+            return expected.passed(name, verb), ()
         # A number that was only copied down wrongly has not reached the later steps.
         if after_failure and not (exact := self.expected((), False)[name]).wrong(theirs).any():
-            return Check(name, "passed", f"It matches{_within(exact)}."), ()
+            return exact.passed(name, "matches"), ()
         if known and self._fits(name, known):
             cause = "the same mistake as above" if any(m.fix for m in known) else "your variant"
             return Check(name, "passed", f"It differs only by {cause}."), ()
@@ -100,8 +91,7 @@ class _NumbersChecker:
             return Check(name, "passed", "It matches a legitimate variant."), variant
         step = self.table[name]
         shown = side_by_side(theirs, expected.values, expected.wrong(theirs), step.axes[:-1])
-        wrong = f"{int(expected.wrong(theirs).sum())} of {theirs.numel()} numbers"
-        summary = f"{step.title} differs in {wrong}, by more than rounding explains."
+        summary = f"{step.title} {expected.difference(theirs)}"
         evidence = {"formula": step.formula, **shown}
         return failure(name, summary, evidence, explanations), next(iter(explanations), ())
 
@@ -145,13 +135,11 @@ class _NumbersChecker:
         judged = ~values.isnan()  # a query with no key to see: any answer will do
         usual = self.expected((), True)[name].tolerance
         # Measuring a tolerance takes many runs, so what is far off is turned away first.
-        if (
-            judged.float().mean() < 0.5
-            or (_Expected(values, 10 * usual.max()).wrong(theirs) & judged).any()
-        ):
+        is_far = (Expected(values, 10 * usual.max()).wrong(theirs) & judged).any()
+        if is_far or judged.float().mean() < 0.5:
             return False
         tolerance = self.expected(mistakes, True)[name].tolerance
-        return not (_Expected(values, tolerance).wrong(theirs) & judged).any()
+        return not (Expected(values, tolerance).wrong(theirs) & judged).any()
 
     def _predicted(self, mistakes: Mistakes) -> dict[str, Tensor]:
         steps = self._reference(1).replay(mistakes, self._submitted_or)
@@ -164,7 +152,7 @@ class _NumbersChecker:
         may_be_infinite = self.table[name].role in _MASK_ROLES
         return torch.where(theirs.isfinite() | (theirs.isneginf() & may_be_infinite), theirs, ours)
 
-    def _expected(self, mistakes: Mistakes, from_submitted: bool) -> dict[str, _Expected]:
+    def _expected(self, mistakes: Mistakes, from_submitted: bool) -> dict[str, Expected]:
         def perturbed(name: str, ours: Tensor) -> Tensor:
             step, answer = self.table[name], self.answers.get(name)
             if not ours.is_floating_point() or step.role == "mask":
@@ -184,7 +172,7 @@ class _NumbersChecker:
             steps = runs[name].double()
             carried = (steps - steps[0]).nan_to_num(0, 0, 0).abs().amax(dim=0)
             tolerance = answer.rounding + _MARGIN * carried + 2 * _FLOAT32 * _largest(steps[0])
-            found[name] = _Expected(centre[name].double(), tolerance)
+            found[name] = Expected(centre[name].double(), tolerance)
         return found
 
     def _reference(self, runs: int) -> Reference:
@@ -233,8 +221,3 @@ def _in_our_convention(answer: Submission, step: Step, ours: Tensor) -> Submissi
 
 def _largest(values: Tensor) -> Tensor:
     return values.nan_to_num(0, 0, 0).abs().max().clamp(min=1)
-
-
-def _within(expected: _Expected) -> str:
-    most = expected.tolerance.max().item()
-    return f", within {most:.2g}" if most >= 1e-4 else ""
