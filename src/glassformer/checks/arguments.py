@@ -10,6 +10,7 @@ import re
 import traceback
 from ast import literal_eval
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
@@ -41,6 +42,7 @@ class Attempt:
     asked: dict[str, int] = field(default_factory=dict)  # each guess, and its number of values
     guessed: dict[str, Any] = field(default_factory=dict)  # those that --set could replace
     watched: dict[str, str] = field(default_factory=dict)  # each line on a tape, and its PATH:NAME
+    undo: ExitStack = field(default_factory=ExitStack)  # what is put back when the checks end
 
 
 attempt = ContextVar[Attempt]("attempt")

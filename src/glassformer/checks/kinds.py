@@ -14,8 +14,7 @@ import numpy as np
 import torch
 from torch.nn.modules.module import register_module_forward_pre_hook
 
-from glassformer.checks import weights
-from glassformer.checks.arguments import MODEL, Attempt, best_attempt, fill, guess
+from glassformer.checks.arguments import MODEL, Attempt, attempt, best_attempt, fill, guess
 from glassformer.checks.behaviour.model import check_model
 from glassformer.checks.calling import CallError, error_text
 from glassformer.checks.inside.stream import compare
@@ -98,8 +97,7 @@ def verify_address(address: str, kind: str, settings: Mapping[str, Any]) -> Outc
 
 def _run_checks(find: Callable[[], Any], name: str, kind: str) -> Report:
     # Trying every convention draws warnings that their own calls would never get.
-    with seeded_randomness(), warnings.catch_warnings(action="ignore"), ExitStack() as undo:
-        undo.callback(weights.undo.reset, weights.undo.set(undo))
+    with seeded_randomness(), warnings.catch_warnings(action="ignore"), attempt.get().undo as undo:
         undo.callback(torch.set_default_dtype, torch.get_default_dtype())
         if kind in ("attention", "multi-head"):
             undo.enter_context(register_module_forward_pre_hook(partial(_to_eval, undo)))

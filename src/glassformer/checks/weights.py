@@ -1,8 +1,6 @@
 """Giving their module weights with which any mistake shows, and then leaving it as it was."""
 
 import copy
-from contextlib import ExitStack
-from contextvars import ContextVar
 from typing import Any
 
 import numpy as np
@@ -10,9 +8,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn.parameter import UninitializedBuffer, UninitializedParameter
 
+from glassformer.checks.arguments import attempt
 from glassformer.checks.names import role_of
-
-undo = ContextVar[ExitStack]("undo")  # what is to be put back when the checks end
 
 
 def _holders(thing: Any) -> dict[str, Any]:
@@ -63,7 +60,7 @@ def borrow(thing: Any) -> dict[str, Tensor]:
             layer(torch.zeros(layer.out_features))
         if any(one.is_meta for one in layer.parameters(recurse=False)):  # it has only shapes
             layer.to_empty(device="cpu", recurse=False)
-    undo.get().callback(Snapshot(thing).restore)
+    attempt.get().undo.callback(Snapshot(thing).restore)
     arrays = {x: name for x, name in _arrays(thing).items() if x.is_floating_point() and x.numel()}
     if isinstance(thing, nn.Module):
         is_float32 = all(one.dtype == torch.float32 for one in thing.eval().parameters())

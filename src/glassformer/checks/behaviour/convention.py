@@ -6,7 +6,7 @@ from itertools import product
 
 from glassformer.checks.behaviour.harness import SPECIAL_IDS, Harness, ProbeBatch
 from glassformer.checks.behaviour.probes import CONTRASTS, OTHER_SHAPE, differs
-from glassformer.checks.calling import CallError, try_each
+from glassformer.checks.calling import CallError, attempted, try_each
 from glassformer.checks.mask_forms import ENCODINGS, KEYS, PAIRS, MaskForm, forms
 
 _SHAPES = {"source": (*KEYS, *PAIRS[1:]), "padding": KEYS[::-1], "pairs": (*PAIRS, *KEYS)}
@@ -68,10 +68,7 @@ def _probes(harness: Harness) -> Iterator[bool]:
     yield from (True, bool(logits.isfinite().all()))
     needs = {"context": True, "source": harness.two_stacks, "future": harness.causal}
     for name in (name for name in (*needs, "padding") if needs.get(name, True)):
-        try:
-            yield CONTRASTS[name].check(harness).status == "passed"
-        except CallError:
-            yield False
+        yield attempted(name, CONTRASTS[name].check, harness).status == "passed"
     # With no padding, a padding mask in the right form changes nothing.
     kept = {"pairs": harness.forms["pairs"]} if harness.causal and "pairs" in harness.forms else {}
     try:

@@ -24,6 +24,7 @@ from glassformer.checks.names import role_of
 
 _MOST_PARENTS = 4  # in which the root of a repository is sought
 _UNSET = object()
+_FAILED: Mapping[str, Any] = {}  # the result of a statement that raised
 
 
 class _LazyBuiltins(dict[str, Any]):
@@ -52,8 +53,7 @@ class LazyFile:
         sys.modules[self.module.__name__] = self.module
 
     def _global(self, name: str) -> Any:
-        found = self._value(name)
-        if found is _UNSET:
+        if (found := self._value(name)) is _UNSET:
             return getattr(builtins, name, _UNSET)
         if self._now == len(self.statements):
             vars(self.module)[name] = found
@@ -73,17 +73,16 @@ class LazyFile:
         if any(name in one.sets for one in setters) and (given := user_setting(name)):
             return given[0]
         for setter in sorted(setters, key=lambda one: one.is_last_resort):
-            found = (
-                self._run(setter).get(name, _UNSET)
-                if name in setter.sets
-                else self._from_star_import(setter, name)
-            )
+            if name in setter.sets:
+                found = self._run(setter).get(name, _UNSET)
+            else:
+                found = self._from_star_import(setter, name)
             if found is not _UNSET:
                 for later in earlier[setter.index + 1 :]:
                     if name in later.changes and not isinstance(found, ModuleType):
                         self._run(later)
                 return found
-            if isinstance(self.results.get(setter), _Failed):  # an earlier draft must not stand in
+            if self.results.get(setter) is _FAILED:  # an earlier draft must not stand in
                 return self._stand_in(name)
         return _UNSET
 
@@ -119,7 +118,7 @@ class LazyFile:
                         vars(self.module)[name] = value
                 exec(compile(code, self.path, "exec", flags, True), vars(self.module), scope)
             except (Exception, SystemExit) as error:
-                self.results[statement] = _Failed()
+                self.results[statement] = _FAILED
                 where = f"Line {statement.node.lineno} of {self.path.name}"
                 self._project.notes.append(f"{where} was left out. {error_text(error)}")
             finally:
@@ -149,10 +148,6 @@ class LazyFile:
         if inner is None:
             raise ModuleNotFoundError(f"No module named '{name}'")
         return inner
-
-
-class _Failed(dict[str, Any]):
-    pass
 
 
 class Project:

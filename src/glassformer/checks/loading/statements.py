@@ -4,6 +4,7 @@ import ast
 import linecache
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from importlib.util import decode_source
 from pathlib import Path
@@ -44,14 +45,17 @@ def read_statements(path: Path, skipped: list[str]) -> list[Statement]:
     """Notes in `skipped` each cell that is not Python."""
     try:
         content = path.read_bytes()
-        is_notebook = path.suffix.lower() == ".ipynb"
-        nodes = (
-            _cells(path, content, skipped) if is_notebook else _parsed(path, decode_source(content))
-        )
+        if path.suffix.lower() == ".ipynb":
+            text = _cells(path, content, skipped)
+        else:
+            text = decode_source(content)
+        nodes = ast.parse(text, str(path)).body
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from error
     except (SyntaxError, ValueError, msgspec.DecodeError) as error:
         raise InputError(f"{path} is not valid: {type(error).__name__}: {error}") from error
+    # For the line that an error message quotes
+    linecache.cache[str(path)] = len(text), None, text.splitlines(keepends=True), str(path)
     statements: list[Statement] = []
     for node in nodes:
         is_main = isinstance(node, ast.If) and "__main__" in ast.unparse(node.test)
@@ -64,26 +68,18 @@ def read_statements(path: Path, skipped: list[str]) -> list[Statement]:
     return statements
 
 
-def _parsed(path: Path, text: str) -> list[ast.stmt]:
-    # For the line that an error message quotes
-    linecache.cache[str(path)] = len(text), None, text.splitlines(keepends=True), str(path)
-    return ast.parse(text, str(path)).body
-
-
-def _cells(path: Path, content: bytes, skipped: list[str]) -> list[ast.stmt]:
+def _cells(path: Path, content: bytes, skipped: list[str]) -> str:
     cells, texts = msgspec.json.decode(content.decode("utf-8-sig"), type=_Notebook).cells, []
     for number, cell in enumerate(cells, 1):
         text = "".join(cell.source) if cell.cell_type == "code" else ""
         for attempt in (text, _MAGIC.sub(r"\1pass", text)):
-            try:
+            with suppress(SyntaxError):
                 ast.parse(attempt)
-            except SyntaxError:
-                continue
-            texts.append(attempt)
-            break
+                texts.append(attempt)
+                break
         else:
             skipped.append(f"Cell {number} of {path.name} is not valid Python, and was left out.")
-    return _parsed(path, "\n".join(texts))
+    return "\n".join(texts)
 
 
 def _own_nodes(node: ast.AST) -> Iterator[ast.AST]:
