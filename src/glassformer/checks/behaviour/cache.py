@@ -90,7 +90,8 @@ def _empty_caches(harness: Harness) -> Iterator[Callable[[], Any]]:
 @torch.no_grad()
 def check_cache(harness: Harness) -> Check:
     whole = harness.run(harness.batch())[0]
-    ways = [_Decoding(harness, *one) for one in product(_empty_caches(harness), (True, False))]
+    told = (True, False) if {"offset", "positions"} & {*harness.roles.values()} else (True,)
+    ways = [_Decoding(harness, *one) for one in product(_empty_caches(harness), told)]
     try:
         ran = try_each(ways, _Decoding.steps)
     except CallError as error:

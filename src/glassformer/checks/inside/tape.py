@@ -7,6 +7,7 @@ import inspect
 import traceback
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cache
 from itertools import takewhile
 from pathlib import Path
 from types import FrameType
@@ -17,7 +18,6 @@ import torch
 from torch import Tensor
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.utils._python_dispatch import TorchDispatchMode
-from torch.utils._pytree import tree_leaves, tree_map_only
 
 from glassformer.checks.arguments import attempt
 from glassformer.checks.calling import is_theirs
@@ -25,6 +25,7 @@ from glassformer.checks.diagnosis import TOLERANCE
 
 # A reader is a linear map that opens a sublayer, as W_Q or W_1; a writer, as W_O or W_2, ends one.
 Kind = Literal["input", "reader", "scores", "mix", "writer", "other"]
+_path = cache(Path)
 
 
 class UnknownLayoutError(ValueError):
@@ -150,10 +151,10 @@ class Tape(TorchDispatchMode):
             with self:
                 if (result := func.decompose(*args, **given[1])) is not NotImplemented:
                     return result
-        views = tree_map_only(Tensor, lambda x: self._view(x) if x.numel() else x, given)
+        views = _mapped(Tensor, lambda x: self._view(x) if x.numel() else x, given)
         result = func(*args, **given[1])
         writes = func._schema.is_mutable and torch.Tag.inplace_view not in func.tags
-        for place, x in enumerate(tree_leaves(result)):
+        for place, x in enumerate(_leaves(result)):
             if isinstance(x, Tensor) and x.numel() and (writes or _address(x) not in self._latest):
                 self._record(func, views, place, x)
         return result
@@ -174,8 +175,8 @@ class Tape(TorchDispatchMode):
         def again(changed: dict[Node, Tensor]) -> Tensor:
             if before:  # it works in place
                 changed = changed | {before: changed.get(before, before.numbers).clone()}
-            args, kwargs = tree_map_only(View, lambda one: one.read(changed), views)
-            return _flat(tree_leaves(func(*args, **kwargs))[place])
+            args, kwargs = _mapped(View, lambda one: one.read(changed), views)
+            return _flat(_leaves(func(*args, **kwargs))[place])
 
         node = self._new(x, _flat(x.detach()).to("cpu", copy=True))
         node.name, node.arguments, node.again = func.overloadpacket.__name__, views[0], again
@@ -183,14 +184,16 @@ class Tape(TorchDispatchMode):
         stack = list(takewhile(lambda one: one[0] is not self._caller, frames))
         stack = [one for one in stack if is_theirs(one[0].f_code.co_filename)]
         node.calls = [frame for frame, _ in stack]
-        node.line = f"{Path(stack[0][0].f_code.co_filename).name}:{stack[0][1]}" if stack else ""
-        for frame, line in stack:
-            file, name = Path(frame.f_code.co_filename), frame.f_code.co_qualname.partition(".")[0]
-            attempt.get().watched[f"{file.name}:{line}"] = f"{file}:{name}"
+        for frame, line in reversed(stack):
+            file, name = _path(frame.f_code.co_filename), frame.f_code.co_qualname.partition(".")[0]
+            node.line = f"{file.name}:{line}"  # which ends as the innermost
+            attempt.get().watched[node.line] = f"{file}:{name}"
         is_blank = node.name.endswith("_like") or node.name.startswith("new_")
         if is_blank or not (x.is_floating_point() or x.is_complex()):
             return  # masks and choices count as given
-        node.operands = operands = [one for one in tree_leaves(views) if isinstance(one, View)]
+        node.operands = operands = [
+            one for one in _leaves([*views[0], *views[1].values()]) if isinstance(one, View)
+        ]
         node.parents = [one.node for one in operands]
         node.sources = node.sources.union(*(one.sources for one in node.parents))
         if node.sources:
@@ -227,6 +230,19 @@ def _product_kind(node: Node, operands: Sequence[View]) -> Kind:
     if other.sources and "scores" in kinds:
         return "mix"
     return "scores" if other.sources and min(result.shape[1:]) > 1 else "other"
+
+
+def _mapped(kind: type, change: Callable[[Any], Any], x: Any) -> Any:
+    """As torch's tree_map_only, which is too slow to be run for every operation."""
+    if isinstance(x, list | tuple):
+        return [_mapped(kind, change, one) for one in x]
+    if isinstance(x, dict):
+        return {name: _mapped(kind, change, one) for name, one in x.items()}
+    return change(x) if isinstance(x, kind) else x
+
+
+def _leaves(x: Any) -> list[Any]:
+    return [leaf for one in x for leaf in _leaves(one)] if isinstance(x, list | tuple) else [x]
 
 
 def _address(x: Tensor) -> int:
