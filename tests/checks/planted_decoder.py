@@ -15,6 +15,7 @@ class Style:
     tables_handed_in: bool = False
     fused: bool = False  # one matrix for Q, K and V, and one for both halves of a gate
     groups: int = 4
+    qk_norm: str = ""  # over each "head", the whole "width" or, by mistake, the "tokens"
     rms: bool = False
     gated: bool = False
     experts: str = ""  # "sparse" runs each on its own tokens, and "dense" on all
@@ -74,6 +75,10 @@ class Attention(nn.Module):
         else:
             q, k, v = self.wq(x), self.wk(x), self.wv(x)
         q, k, v = map(self.split, (q, q[..., : k.size(2)] if "projection-reused" in bugs else k, v))
+        if style.qk_norm:
+            axes = {"head": 3, "width": (1, 3), "tokens": 2}[style.qk_norm]
+            q, k = (one if style.rms else one - one.mean(axes, True) for one in (q, k))
+            q, k = (one * (one.square().mean(axes, True) + 1e-6).rsqrt() for one in (q, k))
         new_k = k
         if style.rotary:
             angle = angle if style.tables_handed_in else angles(start, tokens, q.size(3), bugs)
@@ -179,13 +184,13 @@ class Decoder(nn.Module):
         return self.run(ids, 0, None)[0]
 
 
-class ReturnsItsCache(Decoder):
+class CacheReturner(Decoder):
     def forward(self, input_ids, past_key_values=None):
         start = past_key_values[0][0].size(2) if past_key_values else 0
         return self.run(input_ids, start, past_key_values)
 
 
-class HoldsItsCache(Decoder):
+class CacheHolder(Decoder):
     def forward(self, tokens, start_pos):
         pasts = [block.attention.kv_cache for block in self.blocks] if start_pos else None
         logits, kept = self.run(tokens, start_pos, pasts)
@@ -195,5 +200,5 @@ class HoldsItsCache(Decoder):
 
 
 def decoder(style, bugs=()):
-    kind = {"": Decoder, "returned": ReturnsItsCache, "held": HoldsItsCache}[style.cache]
+    kind = {"": Decoder, "returned": CacheReturner, "held": CacheHolder}[style.cache]
     return kind(23, 32, 4, style, bugs)

@@ -10,7 +10,7 @@ from torch.nn import functional as F
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
 import glassformer as gf
-from tests.checks.planted_decoder import Decoder, ReturnsItsCache, Style, decoder
+from tests.checks.planted_decoder import Block, CacheReturner, Decoder, Style, decoder
 from tests.checks.reports import explanations, report, with_status
 
 ATTENTION = """
@@ -100,7 +100,7 @@ class BigramLM(nn.Sequential):
 
 
 def test_a_cache_is_found_among_other_results():
-    class Wordy(ReturnsItsCache):
+    class Wordy(CacheReturner):
         def forward(self, input_ids, past_key_values=None):
             logits, kept = super().forward(input_ids, past_key_values)
             return {"loss": logits.sum(), "logits": logits, "count": 1, "present": kept}
@@ -129,6 +129,43 @@ def test_a_factor_of_the_shares_gets_a_note():
     model = decoder(Style(experts="sparse"))
     model.blocks[0].mlp.register_forward_hook(lambda _, __, x: 2.5 * x)
     assert "Its shares add up to 2.5." in gf.verify(model, "model").as_json()["remarks"]
+
+
+@pytest.mark.parametrize(
+    "style",
+    [Style("halves", qk_norm="width", rms=True, groups=2), Style(qk_norm="width", fused=True)],
+)
+def test_a_norm_of_q_and_k_over_the_whole_width_gets_a_note(style):
+    found = gf.verify(decoder(style), "model").as_json()
+    assert "Q and K are normalised over all heads at once, as in OLMo 2." in found["remarks"]
+    assert "architecture" in with_status(found, "passed")
+    assert explanations(report(decoder(style, ["mask-too-weak"]), "model")) == [{"mask-too-weak"}]
+
+
+def test_a_norm_of_q_and_k_is_told_from_others():
+    by_head = str(gf.verify(decoder(Style("halves", qk_norm="head", rms=True)), "model"))
+    assert "a norm of Q and K" in " ".join(by_head.split()) and "OLMo" not in by_head
+    assert not report(decoder(Style(qk_norm="tokens", rms=True)), "model")["passed"]
+
+
+def test_a_rotation_that_a_layer_norm_hides_is_neither_passed_nor_blamed():
+    found = report(decoder(Style("halves", qk_norm="head")), "model")
+    assert (with_status(found, "not run"), with_status(found, "failed")) == (["architecture"], [])
+
+
+@pytest.mark.parametrize(("qk_norm", "causes"), [("width", []), ("", [{"norm-before-add"}])])
+def test_a_norm_of_each_update_alone_is_sound_beside_a_norm_of_q_and_k(qk_norm, causes):
+    class NormsItsUpdates(Block):
+        def forward(self, x, start, angle, past):
+            update, kept = self.attention(x, start, angle, past)
+            x = x + self.n1(update)
+            return x + self.n2(self.mlp(x)), kept
+
+    model = decoder(style := Style("halves", qk_norm=qk_norm, rms=True))
+    model.blocks = nn.ModuleList(NormsItsUpdates(32, 4, style, ()) for _ in range(2))
+    found = report(model, "model")
+    assert (found["passed"], explanations(found)) == (not causes, causes)
+    assert ("normalises each update" in str(found["remarks"])) == found["passed"]
 
 
 def test_a_model_for_inference_must_still_use_its_parameters():

@@ -267,6 +267,10 @@ IN_NORM_ONLY = (
           lambda x, at: x / x.square().mean(-1, True).sqrt().clamp(min=at.reference.eps)),
 )
 
+WHOLE_WIDTH = Mistake("whole-width", "a norm of Q and K over the whole width", "",
+                      {"q_norm": lambda x, at: _standard(at["q"], at, axes=(1, 3)),
+                       "k_norm": lambda x, at: _standard(at["k"], at, axes=(1, 3))})
+
 # Whoever works an example may not use its ε, which shows from the fourth decimal on.
 OTHER_EPSILON = tuple(
     _with_epsilon(mistake, eps)

@@ -52,7 +52,8 @@ class OurAttention:
             else:
                 tap("update", self.attention(x, tap, context))
 
-        return Reference(run, d_model=x.size(2), variants=self.variants)
+        eps, centred = self.config.norm_eps, self.config.norm == "layer"
+        return Reference(run, x.size(2), eps, centred=centred, variants=self.variants)
 
 
 def order_in(code: str) -> str:
@@ -188,16 +189,26 @@ class TheirAttention:
         found.features += ["grouped heads"] if len(k.unique(dim=0)) < len(q) else []
         if len(k.unique_consecutive(dim=0)) > len(k.unique(dim=0)):
             found.notes.append("Its groups alternate: Llama's weights need repeat_interleave.")
-        if close(queries(3 * (x := torch.randn(queries.shape))), queries(x), 0.03).all():
-            is_centred = close(queries(x + 1), queries(x), 0.03).all()
-            settings |= {"qk_norm": True, "norm": "layer" if is_centred else "rms"}
-            found.features.append("a norm of Q and K")
+        variants: Mistakes = ()
+        x, is_centred = torch.randn(queries.shape), False
+        if close(queries(3 * x), queries(x), 0.03).all():
+            is_centred = bool(close(queries(x + 1), queries(x), 0.03).all())
+            # A tiny input is divided by √ε alone.
+            eps = min(1e-3, float(1e-10 * queries(x).norm() / queries(1e-10 * x).norm()) ** 2)
+            settings |= {"qk_norm": True, "norm": "layer" if is_centred else "rms", "norm_eps": eps}
+            if close(queries(torch.cat([3 * x[:1], x[1:]])), queries(x), 0.03).all():
+                found.features.append("a norm of Q and K")
+            else:
+                variants = (catalogue.WHOLE_WIDTH,)
+                found.notes.append("Q and K are normalised over all heads at once, as in OLMo 2.")
         turned, rotary = [matrices_of(one, one.shape) for one in self.parts], None
         if queries.deals_tokens and any(map(turns, turned)):
             cause = "heads-split-without-transpose"
             found.fail("heads", "A head lacks some of the tokens.", cause, self.scores, "q")
         elif turns(turned[2]):
             found.fail("rotary", "V depends on its position.", "rotary-on-values", self.scores, "v")
+        elif is_centred and all(map(turns, turned[:2])):
+            raise UnknownLayoutError("A LayerNorm of Q and K hides how they are turned.")
         elif any(map(turns, turned)):
             node = next((one for one in queries.stretch.nodes if one.name == "mul"), self.scores)
             files = {frame.f_code.co_filename for frame in node.calls}
@@ -211,10 +222,10 @@ class TheirAttention:
         settings |= {"heads": self.heads, "d_head": q[..., 0].numel() // self.heads}
         weights = [*(one.flatten(0, 1) for one in (q, k, v)), *self.w_o]
         ours = OurAttention.of(weights, d_model=self.width, score_cap=weigh.cap, **settings)
-        ours.attention.rotary = rotary
+        ours.attention.rotary, ours.variants = rotary, variants
         blank = self._by_query(weigh(*(0 * one.read() for one in weigh.starts)))
         if blank is not None and not self.sublayer.memory and (blank.sum(2) - 1).norm() < 0.1:
-            ours.variants = _by_distance(blank)
+            ours.variants += _by_distance(blank)
         found.features += [one.description for one in ours.variants]
         found.features += ["a soft cap of the scores"] if weigh.cap else []
         return ours

@@ -19,7 +19,7 @@ from glassformer.checks.positions import compare_embedding
 from glassformer.checks.report import Check, side_by_side
 
 NO_ATTENTION = "No attention was seen in it."
-_WIRING = "A sublayer differs from Add & Norm."
+_WIRING, _UPDATE_NORM = "A sublayer differs from Add & Norm.", "a norm of each update"
 
 
 def compare(tape: Tape, causal: bool | None, heads: int | None) -> tuple[list[Check], list[str]]:
@@ -97,8 +97,10 @@ class _Follower:
             if not added.abs().max() < 1e6:
                 raise UnknownLayoutError("Its numbers are NaN, or vast.")
             update = torch.stack(updates).sum(0) if len(updates) == len(link.sublayers) else added
+            # OLMo 2 has a norm of each update, and of Q and K, in place of a norm of each input.
+            is_olmo = not any(before) and "a norm of Q and K" in " ".join(found.features)
             if fork or not is_lone:  # a part by itself may leave its residual to its caller
-                self._check_sum(link, added, update, is_normed)
+                self._check_sum(link, added, update, may_norm=is_normed or is_olmo)
             before.append(is_normed)
             after.append(self._is_norm(link.total.view, link.end, may_scale=link is links[-1]))
             places.append(found.place)
@@ -108,6 +110,9 @@ class _Follower:
         elif self.is_model and all(one.status == "passed" for one in found.checks.values()):
             found.fail("order", "Word order is ignored.", "positions-not-added", None, "position")
         if not links[0].fork or any(one.name == "residuals" for one in found.failures):
+            return ""
+        if features.count(_UPDATE_NORM) == len(links) and not any(before + after[:-1]):
+            found.notes.append("It normalises each update and not each input, as OLMo 2 does.")
             return ""
         # Only their functions' edges tell n(x) + F(n(x)) from post-norm with a norm of the input.
         opens = starts_normed and links[0].total.calls[0] in links[0].fork.calls
@@ -152,7 +157,7 @@ class _Follower:
         self.found.features += own.features
         return True
 
-    def _check_sum(self, link: Link, added: Tensor, update: Tensor, is_pre_norm: bool) -> None:
+    def _check_sum(self, link: Link, added: Tensor, update: Tensor, may_norm: bool) -> None:
         def is_norm_of(y: Tensor, x: Tensor) -> bool:
             norms = functional.layer_norm, functional.rms_norm
             return any(multiple(y, norm(x, [self.width], eps=1e-5)) for norm in norms)
@@ -165,8 +170,8 @@ class _Follower:
                 found.notes.append(f"Updates are multiplied by {factor:.3g}.")
             found.features += ["sublayers side by side"] if len(link.sublayers) > 1 else []
             return found.ok("residuals")
-        elif is_norm_of(added, update) and is_pre_norm:
-            found.features.append("a norm of each update")
+        elif is_norm_of(added, update) and may_norm:
+            found.features.append(_UPDATE_NORM)
             return found.ok("residuals")
         elif is_norm_of(added, update) or is_norm_of(total - update, total - added):
             cause = "norm-before-add" if is_norm_of(added, update) else "norm-on-residual"
