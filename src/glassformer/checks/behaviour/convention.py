@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from itertools import product
+from itertools import filterfalse, islice, product
 
 from glassformer.checks.behaviour.harness import SPECIAL_IDS, Harness, ProbeBatch
 from glassformer.checks.behaviour.probes import CONTRASTS, OTHER_SHAPE, differs
@@ -53,19 +53,18 @@ def _is_sequence_first(harness: Harness) -> bool:
 
 
 def _best(harnesses: Sequence[Harness]) -> Harness:
-    scored = []
+    best, fewest = harnesses[0], None
     for one in harnesses:
-        scored.append(([False], one))
         with suppress(CallError):
-            scored[-1] = (passed := list(_probes(one))), one
-            if all(passed):
-                return one
-    return max(scored, key=lambda one: sum(one[0]))[1]
+            # It is probed no further once it has failed as often as the best.
+            failures = len([*islice(filterfalse(None, _probes(one)), fewest)])
+            best, fewest = (best, fewest) if failures == fewest else (one, failures)
+    return best
 
 
 def _probes(harness: Harness) -> Iterator[bool]:
     logits = harness.run(batch := harness.batch(2))
-    yield from (True, bool(logits.isfinite().all()))
+    yield bool(logits.isfinite().all())
     needs = {"context": True, "source": harness.two_stacks, "future": harness.causal}
     for name in (name for name in (*needs, "padding") if needs.get(name, True)):
         yield attempted(name, CONTRASTS[name].check, harness).status == "passed"
