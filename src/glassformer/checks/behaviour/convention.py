@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from itertools import product
+from itertools import filterfalse, islice, product
 
 from glassformer.checks.behaviour.harness import SPECIAL_IDS, Harness, ProbeBatch
 from glassformer.checks.behaviour.probes import CONTRASTS, OTHER_SHAPE, differs
-from glassformer.checks.calling import CallError, try_each
+from glassformer.checks.calling import CallError, attempted, try_each
 from glassformer.checks.mask_forms import ENCODINGS, KEYS, PAIRS, MaskForm, forms
 
 _SHAPES = {"source": (*KEYS, *PAIRS[1:]), "padding": KEYS[::-1], "pairs": (*PAIRS, *KEYS)}
@@ -53,25 +53,21 @@ def _is_sequence_first(harness: Harness) -> bool:
 
 
 def _best(harnesses: Sequence[Harness]) -> Harness:
-    scored = []
+    best, fewest = harnesses[0], None
     for one in harnesses:
-        scored.append(([False], one))
         with suppress(CallError):
-            scored[-1] = (passed := list(_probes(one))), one
-            if all(passed):
-                return one
-    return max(scored, key=lambda one: sum(one[0]))[1]
+            # It is probed no further once it has failed as often as the best.
+            failures = len([*islice(filterfalse(None, _probes(one)), fewest)])
+            best, fewest = (best, fewest) if failures == fewest else (one, failures)
+    return best
 
 
 def _probes(harness: Harness) -> Iterator[bool]:
     logits = harness.run(batch := harness.batch(2))
-    yield from (True, bool(logits.isfinite().all()))
+    yield bool(logits.isfinite().all())
     needs = {"context": True, "source": harness.two_stacks, "future": harness.causal}
     for name in (name for name in (*needs, "padding") if needs.get(name, True)):
-        try:
-            yield CONTRASTS[name].check(harness).status == "passed"
-        except CallError:
-            yield False
+        yield attempted(name, CONTRASTS[name].check, harness).status == "passed"
     # With no padding, a padding mask in the right form changes nothing.
     kept = {"pairs": harness.forms["pairs"]} if harness.causal and "pairs" in harness.forms else {}
     try:
