@@ -62,6 +62,31 @@ class GPT(nn.Module):
         x = x + self.attn(h, h, h, attn_mask=torch.ones(T, T).triu(1).bool())[0]
         return self.head(x + self.feed(self.n2(x)))
 """
+GROUPED = """
+import torch
+from torch import nn
+
+def rope(x):
+    t, d = x.shape[1], x.shape[-1]
+    angle = torch.arange(t)[:, None, None] * 10000 ** (-torch.arange(0, d, 2) / d)
+    a, b = x.chunk(2, -1)
+    return torch.cat([a * angle.cos() - b * angle.sin(), b * angle.cos() + a * angle.sin()], -1)
+
+class Attention(nn.Module):
+    def __init__(self, c):
+        super().__init__()
+        self.n_kv, self.dh = c.n_kv, c.width // c.n_q
+        self.wq, self.wo = nn.Linear(c.width, c.width), nn.Linear(c.width, c.width)
+        self.wk, self.wv = (nn.Linear(c.width, c.n_kv * self.dh) for _ in "kv")
+
+    def forward(self, x):
+        q, k, v = (w(x).unflatten(2, (-1, self.dh)) for w in (self.wq, self.wk, self.wv))
+        q, k = rope(q).unflatten(2, (self.n_kv, -1)), rope(k)
+        scores = torch.einsum("btkgd,bskd->bkgts", q, k) / self.dh**0.5
+        later = torch.ones(x.size(1), x.size(1)).triu(1).bool()
+        weights = scores.masked_fill(later, -torch.inf).softmax(-1)
+        return self.wo(torch.einsum("bkgts,bskd->btkgd", weights, v).flatten(2))
+"""
 
 
 @pytest.fixture(autouse=True)
@@ -80,6 +105,16 @@ def rows(files, subject="mine.py", **options):
 def test_a_function_that_is_handed_its_weights_is_checked(order, causes):
     found = rows({"mine.py": ATTENTION + HEADS.replace("zip(q, k, v)", f"zip({order})")})
     assert explanations(found["mine.py:multi_head"]) == causes
+
+
+@pytest.mark.parametrize("token_first", [False, True])
+@pytest.mark.parametrize(("diagonal", "causes"), [(1, []), (2, [{"mask-off-by-one"}])])
+def test_grouped_heads_in_an_einsum_with_a_config_of_any_name(token_first, diagonal, causes):
+    code = GROUPED.replace("triu(1)", f"triu({diagonal})")
+    if token_first:
+        code = code.replace("bkgts", "btkgs").replace("(later,", "(later[:, None, None],")
+    found = rows({"mine.py": code})["mine.py:Attention"]
+    assert found["passed"] == (not causes) and explanations(found) == causes
 
 
 def test_what_ran_in_no_check_is_listed(cli):

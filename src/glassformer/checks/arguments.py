@@ -144,5 +144,5 @@ def best_attempt(verify: Callable[[], Report], first: Attempt, advice: str) -> R
 
 def _doubt(report: Report) -> tuple[int, ...]:
     """A wrong guess at a layout, or at a table's, would cause these two mistakes."""
-    causes = report.causes
-    return "rotary-wrong-axis" in causes, not causes, "rotary-pairs-mixed" in causes, len(causes)
+    causes, count = report.causes, len(report.faults)
+    return "rotary-wrong-axis" in causes, not causes, "rotary-pairs-mixed" in causes, count

@@ -14,10 +14,10 @@ _ROLES = {
     f"|(d|n|dim)(model|wordvec|embd|embed|emb|embedding|in|out|inp|hidden|state)"
     "|(normalized|parameters)?shape"
     f"|(model|embed|embedding|emb|em|hidden|hid|feature|features|input|output|in|out){_SIZE}",
-    "d_k": f"dk|dv|dq|dkv|nelem|(d|dim)(head|key|k|v|value)|querypreattnscalar"
+    "d_k": f"dk|dv|dq|dkv|dh|hs|hd|nelem|(d|dim)(head|key|k|v|value)|querypreattnscalar"
     f"|(head|key|value|query|qk|rope|rotary){_SIZE}",
-    "heads": f"h|nh|{_COUNT}(attention|attn|q|query)?heads?|heads?count|headnum",
-    "kv_heads": f"{_COUNT}((kv|keyvalue|local)(heads?|groups?)|(query)?groups|heads?kv)",
+    "heads": f"h|nh|nq|{_COUNT}(attention|attn|q|query)?heads?|heads?count|headnum",
+    "kv_heads": f"{_COUNT}((kv|keyvalue|local)(heads?|groups?)|(query)?groups|(heads?)?kv)",
     "experts": f"{_COUNT}(local|routed)?experts?",
     "choices": f"topk|{_COUNT}(activ(e|ated)experts|experts?pertok(en)?)",
     "layer": "layer(id|idx|index|num|number)|blockidx",

@@ -71,17 +71,20 @@ class Subject:
         function = maker.__init__ if inspect.isclass(maker) else maker
         for one in calling.parameters_of(maker):
             hint = re.findall(r"\w+", str(one.annotation).removesuffix("| None"))[-1]
-            if one.name in given or not (one.name in required or one.name == "config"):
+            fields = set(re.findall(rf"(?<![\w.]){one.name}\.(\w+)", code_of(function)))
+            has_sizes = any(role_of(x, everything) for x in fields - set(dir(Tensor)))
+            is_known = one.name in given and (not has_sizes or arguments.user_setting(one.name))
+            if is_known or not (one.name in required or one.name == "config"):
                 continue
-            if not (_CONFIG.fullmatch(one.name) or _CONFIG.fullmatch(hint)):
+            if not (has_sizes or _CONFIG.fullmatch(one.name) or _CONFIG.fullmatch(hint)):
                 given[one.name] = guess_setting(one.name, code_of(function), everything)
                 continue
             # By its annotation, or by the custom that GPT's is called GPTConfig
             known = [global_of(function, name) for name in (hint, f"{name_of(maker)}Config")]
             kinds = [x for x in known if inspect.isclass(x) and x not in (dict, str, Any)]
             kind = guess("config", [*kinds[:1], None])
-            config = kind and call(kind, fields := self._arguments(kind, sizes, ()))
-            if not (kind and fields):  # else it would be built at its own sizes, which may be vast
+            config = kind and call(kind, small := self._arguments(kind, sizes, ()))
+            if not (kind and small):  # else it would be built at its own sizes, which may be vast
                 config = _AnyConfig(everything, self._offered, code_of(function), config)
             given[one.name] = config
         return given

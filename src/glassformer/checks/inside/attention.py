@@ -66,8 +66,9 @@ def _by_token(x: Tensor, tokens: int) -> Tensor:
     return (x.transpose(0, 1) if x.size(1) == tokens else x).reshape(tokens, -1).float()
 
 
-def _by_head(x: Tensor, tokens: int) -> Tensor:
+def _by_head(x: Tensor, tokens: int, alternate: bool) -> Tensor:
     """A cache has more rows than there are tokens."""
+    x = x.unflatten(1, (tokens, -1)).transpose(1, 2).flatten(1, 2) if alternate else x
     return x[:, :tokens] if len(x) * x.size(1) % tokens else x.reshape(-1, tokens, x.size(2))
 
 
@@ -95,6 +96,7 @@ class _Projection:
         self.stretch = Stretch([one.view for one in self.readers], *sides)
         self.outputs = torch.cat([_by_token(one.view.read(), tokens) for one in self.readers], 1)
         weights = [_matrix(one, tokens).unflatten(1, (-1, width)).sum(1) for one in self.readers]
+        self.alternate = self.heads_alternate(sides, slice(None))
         heads = self._heads(outputs := self.outputs.clone().requires_grad_())
         cells = torch.stack([_reached(head, outputs) for head in heads])  # (head, token, column)
         reached = cells.any(dim=1)
@@ -106,14 +108,24 @@ class _Projection:
         self.weight = torch.cat(weights)[self.columns]  # (head, K, D)
         self.owner = [x for x, w in zip(self.readers, weights, strict=True) for _ in w][columns[0]]
 
-    def _heads(self, outputs: Tensor) -> Tensor:
+    def _by_reader(self, outputs: Tensor) -> list[Tensor]:
         views = [one.view.like for one in self.readers]
         parts = outputs.split([one.numel() // self.tokens for one in views], dim=1)
-        values = (
+        return [
             x.unflatten(1, (len(like), -1)).transpose(0, 1) if like.size(1) == self.tokens else x
             for x, like in zip(parts, views, strict=True)
-        )
-        return _by_head(self.stretch(*values), self.tokens)
+        ]
+
+    def _heads(self, outputs: Tensor) -> Tensor:
+        return _by_head(self.stretch(*self._by_reader(outputs)), self.tokens, self.alternate)
+
+    def heads_alternate(self, ends: Sequence[View], columns: Tensor | slice) -> bool:
+        """An einsum may put a group's heads in one matrix, whose last two rows are one token's."""
+        if (rows := ends[0].like.size(1)) == self.tokens or rows % self.tokens:
+            return False
+        outputs = self.outputs.clone().requires_grad_()
+        row = Stretch(self.stretch.starts, *ends)(*self._by_reader(outputs))[0, -2]
+        return _reached(row, outputs)[-2:, columns].any(dim=1).tolist() == [False, True]
 
     def __call__(self, x: Tensor) -> Tensor:
         """Their way from the heads as projected, (head, token, K), to the heads as multiplied."""
@@ -148,7 +160,9 @@ class TheirAttention:
 
         # The heads side by side, and W_O, both with their columns in our order
         mixed = torch.cat([mix.sides[0].read() @ mix.sides[1].read().mT for mix in found.mixes])
-        self.concat = self.update = ours = _by_token(_by_head(mixed, q.tokens), q.tokens)
+        self.alternate = q.heads_alternate(self.weights, q.columns.flatten())
+        ours = _by_token(_by_head(mixed, q.tokens, self.alternate), q.tokens)
+        self.concat = self.update = ours
         self.w_o = []
         if found.writers:
             theirs = torch.cat([_by_token(x.sides[0].read(), q.tokens) for x in found.writers], 1)
@@ -161,7 +175,9 @@ class TheirAttention:
 
     def _by_query(self, weights: Tensor) -> Tensor | None:
         weights = weights[..., : self.grid[2]].float()
-        return weights.reshape(self.grid) if weights.numel() == self.grid.numel() else None
+        if weights.numel() != self.grid.numel():
+            return None
+        return _by_head(weights, self.grid[1], self.alternate).reshape(self.grid)
 
     def _miscast(self, q: Tensor, k: Tensor, v: Tensor) -> str:
         """The mistake, if a projection plays another part than the one that it is named for."""
