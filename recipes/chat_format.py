@@ -17,40 +17,10 @@ import transformers
 import glassformer as gf
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
-NAMES = [
-    "Anna",
-    "Omar",
-    "Lena",
-    "Paul",
-    "Mei",
-    "Ivan",
-    "Sara",
-    "Tom",
-    "Nina",
-    "Raj",
-    "Eva",
-    "Luis",
-    "Hugo",
-    "Iris",
-    "Kofi",
-    "Maya",
-]
-CITIES = [
-    "Paris",
-    "Cairo",
-    "Oslo",
-    "Lima",
-    "Rome",
-    "Delhi",
-    "Bern",
-    "Tokyo",
-    "Porto",
-    "Quito",
-    "Riga",
-    "Accra",
-    "Hanoi",
-    "Cork",
-]
+NAMES = ["Anna", "Omar", "Lena", "Paul", "Mei", "Ivan", "Sara", "Tom", "Nina", "Raj", "Eva", "Luis"]
+NAMES += ["Hugo", "Iris", "Kofi", "Maya"]
+CITIES = ["Paris", "Cairo", "Oslo", "Lima", "Rome", "Delhi", "Bern", "Tokyo", "Porto", "Quito"]
+CITIES += ["Riga", "Accra", "Hanoi", "Cork"]
 SENTENCES = (
     "{name} is {age} and lives in {city}.",
     "My friend {name}, who is {age}, has moved to {city}.",

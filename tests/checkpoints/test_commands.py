@@ -53,7 +53,7 @@ def test_fine_tuning_saves_a_model_that_reloads(cli, model, files, tmp_path):
     prefix = ("--prefix", "the ") if model.name in TRANSLATORS else ()
     result = cli("train", *files, "--init", model, "-o", tmp_path / "tuned", "--steps", 3, *prefix)
     if model.name in (*ENCODERS, *WITH_CODES):
-        reason = "encoder-only" if model.name in ENCODERS else "language codes"
+        reason = "the text and the label" if model.name in ENCODERS else "language codes"
         assert result.code == 2 and reason in result.err
         return
     assert result.code == 0, result.err

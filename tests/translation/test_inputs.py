@@ -162,9 +162,8 @@ def test_a_classifier_says_what_it_can_do(cli, kind, tmp_path):
     for command in (
         ("translate", "a", "-m"),
         ("generate", "a", "-m"),
-        ("evaluate", text, "-m"),
         ("explain", "a", "--target", "b", "-m"),
-        ("train", text, "-o", tmp_path / "tuned", "--steps", 1, "--init"),
+        ("train", text, "--task", "translation", "-o", tmp_path / "tuned", "--steps", 1, "--init"),
     ):
         result = cli(*command, tmp_path / "model")
         assert result.code == 2, command

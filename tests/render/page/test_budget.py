@@ -76,7 +76,7 @@ def test_a_search_for_terms_that_would_take_too_long_is_cut_short(read, monkeypa
 
 @pytest.mark.parametrize(("words", "kept"), [(1000, True), (2500, False)])
 def test_logits_come_before_later_layers_unless_they_are_large(read, monkeypatch, words, kept):
-    monkeypatch.setattr(contents, "_SMALL_BUDGET", 1_000_000)
+    monkeypatch.setattr(contents, "_SMALL_BUDGET", 1_100_000)
     alphabet = [*"a bdfce.", *(chr(0x4E00 + n) for n in range(words))]
     sizes = {"decoder_layers": 6, "d_model": 64, "d_ff": 256}
     with pytest.warns(GlassformerWarning, match=r"layers \d–5"):

@@ -67,9 +67,10 @@ def _find_separator(file: CorpusFile, sample: list[str]) -> str:
         return "\t"
     if file.holds == "texts":  # one column, whose commas are text unless it is quoted
         return "," if any(map(_QUOTED_CELL.fullmatch, sample)) else "\t"
+    left, right = ("text", "label") if file.holds == "labels" else ("source", "target")
     raise InputError(
-        f"{file} has only one column: no tab, semicolon or comma divides its rows. Save the source "
-        "and the target side by side, or name a second file that holds the targets."
+        f"{file} has only one column: no tab, semicolon or comma divides its rows. Save the {left} "
+        f"and the {right} side by side, or name a second file that holds the {right}s."
     )
 
 
