@@ -252,6 +252,17 @@ def test_a_cut_keeps_the_markers_and_the_shorter_text(tmp_path):
         assert not second or read.segments == expected.token_type_ids
 
 
+def test_keeping_a_tables_gradient_changes_no_weight(tmp_path, labelled, monkeypatch):
+    write_peer("bert", tmp_path / "base")
+    options = {"init": tmp_path / "base", "steps": 9, "settings": QUICK | {"accumulate": 2}}
+    kept = gf.train(labelled, output=tmp_path / "kept", **options).transformer
+    monkeypatch.setattr("glassformer.training.optimizer._kept_gradients", lambda _: {})
+    plain = gf.train(labelled, output=tmp_path / "plain", **options).transformer
+    table, start = (next(x.parameters()) for x in (kept, gf.load(tmp_path / "base").transformer))
+    assert (table - start).abs().max() > 5e-3
+    torch.testing.assert_close(table, next(plain.parameters()), atol=2e-4, rtol=0)
+
+
 def test_a_lora_resumes_to_the_same_weights_and_keeps_the_base(tmp_path, labelled, monkeypatch):
     write_peer("bert", tmp_path / "base")
     options = {"init": tmp_path / "base", "steps": 9, "lora": 2}

@@ -6,7 +6,7 @@ from itertools import groupby
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from glassformer.core.transformer import Transformer
 from glassformer.devices import device_of
@@ -27,6 +27,16 @@ def learning_rate(settings: Hyperparameters, d_model: int, step: int, progress: 
             * min(1 / math.sqrt(step), step / math.pow(warmup, 1.5))
         )
     return settings.learning_rate * min(1, step / warmup) * min(1, (1 - progress) / _DECAYING_SHARE)
+
+
+def _kept_gradients(transformer: Transformer) -> dict[Tensor, Tensor]:
+    """A classifier's batch adds to a few rows of a table's gradient, which is slow to allocate."""
+    kept: dict[Tensor, Tensor] = {}
+    for one in transformer.modules() if transformer.config.num_labels else ():
+        if isinstance(one, nn.Embedding) and one.weight.requires_grad and one.weight.is_cpu:
+            one.sparse = True
+            kept[one.weight] = one.weight.grad = torch.zeros_like(one.weight)
+    return kept
 
 
 class Optimizer:
@@ -63,6 +73,8 @@ class Optimizer:
             groups.append({"params": matrices, "weight_decay": settings.weight_decay})
         self._parts.append(torch.optim.AdamW(groups, betas=(0.9, 0.98), eps=1e-9, fused=True))
 
+        self._kept = _kept_gradients(transformer)
+
         on_cuda = self._device.type == "cuda"
         self._float16 = on_cuda and not torch.cuda.is_bf16_supported(including_emulation=False)
         self._scaler = torch.amp.GradScaler("cuda", enabled=self._float16)
@@ -86,6 +98,8 @@ class Optimizer:
             if finite:
                 part.step()
             part.zero_grad()
+        for table, gradient in self._kept.items():
+            table.grad = gradient.zero_()
         self._scaler.update()
         # In float16 an overflow only means that the scale was too large, until it is down to 1.
         return finite or (self._float16 and self._scaler.get_scale() >= 1)
