@@ -85,8 +85,8 @@ class Backward:
                 f"has {len(rows)}. Write {(masks or ['a mask'])[0]} where a word is to be guessed."
             )
         right = {
-            row: mask_logit(self.prompt, [word], row if rows[1:] else None).word
-            for row, word in zip(rows, words, strict=True)
+            row: mask_logit(self.prompt, [words[n]], row if rows[1:] else None).word
+            for n, row in enumerate(rows)
         }
         return [right.get(row, NO_LABEL) for row in range(len(ids))]
 
