@@ -252,6 +252,14 @@ def test_a_cut_keeps_the_markers_and_the_shorter_text(tmp_path):
         assert not second or read.segments == expected.token_type_ids
 
 
+@pytest.mark.parametrize("epochs", [2, 9])
+def test_words_are_dropped_only_in_a_long_run(tmp_path, capsys, epochs):
+    write_peer("bert", tmp_path / "base")
+    file = write(tmp_path / "a.tsv", rows(40))
+    gf.train(file, output=tmp_path / "m", init=tmp_path / "base", epochs=epochs)
+    assert ("word dropout 0.15" in capsys.readouterr().err) == (epochs == 9)
+
+
 def test_keeping_a_tables_gradient_changes_no_weight(tmp_path, labelled, monkeypatch):
     write_peer("bert", tmp_path / "base")
     options = {"init": tmp_path / "base", "steps": 9, "settings": QUICK | {"accumulate": 2}}

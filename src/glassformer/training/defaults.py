@@ -45,6 +45,9 @@ def choose_settings(
     steps_per_epoch = tokens / step_tokens
 
     minute = _TINY_TOKENS_A_MINUTE * _TINY_PARAMETERS / parameters / step_tokens
+    tunes_classifier = fine_tuning and task == "classify"
+    if tunes_classifier:  # it reads one side, and has no logits over words
+        minute *= 8
     limits = [
         request.steps,
         request.epochs and request.epochs * steps_per_epoch,
@@ -59,16 +62,18 @@ def choose_settings(
     rates = {"muon": 0.01 * width_factor, "adam": 0.002 * width_factor**2, "paper": 1.0}
     if fine_tuning:
         rates["adam"] = 0.001 * math.sqrt(_TINY_PARAMETERS / max(parameters, _TINY_PARAMETERS))
-    if fine_tuning and task == "classify":
+    if tunes_classifier:
         rates["adam"] = min(0.00015 * (384 / d_model) ** 2, 0.001)
     if request.lora:
         rates["adam"] = 0.0005
     rate = given.get("learning_rate", rates[optimizer])
-    has_new_head = fine_tuning and task == "classify" and optimizer == "adam"
+    has_new_head = tunes_classifier and optimizer == "adam"
     # A language model that has never met dropout is thrown far off by it.
     tuning_dropout = 0.1 if had_dropout or not language_model else 0.0
+    repeats_texts = tunes_classifier and epochs >= 8 and not request.file.is_dir()
     chosen = {
         "dropout": tuning_dropout if fine_tuning else _dropout(epochs, tokens / parameters),
+        "word_dropout": 0.15 if repeats_texts else 0.0,
         "batch_tokens": batch_tokens,
         "accumulate": 1,
         "optimizer": optimizer,

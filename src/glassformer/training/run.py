@@ -60,9 +60,10 @@ def run(
         settings = group.run_on_main(begin)
         if group.all_max(not folder.start.exists())[0]:
             raise TrainingError(f"Every machine must see {output}. Put it on a shared file system.")
+        words = f"word dropout {settings.word_dropout:g}, " if settings.word_dropout else ""
         display.say(
             f"Training on {group.size} × {group.device.type}: {settings.optimizer} at "
-            f"{settings.learning_rate:.2g}, dropout {settings.dropout:g}, "
+            f"{settings.learning_rate:.2g}, dropout {settings.dropout:g}, {words}"
             f"batches of {settings.batch_tokens:,} tokens"
         )
         Loop(folder, request, settings, group, display, started, publish_watch).run(must_end)
