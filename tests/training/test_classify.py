@@ -21,7 +21,7 @@ from tests.checkpoints.peers import write_peer
 pytestmark = pytest.mark.usefixtures("no_curves")
 WORDS = {"pet": ["dog", "cat"], "place": ["house", "street"], "other": ["red", "old"]}
 SMALL = {"encoder_layers": 1, "d_model": 32, "d_ff": 32, "heads": 2, "batch_tokens": 200}
-QUICK = {"learning_rate": 0.003, "batch_tokens": 400, "dropout": 0}
+QUICK = {"learning_rate": 0.003, "batch_tokens": 400, "dropout": 0, "word_dropout": 0}
 
 
 def rows(count, seed=0):
