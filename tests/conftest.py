@@ -22,6 +22,14 @@ def data_folder(tmp_path_factory):
     os.environ["GLASSFORMER_DATA"] = str(tmp_path_factory.mktemp("data"))
 
 
+@pytest.fixture(autouse=True)
+def seeded():
+    """A test draws the same numbers whichever tests ran before it."""
+    import torch
+
+    torch.manual_seed(0)
+
+
 class Result(NamedTuple):
     code: int
     out: str

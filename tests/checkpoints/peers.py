@@ -4,6 +4,7 @@ import copy
 import io
 import json
 import random
+import re
 import subprocess
 import sys
 from functools import partial
@@ -177,7 +178,11 @@ def _t5(folder, kind="T5", **changes):
 
 def _word_pieces(folder):
     learner = tokenizers.BertWordPieceTokenizer()
-    learner.train_from_iterator(ENGLISH + GERMAN, 150, show_progress=False)
+    # Unless they are listed, the ## pieces get their ids, and so break ties, in a random order.
+    words = re.findall(r"\w+", learner.normalize(" ".join(ENGLISH + GERMAN)))
+    inner = sorted({f"##{letter}" for word in words for letter in word[1:]})
+    first = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", *inner]
+    learner.train_from_iterator(ENGLISH + GERMAN, 150, special_tokens=first, show_progress=False)
     return learner.save_model(str(folder))[0]
 
 

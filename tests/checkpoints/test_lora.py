@@ -89,7 +89,8 @@ def test_the_training_kernels_spend_nothing_on_a_frozen_matrix(monkeypatch):
         counts = counter.get_flop_counts()["Global"]
         products.append(counts[torch.ops.aten.mm] + counts.get(torch.ops.aten.addmm, 0))
     assert 0 < products[1] <= products[0]
-    torch.testing.assert_close(*([x.grad for x in one.parameters()] for one in (quick, plain)))
+    gradients = ([x.grad for x in one.parameters()] for one in (quick, plain))
+    torch.testing.assert_close(*gradients, rtol=1e-4, atol=1e-4)  # the sums differ in order
 
 
 def test_a_validation_decodes_the_latest_adapters_and_keeps_no_merged_copy():
