@@ -5,12 +5,17 @@ INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --e
 
 INPUTS := pyproject.toml hatch_build.py constraints.txt $(wildcard src/glassformer/kernels/*.[ch])
 
-.PHONY: demo test floors lint dist benchmark
+.PHONY: demo tools test floors lint dist benchmark
 
 demo: $(VENV)/.has-package
 	$(BIN)/glassformer translate "I love dogs."
 	$(BIN)/glassformer explain "I love dogs."
 	@echo "Now type your own sentences in the playground: $(BIN)/glassformer serve"
+
+# What test, lint and dist need, in one go: every install compiles the kernels.
+tools: | $(BIN)/python
+	$(INSTALL) '.[test,lint,release]'
+	touch $(addprefix $(VENV)/.has-,package test lint release)
 
 test: $(VENV)/.has-test
 	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal
