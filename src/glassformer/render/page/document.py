@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-from jinja2 import Environment, StrictUndefined
+from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 _FOLDER = Path(__file__).parent
 
@@ -13,10 +13,10 @@ _FOLDER = Path(__file__).parent
 def document(description: Mapping[str, Any], blobs: Iterable[str], *others: Path) -> bytes:
     """Other kinds of page add their folders' styles and scripts. The last has the template."""
     folders = [_FOLDER, _FOLDER / "answer", *others]  # every page may show an answer
-    template = (others[-1] if others else _FOLDER) / "page.html"
-    environment = Environment(autoescape=True, undefined=StrictUndefined)
+    loader = FileSystemLoader([*others[-1:], _FOLDER])
+    environment = Environment(loader=loader, autoescape=True, undefined=StrictUndefined)
     styles = _font_face() + "".join(_read(path) for path in _files(folders, "styles/*.css"))
-    page = environment.from_string(_read(template)).render(
+    page = environment.get_template("page.html").render(
         description=description, blobs=blobs, styles=styles, modules=_modules(folders)
     )
     return page.encode()
