@@ -146,8 +146,8 @@ def test_data_with_nothing_to_learn_is_refused(tmp_path, table, message):
 )
 def test_any_encoder_or_decoder_learns(tmp_path, labelled, family, head, lora):
     write_peer(family, tmp_path / "base", head)
-    options = {"task": "classify", "steps": 240 if lora else 120, "lora": lora}
-    options["settings"] = QUICK | ({"learning_rate": 0.02} if lora else {})
+    options = {"task": "classify", "steps": 400 if lora else 120, "lora": lora}
+    options["settings"] = QUICK | {"learning_rate": 0.02 if lora else 0.01}
     model = gf.train(labelled, output=tmp_path / "m", init=tmp_path / "base", **options)
     assert accuracy(model, rows(60, seed=1)) > 0.9
 
