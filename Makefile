@@ -13,8 +13,7 @@ demo: $(VENV)/.has-package
 	@echo "Now type your own sentences in the playground: $(BIN)/glassformer serve"
 
 # What test, lint and dist need, in one go: every install compiles the kernels.
-tools: | $(BIN)/python
-	$(INSTALL) '.[test,lint,release]'
+tools: $(VENV)/.has-test,lint,release
 	touch $(addprefix $(VENV)/.has-,package test lint release)
 
 test: $(VENV)/.has-test
