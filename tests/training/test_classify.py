@@ -15,6 +15,7 @@ from glassformer.inference.label_scores import label_scores
 from glassformer.training.batches import Batch
 from glassformer.training.loss import Objective
 from glassformer.training.trainer import Trainer
+from glassformer.training.validation import Validator
 from tests.checkpoints.media_peers import write_vision_peer
 from tests.checkpoints.peers import write_peer
 
@@ -258,6 +259,36 @@ def test_words_are_dropped_only_in_a_long_run(tmp_path, capsys, epochs):
     file = write(tmp_path / "a.tsv", rows(40))
     gf.train(file, output=tmp_path / "m", init=tmp_path / "base", epochs=epochs)
     assert ("word dropout 0.15" in capsys.readouterr().err) == (epochs == 9)
+
+
+@pytest.mark.parametrize(
+    ("accuracies", "kept", "last"),
+    [
+        ([1, 94.6, 92.7, 93.9], 3, 3),  # a lucky early record; two standard errors are 2.02
+        ([1, 94.6, 92.7, 92.5], 2, 3),  # clearly worse
+        ([94, 93.5, 93.9], 0, 2),  # never better than the starting model
+        ([94, 94.6, 93.9], 1, 2),
+        ([1, 90, 91, 92, 93, 94, 95, 96], 7, 7),  # a gain, though the loss rises
+        ([1, 94, 93, 93, 93, 93, 93, 99], 6, 6),  # out of patience
+    ],
+)
+def test_the_latest_classifier_is_kept_unless_clearly_worse(
+    tmp_path, labelled, monkeypatch, accuracies, kept, last
+):
+    weights, measure = [], Validator.measure
+
+    def scripted(self):
+        step = len(weights)
+        weights.append([x.detach().clone() for x in self._checkpoint.transformer.parameters()])
+        scores = {"accuracy": accuracies[step], "examples": 500, "valid_loss": 1 + step / 10}
+        return measure(self) | scores
+
+    monkeypatch.setattr(Validator, "measure", scripted)
+    write_peer("bert", tmp_path / "base")
+    options = {"steps": len(accuracies) - 1, "settings": QUICK | {"valid_steps": 1}}
+    model = gf.train(labelled, output=tmp_path / "m", init=tmp_path / "base", **options)
+    assert len(weights) == last + 1
+    torch.testing.assert_close(list(model.transformer.parameters()), weights[kept], rtol=0, atol=0)
 
 
 def test_keeping_a_tables_gradient_changes_no_weight(tmp_path, labelled, monkeypatch):

@@ -62,8 +62,8 @@ class Display:
         if self._bar.disable and time.monotonic() - self._last_line > _LINE_SECONDS:
             self.say(f"{share:.0%}  {status}")
 
-    def validated(self, entry: Entry, best: bool) -> None:
-        self.say(describe(entry) + ("  best" if best else ""), "bold" if best else "")
+    def validated(self, entry: Entry, mark: str) -> None:
+        self.say(f"{describe(entry)}  {mark}".rstrip(), "bold" if mark else "")
         for given, written in entry["samples"]:
             self.say(f"    {_shortened(given)}", "dim")
             self.say(f"  → {_shortened(written)}", "cyan")

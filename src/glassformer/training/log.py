@@ -5,7 +5,7 @@ from pathlib import Path
 
 from glassformer.files import replacing, write_text
 from glassformer.training.run_folder import CURVES, LOG
-from glassformer.training.validation import Entry, best_entry
+from glassformer.training.validation import Entry, kept_entry
 
 _BLUE, _ORANGE = "#0072b2", "#d55e00"
 _LOSSES = {"train_loss": ("training", _BLUE), "valid_loss": ("validation", _ORANGE)}
@@ -37,7 +37,7 @@ def draw_curves(folder: Path, history: list[Entry]) -> None:
             known = [entry for entry in history if entry[key] is not None]
             steps, values = [entry["step"] for entry in known], [entry[key] for entry in known]
             axes.plot(steps, values, "o-", color=colour, label=label, markersize=3)
-        axes.axvline(best_entry(history)["step"], color="grey", linestyle=":", label="kept")
+        axes.axvline(kept_entry(history)["step"], color="grey", linestyle=":", label="kept")
         axes.spines[["top", "right"]].set_visible(False)
         axes.grid(alpha=0.25)
         axes.legend(frameon=False)

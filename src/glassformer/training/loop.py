@@ -26,6 +26,7 @@ from glassformer.training.validation import (
     Entry,
     Validator,
     best_entry,
+    kept_entry,
     open_batches,
     validations_without_gain,
 )
@@ -161,12 +162,13 @@ class Loop:
             raise diverged(progress.step)
         progress.history.append(entry)
         progress.loss, progress.tokens = 0.0, 0
-        is_best = best_entry(progress.history) is entry
-        if is_best:
+        is_kept = kept_entry(progress.history) is entry
+        if is_kept:
             save_folder(self.checkpoint, self.folder.path)
         write_log(self.folder.path, progress.history)
         draw_curves(self.folder.path, progress.history)
-        self.display.validated(entry, is_best)
+        mark = "best" if best_entry(progress.history) is entry else "kept"
+        self.display.validated(entry, mark if is_kept else "")
         progress.validation_seconds = time.monotonic() - began
         return progress
 
@@ -185,7 +187,7 @@ class Loop:
         self._save()
         history, step = self.progress.history, self.progress.step
         if history:
-            holds = f"the best model so far: {describe(best_entry(history))}"
+            holds = f"the best model so far: {describe(kept_entry(history))}"
         elif is_model_folder(self.folder.path):
             holds = "the model that it had, as no step has been validated yet."
         else:
@@ -197,7 +199,7 @@ class Loop:
 
     def _finish(self) -> None:
         history, fine_tuned = self.progress.history, self.request.init is not None
-        best = best_entry(history)
+        best = kept_entry(history)
         if history[-1]["share"] < 1:
             self.display.say(f"Stopped early: no gain in {self.settings.patience} validations.")
         if fine_tuned:

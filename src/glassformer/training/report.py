@@ -7,7 +7,7 @@ from functools import cache
 
 from glassformer.corpus.formats.pairs import LineTally, Pair
 from glassformer.text.tokenizer import Tokenizer
-from glassformer.training.validation import Entry, best_entry
+from glassformer.training.validation import Entry, kept_entry
 
 _CHARACTERS_SHOWN = 20
 _LEAST_CHRF = 30  # unrelated sentences of the right language reach nearly 20
@@ -39,7 +39,7 @@ def missing_characters(tokenizer: Tokenizer, pairs: Iterable[Pair]) -> Iterator[
 
 
 def learning_advice(history: list[Entry], fine_tuned: bool) -> Iterator[str]:
-    best, last = best_entry(history), history[-1]
+    best, last = kept_entry(history), history[-1]
     earlier = [entry for entry in history if entry["share"] <= last["share"] - _LAST_PART]
     fall = earlier[-1]["valid_loss"] - last["valid_loss"] if earlier else 0
     # Once the loss has turned upwards, more steps would only learn the training data by heart.

@@ -1,6 +1,7 @@
 """Measuring a model on the validation data, and judging a run by those measurements."""
 
 import json
+import math
 from pathlib import Path
 from typing import Any
 
@@ -94,7 +95,7 @@ class Validator:
         predicted = [names[one] for one in logits.argmax(dim=-1).tolist()]
         scores = label_scores(predicted, [names[one] for one in right.tolist()])
         loss = torch.nn.functional.cross_entropy(logits, right).item()
-        shown = {key: scores[key] for key in ("accuracy", "macro_f1")}
+        shown = {key: scores[key] for key in ("accuracy", "macro_f1", "examples")}
         return {"valid_loss": loss, **shown, "samples": []}
 
     def _answer(self, prompt: list[int]) -> Entry:
@@ -139,13 +140,30 @@ class Validator:
         return [self._checkpoint.target_tokenizer.decode(targets[i].tolist()) for i in chosen]
 
 
+def _score(entry: Entry) -> tuple[float, float]:
+    return entry.get("chrf") or entry.get("accuracy") or 0, -entry["valid_loss"]
+
+
 def best_entry(history: list[Entry]) -> Entry:
-    """By chrF, which works on short outputs too, and by loss where that is equal or absent."""
-    return max(history, key=lambda entry: (entry.get("chrf", 0), -entry["valid_loss"]))
+    """By chrF, which works on short outputs too, or accuracy; then by loss."""
+    return max(history, key=_score)
+
+
+def kept_entry(history: list[Entry]) -> Entry:
+    """The best, or a later classifier that is not clearly worse and beats the first one.
+
+    On a few hundred examples an early record is often luck, and the later model is the better.
+    """
+    best = best_entry(history)
+    if "accuracy" not in best:
+        return best
+    error = math.sqrt(best["accuracy"] * (100 - best["accuracy"]) / best["examples"])
+    close = [entry for entry in history if entry["accuracy"] >= best["accuracy"] - 2 * error]
+    return next((entry for entry in reversed(close) if _score(entry) > _score(history[0])), best)
 
 
 def validations_without_gain(history: list[Entry]) -> int:
-    """Loss and chrF often peak at different times, so a record in either one is a gain."""
+    """The loss and the score often peak at different times, so a record in either is a gain."""
     lowest_loss = min(history, key=lambda entry: entry["valid_loss"])
     latest = max(lowest_loss["step"], best_entry(history)["step"])
     return sum(entry["step"] > latest for entry in history)

@@ -26,7 +26,7 @@ from glassformer.tracing.text import read_text, tokenizers_of
 from glassformer.training.data import open_pairs
 from glassformer.training.run_folder import RunFolder, RunProgress
 from glassformer.training.settings import Request
-from glassformer.training.validation import best_entry
+from glassformer.training.validation import kept_entry
 
 Publish = Callable[[dict[str, Any], Path], None]  # writes the page
 
@@ -154,7 +154,7 @@ class Watcher:
         watched = watched_so_far(self._folder) | {"attentions": self._attentions}
         moments = watched["moments"]
         if progress.history:
-            watched["kept"] = step = best_entry(progress.history)["step"]
+            watched["kept"] = step = kept_entry(progress.history)["step"]
             if not self._file_of(step).exists():
                 measured = self._measure(load_folder(self._folder.path))
                 moments.append({"step": step, "batch_loss": None, **measured})

@@ -29,7 +29,7 @@ from glassformer.errors import GlassformerError, InputError
 from glassformer.files import writing_to
 from glassformer.text.visible import visible
 from glassformer.training.log import read_log
-from glassformer.training.validation import best_entry
+from glassformer.training.validation import kept_entry
 
 DATA_VARIABLE = "GLASSFORMER_DATA"
 NOTE = "playground.json"
@@ -69,7 +69,7 @@ def is_held(lock: Path) -> bool:
 def score_of(folder: Path) -> dict[str, Any] | None:
     """Of the model in the folder, which is the best step's and need not be the last one's."""
     try:
-        best = best_entry(read_log(folder))
+        best = kept_entry(read_log(folder))
         name = "accuracy" if "accuracy" in best else "chrf"
         return {"step": int(best["step"]), name: float(best[name])}
     except (OSError, ValueError, LookupError, TypeError, AttributeError):
