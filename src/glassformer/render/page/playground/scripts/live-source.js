@@ -66,7 +66,7 @@ function liveSource(of, about, { parameters }, sent) {
     return cached(`${lasts ? of.model : pass} ${name}`, async () => {
       const entry = sent[name] ?? (await fetched(name));
       delete sent[name];
-      return unpack(entry, entry.blob);
+      return entry.blob ? unpack(entry, entry.blob) : /** @type {any} */ (entry); // from a worker
     });
   }
 

@@ -73,6 +73,11 @@ let served;
 let explored;
 /** The model whose backward pass the reader has opened, so that a saved page keeps it */
 let wentBack = "";
+/** @type {MoreTabs} */
+let moreTabs;
+
+/** @param {string} route */
+const offers = (route) => !served?.lacks?.includes(route);
 
 /** @param {Served} served @param {Model} model @returns {Promise<View>} */
 async function exploreView(served, model) {
@@ -89,10 +94,14 @@ async function exploreView(served, model) {
   const tabs = [
     { id: "start", title: "Start", build: () => startView(trace) },
     ...tabsOf(trace),
-    isText && { id: "link", title: "Link two words", build: () => linkView(trace) },
+    isText &&
+      offers("heads") && { id: "link", title: "Link two words", build: () => linkView(trace) },
     isText && { id: "compare", title: "Compare", build: () => compareView(served, trace) },
     answers && { id: "lens", title: "Lens", build: () => lensView(trace) },
-    isText && answers && { id: "patch", title: "Patch", build: () => patchView(trace) },
+    isText &&
+      answers &&
+      offers("patch") && { id: "patch", title: "Patch", build: () => patchView(trace) },
+    ...moreTabs(trace),
   ];
   const offered = tabs.filter((one) => !!one);
   // The reader has chosen another model, which lacks the view that they were in.
@@ -107,7 +116,7 @@ async function exploreView(served, model) {
     "#file": !isText && fileLine(served, model, trace.about.text),
     "#outcome": outcomeLine(trace),
     "#changes": changeList(trace.table),
-    "#saving": save,
+    "#saving": offers("save") && save,
   };
   return { ...view, nodes: refusal || view.nodes, around: { ...view.around, ...around } };
 }
@@ -155,7 +164,8 @@ function keyForm() {
 
 /** @param {Served} served @returns {Promise<View>} */
 async function modeView(served) {
-  const id = Object.hasOwn(MODES, here.view) ? here.view : "start";
+  const modes = Object.entries(MODES).filter(([view]) => offers(view));
+  const id = modes.some(([view]) => view === here.view) ? here.view : "start";
   const chosen = modelNamed(served, here.model) ?? served.models[0];
   /** @param {Mode} mode */
   const modelsFor = ({ kind }) => served.models.filter((one) => !kind || one.kind === kind);
@@ -164,7 +174,7 @@ async function modeView(served) {
     remember({ ...OF_MODEL, model: models[0].name });
     return modeView(served);
   }
-  const links = Object.entries(MODES).map(([view, { title }]) =>
+  const links = modes.map(([view, { title }]) =>
     h("a", title, {
       href: addressOf(lastPlaceIn(view)),
       "aria-current": view === id && "page",
@@ -215,7 +225,9 @@ async function build() {
   return modeView(/** @type {Served} */ (served));
 }
 
-export function showPlayground() {
+/** @param {MoreTabs} [tabs] */
+export function showPlayground(tabs = () => []) {
+  moreTabs = tabs;
   carry(CARRIED);
   showRefusals();
   element("#sampling").append(samplingControls);

@@ -3,7 +3,7 @@ import { go, here } from "page/address.js";
 
 /** They belong to one model, and go when another is chosen. */
 export const OF_MODEL = { from: null, to: null, changes: null, written: null, chat: null };
-const INPUTS = ["text", "context", "image", "audio", "versus", "passage"];
+const INPUTS = ["text", "context", "image", "audio", "versus", "passage", "target", "labels"];
 export const CARRIED = ["model", "other", ...INPUTS, ...Object.keys(OF_MODEL)];
 
 /** @param {Model} model */
@@ -43,6 +43,7 @@ export const requestFor = (model) => ({
   context: model.context === null ? undefined : (here.context ?? model.context),
   file: readsMedia(model) ? here[model.kind] : undefined,
   chat: model.chat && here.chat === "on",
+  ...(model.isExample && { target: here.target, labels: here.labels }),
   changes: changesNow(),
 });
 

@@ -20,9 +20,16 @@ async function post(route, body) {
   return response;
 }
 
+/** @type {Answerer} */
+let answer = async (route, request) => (await post(route, JSON.stringify(request))).json();
+
+/** A live page has no server: a worker answers in its place. @param {Answerer} other */
+export function answerWith(other) {
+  answer = other;
+}
+
 /** @param {string} route @param {object} [request] */
-export const ask = async (route, request = {}) =>
-  (await post(route, JSON.stringify(request))).json();
+export const ask = (route, request = {}) => answer(route, request);
 
 /** @param {File} file @param {number} most */
 async function requireReadable(file, most) {

@@ -1,6 +1,13 @@
 // What api/playground and server/playground.py send and take. Only the type check reads this file.
 
+type Answerer = (route: string, request: object) => ReturnType<Response["json"]>;
+
+/** What a page adds to Explore: tabs after the others */
+type MoreTabs = (trace: LiveTrace) => Tab[];
+
 interface Served {
+  /** The routes and the modes that a live page lacks */
+  lacks?: string[];
   models: Model[];
   trained: Trained[];
   /** Why the trained models cannot be listed */
@@ -24,6 +31,8 @@ interface Model {
   /** Codes and names: of the sources, and of the targets */
   languages: string[][][];
   pair: string[] | null;
+  /** A live page's worked example */
+  isExample?: boolean;
 }
 
 type Change = [step: string, place: number[], value: number];
@@ -37,6 +46,10 @@ interface TraceRequest {
   /** The token of an uploaded picture or sound */
   file?: string;
   chat: boolean;
+  /** In a worked example: what the decoder reads, and the right answers */
+  target?: string;
+  labels?: string;
+  /** On a live page, a weight may stand in place of a step. */
   changes: Change[];
 }
 
