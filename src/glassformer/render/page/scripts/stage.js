@@ -102,6 +102,7 @@ export function keepDrawn(build, isStep) {
     [drawn, drawnName] = [view, asked];
     view.placed?.();
     stage.setAttribute("aria-busy", "false");
+    document.dispatchEvent(new Event("drawn"));
   }
 
   takeKeys(isStep, () => drawing);

@@ -76,6 +76,7 @@ export async function compareView(served, trace) {
   );
   const more =
     names.length === 1 &&
+    !served.lacks &&
     hint(
       "To compare two models, start with both: glassformer serve -m starter -m google-t5/t5-small",
     );

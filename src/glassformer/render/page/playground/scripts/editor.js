@@ -1,5 +1,4 @@
 // Changing the pass: silencing a head, setting a number, and taking either back.
-import { digits } from "page/digits.js";
 import { button, form, h, input } from "page/dom.js";
 import { changesNow, setChanges } from "page/request.js";
 
@@ -69,13 +68,13 @@ export class TraceEditor {
   }
 }
 
-/** @param {Change} change @param {Step | undefined} step */
+/** A change to a weight has no step. @param {Change} change @param {Step | undefined} step */
 function described([name, place, value], step) {
   if (step?.role === "heads" && place.length === 1 && value === 0) {
     const kind = step.sublayer?.replace("_", "-");
     return `Head ${place[0]} of ${step.stack} layer ${step.layer}, ${kind}, is silenced`;
   }
-  return `${name}[${place.join(", ")}] = ${digits(value, `${value}`.split(".")[1]?.length ?? 0)}`;
+  return `${name}[${place.join(", ")}] = ${String(value).replaceAll("-", "−")}`;
 }
 
 /** Without a trace's table, a silenced head goes by its step's name too. @param {StepTable} [table] */

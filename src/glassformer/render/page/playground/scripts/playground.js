@@ -76,6 +76,9 @@ let wentBack = "";
 /** @type {MoreTabs} */
 let moreTabs;
 
+/** The trace that Explore showed last */
+export const exploredTrace = () => explored;
+
 /** @param {string} route */
 const offers = (route) => !served?.lacks?.includes(route);
 
@@ -83,6 +86,7 @@ const offers = (route) => !served?.lacks?.includes(route);
 async function exploreView(served, model) {
   const [request, isText] = [requestFor(model), !readsMedia(model)];
   if (!isText && !request.file) return { nodes: firstDrop(served, model) };
+  if (model.isExample && !here.view) remember({ view: "overview" });
   const isBack = isGradient(here.view) || ["backward", "training"].includes(here.view);
   if (isBack && !model.hasLoss) remember({ view: "start" });
   const back = isBack && model.hasLoss && (await orNotice(() => liveTrace(model, request, true)));
@@ -92,7 +96,7 @@ async function exploreView(served, model) {
   explored = trace;
   const answers = trace.about.predictions !== null && model.kind !== "answers";
   const tabs = [
-    { id: "start", title: "Start", build: () => startView(trace) },
+    { id: "start", title: "Start", build: () => startView(trace, offers("train")) },
     ...tabsOf(trace),
     isText &&
       offers("heads") && { id: "link", title: "Link two words", build: () => linkView(trace) },
@@ -194,7 +198,7 @@ async function modeView(served) {
   const table = explored?.model.name === chosen.name ? explored.table : undefined;
   const around = {
     ...EMPTY,
-    "#modes": links,
+    "#modes": links.length > 1 && links,
     "#file": reads && !!file && fileLine(served, chosen),
     "#models": reads && modelPickers(models, chosen),
     "#changes": reads && id !== "translate" && changeList(table),

@@ -4,7 +4,7 @@ import { go, here } from "page/address.js";
 /** They belong to one model, and go when another is chosen. */
 export const OF_MODEL = { from: null, to: null, changes: null, written: null, chat: null };
 const INPUTS = ["text", "context", "image", "audio", "versus", "passage", "target", "labels"];
-export const CARRIED = ["model", "other", ...INPUTS, ...Object.keys(OF_MODEL)];
+export const CARRIED = ["model", "other", "tour", ...INPUTS, ...Object.keys(OF_MODEL)];
 
 /** @param {Model} model */
 export const readsMedia = ({ kind }) => kind === "image" || kind === "audio";

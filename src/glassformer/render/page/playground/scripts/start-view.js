@@ -65,8 +65,9 @@ function threads(trace, kind, weight) {
   };
 }
 
-/** @param {LiveTrace} trace */
-function thingsToTry(trace) {
+/** @param {LiveTrace} trace @param {boolean} canTrain */
+function thingsToTry(trace, canTrain) {
+  const { isExample } = trace.model;
   const other = trace.model.examples.find((one) => one !== trace.request.text);
   /** @param {string} title @param {Part} text @param {Part} action */
   const item = (title, text, action) => h("li", h("b", title), hint(text), action);
@@ -84,7 +85,7 @@ function thingsToTry(trace) {
           )
         : item(
             "Change a word",
-            "Type in the box above. All that you see is computed again, by the real model.",
+            `Type in the box above. All that you see is computed again${isExample ? "" : ", by the real model"}.`,
             other && button(`“${other}”`, () => go({ ...here, text: other }), "example"),
           ),
       item(
@@ -92,11 +93,13 @@ function thingsToTry(trace) {
         "From the input to the answer, each step has its formula and its arithmetic.",
         link(`Walk through ${counted(trace.about.shown.length, "step")}`, trace.about.shown[0]),
       ),
-      item(
-        "Teach a model",
-        "A new one learns a small task while you watch.",
-        link("Train one", "train"),
-      ),
+      canTrain &&
+        !isExample &&
+        item(
+          "Teach a model",
+          "A new one learns a small task while you watch.",
+          link("Train one", "train"),
+        ),
     ),
   );
 }
@@ -147,10 +150,10 @@ async function overPicture(trace, picture) {
   return { nodes };
 }
 
-/** @param {LiveTrace} trace @returns {Promise<View>} */
-export async function startView(trace) {
+/** @param {LiveTrace} trace @param {boolean} canTrain @returns {Promise<View>} */
+export async function startView(trace, canTrain) {
   const kind = attentionKinds(trace).at(-1);
-  if (!kind) return { nodes: thingsToTry(trace) };
+  if (!kind) return { nodes: thingsToTry(trace, canTrain) };
   const picture = isPicture(trace) && (await pictureOf(trace));
   /** @param {Head} place */
   const pick = ({ layer, head }) => trace.editor.switchHead(kind.nameAt(layer), head);
@@ -177,7 +180,7 @@ export async function startView(trace) {
   const nodes = h(
     ".first",
     { "data-input": input },
-    h(".stacked", looking.nodes, thingsToTry(trace)),
+    h(".stacked", looking.nodes, thingsToTry(trace, canTrain)),
     heads,
   );
   return { ...looking, nodes };
