@@ -1,14 +1,20 @@
-"""Build the optional C kernels for each instruction set. Without them the package is only slower.
+"""Build the C kernels for each instruction set, and fetch what a live page runs on.
 
-python hatch_build.py    # builds them in place
+Without the first the package is only slower. Without the second, all works but `export FILE.html`.
+
+python hatch_build.py    # does both in place
 """
 
+import hashlib
 import os
 import platform
 import re
 import shlex
+import shutil
 import subprocess
 import sys
+import tarfile
+import tempfile
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -29,6 +35,35 @@ _X86 = {
 }
 _ARM = {"neon": "-march=armv8.2-a+dotprod"}
 SETS = {"x86_64": _X86, "aarch64": _ARM, "arm64": _ARM}
+
+RUNTIME = "src/glassformer/render/page/live/runtime"
+# By npm package: each file's name here, its path there, and its SHA-256
+RUNTIME_FILES = {
+    "onnxruntime-web@1.31.1": [
+        (
+            "onnxruntime.mjs",
+            "dist/ort.wasm.bundle.min.mjs",
+            "51bd7168175767324ab0acfcfc4ca94a096a3826e3ebac9ccc4f195eb865f8dd",
+        ),
+        (
+            "onnxruntime.wasm",
+            "dist/ort-wasm-simd-threaded.wasm",
+            "4b884c203b0fa48d057be3332c65513ff85aa3c5bddd6946acc0fab7ecda001d",
+        ),
+    ],
+    "@huggingface/tokenizers@0.2.0": [
+        (
+            "tokenizers.mjs",
+            "dist/tokenizers.min.mjs",
+            "258e46332101335ce8d95aed7745b19ac3b46d37f3e159a89cf894c2ea9b1d3a",
+        ),
+        (
+            "tokenizers-LICENSE.txt",
+            "LICENSE",
+            "c71d239df91726fc519c6eb72d318ec65820627232b2f796219e87dcf35d0ab4",
+        ),
+    ],
+}
 
 
 def compile_c(sources: Sequence[Path], output: Path, flags: str, compiler: str = "") -> str:
@@ -61,8 +96,37 @@ def build(folder: Path) -> list[str]:
         return list(filter(None, pool.map(one, sets, sets.values())))
 
 
-class KernelsHook(BuildHookInterface):
+def fetch_runtime(folder: Path) -> list[str]:
+    """Returns a message if it could not. The folder then holds nothing."""
+
+    def is_there(name: str, digest: str) -> bool:
+        path = folder / name
+        return path.exists() and hashlib.sha256(path.read_bytes()).hexdigest() == digest
+
+    try:
+        for package, files in RUNTIME_FILES.items():
+            if all(is_there(name, digest) for name, _, digest in files):
+                continue
+            folder.mkdir(exist_ok=True)
+            with tempfile.TemporaryDirectory() as scratch:
+                command = [shutil.which("npm") or "npm", "pack", "--ignore-scripts", package]
+                subprocess.run(command, cwd=scratch, capture_output=True, check=True)
+                with tarfile.open(next(Path(scratch).glob("*.tgz"))) as archive:
+                    for name, member, digest in files:
+                        (folder / name).write_bytes(archive.extractfile(f"package/{member}").read())
+                        if not is_there(name, digest):
+                            raise OSError(f"{member} of {package} is not the pinned file")
+    except (OSError, subprocess.CalledProcessError) as error:
+        shutil.rmtree(folder, ignore_errors=True)
+        return [f"Going on without live pages, whose runtime comes through npm: {error}"]
+    return []
+
+
+class BuildHook(BuildHookInterface):
     def initialize(self, version: str, build_data: dict[str, Any]) -> None:
+        for message in fetch_runtime(Path(self.root, RUNTIME)):
+            self.app.display_warning(message)
+        build_data["artifacts"].append(f"/{RUNTIME}/*")
         if sys.platform not in ("linux", "darwin") or platform.machine() not in SETS:
             return
         folder = Path(self.root, FOLDER)
@@ -97,4 +161,5 @@ class ReadmeHook(MetadataHookInterface):
 
 
 if __name__ == "__main__":
-    sys.exit("\n".join(build(Path(__file__).parent / FOLDER)) or None)
+    root = Path(__file__).parent
+    sys.exit("\n".join(build(root / FOLDER) + fetch_runtime(root / RUNTIME)) or None)

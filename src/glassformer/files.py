@@ -74,6 +74,35 @@ def replacing(path: Path) -> Iterator[Path]:
                 scratch.unlink()
 
 
+def require_empty(folder: Path) -> None:
+    for place in folder, folder.resolve().parent:
+        remove_abandoned(place / "export")
+    with writing_to(folder):
+        if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+            raise OutputError(f"{folder} exists already. Name a new or empty folder.")
+
+
+@contextmanager
+def filling(folder: Path, last: str) -> Iterator[Path]:
+    """Yield a scratch folder, which becomes `folder` if the block succeeds.
+
+    An empty one that exists is kept, and gets the file `last` after all others.
+    """
+    with writing_to(folder):
+        place, exists = folder.resolve(), folder.is_dir()
+        scratch = (place if exists else place.parent) / f".export.partial-{os.getpid()}"
+        try:
+            scratch.mkdir(parents=True)
+            yield scratch
+            if exists:
+                for path in sorted(scratch.iterdir(), key=lambda path: path.name == last):
+                    path.rename(place / path.name)
+            else:
+                scratch.rename(place)
+        finally:
+            shutil.rmtree(scratch, ignore_errors=True)
+
+
 @contextmanager
 def spooling(path: Path) -> Iterator[IO[bytes]]:
     """For long work. What is written waits in a file with no name, which even a kill takes away."""

@@ -9,7 +9,7 @@ from glassformer.checkpoints.loading import load_checkpoint
 from glassformer.checkpoints.model_files import model_files
 from glassformer.checkpoints.saving import save_checkpoint
 from glassformer.errors import OutputError
-from glassformer.files import remove_abandoned, require_not_input
+from glassformer.files import require_not_input
 
 
 def save_model(checkpoint: Checkpoint, folder: str | PathLike[str]) -> None:
@@ -29,8 +29,6 @@ def export_model(
         export_checkpoint,
     )
 
-    for place in folder, folder.resolve().parent:
-        remove_abandoned(place / "export")
     check_destination(folder, file_format)
     checkpoint = load_checkpoint(name)
     class_name = export_checkpoint(checkpoint, folder, file_format)

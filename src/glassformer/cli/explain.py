@@ -40,20 +40,9 @@ def explain(
     target_language: options.TargetLanguage = None,
     device: options.Device = None,
     threads: options.Threads = None,
-    example: Annotated[
-        str | None,
-        typer.Option(
-            metavar="NAME_OR_FILE",
-            help="A worked example in place of a model: i-love-dogs, i-like-cats or a TOML file.",
-        ),
-    ] = None,
-    decimals: Annotated[
-        int | None, typer.Option(metavar="N", help="Decimals of an example, 0 to 6. [default: 2]")
-    ] = None,
-    round_steps: Annotated[
-        bool,
-        typer.Option("--round", help="Round each step of an example, so that a calculator agrees."),
-    ] = False,
+    example: options.Example = None,
+    decimals: options.Decimals = None,
+    round_steps: options.RoundSteps = False,
     exercise: Annotated[
         bool, typer.Option("--exercise", help="Make the example a sheet with blanks to fill in.")
     ] = False,
@@ -90,11 +79,13 @@ def explain(
     given |= {flag: path.name for flag, path in (("--image", image), ("--audio", audio)) if path}
     if example is None:
         flags = {"--decimals": decimals is not None, "--round": round_steps, **kinds}
-        _refuse(flags, "is for worked examples. Add --example, or drop it.")
+        options.refuse(flags, "is for worked examples. Add --example, or drop it.")
     else:
         named = {"TEXT": text, **given, "--device": device, "--versus-model": versus_model}
         flags = {name: value is not None for name, value in named.items()} | {"--chat": chat}
-        _refuse(flags, "does not go with --example, which has its own text and model. Drop one.")
+        options.refuse(
+            flags, "does not go with --example, which has its own text and model. Drop one."
+        )
         _require_one_kind(kinds, suffix)
         if threads is not None:
             from glassformer.devices import choose_device
@@ -109,16 +100,16 @@ def explain(
     if view is not None:
         flags = {"--step": bool(steps), "--decimals": decimals is not None, "--round": round_steps}
         flags |= kinds | {"--backward": backward}
-        _refuse(flags, "is for the walk, not for a view. Drop it, or drop --view.")
+        options.refuse(flags, "is for the walk, not for a view. Drop it, or drop --view.")
         asked = reading | of_view | {"text": text, "chat": chat}
         views.show(view, example, (model, device, threads, languages), asked, as_object, output)
         return
     flags = {f"--{name.replace('_', '-')}": one is not None for name, one in of_view.items()}
-    _refuse(flags, "goes with --view. Add that, or drop it.")
+    options.refuse(flags, "goes with --view. Add that, or drop it.")
     if as_object:
         flags = kinds | {"--output": output is not None}
         flags["--decimals without --round"] = decimals is not None and not round_steps
-        _refuse(flags, "does not go with --json, which prints the plain numbers. Drop one.")
+        options.refuse(flags, "does not go with --json, which prints the plain numbers. Drop one.")
 
     from glassformer.api.explain import WalkOutput
 
@@ -153,16 +144,12 @@ def _arguments(
     return shlex.join(flags)
 
 
-def _refuse(flags: Mapping[str, bool], reason: str) -> None:
-    for flag, given in flags.items():
-        if given:
-            raise ConfigError(f"{flag} {reason}")
-
-
 def _require_one_kind(kinds: Mapping[str, bool], suffix: str | None) -> None:
     chosen = [flag for flag, given in kinds.items() if given]
     if len(chosen) > 1:
         raise ConfigError(f"{' and '.join(chosen)} make separate documents. Run once for each.")
     # A figure can have blanks, but has no room for a training step.
     if suffix == ".npz" or (kinds["--train-step"] and suffix not in (None, *_DOCUMENTS)):
-        _refuse(kinds, f"cannot be saved as {suffix or 'that'}. Use {', '.join(_DOCUMENTS)}.")
+        options.refuse(
+            kinds, f"cannot be saved as {suffix or 'that'}. Use {', '.join(_DOCUMENTS)}."
+        )

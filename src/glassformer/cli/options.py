@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from glassformer.cli.output import tell, typed
+from glassformer.errors import ConfigError
 
 if TYPE_CHECKING:
     from glassformer.api.model import Model
@@ -101,6 +102,27 @@ Encoding = Annotated[
     str | None,
     typer.Option(metavar="NAME", help="Of the input, such as cp1252. [default: detected]"),
 ]
+
+Example = Annotated[
+    str | None,
+    typer.Option(
+        metavar="NAME_OR_FILE",
+        help="A worked example in place of a model: i-love-dogs, i-like-cats or a TOML file.",
+    ),
+]
+Decimals = Annotated[
+    int | None, typer.Option(metavar="N", help="Decimals of an example, 0 to 6. [default: 2]")
+]
+RoundSteps = Annotated[
+    bool,
+    typer.Option("--round", help="Round each step of an example, so that a calculator agrees."),
+]
+
+
+def refuse(flags: Mapping[str, object], reason: str) -> None:
+    for flag, given in flags.items():
+        if given:
+            raise ConfigError(f"{flag} {reason}")
 
 
 def open_model(

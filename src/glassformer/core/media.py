@@ -25,7 +25,8 @@ class ImageEmbedder(nn.Module):
     def forward(self, pixels: Tensor, tap: Tap) -> Tensor:  # (B, channels, height, width)
         patches = functional.unfold(tap("pixels", pixels), self.size, stride=self.size).mT
         x = tap("patch_embedding", self.w_patch(tap("patches", patches)))  # (B, T − 1, D)
-        x = tap("embedding", torch.cat([self.class_token.weight.expand(len(x), 1, -1), x], dim=1))
+        class_token = self.class_token.weight.expand(x.size(0), 1, -1)
+        x = tap("embedding", torch.cat([class_token, x], dim=1))
         x = tap("sum", x + tap("position", self.positions.weight.expand_as(x)))
         dropped: Tensor = self.dropout(x)
         return dropped

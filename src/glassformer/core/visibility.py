@@ -38,4 +38,4 @@ class Visibility:
     def tapped(self, tap: Tap, name: str, x: Tensor) -> "Visibility":
         if not tap.wants(name):
             return self
-        return replace(self, edited=tap(name, self.M.to(x).repeat(len(x) // len(self.M), 1, 1)))
+        return replace(self, edited=tap(name, self.M.to(x).expand(x.size(0), -1, -1).clone()))

@@ -24,8 +24,11 @@ _START, _END = SPECIAL_PIECES[START_ID], SPECIAL_PIECES[END_ID]
 _MOST_TOKENS, _MOST_WORDS, _MOST_NUMBERS, _MOST_CHARACTERS = 32, 256, 200_000, 5_000_000
 
 
-def load_example(name_or_file: str) -> Example:
-    """A bundled example by its name, or else the file at that path."""
+def load_example(name_or_file: str, length: int = 0) -> Example:
+    """A bundled example by its name, or else the file at that path.
+
+    Its model can read the example's own tokens, or `length` if that is more.
+    """
     bundled = {path.stem: path for path in sorted(Path(__file__).parent.glob("*.toml"))}
     path = bundled.get(name_or_file, Path(name_or_file))
     if not path.suffix and not _exists(path):
@@ -35,7 +38,7 @@ def load_example(name_or_file: str) -> Example:
         )
     content = _read(path)
     try:
-        return _build(*split_keys(content))
+        return _build(*split_keys(content), length)
     except GlassformerError as error:
         raise InputError(f"{path}: {error}") from error
 
@@ -62,7 +65,7 @@ def _read(path: Path) -> dict[str, Any]:
         ) from error
 
 
-def _build(settings: ExampleSettings, matrices: Mapping[str, Any]) -> Example:
+def _build(settings: ExampleSettings, matrices: Mapping[str, Any], length: int) -> Example:
     for name in () if settings.tokens else matrices:
         if "token" in name.lower():  # misspelled or misplaced, not missing
             raise unknown_key_error(name)
@@ -88,7 +91,7 @@ def _build(settings: ExampleSettings, matrices: Mapping[str, Any]) -> Example:
     tokenizers[last] = _tokenizer("vocabulary", settings.vocabulary, read[last] + (labels or []))
 
     lengths = {stack: len(row) for stack, row in read.items()}
-    config = _config(settings, matrices, layers, lengths, tokenizers)
+    config = _config(settings, matrices, layers, max(length, *lengths.values()), tokenizers)
     with torch.random.fork_rng(devices=[]):  # its random start is overwritten
         transformer = Transformer(config).eval()
     _require_small(transformer, lengths)
@@ -143,7 +146,7 @@ def _config(
     settings: ExampleSettings,
     matrices: Mapping[str, Any],
     layers: Mapping[str, Any],
-    lengths: Mapping[str, int],
+    length: int,
     tokenizers: Mapping[str, GivenTokenizer],
 ) -> Config:
     tables = [rows for name, rows in matrices.items() if name in ("encoder.P", "decoder.P")]
@@ -153,7 +156,7 @@ def _config(
         "vocab_size": len(vocabulary),
         "source_vocab_size": len(source[0]) if source else None,
         "d_ff": settings.d_ff or 2 * settings.d_model,
-        "max_length": max(*lengths.values(), min(longest_table, _MOST_WORDS)),
+        "max_length": max(length, min(longest_table, _MOST_WORDS)),
         "positions": settings.positions or ("learned" if tables else "sinusoidal"),
     }
     given = {one.name: getattr(settings, one.name) for one in fields(Config) if one.name in KEYS}

@@ -1,7 +1,5 @@
 """Writing a model as a Hugging Face folder."""
 
-import os
-import shutil
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -34,7 +32,7 @@ from glassformer.checkpoints.huggingface.speech_settings import written_speech
 from glassformer.checkpoints.huggingface.weight_files import WEIGHT_FILES
 from glassformer.checkpoints.lora import without_lora
 from glassformer.errors import ConfigError, OutputError, warn
-from glassformer.files import write_bytes, write_json, writing_to
+from glassformer.files import filling, require_empty, write_bytes, write_json
 
 ADAPTER, BASE = "adapter", "base"
 _FORMATS = ("marian", *WRITTEN)
@@ -53,9 +51,7 @@ def check_destination(folder: Path, file_format: str | None) -> None:
             f"There is no export format '{file_format}'. Leave it out, or name a family: "
             f"{', '.join(_FORMATS)}."
         )
-    with writing_to(folder):
-        if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
-            raise OutputError(f"{folder} exists already. Name a new or empty folder.")
+    require_empty(folder)
 
 
 def export_checkpoint(checkpoint: Checkpoint, folder: Path, kind: str | None = None) -> str:
@@ -134,23 +130,12 @@ def _within(folder: str, files: Files) -> Files:
 
 
 def _write_folder(folder: Path, files: Files) -> None:
-    """The folder appears whole. An empty one that exists is kept, and gets its config last."""
-    with writing_to(folder):
-        place, exists = folder.resolve(), folder.is_dir()
-        scratch = (place if exists else place.parent) / f".export.partial-{os.getpid()}"
-        try:
-            scratch.mkdir(parents=True)
+    try:
+        with filling(folder, last=CONFIG) as scratch:
             for name, content in files.items():
                 _write_file(scratch / name, content)
-            if exists:
-                for path in sorted(scratch.iterdir(), key=lambda path: path.name == CONFIG):
-                    path.rename(place / path.name)
-            else:
-                scratch.rename(place)
-        except SafetensorError as error:
-            raise OutputError(f"Cannot write {folder}: {error}.") from error
-        finally:
-            shutil.rmtree(scratch, ignore_errors=True)
+    except SafetensorError as error:
+        raise OutputError(f"Cannot write {folder}: {error}.") from error
 
 
 def _write_file(path: Path, content: Any) -> None:

@@ -25,12 +25,20 @@ from glassformer.steps.table import StepTable
 from glassformer.text.visible import token_label
 
 _SHIFT = "A part may shift all logits alike, which changes nothing. With --instead that cancels."
+TITLE = "What would the model say if it stopped after each layer?"
+SUMMARY = (
+    "This is the logit lens. The last row is the model's real prediction, and the rows above "
+    "show how it takes shape. Early layers were not trained to be read so, and may "
+    "just repeat their input, or say nonsense. ▁ stands for a space."
+)
+LIKELIEST = "The likeliest after each layer"
+NOTE = "Each layer's output is read through the final norm and the output head."
 _signed = "{:+z.2f}".format
 
 
 def explain(answer: Data, steps: StepTable) -> Explanation:
     tokens, chances = [list(map(word_label, x)) for x in answer["tokens"]], answer["probabilities"]
-    note = "Each layer's output is read through the final norm and the output head."
+    note = NOTE
     likeliest: Block = _by_layer(answer, "", chances, tokens, "likeliest")
     if _is_pooled(steps):
         rows = [
@@ -42,17 +50,10 @@ def explain(answer: Data, steps: StepTable) -> Explanation:
         note += " A cell has the token at which the answer would then start, or end."
     else:
         note += " A column is named for the token that it reads."
-    sections = [Section("The likeliest after each layer", note, [likeliest])]
+    sections = [Section(LIKELIEST, note, [likeliest])]
     if word := answer["word"]:
         sections += [_layers(answer, word, steps), _heads(word, steps)]
-    return Explanation(
-        "What would the model say if it stopped after each layer?",
-        "This is the logit lens. The last row is the model's real prediction, and the rows above "
-        "show how it takes shape. Early layers were not trained to be read so, and may "
-        "just repeat their input, or say nonsense. ▁ stands for a space.",
-        input_facts(answer),
-        sections,
-    )
+    return Explanation(TITLE, SUMMARY, input_facts(answer), sections)
 
 
 def _by_layer(

@@ -2,19 +2,17 @@
 
 from typing import Any
 
-import tokenizers
-from tokenizers import decoders, models, normalizers, processors
-
 from glassformer.checkpoints.checkpoint import Checkpoint
 from glassformer.checkpoints.huggingface.chat_template import TEMPLATE
 from glassformer.checkpoints.huggingface.families.family import Family
 from glassformer.checkpoints.huggingface.families.pipelines import PIPELINE
 from glassformer.checkpoints.huggingface.importing import TOKENIZER_OPTIONS
 from glassformer.errors import ModelError
+from glassformer.text.converting import as_pipeline
 from glassformer.text.imported import ImportedTokenizer, PipelineTokenizer
 from glassformer.text.renumbered import RenumberedTokenizer
 from glassformer.text.subword import SubwordTokenizer
-from glassformer.text.tokenizer import END_ID, SPECIAL_PIECES, UNKNOWN_ID, Tokenizer
+from glassformer.text.tokenizer import UNKNOWN_ID, Tokenizer
 from glassformer.text.vocabulary import CharacterTokenizer
 
 # A folder of ours keeps no roles of special tokens, so they are told by their spelling.
@@ -77,52 +75,13 @@ def tokenizer_files(checkpoint: Checkpoint, family: Family) -> dict[str, Any]:
     elif not isinstance(tokenizer, ImportedTokenizer):
         options["split_special_tokens"] = True  # ours never read a special token from text
     options |= family.written_options(checkpoint)
+    if isinstance(tokenizer, PipelineTokenizer | SubwordTokenizer | CharacterTokenizer):
+        return files | {PIPELINE: as_pipeline(tokenizer).to_str().encode()}
     if not isinstance(tokenizer, RenumberedTokenizer):
-        return files | {PIPELINE: _pipeline(tokenizer, checkpoint.name).to_str().encode()}
+        raise ModelError(
+            f"Cannot export {checkpoint.name}, which has tokenizer={tokenizer.kind}. "
+            "transformers can run only tokenizer=subword or character."
+        )
     if not (vocabulary := family.sentencepiece_files(tokenizer)):
         raise ModelError(f"Cannot export {checkpoint.name}: that family has no such tokenizer.")
     return files | vocabulary
-
-
-def _pipeline(tokenizer: Tokenizer, name: str) -> Any:
-    if isinstance(tokenizer, PipelineTokenizer):
-        return tokenizer.pipeline
-    if not isinstance(tokenizer, SubwordTokenizer | CharacterTokenizer):
-        raise ModelError(
-            f"Cannot export {name}, which has tokenizer={tokenizer.kind}. "
-            "transformers can run only tokenizer=subword or character."
-        )
-    ids = {tokenizer.piece(index): index for index in range(len(tokenizer))}
-    unknown, _, end = SPECIAL_PIECES
-    ends = tokenizer.encode("") == [END_ID]
-    if isinstance(tokenizer, SubwordTokenizer):
-        pipeline = _byte_pairs(ids, opens_with_space=ends)
-    else:
-        pipeline = tokenizers.Tokenizer(models.BPE(ids, [], unk_token=unknown))
-        pipeline.decoder = decoders.Fuse()
-    if ends:
-        pipeline.post_processor = processors.TemplateProcessing(
-            single=f"$A {end}", pair=f"$A {end} $B {end}", special_tokens=[(end, END_ID)]
-        )
-    pipeline.add_special_tokens(list(SPECIAL_PIECES))
-    return pipeline
-
-
-def _byte_pairs(ids: dict[str, int], opens_with_space: bool) -> Any:
-    """SentencePiece joins the two neighbours that make the earliest piece of its list."""
-    merges = [
-        (piece[:cut], piece[cut:])
-        for piece in ids
-        for cut in range(1, len(piece))
-        if piece[:cut] in ids and piece[cut:] in ids
-    ]
-    model = models.BPE(ids, merges, unk_token=SPECIAL_PIECES[0], byte_fallback=True)
-    pipeline = tokenizers.Tokenizer(model)
-    going_in: list[Any] = [normalizers.Replace(" ", "▁")]
-    coming_out = [decoders.Replace("▁", " "), decoders.ByteFallback(), decoders.Fuse()]
-    if opens_with_space:
-        going_in.append(normalizers.Prepend("▁"))
-        coming_out.append(decoders.Strip(" ", 1, 0))
-    pipeline.normalizer = normalizers.Sequence(going_in)
-    pipeline.decoder = decoders.Sequence(coming_out)
-    return pipeline

@@ -11,7 +11,7 @@ export const jsonFrom = async (blob) => JSON.parse(new TextDecoder().decode(awai
 export const labelsFrom = jsonFrom;
 
 /** @param {string} base64 */
-async function inflate(base64) {
+export async function inflate(base64) {
   const text = atob(base64);
   const bytes = new Uint8Array(text.length);
   for (let n = 0; n < text.length; n++) bytes[n] = text.charCodeAt(n);
