@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from glassformer.corpus.formats import aligned, delimited, jsonl, po, tmx, workbook, xliff
-from glassformer.corpus.formats.file import CorpusFile, Holds
+from glassformer.corpus.formats.file import CorpusFile, Holds, Outline
 from glassformer.corpus.formats.pairs import Pair, PairReader
 from glassformer.corpus.formats.units import open_units
 from glassformer.corpus.records import detect_format, refuse_chats
@@ -54,17 +54,20 @@ def open_corpus(
     encoding: str | None = None,
     languages: tuple[str | None, str | None] | None = None,
     holds: Holds = "pairs",
+    outline: Outline | None = None,
 ) -> Corpus:
     """Open one file of pairs, or two aligned files. All is read once, so that faults show now.
 
     A glossary or a memory gives the model's `languages`, which then choose the sides.
+    An `outline` is filled in, even if the file is then refused.
     """
-    input = InputFile(path).rereadable()
+    input, outline = InputFile(path).rereadable(), outline or Outline()
     if target_path is None and workbook.recognises(input):
-        file = CorpusFile(input, Encoding("utf-8"), columns, languages, holds)
+        file = CorpusFile(input, Encoding("utf-8"), columns, languages, holds, outline=outline)
         read = workbook.open_file(file)
     else:
-        file = CorpusFile(input, find_encoding(input, encoding), columns, languages, holds)
+        found = find_encoding(input, encoding)
+        file = CorpusFile(input, found, columns, languages, holds, outline=outline)
         if target_path is None:
             read = _open_text(file)
         else:

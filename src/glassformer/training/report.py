@@ -7,7 +7,7 @@ from functools import cache
 
 from glassformer.corpus.formats.pairs import LineTally, Pair
 from glassformer.text.tokenizer import Tokenizer
-from glassformer.training.validation import Entry, kept_entry
+from glassformer.training.validation import Entry, kept_entry, least_accuracy
 
 _CHARACTERS_SHOWN = 20
 _LEAST_CHRF = 30  # unrelated sentences of the right language reach nearly 20
@@ -36,6 +36,13 @@ def missing_characters(tokenizer: Tokenizer, pairs: Iterable[Pair]) -> Iterator[
             f"tokenizer lacks: {', '.join(named)}{more}. It cannot "
             "learn to write them. If they matter, start from another model."
         )
+
+
+def has_learnt(entry: Entry) -> bool:
+    """Whether its score is clearly above what a model gets without reading its input."""
+    if "guessing" in entry:
+        return bool(least_accuracy(entry) > entry["guessing"])
+    return bool(entry.get("chrf", 100) >= _LEAST_CHRF)
 
 
 def learning_advice(history: list[Entry], fine_tuned: bool) -> Iterator[str]:

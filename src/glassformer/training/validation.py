@@ -96,7 +96,8 @@ class Validator:
         scores = label_scores(predicted, [names[one] for one in right.tolist()])
         loss = torch.nn.functional.cross_entropy(logits, right).item()
         shown = {key: scores[key] for key in ("accuracy", "macro_f1", "examples")}
-        return {"valid_loss": loss, **shown, "samples": []}
+        guessing = 100 * int(right.bincount().max()) / len(right)  # always the commonest label
+        return {"valid_loss": loss, **shown, "guessing": guessing, "samples": []}
 
     def _answer(self, prompt: list[int]) -> Entry:
         checkpoint, tokenizer = self._checkpoint, self._checkpoint.target_tokenizer
@@ -149,6 +150,12 @@ def best_entry(history: list[Entry]) -> Entry:
     return max(history, key=_score)
 
 
+def least_accuracy(entry: Entry) -> float:
+    """Two standard errors below the one that was measured."""
+    accuracy: float = entry["accuracy"]
+    return accuracy - 2 * math.sqrt(accuracy * (100 - accuracy) / entry["examples"])
+
+
 def kept_entry(history: list[Entry]) -> Entry:
     """The best, or a later classifier that is not clearly worse and beats the first one.
 
@@ -157,8 +164,7 @@ def kept_entry(history: list[Entry]) -> Entry:
     best = best_entry(history)
     if "accuracy" not in best:
         return best
-    error = math.sqrt(best["accuracy"] * (100 - best["accuracy"]) / best["examples"])
-    close = [entry for entry in history if entry["accuracy"] >= best["accuracy"] - 2 * error]
+    close = [entry for entry in history if entry["accuracy"] >= least_accuracy(best)]
     return next((entry for entry in reversed(close) if _score(entry) > _score(history[0])), best)
 
 

@@ -32,6 +32,7 @@ _FORMS: dict[Holds, list[tuple[str, ...]]] = {
 }
 _NAME_LENGTH = 40
 _NAMES_SHOWN = 12
+_ROWS_SHOWN = 4
 
 
 class ColumnLabel(NamedTuple):
@@ -102,6 +103,7 @@ class Columns:
                 if cell.strip():
                     cells.append(cell.strip())
         self._used = [i for i, name in enumerate(names) if name or self._cells[i]]
+        file.outline.names, file.outline.rows = names, list(map(list, rows[:_ROWS_SHOWN]))
 
     def choose(self) -> tuple[int, int, int | None]:
         """The columns of a `Pair`'s source, target and second text."""
@@ -119,6 +121,7 @@ class Columns:
                 f"Cannot tell which columns of {file} are the {' and the '.join(forms[0])}. "
                 f"It has {self._list(self._used)}. Choose them with --columns {_spelt(forms)}."
             )
+        file.outline.chosen = [*found]
         unused = [i for i in self._used if i not in found]
         file.choices.append(
             "Columns: "

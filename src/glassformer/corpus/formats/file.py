@@ -15,6 +15,15 @@ Holds = Literal["pairs", "labels", "texts", "chats"]
 
 
 @dataclass
+class Outline:
+    """The columns or languages that a file offers, as far as reading it has got."""
+
+    names: list[str] = field(default_factory=list)  # empty where a column has none
+    rows: list[list[str]] = field(default_factory=list)  # the first few
+    chosen: list[int] = field(default_factory=list)
+
+
+@dataclass
 class CorpusFile:
     input: InputFile
     encoding: Encoding
@@ -23,6 +32,7 @@ class CorpusFile:
     languages: tuple[str | None, str | None] | None = None
     holds: Holds = "pairs"
     choices: list[str] = field(default_factory=list)  # how it is read, for the user
+    outline: Outline = field(default_factory=Outline)
 
     def __str__(self) -> str:
         return str(self.input)

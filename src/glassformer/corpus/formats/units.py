@@ -44,7 +44,10 @@ def open_units(file: CorpusFile, units: Callable[[], Iterator[TranslationUnit]])
         formatted |= any(one.is_formatted for texts in unit.texts.values() for one in texts)
         if unit.left_out:
             left_out.add(unit.left_out, unit.line)
+    groups = languages.groups()
+    file.outline.names = list(groups)
     sides = languages.named(columns) if columns else languages.for_model(file.languages)
+    file.outline.chosen = [n for side in sides for n, x in enumerate(groups.values()) if x == side]
     source, target = ("not stated" if side[0] in _UNNAMED else ", ".join(side) for side in sides)
     hint = "" if columns else " (change with --columns)"
     choices.append(f"Languages: source {source}; target {target}{hint}")
@@ -101,7 +104,7 @@ class _LanguageTags:
 
     def default_sides(self) -> list[list[str]]:
         """One direction for all, that of most units: a model learns only one."""
-        groups = self._groups()
+        groups = self.groups()
         if len(groups) < 2:
             raise InputError(f"{self._file} holds no translations. Export it with both languages.")
         if len(groups) > 2:
@@ -112,7 +115,7 @@ class _LanguageTags:
         return sorted(groups.values(), key=lambda tags: -sum(self.sources[tag] for tag in tags))
 
     def for_model(self, languages: tuple[str | None, str | None] | None) -> list[list[str]]:
-        groups = list(self._groups().values())
+        groups = list(self.groups().values())
         if languages is None or len(set(languages)) < 2 or len(groups) < 2:
             return self.default_sides()
         names = [tags[0] for tags in groups]
@@ -137,7 +140,7 @@ class _LanguageTags:
         return [found[0] for found in sides]
 
     def _matches(self, wanted: str) -> list[list[str]]:
-        name, groups = language_tag(wanted), self._groups()
+        name, groups = language_tag(wanted), self.groups()
         if name in _ROLES:
             return [self.default_sides()[_ROLES[name]]]
         if name in groups:
@@ -153,7 +156,7 @@ class _LanguageTags:
             if name in (str(number), _primary(tags[0])) or (code and language_code(tags[0]) == code)
         ]
 
-    def _groups(self) -> dict[str, list[str]]:
+    def groups(self) -> dict[str, list[str]]:
         """Regions of a language are one, unless a unit has two of them. Scripts never are."""
         written = {_with_script(tag) for tag in self._tags if script_of(tag)}
         scripts = Counter(map(_primary, written))
