@@ -119,7 +119,8 @@ def test_the_score_is_that_of_the_model_that_is_offered(models, library):
     lines = (json.dumps({"step": n, "chrf": x, "valid_loss": 1}) for n, x in scores.items())
     (put(library, "mine") / "log.jsonl").write_text("\n".join(lines))
     with serving(models) as server:
-        assert ask(server, "about")["trained"][0]["score"] == {"step": 100, "chrf": 61.5}
+        (mine,) = ask(server, "about")["trained"]
+    assert mine["score"] == {"step": 100, "chrf": 61.5, "hasLearnt": True}
 
 
 def test_damaged_folders_are_reported_and_can_be_deleted(models, library):

@@ -38,13 +38,16 @@ class Upload(Generic[T]):
         self._rewrite = rewrite
 
     def texts(self) -> list[str]:
+        return [one.text for one in self.passages()]
+
+    def passages(self) -> list[Passage]:
         def stop(passages: list[Passage]) -> list[Translated]:
             raise _Unfinished(passages)
 
         try:
             self._rewrite(stop)
         except _Unfinished as first_pass:
-            return [one.text for one in first_pass.args[0]]
+            return list(first_pass.args[0])
         return []
 
     def translated(self, results: "Iterator[Result]") -> T:
@@ -56,7 +59,8 @@ def html_upload(page: str) -> Upload[str]:
     return Upload(lambda translate: translate_text(page, "html", translate))
 
 
-def file_upload(name: str, content: bytes) -> Upload[bytes]:
+def file_upload(name: str, content: bytes, is_wrapped: bool = False) -> Upload[bytes]:
+    """A .txt file is read as lines or, if it `is_wrapped`, as paragraphs."""
     suffix = Path(name).suffix.lower()
     if suffix not in SUFFIXES:
         raise InputError(f"The file's name must end in one of {', '.join(SUFFIXES)}.")
@@ -66,7 +70,7 @@ def file_upload(name: str, content: bytes) -> Upload[bytes]:
             path = Path(folder, f"file{suffix}")  # of the client's name, only a known ending
             path.write_bytes(content)
             try:
-                done = _translate_file(path, translate)
+                done = _translate_file(path, translate, is_wrapped)
             except InputError as error:
                 raise InputError(str(error).replace(str(path), name)) from error
         for warning in warnings:
@@ -76,7 +80,9 @@ def file_upload(name: str, content: bytes) -> Upload[bytes]:
     return Upload(rewrite)
 
 
-def _translate_file(path: Path, translate: Translate) -> bytes:
+def _translate_file(path: Path, translate: Translate, is_wrapped: bool) -> bytes:
+    if is_wrapped:
+        return translate_document(path, "paragraphs", None, translate)
     if path.suffix != ".txt":
         return translate_document(path, format_of(path, None), None, translate)
     lines = [Passage(x, f"Line {n}") for n, x in enumerate(read_lines(path), 1)]

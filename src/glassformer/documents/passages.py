@@ -2,7 +2,8 @@
 
 import re
 import secrets
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from glassformer.documents import tags
@@ -14,9 +15,11 @@ MARK = re.compile(rf"{_MARK}(\d+)x")
 WORTH_TRANSLATING = re.compile(r"[^\W\d_]|\d[.,]\d{3}")  # 1,500 is 1.5 in another language
 
 
-class Passage(NamedTuple):
+@dataclass(frozen=True)
+class Passage:
     text: str  # on one line, with numbered tags for inline markup
     place: str  # in the input, such as "Line 12"
+    tags: Mapping[str, str] = field(default_factory=dict, compare=False)  # as a reader sees each
 
 
 class Translated(NamedTuple):
@@ -89,7 +92,7 @@ class Passages:
             return pieces
         before, inner, after = _trim(tags.resolve_marks(pieces), closes)
         text, numbered = tags.to_numbered(inner, closes, reflow)
-        self.found.append(Passage(text, place))
+        self.found.append(Passage(text, place, {x: tag.shown for x, tag in numbered.items()}))
         if self._translations is None:
             return pieces
         new, warnings, broken = self._translations[len(self.found) - 1]

@@ -48,7 +48,7 @@ def warn_about_lines(path: Path | None, first_lines: list[str]) -> None:
             f"{name} looks like {structure}, whose structure cannot be kept: each line is "
             "translated whole. Take the text out first, one sentence or paragraph to a line."
         )
-    elif number := _first_wrapped_line(lines):
+    elif number := first_wrapped_line(lines):
         warn(
             f"{name} looks hard-wrapped: the sentence on line {number} runs on to the next, and "
             "each line is translated alone. Give --format paragraphs."
@@ -84,7 +84,7 @@ def _has_columns(lines: list[str], named_so: bool) -> bool:
     return False
 
 
-def _first_wrapped_line(lines: list[str]) -> int | None:
+def first_wrapped_line(lines: list[str]) -> int | None:
     """Looks for sentences that start with a capital on one line and stop on a later one."""
     wrapped: list[int] = []
     start = 0

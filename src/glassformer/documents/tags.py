@@ -34,6 +34,13 @@ class Tag:
     is_fixed: bool = False  # a program fills such tags in by their order
     spaces: tuple[str, str] = ("", "")  # around a break, which takes them along
 
+    @property
+    def shown(self) -> str:
+        """In a text without formatting: a word as it was typed, or else a box in its place."""
+        if self.kind not in (Kind.WORD, Kind.COUNT):
+            return ""
+        return self.markup if isinstance(self.markup, str) and len(self.markup) <= 60 else "□"
+
 
 Piece = str | Tag
 

@@ -19,6 +19,7 @@ from glassformer.server.refusals import RefusalError, busy, is_openai, refuse
 _OPEN = ("/translate", "/detect", "/languages", "/frontend/settings", "/health")
 _UPLOAD_BYTES = {
     "/translate_file": limits.FILE_BYTES,
+    "/playground/columns": limits.FILE_BYTES,
     "/playground/document": limits.FILE_BYTES,
     "/playground/train": limits.FILE_BYTES,
     "/playground/upload": limits.MEDIA_BYTES,

@@ -13,6 +13,7 @@ REQUESTS_IN_FLIGHT = 256
 CHARACTERS = 100_000  # of one request's texts, or of a document's
 CHARACTERS_WAITING = 1_000_000
 ALTERNATIVES = 9
+DOCUMENTS = 4  # of the playground, whose translations are kept for a page that is loaded again
 
 TOKENS = 4096  # that one choice may write
 CHOICES = 128  # prompts times n

@@ -1,6 +1,5 @@
 """The playground's routes. They are its own, and no promise to other programs."""
 
-import base64
 import inspect
 import sys
 from collections.abc import Callable
@@ -12,20 +11,23 @@ from starlette.requests import Request
 from starlette.responses import HTMLResponse, Response
 from starlette.routing import Route
 
-from glassformer.api.directions import Models, Result
-from glassformer.api.documents import SUFFIXES, file_upload
+from glassformer.api.directions import Models
+from glassformer.api.documents import SUFFIXES
 from glassformer.api.playground import toys
-from glassformer.api.playground.about import describe_model, describe_translation, playground_page
+from glassformer.api.playground.about import describe_model, playground_page
 from glassformer.api.playground.explorer import Explorer
 from glassformer.api.playground.library import ModelInUseError, NotFoundError
-from glassformer.api.playground.requests import FileRequest, ModelRequest
+from glassformer.api.playground.pair_files import describe_columns
+from glassformer.api.playground.requests import ModelRequest
 from glassformer.api.playground.runs import TrainingRun, plan_training
+from glassformer.api.playground.wording import for_page, invalid_request
 from glassformer.api.stored_files import StoredFiles
 from glassformer.errors import InputError
 from glassformer.server import limits
-from glassformer.server.documents import translate_uploads
 from glassformer.server.guard import require_key
+from glassformer.server.playground_translation import Translating
 from glassformer.server.refusals import RefusalError
+from glassformer.server.threads import in_thread
 from glassformer.server.worker import Worker
 
 
@@ -33,14 +35,11 @@ class _EmptyRequest(msgspec.Struct):
     pass
 
 
-class _TextRequest(ModelRequest, frozen=True):
-    text: str
-
-
 class _TrainRequest(msgspec.Struct):
     name: str  # a toy's, or else the file's
     minutes: Annotated[float, msgspec.Meta(gt=0, le=limits.TRAINING_MINUTES)] = 3
     task: Literal["translation", "classify"] = "translation"
+    columns: str | None = None  # as `train --columns` takes them
 
 
 class _ProgressRequest(msgspec.Struct):
@@ -51,14 +50,16 @@ class _ProgressRequest(msgspec.Struct):
 class Playground:
     def __init__(self, models: Models, worker: Worker, key: str | None) -> None:
         self._models, self._worker, self._key = models, worker, key
-        self._explorer = explorer = Explorer(models, StoredFiles(limits.STORED_BYTES))
+        explorer = Explorer(models, StoredFiles(limits.STORED_BYTES))
+        translating = Translating(explorer, worker)
         self._library = explorer.library
         self._run: TrainingRun | None = None
         answers: list[Callable[..., Any]] = [
             *(explorer.upload, explorer.trace, explorer.arrays, explorer.save),
             *(explorer.lens, explorer.patch, explorer.heads, explorer.step),
-            *(self.about, self.translate, self.document),
-            *(self.train, self.progress, self.stop, self.download, self.delete),
+            *(translating.translate, translating.document, translating.passages),
+            *(self.about, self.columns, self.train, self.progress, self.stop),
+            *(self.download, self.delete),
         ]
         self.routes = [Route("/", self.page), *map(self._route, answers)]
 
@@ -77,13 +78,15 @@ class Playground:
                 given = http.query_params.get("request", "") if file else body
                 work = partial(answer, msgspec.json.decode(given, type=hints["request"]), *file)
             except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
-                raise RefusalError(400, f"Invalid request: {error}") from error
+                raise RefusalError(400, invalid_request(str(error))) from error
             try:
                 found = await (work() if is_async else self._worker.run(work))
             except NotFoundError as error:
                 raise RefusalError(404, str(error)) from error
             except ModelInUseError as error:
                 raise RefusalError(409, str(error)) from error
+            except InputError as error:
+                raise InputError(for_page(str(error))) from error
             if isinstance(found, bytes):
                 return Response(found, media_type="application/octet-stream")
             return Response(msgspec.json.encode(found), media_type="application/json")
@@ -114,31 +117,14 @@ class Playground:
             "mostMediaBytes": limits.MEDIA_BYTES,
         }
 
-    async def translate(self, request: _TextRequest) -> dict[str, Any]:
-        (result,) = await self._translate(request, [request.text])
-        return describe_translation(request.text, result)
-
-    async def document(self, request: FileRequest, content: bytes) -> dict[str, Any]:
-        passages = list[dict[str, Any]]()
-
-        async def translate(texts: list[str]) -> list[Result]:
-            results = await self._translate(request, texts)
-            passages.extend(map(describe_translation, texts, results))
-            return results
-
-        upload = file_upload(request.name, content)
-        ((done, warnings),) = await translate_uploads(translate, [upload])
-        return {"passages": passages, "warnings": warnings, "file": base64.b64encode(done).decode()}
-
-    async def _translate(self, request: ModelRequest, texts: list[str]) -> list[Result]:
-        direction = await self._worker.run(partial(self._explorer.direction, request))
-        return await self._worker.translate(direction, texts, n_best=1, aligned=True)
+    async def columns(self, request: _TrainRequest, content: bytes) -> dict[str, Any]:
+        return await in_thread(describe_columns, request.name, content, request.task)
 
     async def train(self, request: _TrainRequest, content: bytes) -> None:
         if self._run and self._run.is_going:
             raise RefusalError(409, "A model is already being trained. Stop it first.")
         pairs, job = plan_training(
-            self._library, request.name, content, request.minutes, request.task
+            self._library, request.name, content, request.minutes, request.task, request.columns
         )
         self.close_run()
         self._run = TrainingRun(pairs, job)

@@ -1,4 +1,4 @@
-"""The playground's page, and models and translations as its scripts read them."""
+"""The playground's page, and models as its scripts read them."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -8,9 +8,7 @@ from glassformer.checkpoints.codes import language_name
 from glassformer.questions.backward import why_no_loss
 from glassformer.questions.masks import masks_of
 from glassformer.render.page.playground import playground_page as playground_page
-from glassformer.translation.translator import Result
 
-_DOUBTFUL = 0.5  # a confidence; any failed check leads below it
 _PROMPT = "When Mary and John went to the store, John gave a drink to"
 _ANIMAL = "The animal did not cross the street because it was too {}."
 # A text, and one that differs from it in a word
@@ -55,19 +53,3 @@ def describe_model(
         "languages": [[[code, language_name(code)] for code in side] for side in sides],
         "pair": pairs[0] if pairs else None,
     }
-
-
-def describe_translation(source: str, result: Result) -> dict[str, Any]:
-    """Its ranges count code points."""
-    best = result.translations[0]
-    doubts = [
-        {
-            "range": list(place),
-            "confidence": one.confidence,
-            "problems": [problem.message for problem in one.problems],
-        }
-        for place, one in best.parts
-        if one.problems or one.confidence < _DOUBTFUL
-    ]
-    links = [[list(one["source"]), list(one["target"])] for one in best.alignment]
-    return {"source": source, "text": best.text, "doubts": doubts, "links": links}

@@ -15,8 +15,9 @@ import msgspec
 from filelock import FileLock
 
 from glassformer.api.playground.library import NOTE, Note, is_held, training_lock
+from glassformer.api.playground.pair_files import holds
 from glassformer.checkpoints.folder import is_model_folder
-from glassformer.corpus.reading import open_corpus
+from glassformer.corpus.reading import Corpus, Pair, open_corpus
 from glassformer.devices import choose_device
 from glassformer.errors import GlassformerError, InputError
 from glassformer.files import remove_partial_files, write_json, writing_to
@@ -28,6 +29,8 @@ from glassformer.training.settings import Request, read_settings
 JOB, WATCHED, STOP, SERVER_LOCK = "job.json", "watched.json", "stop", "server.lock"
 
 _WATCHED_CHARACTERS = 30
+_WATCHED_BYTES = 56  # which stay within the tokens that a run can watch
+_USUAL_TOKENS, _MOST_TOKENS = 256, 1024  # of each side of a pair
 
 
 class TrainingJob(msgspec.Struct, kw_only=True):
@@ -37,6 +40,7 @@ class TrainingJob(msgspec.Struct, kw_only=True):
     device: str
     threads: int
     task: str = "translation"
+    columns: str | None = None
     minutes: float | None = None
     steps: int | None = None
     watch: str | None = None
@@ -52,15 +56,17 @@ def learn(folder: Path) -> None:
         return (folder / STOP).exists() or not is_held(folder / SERVER_LOCK)
 
     job = msgspec.json.decode((folder / JOB).read_bytes(), type=TrainingJob)
-    watched = job.watch or _short_example(folder / job.file, job.task)
+    corpus = open_corpus(folder / job.file, columns=job.columns, holds=holds(job.task))
+    watched, settings = (job.watch, job.settings) if job.watch else _fitted_to(corpus, job.task)
     example = watched.partition(" => ")[0].strip()
     request = Request(
         file=folder / job.file,
         task=job.task,
+        columns=job.columns,
         minutes=job.minutes,
         steps=job.steps,
         watch=watched,
-        settings=read_settings(None, job.settings),
+        settings=read_settings(None, settings),
     )
     model, device = Path(job.model), choose_device(job.device, job.threads)
     with writing_to(model), FileLock(training_lock(model)):
@@ -81,23 +87,41 @@ def tidy(model: Path) -> None:
         shutil.rmtree(model, ignore_errors=True)
 
 
-def _short_example(file: Path, task: str) -> str:
+def _fitted_to(corpus: Corpus, task: str) -> tuple[str, dict[str, Any]]:
+    """The pair to watch, and settings that leave room for the longest pairs."""
+    pairs = [one for one in corpus if not one.has_empty_side]
+    if any(one.second for one in pairs):
+        raise InputError("The file holds pairs of texts. Choose one of them, and the labels.")
+    # A token is a byte or more, and a text gets two of its own.
+    longest = max(len(side.encode()) + 2 for one in pairs for side in (one.source, one.target))
+    settings = {"max_length": min(longest, _MOST_TOKENS)} if longest > _USUAL_TOKENS else {}
+    return _short_example(pairs, has_labels=task == "classify"), settings
+
+
+def _short_example(pairs: list[Pair], has_labels: bool) -> str:
     """One that is long enough to show an alignment, and short enough for a table."""
-    corpus = open_corpus(file, holds="labels" if task == "classify" else "pairs")
-    best = min(
-        (one for one in corpus if not one.has_empty_side and " => " not in one.source),
-        key=lambda one: abs(max(len(one.source), len(one.target)) - _WATCHED_CHARACTERS),
-        default=None,
-    )
-    if best is None:
-        raise InputError(
-            f"{file} holds no pairs. It needs two columns: a text, and its translation or label."
+
+    def misfit(pair: Pair) -> tuple[bool, int]:
+        sides = [pair.source] if has_labels else [pair.source, pair.target]
+        is_cut = any(_start_of(side) != side for side in sides)
+        return is_cut, abs(max(map(len, sides)) - _WATCHED_CHARACTERS)
+
+    best = min(pairs, key=misfit)
+    source = _start_of(best.source)
+    if misfit(best)[0]:
+        print(
+            "No pair is short enough to watch whole, so this shows how one starts.", file=sys.stderr
         )
-    if best.second:
-        raise InputError(f"{file} holds pairs of texts. Train on those with `glassformer train`.")
-    if task == "classify":  # a review may be too long to watch whole
-        return f"{best.source[: _WATCHED_CHARACTERS * 3 // 2]} => {best.target}"
-    return best.source
+    if has_labels:
+        return f"{source} => {best.target}"
+    # Which part of the target goes with the start of a source is not known.
+    return f"{source} => {_start_of(best.target)}" if source == best.source else source
+
+
+def _start_of(text: str) -> str:
+    """As much as can be watched, in whole words if it has any. The arrow would end it."""
+    start = text.partition(" => ")[0].encode()[:_WATCHED_BYTES].decode(errors="ignore")
+    return text if start == text else start.rsplit(maxsplit=1)[0]
 
 
 if __name__ == "__main__":

@@ -29,6 +29,7 @@ from glassformer.errors import GlassformerError, InputError
 from glassformer.files import writing_to
 from glassformer.text.visible import visible
 from glassformer.training.log import read_log
+from glassformer.training.report import has_learnt
 from glassformer.training.validation import kept_entry
 
 DATA_VARIABLE = "GLASSFORMER_DATA"
@@ -71,7 +72,7 @@ def score_of(folder: Path) -> dict[str, Any] | None:
     try:
         best = kept_entry(read_log(folder))
         name = "accuracy" if "accuracy" in best else "chrf"
-        return {"step": int(best["step"]), name: float(best[name])}
+        return {"step": int(best["step"]), name: float(best[name]), "hasLearnt": has_learnt(best)}
     except (OSError, ValueError, LookupError, TypeError, AttributeError):
         return None  # the page says that it has none
 

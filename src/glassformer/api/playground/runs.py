@@ -7,7 +7,7 @@ import sys
 import tempfile
 from contextlib import suppress
 from functools import partial
-from pathlib import Path, PureWindowsPath
+from pathlib import Path
 from typing import Any
 
 import msgspec
@@ -16,6 +16,8 @@ from filelock import FileLock
 
 from glassformer.api.playground import learner, toys
 from glassformer.api.playground.library import Library, score_of, training_lock
+from glassformer.api.playground.pair_files import name_on_disk, title_of
+from glassformer.api.playground.wording import for_page
 from glassformer.checkpoints.folder import is_model_folder
 from glassformer.render.page.watch import printable
 from glassformer.text.visible import visible
@@ -24,15 +26,19 @@ from glassformer.training.run_folder import RunFolder
 from glassformer.training.watch import watched_so_far
 
 _SAVING_SECONDS = 60
-_ENDING = re.compile(r"(\.[a-z0-9]{1,5}){0,2}$")
+# What the reader should not have to find among the other messages
+_WARNING = re.compile(
+    r": (Left out as (too long|empty|having)|Too long, and cut)|, which is a guess, "
+    r"|Extra cells not used|^No pair is short enough"
+)
 
 
 def plan_training(
-    library: Library, name: str, content: bytes, minutes: float, task: str
+    library: Library, name: str, content: bytes, minutes: float, task: str, columns: str | None
 ) -> tuple[bytes, learner.TrainingJob]:
     """The pairs and the job: of a file's content or, without any, of the toy with that name."""
     toy = None if content else toys.TOYS.get(name)
-    title = toy.title if toy else PureWindowsPath(name).name[-200:]
+    title = toy.title if toy else title_of(name)
     model, device = str(library.new_folder(title)), str(library.device)
     job = partial(learner.TrainingJob, title=title, model=model, device=device)
     if toy:
@@ -40,11 +46,8 @@ def plan_training(
         return toy.table().encode(), job(
             file="pairs.tsv", steps=toy.steps, watch=watch, settings=toys.SETTINGS, threads=1
         )
-    ending = _ENDING.search(title.lower())
-    assert ending is not None
-    return content, job(
-        file=f"pairs{ending[0]}", task=task, minutes=minutes, threads=torch.get_num_threads()
-    )
+    file, threads = name_on_disk(title), torch.get_num_threads()
+    return content, job(file=file, task=task, columns=columns, minutes=minutes, threads=threads)
 
 
 class TrainingRun:
@@ -96,6 +99,7 @@ class TrainingRun:
             else:
                 watched = printable(watched_so_far(RunFolder(self._model), first))
                 share = read_log(self._model)[-1]["share"]
+        messages = self._messages()
         return {
             "name": self.name,
             "title": visible(self._job.title),
@@ -103,13 +107,17 @@ class TrainingRun:
             "share": share,
             "score": score_of(self._model),
             "watched": watched,
-            "messages": self._messages(),
+            "messages": messages,
+            "warnings": list(dict.fromkeys(filter(_WARNING.search, messages))),
         }
 
     def _messages(self) -> list[str]:
         text = (self._folder / "messages").read_text("utf-8", "replace")
         text = text.replace(str(self._folder / self._job.file), self._job.title)
-        return [visible(line) for line in text.splitlines()]
+        lines = [visible(for_page(line)) for line in text.splitlines()]
+        if (self._process.returncode or 0) < 0:  # by a signal, so it could not say why
+            lines.append("The run was killed, perhaps for lack of memory.")
+        return lines
 
     def stop(self) -> None:
         if self.is_going:

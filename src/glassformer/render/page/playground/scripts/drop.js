@@ -14,6 +14,16 @@ async function takeOne(files, take) {
   if (files.length) await take(files[0]);
 }
 
+/** @type {WeakMap<Element, (file: File) => unknown>} */
+const takers = new WeakMap();
+
+/** While `node` is in the view, it gets a file that is dropped anywhere. @param {HTMLElement} node @param {(file: File) => unknown} take */
+export function takingFiles(node, take) {
+  takers.set(node, take);
+  node.setAttribute("data-takes-files", "");
+  return node;
+}
+
 /** @param {Part} label @param {string[]} accepted suffixes or types @param {(file: File) => unknown} take */
 export function dropZone(label, accepted, take) {
   const chooser = input({ type: "file", accept: accepted.join() || null, "data-key": "file" });
@@ -23,17 +33,19 @@ export function dropZone(label, accepted, take) {
     chooser.value = "";
     takeOne(files, take).catch(showRefusal);
   });
-  zone.addEventListener("drop", (event) => {
-    const files = [...(event.dataTransfer?.files ?? [])];
-    if (files.some(mediaKind)) return; // the whole page takes those
-    event.preventDefault();
-    takeOne(files, take).catch(showRefusal);
-  });
-  return zone;
+  return takingFiles(zone, take);
 }
 
-/** Files that no zone took, and pasted ones. Else the browser would leave the page to show them. @param {(file: File) => unknown} take */
-export function takeFilesAnywhere(take) {
+/**
+ * Dropped or pasted files go to the view's zone. Else the browser would leave the page to show them.
+ * @param {(file: File) => unknown} takeRest pictures, sounds, and files for which the view has no zone
+ */
+export function takeFilesAnywhere(takeRest) {
+  /** @param {File} file */
+  function take(file) {
+    const zone = document.querySelector("main [data-takes-files]");
+    return ((zone && !mediaKind(file) && takers.get(zone)) || takeRest)(file);
+  }
   addEventListener("dragover", (event) => {
     if (event.dataTransfer?.types.includes("Files")) event.preventDefault();
   });

@@ -1,18 +1,13 @@
 // Training a model, and watching it learn. The server holds the run, so a reload finds it again.
-import { adjust, here } from "page/address.js";
-import { bar, button, card, choice, fill, h, hint, keepingFocus, released } from "page/dom.js";
-import { dropZone } from "page/drop.js";
-import { ask, upload } from "page/server.js";
-import { earlierModels, modelParts, scoreText } from "page/trained.js";
+import { bar, button, fill, h, hint, keepingFocus, released } from "page/dom.js";
+import { takingFiles } from "page/drop.js";
+import { ask, notice, Refusal } from "page/server.js";
+import { trainChoices } from "page/train-choices.js";
+import { earlierModels, hasNotLearnt, modelParts, scoreText } from "page/trained.js";
 import { runView } from "page/watch.js";
 
 const POLL_MS = 600;
-const MINUTES = [1, 3, 10, 30];
-/** @type {[string, string][]} */
-const TASKS = [
-  ["translation", "Translate"],
-  ["classify", "Label"],
-];
+const IDLE_MS = 4000; // another tab or server may train or delete a model
 const STATES = {
   running: "is learning",
   stopping: "is stopping",
@@ -21,90 +16,55 @@ const STATES = {
   cancelled: "was stopped before it began",
   failed: "failed",
 };
+/** In their place, if the model is of no use @type {Record<string, string>} */
+const IN_VAIN = {
+  finished: "has not learnt the task",
+  stopped: "was stopped before it had learnt",
+};
 
 /** @param {Progress | null} run */
 const isGoing = (run) => run?.state === "running" || run?.state === "stopping";
 
-/** @param {Served} served @param {() => unknown} started */
-function starters({ toys, mostBytes }, started) {
-  let isStarting = false;
-  const minutes = MINUTES.find((one) => `${one}` === here.minutes) ?? MINUTES[1];
-  const task = here.task === "classify" ? "classify" : "translation";
-  const second = task === "classify" ? "label" : "translation";
-  /** @param {string} name @param {File | ""} file */
-  async function start(name, file) {
-    if (isStarting) return; // the second half of a double click
-    isStarting = true;
-    try {
-      await upload("train", { name, minutes, task }, file, mostBytes);
-      await started();
-    } finally {
-      isStarting = false;
-    }
-  }
-  const tasks = toys.map(([name, title, source, target]) =>
-    h("button.toy", h("b", title), hint(source, " → ", target), {
-      type: "button",
-      "data-key": name,
-      onclick: () => start(name, ""),
-    }),
-  );
-  return h(
-    ".halves",
-    card(
-      "A toy task, in about a minute",
-      h(".toys", tasks),
-      hint("Each model stays on the disk until you delete it."),
-    ),
-    card(
-      "Your own data",
-      choice("Learn to", TASKS, task, (next) => adjust({ task: next })),
-      dropZone(`Drop a spreadsheet of two columns: a text and its ${second}`, [], (file) =>
-        start(file.name, file),
-      ),
-      choice(
-        "Minutes",
-        MINUTES.map((n) => [n, n]),
-        minutes,
-        (n) => adjust({ minutes: n }),
-      ),
-    ),
-  );
-}
-
 /** @param {Progress} run @param {Part} model @param {boolean} isOpen */
-function statusCard({ title, state, share, score, messages }, model, isOpen) {
+function statusCard({ title, state, share, score, messages, warnings }, model, isOpen) {
+  const outcome = (hasNotLearnt(score) && IN_VAIN[state]) || STATES[state];
   return h(
     "section.card.run",
     h(
       ".controls",
-      h("h1", { role: "status" }, "“", h("bdi", title), `” ${STATES[state]}`),
+      h("h1", { role: "status" }, "“", h("bdi", title), `” ${outcome}`),
       state === "running" && button("Stop", () => ask("stop")),
     ),
     state === "running" && bar(share),
     model || (score && hint(`The best model so far is ${scoreText(score)}`)),
     state === "failed" && h("p.card.notice", messages.at(-1)),
+    warnings.map((one) => h("p.hint.warning", one)),
     messages.length > 0 &&
       h(
         "details",
         { open: isOpen },
-        h("summary", "What training says"),
+        h("summary", "What training says", { "data-key": "messages" }),
         h("pre", messages.join("\n")),
       ),
   );
 }
 
-let timer = 0;
+function refuseFile() {
+  throw new Refusal("A model is being trained. Stop it first, or wait until it has finished.");
+}
 
 /** @param {Served} served @returns {Promise<View>} */
 export async function trainView(served) {
-  const [top, status, watching, earlier] = [h(""), h(""), h(".watch"), h("")];
+  const [top, trouble, status, watching, earlier] = [h(""), h(""), h(""), h(".watch"), h("")];
+  const choices = trainChoices(served, poll);
   /** @type {{name: string, kept: number | null, moments: import("page/watch.js").Moment[], grown(): void} | null} */
   let seen = null;
-  let [said, stage] = ["", ""];
+  let [said, stage, timer] = ["", "", 0];
+  /** @type {Promise<unknown>} */
+  let polled = Promise.resolve();
 
-  async function poll() {
-    clearTimeout(timer);
+  /** Whether a model is still learning */
+  async function update() {
     const had = seen?.moments.length ?? 0;
     /** @type {Progress | null} */
     const run = await ask("progress", { name: seen?.name ?? "", moments: had });
@@ -131,18 +91,38 @@ export async function trainView(served) {
     if (says !== said) {
       const model = own && !isGoing(run) && modelParts(own, poll);
       keepingFocus(() => {
-        fill(top, !isGoing(run) && starters(served, poll));
+        if (isGoing(run)) fill(top, takingFiles(h(""), refuseFile));
+        else if (!top.contains(choices)) fill(top, choices);
+        top.hidden = isGoing(run);
         fill(status, run && statusCard(run, model, Boolean(status.querySelector("[open]"))));
         fill(earlier, earlierModels(others, served.trouble, poll));
       });
     }
     said = says;
-    clearTimeout(timer);
-    if (isGoing(run) || others.some((one) => one.learning)) {
-      timer = setTimeout(() => status.isConnected && poll(), POLL_MS);
+    return isGoing(run) || others.some((one) => one.learning);
+  }
+
+  async function updateAndGoOn() {
+    let wait = IDLE_MS;
+    try {
+      if (await update()) wait = POLL_MS;
+      fill(trouble);
+    } catch (error) {
+      if (!(error instanceof Refusal)) throw error;
+      fill(trouble, notice(`${error.message} This page keeps asking.`));
+      wait = 2 * POLL_MS;
+    } finally {
+      clearTimeout(timer);
+      timer = setTimeout(() => status.isConnected && poll(), wait);
     }
   }
 
+  /** One at a time, so that an older answer never replaces a newer one. */
+  function poll() {
+    polled = polled.then(updateAndGoOn, updateAndGoOn);
+    return polled;
+  }
+
   await poll();
-  return { nodes: [top, status, watching, earlier] };
+  return { nodes: [trouble, top, status, watching, earlier] };
 }

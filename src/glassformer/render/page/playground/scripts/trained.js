@@ -16,6 +16,15 @@ export function scoreText(score) {
   return `that of step ${score.step.toLocaleString("en")}. ${measure}`;
 }
 
+/** @param {JudgedScore | null} score */
+export const hasNotLearnt = (score) => score?.hasLearnt === false;
+
+/** @param {Score} score */
+const whyOfNoUse = (score) =>
+  "chrf" in score
+    ? "That is too low to be of use. It needs more minutes, or more pairs."
+    : "That is not clearly better than always giving the commonest label. It needs more minutes, or more examples.";
+
 /** Double quotes do in the shells of all platforms. @param {string} path */
 const quoted = (path) => (/^[\w./-]+$/.test(path) ? path : `"${path}"`);
 
@@ -42,6 +51,7 @@ export function modelParts({ name, title, folder, learning, score, model, troubl
     trouble && h("p.card.notice", trouble),
     model && [
       hint(score ? `The model is the run's best, ${scoreText(score)}` : "Its folder has no score."),
+      score && hasNotLearnt(score) && h("p.hint.warning", whyOfNoUse(score)),
       h("code.command", `glassformer ${command} -m ${quoted(folder)}`),
     ],
     h(
