@@ -1,5 +1,6 @@
 """The link from a query word to a key word in one text: where it is, and a metric for it."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -44,13 +45,27 @@ def find_link(
         attention = attention or _attention_between(sides, query, key)
     attention = attention or present[0]
     queries, keys = sides[attention]
-    link = WordLink(attention, prompt, queries, keys, queries.find(query), keys.find(key))
+    link = WordLink(attention, prompt, queries, keys, _find(queries, query), _find(keys, key))
     if attention == "decoder" and link.key.positions[0] > link.query.positions[-1]:
         raise InputError(
             f"'{key}' comes after '{query}' in {keys.where}, and a decoder cannot look ahead: "
             "every weight is 0. Swap the query and the key."
         )
     return link
+
+
+def offered(words: Words) -> dict[str, Word]:
+    """Each word that a link can have, under a name of its own."""
+    named = words.named()  # it numbers no words that share a token, such as a second "?!"
+    totals, seen, found = Counter(name for name, _ in named), Counter[str](), {}
+    for name, word in named:
+        seen[name] += 1
+        found[f"{name}#{seen[name]}" if totals[name] > 1 else name] = word
+    return found
+
+
+def _find(words: Words, name: str) -> Word:
+    return offered(words).get(name) or words.find(name)
 
 
 def sides_of(prompt: Prompt, where: str = "the text") -> dict[str, tuple[Words, Words]]:

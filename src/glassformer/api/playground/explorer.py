@@ -1,6 +1,6 @@
 """The playground's answers about a model. Only the models' thread asks for them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -9,6 +9,7 @@ import msgspec
 from glassformer.api.answer import Answer
 from glassformer.api.directions import Direction, Models
 from glassformer.api.model import Model
+from glassformer.api.playground.advice import reworded, rewording
 from glassformer.api.playground.library import Library, NotFoundError
 from glassformer.api.playground.passes import ForwardPass, PassCache, text_for
 from glassformer.api.playground.requests import (
@@ -19,6 +20,7 @@ from glassformer.api.playground.requests import (
     ModelRequest,
     NextTokenRequest,
     PatchRequest,
+    SaveRequest,
     TraceRequest,
     check_request,
 )
@@ -26,7 +28,9 @@ from glassformer.api.playground.writing import next_token
 from glassformer.api.stored_files import StoredFile, StoredFiles
 from glassformer.checkpoints.prefixes import is_instruction_tuned
 from glassformer.errors import InputError, collecting
+from glassformer.render.page import Screen
 from glassformer.render.page.answer import describe_answer
+from glassformer.render.page.store import Packed, pack_json
 from glassformer.steps.backward import PREFIX
 
 
@@ -49,14 +53,11 @@ class Explorer:
             raise InputError(f"“{request.name}” cannot be used. {error}") from error
         return self._uploads.add(file)
 
+    @rewording()
     def trace(self, request: ArraysRequest) -> dict[str, Any]:
         """With those of the named arrays that it has, which saves the page some round trips."""
         found = self._pass(request.of)
-        arrays = self._passes.arrays_of(found)
-        about: dict[str, Any] = found.description(arrays) | {"original": None}
-        if request.of.changes:
-            plain = self._pass(msgspec.structs.replace(request.of, changes=()))
-            about["original"] = plain.outcome() | {"changedChance": found.chance_of(plain)}
+        about = self._described(request.of)
         if request.backward:
             about |= self._passes.gradients_of(found).description(about["held"])
         held = set(about["held"])
@@ -65,32 +66,50 @@ class Explorer:
             "arrays": self._packed(found, [x for x in request.names if x in held]),
         }
 
+    @rewording()
     def arrays(self, request: ArraysRequest) -> dict[str, Any]:
         return self._packed(self._pass(request.of), request.names)
 
-    def save(self, request: ArraysRequest) -> bytes:
-        found = self._pass(request.of)
-        arrays = self._passes.arrays_of(found)
-        return arrays.backward_page(found.record_backward) if request.backward else arrays.page()
+    @rewording()
+    def save(self, request: SaveRequest) -> bytes:
+        """A page that opens on what the screen shows."""
+        of, found = request.of, self._pass(request.of)
+        described = self._described(of)
+        about = {key: described[key] for key in (*found.outcome(), "original", "warnings")}
+        about["screen"] = {
+            "place": request.place,
+            "changes": request.change_names,
+            "silenced": [[x.step, *x.place] for x in of.changes if not (x.place[1:] or x.value)],
+            "models": [one.model for one in (of, request.second) if one],
+        }
+        steps = {name.removeprefix(PREFIX).partition("#")[0] for name in request.names}
+        screen = Screen(about, list(self._beside_the_pass(request)), steps)
+        backward = found.record_backward if request.backward else None
+        return self._passes.arrays_of(found).page(screen, backward)
 
+    @rewording()
     def lens(self, request: LensRequest) -> dict[str, Any]:
         return self._ask(Model.lens, request.of, word=request.word)
 
+    @rewording()
     def patch(self, request: PatchRequest) -> dict[str, Any]:
         versus = text_for(self._explored(request.of), request.versus)
         words = {"word": request.word, "instead": request.instead}
         return self._ask(Model.patch, request.of, versus=versus, by=request.by, **words)
 
+    @rewording()
     def heads(self, request: HeadsRequest) -> dict[str, Any]:
         if request.of.file:
             raise InputError(f"{request.of.model} reads no text, so it has no two words to link.")
-        words = {"query": request.query, "key": request.key}
+        versus = request.versus and text_for(self._explored(request.of), request.versus)
+        words = {"query": request.query, "key": request.key, "versus": versus}
         return self._ask(Model.heads, request.of, attention=request.attention, **words)
 
+    @rewording()
     def step(self, request: NextTokenRequest) -> dict[str, Any]:
         with collecting() as warnings:
             found = next_token(self._explored(request.of).with_languages, request)
-        return found | {"warnings": warnings}
+        return found | {"warnings": list(map(reworded, warnings))}
 
     def direction(self, request: ModelRequest) -> Direction:
         name = request.model
@@ -120,6 +139,30 @@ class Explorer:
     def _pass(self, request: TraceRequest) -> ForwardPass:
         return self._passes.get(self._explored(request), request, self._file(request))
 
+    def _described(self, request: TraceRequest) -> dict[str, Any]:
+        found = self._pass(request)
+        about: dict[str, Any] = found.description(self._passes.arrays_of(found))
+        about |= {"original": None, "warnings": list(map(reworded, about["warnings"]))}
+        if request.changes:
+            plain = self._pass(msgspec.structs.replace(request, changes=()))
+            about["original"] = plain.outcome() | {"changedChance": found.chance_of(plain)}
+        return about
+
+    def _beside_the_pass(self, request: SaveRequest) -> Iterator[dict[str, Packed]]:
+        """The answer or the second pass that is on the screen."""
+        answer = (
+            (request.lens and self.lens(request.lens))
+            or (request.patch and self.patch(request.patch))
+            or (request.heads and self.heads(request.heads))
+        )
+        if answer:
+            yield {"view#answer": pack_json(answer["explanation"])}
+        if second := request.second:
+            if second.file:
+                raise InputError("Compare is for texts.")
+            about = self._described(second)
+            yield from self._passes.arrays_of(self._pass(second)).beside_another(about)
+
     def _packed(self, found: ForwardPass, names: list[str]) -> dict[str, Any]:
         gradients = [name for name in names if name.startswith(PREFIX)]
         arrays = self._passes.arrays_of(found).packed([x for x in names if x not in gradients])
@@ -143,4 +186,7 @@ class Explorer:
                 )
                 answer = question(model, text, prefix=direction.prefix, **options, **words)
         explanation = describe_answer(answer.explanation)
-        return answer | {"explanation": explanation, "warnings": list(dict.fromkeys(warnings))}
+        for section in explanation["sections"]:
+            section["note"] = reworded(section["note"])
+        warnings = list(dict.fromkeys(map(reworded, warnings)))
+        return answer | {"explanation": explanation, "warnings": warnings}

@@ -15,7 +15,7 @@ from glassformer.api.stored_files import StoredFile
 from glassformer.api.views import with_search
 from glassformer.errors import InputError, collecting, warn
 from glassformer.questions.backward import Backward
-from glassformer.questions.link import sides_of
+from glassformer.questions.link import offered, sides_of
 from glassformer.questions.prompt import Prompt
 from glassformer.render.page.playground import LiveArrays
 from glassformer.render.page.playground.gradients import LiveGradients
@@ -110,7 +110,7 @@ class ForwardPass:
             self._checkpoint, self.reading.text, chat=self._request.chat, given=self.reading
         )
         return {
-            kind: [[name for name, _ in side.named()] for side in sides]
+            kind: [list(offered(side)) for side in sides]
             for kind, sides in sides_of(prompt).items()
         }
 

@@ -39,7 +39,7 @@ def check_request(config: Config, request: TraceRequest) -> None:
 class ArraysRequest(Struct):
     of: TraceRequest
     names: Annotated[list[str], Meta(max_length=2000)] = []
-    backward: bool = False  # the description, or the saved page, has the backward pass too
+    backward: bool = False  # the description, or a saved page, has the backward pass too
 
 
 class LensRequest(Struct):
@@ -60,6 +60,18 @@ class HeadsRequest(Struct):
     attention: str
     query: Text
     key: Text
+    versus: Text | None = None
+
+
+class SaveRequest(ArraysRequest, rename="camel"):
+    """What is on the screen. `names` are the arrays that its view reads."""
+
+    place: dict[str, str] = {}  # the view, and its settings
+    change_names: list[Text] = []
+    second: TraceRequest | None = None  # in Compare
+    lens: LensRequest | None = None
+    patch: PatchRequest | None = None
+    heads: HeadsRequest | None = None
 
 
 class NextTokenRequest(Struct):

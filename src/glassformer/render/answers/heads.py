@@ -96,7 +96,7 @@ def _changes(answer: Data) -> TableBlock:
             ]
         )
     headings = ["layer", *which, f"'{answer['key']['word']}'", "rival", "<", "swing", "silenced"]
-    return table(headings, rows, excerpt(answer["heads"], "heads"))
+    return table(headings, rows, excerpt(answer["heads"], "heads"), "ranked-heads")
 
 
 def _silenced(answer: Data, steps: StepTable) -> Section:

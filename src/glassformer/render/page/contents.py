@@ -2,7 +2,7 @@
 
 import json
 import math
-from collections.abc import Iterable, Iterator, Mapping, Sized
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sized
 from functools import partial
 from itertools import groupby
 
@@ -73,7 +73,11 @@ def budget_for(recording: Recording, shown: list[str]) -> int:
 
 
 def choose_contents(
-    whole: Recording, shown: list[str], store: Store, budget: int
+    whole: Recording,
+    shown: list[str],
+    store: Store,
+    budget: int,
+    on_screen: Collection[str] | None = None,  # of the playground; these steps come first
 ) -> tuple[str, dict[str, int]]:
     """Fills the store. Returns a notice of anything left out, and the `worked_rows`."""
     names = {*shown, *(name for one in shown for name in whole.table[one].operands)}
@@ -86,7 +90,11 @@ def choose_contents(
     worked = worked_rows(whole, recording)
     store.free_bytes -= _FOR_NOTICE + len(json.dumps(worked))
     store.add(pack_summaries(whole))
-    _add_steps(recording, wanted, store, budget)
+    first = on_screen or ()
+    _add_steps(recording, [step for step in wanted if step.name in first], store, budget)
+    _add_steps(
+        recording, [step for step in wanted if step.name not in store.entries], store, budget
+    )
     has_update = store.add(pack_update(recording))
     gradients = shown_gradients(recording, shown)
     _add_weight_gradients(recording, [one for one in gradients if one.is_weight], store)
@@ -94,6 +102,7 @@ def choose_contents(
     users = (use.step for one in gradients for use in one.uses)
     kept = [recording.table[n] for n in dict.fromkeys([*shown, *users]) if n in store.entries]
     kept.sort(key=partial(_depth, config=recording.config if whole.loss else None))
+    kept.sort(key=lambda step: step.name not in first)
     _add_tables(recording, kept, store)
     linear = [step for step in kept if step.operation in ("linear", "expert_linear")]
     linear = [step for step in linear if _can_multiply(recording, step, store)]
@@ -103,7 +112,8 @@ def choose_contents(
     lacking = (one for one in gradients if one.is_weight and PREFIX + one.name not in store.entries)
     missing += lacking
     unworked = [step for step in linear if _matrix_of(step) not in store.entries]
-    return _notice(budget, bool(worked), missing, unworked, has_update), worked
+    notice = _notice(budget, bool(worked), missing, unworked, has_update, on_screen is not None)
+    return notice, worked
 
 
 def _matrix_of(step: Step) -> str:
@@ -262,7 +272,12 @@ def _merged(parts: Iterable[dict[str, Packed]]) -> dict[str, Packed]:
 
 
 def _notice(
-    budget: int, is_cut: bool, missing: list[Step], unworked: list[Step], has_update: bool
+    budget: int,
+    is_cut: bool,
+    missing: list[Step],
+    unworked: list[Step],
+    has_update: bool,
+    of_playground: bool,
 ) -> str:
     parts = [
         *(["all but the first rows of the largest steps"] if is_cut else []),
@@ -272,14 +287,19 @@ def _notice(
     ]
     if not parts:
         return ""
+    left_out = (
+        f"To stay under {budget / 1e6:g} MB and to be made quickly, the page leaves out "
+        f"{', and '.join(parts)}."
+    )
+    if of_playground:
+        return f"{left_out} The playground has them, and a page that it saves holds the open step."
     steps = missing or unworked
     example = steps[0].name if steps else "*.0.*" if is_cut else "logits"
     if len(set(map(glob_of, steps))) > 1:
         example = glob_of(steps[0])
     advice = "ask" if is_cut else "shorten the text or ask"
     return (
-        f"To stay under {budget / 1e6:g} MB and to be made quickly, the page leaves out "
-        f"{', and '.join(parts)}. To see them, {advice} for fewer steps, as with "
+        f"{left_out} To see them, {advice} for fewer steps, as with "
         f"--step '{example}' (steps= in Python). A .npz file holds each step in full."
     )
 

@@ -1,7 +1,7 @@
 """The playground's page, and a pass's arrays for it, each packed when it is asked for."""
 
 import re
-from collections.abc import Callable, Mapping, Sequence, Sized
+from collections.abc import Callable, Iterator, Mapping, Sequence, Sized
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -10,12 +10,12 @@ from typing import Any
 from glassformer.core.config import Config
 from glassformer.errors import InputError
 from glassformer.questions.views import views_of
-from glassformer.render.page import packing, whole_page
+from glassformer.render.page import Screen, packing, whole_page
 from glassformer.render.page.answer import pack_view
 from glassformer.render.page.contents import steps_to_record
 from glassformer.render.page.description import describe
 from glassformer.render.page.document import document
-from glassformer.render.page.store import Packed
+from glassformer.render.page.store import Packed, pack_json
 from glassformer.render.page.summaries import ATTENTION_SUMMARIES
 from glassformer.steps.table import step_table
 from glassformer.tracing.axis import Frames
@@ -82,14 +82,21 @@ class LiveArrays:
         own = {"notice": "", "held": sorted(self.names), "large": self._large, "workedRows": worked}
         return describe(self.recording, list(self._table)) | own | {"views": self._views}
 
-    def backward_page(self, record: Callable[[Sequence[str]], Recording]) -> bytes:
-        """The same as `explain --backward` saves."""
-        return whole_page(replace(record(self._of_page), search=self._searched.search), None)
+    def page(self, screen: Screen, backward: Callable[[Sequence[str]], Recording] | None) -> bytes:
+        """As `explain` saves it, with what is on the screen. `backward` adds gradients."""
+        lacking = [x for x in self._table if x in screen.steps and x not in self._of_page]
+        wanted = {*self._of_page, *lacking[:_AT_ONE_PASS]}
+        steps = [name for name in self._table if name in wanted]
+        is_kept = not backward and wanted <= self.recording.values.keys()
+        whole = self.recording if is_kept else (backward or self._record)(steps)
+        return whole_page(replace(whole, search=self._searched.search), None, screen)
 
-    def page(self) -> bytes:
-        """The same as `explain` saves."""
-        whole = self._record(self._of_page) if self._cut else self.recording
-        return whole_page(replace(whole, search=self._searched.search), None)
+    def beside_another(self, about: dict[str, Any]) -> Iterator[dict[str, Packed]]:
+        """What a saved page needs to compare its own pass with this one."""
+        yield {"second#description": pack_json(about | {"held": [], "words": {}})}
+        for step in reversed(self._table.find("weights")):  # Compare opens on the last
+            arrays = packing.pack_numbers_of(self.recording, step)
+            yield {f"second#{name}": one for name, one in arrays.items()}
 
     @cached_property
     def _searched(self) -> Recording:

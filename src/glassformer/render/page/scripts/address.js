@@ -10,6 +10,8 @@ let carried = [];
 const visited = new Map();
 
 export let here = parsed(location.hash);
+/** What goes with a place in the browser's history, but is no part of a link to it @type {Notes} */
+export let notes = history.state ?? {};
 
 /** @param {string} hash @returns {Record<string, string> & {view: string}} */
 function parsed(hash) {
@@ -49,26 +51,28 @@ function arrive(hash) {
   visited.set(here.view, here);
 }
 
-/** @param {Place} place @param {"pushState" | "replaceState"} method */
-function record(place, method) {
+/** @param {Place} place @param {"pushState" | "replaceState"} method @param {Notes} [noted] */
+function record(place, method, noted) {
+  notes = { ...notes, ...noted };
   const address = addressOf(place);
   arrive(address);
   try {
-    if (hasAddress) history[method](null, "", address);
+    if (hasAddress) history[method](notes, "", address);
   } catch (error) {
     // Safari limits how often the address changes.
     if (!(error instanceof DOMException && error.name === "SecurityError")) throw error;
   }
 }
 
-/** @param {Place} place */
-export function go(place) {
-  record(place, "pushState");
+/** @param {Place} place @param {Notes} [noted] */
+export function go(place, noted) {
+  record(place, "pushState", noted);
   return redraw();
 }
 
-/** For a view that has already shown the change by itself. @param {Settings} settings */
-export const remember = (settings) => record({ ...here, ...settings }, "replaceState");
+/** For a view that has already shown the change by itself. @param {Settings} settings @param {Notes} [noted] */
+export const remember = (settings, noted) =>
+  record({ ...here, ...settings }, "replaceState", noted);
 
 /** @param {Settings} settings */
 export function adjust(settings) {
@@ -98,16 +102,17 @@ export async function follow(settings) {
 export function followAddress(draw) {
   redraw = draw;
   addEventListener("hashchange", () => {
+    notes = history.state ?? {};
     arrive(location.hash);
     draw();
   });
   document.addEventListener("click", (event) => {
     const link = event.target instanceof Element && event.target.closest("a[href^='#']");
-    if (!link || (hasAddress && (event.ctrlKey || event.metaKey))) return;
+    if (!link || event.defaultPrevented || (hasAddress && (event.ctrlKey || event.metaKey))) return;
     event.preventDefault();
     // A link may have been drawn before the last key was typed.
     go({ ...parsed(link.getAttribute("href") ?? ""), ...carriedNow() });
   });
-  arrive(location.hash);
+  visited.set(here.view, here);
   draw();
 }

@@ -10,6 +10,7 @@ import { lossView } from "page/loss-view.js";
 import { outputView } from "page/output-view.js";
 import { overview } from "page/overview.js";
 import { isPicture } from "page/picture.js";
+import { restoreScreen } from "page/screen.js";
 import { isGradient } from "page/sheet.js";
 import { isSound } from "page/sound.js";
 import { soundView } from "page/sound-view.js";
@@ -62,24 +63,32 @@ function placeIn(trace, view) {
   return { ...lastPlaceIn(view), ...(follows && !trace.isAnswerKey && { head: here.head }) };
 }
 
-/** The view that the address names, with the tabs. @param {Trace} trace @param {Tab[]} tabs @returns {Promise<View>} */
-export async function tabbedView(trace, tabs) {
-  const asked = here.view;
-  const tab = trace.shows(asked) ? (isGradient(asked) ? "backward" : "steps") : asked || tabs[0].id;
-  if (tab === "backward") lastBack = asked;
-  else if (trace.shows(asked)) lastStep = asked;
-  if (!trace.shows(lastStep)) lastStep = trace.about.shown[0];
-  if (trace.about.backward && !trace.shows(lastBack)) lastBack = "backward";
-  const known = tabs.find(({ id }) => id === tab);
-  const current = known ?? tabs[0];
-  const links = tabs.map(({ id, title }) =>
+/** @param {Trace} trace */
+const tabNamed = (trace) =>
+  trace.shows(here.view) ? (isGradient(here.view) ? "backward" : "steps") : here.view;
+
+/** @param {Trace} trace @param {Tab[]} tabs */
+export function tabLinks(trace, tabs) {
+  const current = tabs.find(({ id }) => id === tabNamed(trace)) ?? tabs[0];
+  return tabs.map(({ id, title }) =>
     h("a", title, {
       ...linkTo(() => placeIn(trace, { steps: lastStep, backward: lastBack }[id] ?? id)),
       "aria-current": id === current.id && "page",
       "data-key": `tab ${id}`,
     }),
   );
-  const view = await current.build();
+}
+
+/** The view that the address names, with the tabs. @param {Trace} trace @param {Tab[]} tabs @returns {Promise<View>} */
+export async function tabbedView(trace, tabs) {
+  const [asked, tab] = [here.view, tabNamed(trace) || tabs[0].id];
+  if (tab === "backward") lastBack = asked;
+  else if (trace.shows(asked)) lastStep = asked;
+  if (!trace.shows(lastStep)) lastStep = trace.about.shown[0];
+  if (trace.about.backward && !trace.shows(lastBack)) lastBack = "backward";
+  const known = tabs.find(({ id }) => id === tab);
+  const links = tabLinks(trace, tabs);
+  const view = await (known ?? tabs[0]).build();
   const notice = !known && h("p.card.notice", `This page has no step “${asked}”.`);
   return { ...view, nodes: [notice, view.nodes], around: { "#views": links } };
 }
@@ -87,7 +96,8 @@ export async function tabbedView(trace, tabs) {
 /** @param {Source} source */
 export async function showTrace(source) {
   const trace = new Trace(source, await source.describe());
-  const tabs = tabsOf(trace);
+  const { screen } = trace.about;
+  const tabs = [...(screen ? restoreScreen(trace, source, screen) : []), ...tabsOf(trace)];
   keepDrawn(
     () => tabbedView(trace, tabs),
     (view) => trace.shows(view),

@@ -113,13 +113,14 @@ export const hint = (...parts) => h("p.hint", parts);
  * One of several options, each [value, label]. `data-key` lets the focus outlast a redraw.
  * @template {string | number} T
  * @param {string} name @param {T[][]} options @param {T} current @param {(value: T) => void} choose
+ * @param {string} [key] tells two of one name apart
  */
-export function choice(name, options, current, choose) {
+export function choice(name, options, current, choose, key = name) {
   const buttons = options.map(([value, ...label]) =>
     h("button", label, {
       type: "button",
       "aria-pressed": String(value === current),
-      "data-key": `${name}:${value}`,
+      "data-key": `${key}:${value}`,
       onclick: () => choose(value),
     }),
   );

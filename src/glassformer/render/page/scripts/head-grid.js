@@ -4,6 +4,7 @@ import { theme } from "page/colours.js";
 import { h, range } from "page/dom.js";
 import { groupOf, groupSize, isGrouped, readBy } from "page/heads.js";
 import { heatMap } from "page/heatmap.js";
+import { asOneStop } from "page/one-stop.js";
 import { withAxes } from "page/table.js";
 
 // Kept, so that choosing a head does not redraw all the others
@@ -13,6 +14,12 @@ const drawnGrids = new WeakMap();
 /** @param {Trace} trace @param {number} head */
 export const headName = (trace, head) =>
   head === meanHead(trace) ? "mean of the heads" : `head ${head}`;
+
+/** When the playground saved the page. @param {Trace} trace @param {string} weights @param {number} head */
+function wasSilenced({ about, table }, weights, head) {
+  const output = table.beside(table.steps[weights], "heads")?.name;
+  return Boolean(about.screen?.silenced.some(([step, n]) => step === output && n === head));
+}
 
 /**
  * A bracket over each run of heads that share keys and values.
@@ -50,7 +57,9 @@ export async function headGrid(trace, kind, pick, { chosen, look = "", draw = he
       tiles.set(key, draw(sheet, side));
     }
     const isChosen = layer === chosen?.layer && head === chosen.head;
-    const isSilenced = Boolean(trace.editor?.isSilenced(kind.nameAt(layer), head));
+    const isSilenced = trace.editor
+      ? trace.editor.isSilenced(kind.nameAt(layer), head)
+      : wasSilenced(trace, kind.nameAt(layer), head);
     return h("button.tile.picture", tiles.get(key), {
       type: "button",
       title: `Layer ${layer}, ${headName(trace, head)}`,
@@ -62,10 +71,11 @@ export async function headGrid(trace, kind, pick, { chosen, look = "", draw = he
     });
   }
 
-  const rows = kind.layers.map(async (layer) => [
-    h("span.index", layer),
-    await Promise.all(heads.map((head) => tile(layer, head))),
-  ]);
+  const buttons = await Promise.all(
+    kind.layers.map((layer) => Promise.all(heads.map((head) => tile(layer, head)))),
+  );
+  if (!chosen) asOneStop(buttons.flat(), heads.length);
+  const rows = kind.layers.map((layer, n) => [h("span.index", layer), buttons[n]]);
   const numbers = heads.map((head) => h("span.index", head === meanHead(trace) ? "mean" : head));
   const grid = h(
     ".head-grid",
@@ -73,7 +83,7 @@ export async function headGrid(trace, kind, pick, { chosen, look = "", draw = he
     isGrouped(trace) && [h("span"), groupMarks(trace, chosen?.head ?? -1), hasMean && h("span")],
     h("span"),
     numbers,
-    await Promise.all(rows),
+    rows,
   );
   const axes = {
     rows: { name: "layer", size: trace.depthOf(kind.stack) },

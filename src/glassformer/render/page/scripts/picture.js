@@ -3,6 +3,7 @@
 import { legend } from "page/colours.js";
 import { digits } from "page/digits.js";
 import { canvasAndPen, choice, clamp, h, MOVES, range } from "page/dom.js";
+import { once } from "page/trace.js";
 
 const VEIL = [14, 10, 40];
 /** @type {WeakMap<Trace, Promise<Picture>>} */
@@ -13,11 +14,7 @@ export const isPicture = (trace, stack = "encoder") =>
   stack === "encoder" && Boolean(trace.about.picture);
 
 /** @param {Trace} trace */
-export function pictureOf(trace) {
-  const picture = pictures.get(trace) ?? loadPicture(trace);
-  pictures.set(trace, picture);
-  return picture;
-}
+export const pictureOf = (trace) => once(pictures, trace, () => loadPicture(trace));
 
 /** @param {Trace} trace */
 async function loadPicture(trace) {

@@ -2,6 +2,7 @@
 import { followAddress, here } from "page/address.js";
 import { systemDark, theme } from "page/colours.js";
 import { element, fill, keepingFocus } from "page/dom.js";
+import { keepingSteady } from "page/steady.js";
 
 /** @type {Record<string, number>} */
 const ALONG = { ArrowLeft: -1, ArrowRight: 1 };
@@ -19,7 +20,7 @@ function takeKeys(isStep, latestView) {
   /** @param {Event} event @param {(view: View) => unknown} act */
   function withView(event, act) {
     event.preventDefault();
-    pressed = pressed.then(async () => act(await latestView()));
+    pressed = Promise.allSettled([pressed]).then(async () => act(await latestView()));
   }
 
   addEventListener("keydown", (event) => {
@@ -79,7 +80,7 @@ export function keepDrawn(build, isStep) {
 
   /** To the selected cell or head, or else to the view's start */
   function focusOnView() {
-    const chosen = stage.querySelector("[aria-selected], .tile[aria-pressed=true]");
+    const chosen = stage.querySelector("[aria-selected], .tile:not([tabindex='-1'])");
     (chosen instanceof HTMLElement ? chosen : stage).focus();
   }
 
@@ -91,23 +92,25 @@ export function keepDrawn(build, isStep) {
     const [view] = await Promise.all([mine, font]);
     if (mine !== drawing) return;
     const hadFocus = document.activeElement !== document.body;
-    keepingFocus(() => {
-      for (const [selector, parts] of Object.entries(view.around ?? {})) {
-        fill(element(selector), parts);
-      }
-      fill(stage, view.nodes);
-    });
-    if (asked !== drawnName && scrollY > 0) scrollTo(0, 0);
-    if (hadFocus && document.activeElement === document.body) stage.focus({ preventScroll: true });
+    keepingSteady(() => {
+      keepingFocus(() => {
+        for (const [selector, parts] of Object.entries(view.around ?? {})) {
+          fill(element(selector), parts);
+        }
+        if (!view.stays) fill(stage, view.nodes);
+      });
+      if (hadFocus && document.activeElement === document.body)
+        stage.focus({ preventScroll: true });
+      view.placed?.();
+    }, asked === drawnName);
     [drawn, drawnName] = [view, asked];
-    view.placed?.();
     stage.setAttribute("aria-busy", "false");
     document.dispatchEvent(new Event("drawn"));
   }
 
   takeKeys(isStep, () => drawing);
   followTheme(draw);
-  element("#skip").addEventListener("click", focusOnView);
+  for (const one of document.querySelectorAll(".skip")) one.addEventListener("click", focusOnView);
   addEventListener("resize", () => drawn?.placed?.());
   followAddress(draw);
 }

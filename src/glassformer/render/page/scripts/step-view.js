@@ -210,6 +210,20 @@ async function stepBody(trace, step, sheetOf) {
     const cell = { trace, step, own, head, row, col, all, part: here.part };
     latest = cell;
     working.setAttribute("aria-busy", "true");
+    try {
+      await drawCell(cell);
+    } catch (error) {
+      // What is there is about another cell.
+      if (cell === latest) for (const one of [working, editing, operands]) fill(one);
+      throw error;
+    } finally {
+      if (cell === latest) working.removeAttribute("aria-busy");
+    }
+  }
+
+  /** @param {StepCell} cell */
+  async function drawCell(cell) {
+    const { row, all } = cell;
     const worked =
       row < workedRows(trace, own)
         ? await workingOf(cell)
@@ -246,7 +260,6 @@ async function stepBody(trace, step, sheetOf) {
       fitToScreen(element(".step-body"));
       revealCells(element(".step-body"));
     }
-    working.removeAttribute("aria-busy");
   }
 
   const start = await startingCell(trace, step, own, head);
@@ -282,9 +295,9 @@ async function stepBody(trace, step, sheetOf) {
     h(
       "aside.card",
       h("h2", "The arithmetic"),
+      editing, // above the arithmetic, whose length a change alters
       !asNumbers && parts,
       working,
-      editing,
       asNumbers ? reads : operands,
       isPicture(trace) && where,
     ),

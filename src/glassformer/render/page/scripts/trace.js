@@ -76,9 +76,17 @@ export class Trace {
   }
 }
 
-/** @template T @param {Map<string, T>} kept @param {string} name @param {() => T} make */
-function once(kept, name, make) {
-  const value = kept.get(name) ?? make();
-  kept.set(name, value);
-  return value;
+/**
+ * A failure is not kept, so the next call tries again.
+ * @template K, T
+ * @param {Pick<Map<K, Promise<T>>, "get" | "delete"> & {set(key: K, value: Promise<T>): unknown}} kept
+ * @param {K} key @param {() => Promise<T>} make
+ */
+export function once(kept, key, make) {
+  const known = kept.get(key);
+  if (known) return known;
+  const made = make();
+  kept.set(key, made);
+  made.catch(() => kept.delete(key));
+  return made;
 }

@@ -62,9 +62,37 @@ interface Description {
   /** From a server: whether it can go backward, once it is asked to */
   hasLoss?: boolean;
   notice: string;
+  screen?: SavedScreen;
   /** By step, where only its first rows have their operands on the page: how many */
   workedRows?: Record<string, number>;
 }
+
+/** What the playground showed when it saved the page */
+interface SavedScreen {
+  place: Place;
+  changes: string[];
+  silenced: [step: string, head: number][];
+  /** The names of the first model and of the one beside it */
+  models: string[];
+}
+
+interface Outcome extends Pick<Description, "output" | "predictions"> {
+  /** The probability of the whole output */
+  chance: number | null;
+  /** A bare encoder's, for the whole input */
+  vector: number[] | null;
+  /** The context before the answer, the answer, and the rest */
+  marked: string[] | null;
+}
+
+/** Of a pass in the playground, or on a page that it saved */
+interface ExploredDescription extends Description, Outcome {
+  warnings: string[];
+  /** Without the changes. `changedChance` is that of its output under them. */
+  original: (Outcome & { changedChance: number | null }) | null;
+}
+
+type ExploredTrace = Trace & { about: ExploredDescription };
 
 /** The arrays are `step#picture` and `step#rollout`. */
 interface PictureFacts {
@@ -234,8 +262,22 @@ type Listener = (event: Event) => unknown;
 type Place = { view: string } & Settings;
 type Settings = Record<string, string | number | null | undefined>;
 
+/** Only the playground takes any. */
+interface Notes {
+  /** The address's `changes` before each action, the latest last */
+  undo?: string[];
+  /** The models that were shown before, the latest first, each as it was left */
+  aside?: { name: string; settings: Settings; text?: string; undo?: string[] }[];
+  /** The reader's own model, while a mode that cannot use it shows another */
+  displaced?: string;
+}
+
 interface View {
   nodes: Part;
+  /** Its nodes are on the page already. */
+  stays?: boolean;
+  /** What the server needs beside the pass, to put this view on a saved page */
+  saved?: object;
   /** What to put outside the view, by selector */
   around?: Record<string, Part>;
   /** Called once the nodes are on the page, and when its size changes */
@@ -256,6 +298,7 @@ type Head = { layer: number; head: number };
 /** Only a live trace has one. A head goes by the name of its weights. */
 interface Editor {
   isSilenced(weights: string, head: number): boolean;
+  switchHead(weights: string, head: number): unknown;
   headSwitch(weights: string, head: number): Part;
   isSet(cell: StepCell): boolean;
   cellForm(cell: StepCell): Part;

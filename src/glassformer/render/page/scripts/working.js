@@ -174,7 +174,7 @@ export function workingView(working, { trace, step, own, row, col }, expand) {
   const why = trace.lesson?.rounded
     ? "The last digit differs because the lines above are rounded."
     : "The last digits differ because the operands are shown rounded. " +
-      (trace.lesson ? "With --round they agree." : "The model used them whole.");
+      (trace.lesson && !trace.editor ? "With --round they agree." : "The model used them whole.");
   return [
     h(".answer", h(".where", where), h("strong", value)),
     text && hint(text),

@@ -3,10 +3,10 @@ import { legend, shading, shareScale, signedScale, systemDark } from "page/colou
 import { digits } from "page/digits.js";
 import { bar, capital, directionOf, element, fill, h, hint, reveal, tokenText } from "page/dom.js";
 import { graphFigure } from "page/graph.js";
-import { stepAnswer, stripsFigure, treeFigure } from "page/stepped.js";
+import { followSlider, stepAnswer, stripsFigure, treeFigure } from "page/stepped.js";
 
 /** @param {FactsBlock} block */
-const factList = ({ facts }) =>
+export const factList = ({ facts }) =>
   h(
     "dl.answer-facts",
     facts.map(([name, fact]) => [h("dt", name), h("dd", h("bdi", fact))]),
@@ -194,6 +194,7 @@ export const answerTabs = (trace) =>
       if (!explanation)
         return { nodes: h("p.card.notice", "This page had no room for this view.") };
       const nodes = h(".answer-tab", h("h1", explanation.title), answerCards(explanation));
+      followSlider(nodes);
       return { nodes, advance: (by) => stepAnswer(nodes, by) };
     },
   }));

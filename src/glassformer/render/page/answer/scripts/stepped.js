@@ -1,4 +1,5 @@
 // The two blocks of an answer that one steps through: strips of chips, and a tree.
+import { here, remember } from "page/address.js";
 import { button, clamp, fill, h, input, reveal, svg, tokenText } from "page/dom.js";
 
 const [FRAMES, BEFORE] = [7, 4]; // that are shown at once, and before the current one
@@ -12,6 +13,15 @@ export function stepAnswer(node, by) {
   const slider = node.querySelector("input");
   slider?.stepUp(by);
   slider?.dispatchEvent(new Event("input"));
+}
+
+/** Keeps the place of that slider in the address. @param {Element} node */
+export function followSlider(node) {
+  const slider = node.querySelector("input");
+  if (!slider) return;
+  if (here.step) slider.value = here.step;
+  stepAnswer(node, 0);
+  slider.addEventListener("input", () => remember({ step: slider.value }));
 }
 
 /** @param {number} count @param {number} first @param {(at: number) => void} show */

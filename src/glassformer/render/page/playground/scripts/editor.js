@@ -1,6 +1,7 @@
 // Changing the pass: silencing a head, setting a number, and taking either back.
+import { notes, remember } from "page/address.js";
 import { button, form, h, input } from "page/dom.js";
-import { changesNow, setChanges } from "page/request.js";
+import { canUndo, changesNow, setChanges, undo } from "page/request.js";
 
 /** @typedef {import("page/step-table.js").StepTable} StepTable */
 
@@ -59,17 +60,20 @@ export class TraceEditor {
     const now = own.at(row, col);
     const field = input({ type: "number", step: "any", required: true, "data-key": "value" });
     field.value = Number.isFinite(now) ? String(now) : "";
-    const set = () =>
+    const set = () => {
+      remember({ row, col }); // a view opens on the largest number, which this one may cease to be
       setChanges([
         ...without(step.name, placeOf(cell)),
         [step.name, placeOf(cell), field.valueAsNumber],
       ]);
+    };
     return form("Change it", set, h("label.field", h("span.name", "What if it were"), field));
   }
 }
 
-/** A change to a weight has no step. @param {Change} change @param {Step | undefined} step */
-function described([name, place, value], step) {
+/** A weight has no step, and without a table no change has. @param {Change} change @param {StepTable} [table] */
+export function changeName([name, place, value], table) {
+  const step = table?.steps[name];
   if (step?.role === "heads" && place.length === 1 && value === 0) {
     const kind = step.sublayer?.replace("_", "-");
     return `Head ${place[0]} of ${step.stack} layer ${step.layer}, ${kind}, is silenced`;
@@ -77,16 +81,25 @@ function described([name, place, value], step) {
   return `${name}[${place.join(", ")}] = ${String(value).replaceAll("-", "−")}`;
 }
 
-/** Without a trace's table, a silenced head goes by its step's name too. @param {StepTable} [table] */
+/** @param {string} [key] */
+export function undoButton(key) {
+  const node = button("Undo", undo, key);
+  node.toggleAttribute("disabled", !canUndo());
+  return node;
+}
+
+/** Once there has been a change the row stays, so that nothing slides under the pointer. @param {StepTable} [table] */
 export function changeList(table) {
   const changes = changesNow();
   const chips = changes.map((one, n) =>
-    h("button.chip", described(one, table?.steps[one[0]]), " ✕", {
+    h("button.chip", changeName(one, table), " ✕", {
       type: "button",
       title: "Take this change back",
-      onclick: () => setChanges(changes.toSpliced(n, 1)),
+      // The second half of a double click would hit the next chip.
+      onclick: (event) =>
+        /** @type {UIEvent} */ (event).detail < 2 && setChanges(changes.toSpliced(n, 1)),
     }),
   );
-  const undo = button("Undo", () => setChanges(changes.slice(0, -1)));
-  return changes.length > 0 && [h("h2", "Changes"), h(".chips", undo, chips)];
+  const row = h(".chips", { "data-scroll": "changes" }, undoButton(), chips);
+  return (changes.length > 0 || notes.undo !== undefined) && [h("h2", "Changes"), row];
 }

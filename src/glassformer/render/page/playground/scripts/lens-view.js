@@ -13,5 +13,9 @@ export async function lensView(trace) {
     untouchedNote(trace),
   );
   const request = { of: trace.request, word: here.word };
-  return { nodes: [head, await question("lens", request)] };
+  const answer = await question("lens", request);
+  if (answer.saved || !here.word) return { ...answer, nodes: [head, answer.nodes] };
+  // The word was refused. The rest of the lens needs none.
+  const rest = await question("lens", { of: trace.request });
+  return { ...rest, nodes: [head, answer.nodes, rest.saved && rest.nodes] };
 }

@@ -100,6 +100,8 @@ class Live extends Trace {
   }
 }
 
+export const stepsOnScreen = () => [...wanted];
+
 /** @param {Model} model @param {TraceRequest} of @returns {Promise<LiveTrace>} */
 export function liveTrace(model, of, backward = false) {
   const names = [...wanted];

@@ -29,6 +29,8 @@ function usualAnswers(traces) {
 /** @param {LiveTrace} trace @returns {Promise<View>} */
 export async function patchView(trace) {
   const [versus, by] = [secondText(trace.model), here.by === "head" ? "head" : "token"];
+  /** @type {View | undefined} */
+  let answer;
   const nodes = await orNotice(async () => {
     const traces = [trace.request.text, versus].map((text) =>
       liveTrace(trace.model, { ...trace.request, text, changes: [] }),
@@ -40,6 +42,7 @@ export async function patchView(trace) {
       (text, n) => [usual[n], ...usual].find((one) => one?.text === text)?.id ?? text,
     );
     const request = { of: trace.request, versus, word: first, instead: second, by };
+    answer = word && instead ? await question("patch", request) : undefined;
     return [
       h(
         ".controls",
@@ -58,10 +61,12 @@ export async function patchView(trace) {
         ),
         untouchedNote(trace),
       ),
-      word && instead
-        ? await question("patch", request)
-        : hint("Change a word in the second text so that the answer changes, or name two answers."),
+      answer?.nodes ??
+        hint("Change a word in the second text so that the answer changes, or name two answers."),
     ];
   });
-  return { nodes: [h("h1", "Which part carries the difference between the two texts?"), nodes] };
+  return {
+    nodes: [h("h1", "Which part carries the difference between the two texts?"), nodes],
+    saved: answer?.saved,
+  };
 }

@@ -1,19 +1,23 @@
 // What the views that ask a question have in common.
-import { adjust, here } from "page/address.js";
+import { adjust } from "page/address.js";
 import { answerCards } from "page/answer.js";
-import { attentionKinds } from "page/attention.js";
-import { choice, form, h, hint, input } from "page/dom.js";
+import { form, h, hint, input } from "page/dom.js";
 import { askOnce, notice, orNotice } from "page/server.js";
 
 /**
+ * The answer, or why there is none. Only an answer is `saved`.
  * @template {Answer} T
  * @param {string} route @param {{of: TraceRequest}} request @param {(answer: T) => RowActions} [actionsFor]
+ * @returns {Promise<View>}
  */
-export const question = (route, request, actionsFor) =>
-  orNotice(async () => {
-    const answer = await askOnce(route, { ...request, of: { ...request.of, changes: [] } });
+export async function question(route, request, actionsFor) {
+  const asked = { ...request, of: { ...request.of, changes: [] } };
+  const nodes = await orNotice(async () => {
+    const answer = await askOnce(route, asked);
     return [answer.warnings.map(notice), answerCards(answer.explanation, actionsFor?.(answer))];
   });
+  return { nodes, saved: nodes instanceof Element ? undefined : { [route]: asked } };
+}
 
 /** @param {LiveTrace} trace */
 export const untouchedNote = ({ request }) =>
@@ -30,19 +34,5 @@ export function wordForm(action, fields) {
     action,
     send,
     fields.map(([label], n) => h("label.field", h("span.name", label), inputs[n])),
-  );
-}
-
-/** @param {Trace} trace */
-export function chosenKind(trace) {
-  const kinds = attentionKinds(trace);
-  return kinds.find((one) => one.id === here.kind) ?? kinds[kinds.length - 1];
-}
-
-/** @param {Trace} trace */
-export function kindPicker(trace) {
-  const kinds = attentionKinds(trace).map((one) => [one.id, one.title]);
-  return (
-    kinds.length > 1 && choice("Attention", kinds, chosenKind(trace).id, (kind) => adjust({ kind }))
   );
 }

@@ -1,6 +1,7 @@
 // What the address says of the model, the text and the changes to the pass.
-import { go, here } from "page/address.js";
+import { adjust, go, here, notes } from "page/address.js";
 
+const MOST_UNDONE = 100;
 /** They belong to one model, and go when another is chosen. */
 export const OF_MODEL = { from: null, to: null, changes: null, written: null, chat: null };
 const INPUTS = ["text", "context", "image", "audio", "versus", "passage", "target", "labels"];
@@ -23,16 +24,30 @@ export function languagesOf({ languages, pair }) {
 
 /** An address may hold anything, and the server judges the rest. @returns {Change[]} */
 export function changesNow() {
-  return (here.changes?.split(" ") ?? []).map((one) => {
+  return (here.changes?.split(" ").filter(Boolean) ?? []).map((one) => {
     const [step, place = "", value] = one.split("*");
     return [step, place.split("_").map(Number), Number(value)];
   });
 }
 
+/** @param {Change[]} changes */
+const spelled = (changes) =>
+  changes.map(([step, place, value]) => [step, place.join("_"), value].join("*")).join(" ");
+
 /** Each is a step in the browser's history, so Back undoes it too. @param {Change[]} changes */
 export function setChanges(changes) {
-  const words = changes.map(([step, place, value]) => [step, place.join("_"), value].join("*"));
-  return go({ ...here, changes: words.join(" ") || null });
+  const [before, after] = [here.changes ?? "", spelled(changes)];
+  if (after === before) return adjust({});
+  const undo = [...(notes.undo ?? []), before].slice(-MOST_UNDONE);
+  return go({ ...here, changes: after || null }, { undo });
+}
+
+export const canUndo = () => Boolean(notes.undo?.length || here.changes);
+
+/** Takes back the last action. Changes that came with a link go one by one, the last first. */
+export function undo() {
+  const before = notes.undo?.at(-1) ?? spelled(changesNow().slice(0, -1));
+  return go({ ...here, changes: before || null }, { undo: notes.undo?.slice(0, -1) ?? [] });
 }
 
 /** @param {Model} model @returns {TraceRequest} */

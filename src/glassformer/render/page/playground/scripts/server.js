@@ -1,27 +1,48 @@
 // Asking the server.
-import { element, fill, h } from "page/dom.js";
+import { adjust } from "page/address.js";
+import { button, element, fill, form, h, input } from "page/dom.js";
 
 export const KEY = "glassformer key";
 const MOST_KEPT = 12;
 
 /** The server said no, or could not be reached. */
 export class Refusal extends Error {}
+/** It is no fault of the request, so the same one may work later. */
+export class Failure extends Refusal {}
+class KeyNeeded extends Refusal {}
 
-/** @param {string} route @param {BodyInit} body */
-async function post(route, body) {
+/** A proxy's error is no JSON. @param {Response} response */
+async function refusalIn(response) {
+  const { status } = response;
+  const said = await response.json().then(
+    (body) => body?.error,
+    () => null,
+  );
+  if (typeof said !== "string") return new Failure(`The server answered with error ${status}.`);
+  if (said.includes("API key") && [401, 403].includes(status)) return new KeyNeeded(said);
+  return status >= 500 || [408, 429].includes(status) ? new Failure(said) : new Refusal(said);
+}
+
+/** @template T @param {string} route @param {BodyInit} body @param {(response: Response) => Promise<T>} read */
+async function post(route, body, read) {
   const key = sessionStorage.getItem(KEY);
   const headers = new Headers(key ? { authorization: `Bearer ${key}` } : {});
   const response = await fetch(`playground/${route}`, { method: "POST", body, headers }).catch(
     () => {
-      throw new Refusal("The server does not answer. Is glassformer serve still running?");
+      throw new Failure("The server does not answer. Is glassformer serve still running?");
     },
   );
-  if (!response.ok) throw new Refusal((await response.json()).error);
-  return response;
+  if (!response.ok) throw await refusalIn(response);
+  return read(response).catch(() => {
+    throw new Failure("The server's answer was cut short, or cannot be read.");
+  });
 }
 
+/** @param {Response} response */
+const asJson = (response) => response.json();
+
 /** @type {Answerer} */
-let answer = async (route, request) => (await post(route, JSON.stringify(request))).json();
+let answer = (route, request) => post(route, JSON.stringify(request), asJson);
 
 /** A live page has no server: a worker answers in its place. @param {Answerer} other */
 export function answerWith(other) {
@@ -45,9 +66,11 @@ async function requireReadable(file, most) {
 /** @param {string} route @param {object} request @param {File | ""} file @param {number} most */
 export async function upload(route, request, file, most) {
   if (file) await requireReadable(file, most);
-  return (
-    await post(`${route}?${new URLSearchParams({ request: JSON.stringify(request) })}`, file)
-  ).json();
+  return post(
+    `${route}?${new URLSearchParams({ request: JSON.stringify(request) })}`,
+    file,
+    asJson,
+  );
 }
 
 /** @param {string} name @param {Blob} content */
@@ -59,7 +82,7 @@ export function download(name, content) {
 
 /** @param {string} name @param {string} route @param {object} [request] */
 export const fetchFile = async (name, route, request = {}) =>
-  download(name, await (await post(route, JSON.stringify(request))).blob());
+  download(name, await post(route, JSON.stringify(request), (response) => response.blob()));
 
 /** Keeps the latest few results, so that a redraw asks for nothing. */
 export function latestFew() {
@@ -80,15 +103,30 @@ const answers = latestFew();
 /** @param {string} route @param {object} request */
 export const askOnce = (route, request) => answers([route, request], () => ask(route, request));
 
-/** The command line's flags, by their names here @type {Record<string, string>} */
-const FIELDS = { "--versus": "the second text", "--word": "“Word”", "--instead": "“Instead of”" };
-
 /** @param {string} message */
-export const notice = (message) =>
+export const notice = (message) => h("p.card.notice", { role: "note" }, message);
+
+function keyForm() {
+  const field = input({ type: "password", required: true, pattern: "[ -~]+", "data-key": "key" });
+  const send = () => {
+    sessionStorage.setItem(KEY, field.value);
+    adjust({});
+  };
+  return form("Go on", send, h("label.field", h("span.name", "Its API key"), field));
+}
+
+/** With the way on, if there is one. @param {Refusal} error */
+export const noticeOf = (error) =>
   h(
-    "p.card.notice",
+    ".card.notice",
     { role: "note" },
-    message.replace(/--[a-z]+/g, (flag) => FIELDS[flag] ?? flag),
+    error.message,
+    error instanceof Failure &&
+      h(
+        ".controls",
+        button("Try again", () => adjust({})),
+      ),
+    error instanceof KeyNeeded && keyForm(),
   );
 
 /** What `build` gives, or why the server would not. @template T @param {() => Promise<T>} build */
@@ -97,18 +135,24 @@ export async function orNotice(build) {
     return await build();
   } catch (error) {
     if (!(error instanceof Refusal)) throw error;
-    return notice(error.message);
+    return noticeOf(error);
   }
 }
 
 /** Says what is going on until it is done. @param {string} words @param {() => Promise<unknown>} work */
 export async function saying(words, work) {
-  const line = h("span", words);
+  const [seconds, began] = [h("span", { "aria-hidden": "true" }), Date.now()];
+  const line = h("span", words, seconds, h("progress", { "aria-hidden": "true" }));
+  const timer = setInterval(
+    () => fill(seconds, ` ${Math.round((Date.now() - began) / 1000)} s`),
+    1000,
+  );
   fill(element("#trouble"));
   element("#working").append(line);
   try {
     await work();
   } finally {
+    clearInterval(timer);
     line.remove();
   }
 }

@@ -53,22 +53,10 @@ interface TraceRequest {
   changes: Change[];
 }
 
-interface Outcome extends Pick<Description, "output" | "predictions"> {
-  /** The probability of the whole output */
-  chance: number | null;
-  /** A bare encoder's, for the whole input */
-  vector: number[] | null;
-  /** The context before the answer, the answer, and the rest */
-  marked: string[] | null;
-}
-
-interface LiveDescription extends Description, Outcome {
+interface LiveDescription extends ExploredDescription {
   held: string[];
-  warnings: string[];
   /** For each kind of attention, the words of its queries and of its keys */
   words: Record<string, string[][]>;
-  /** Without the changes. `changedChance` is that of its output under them. */
-  original: (Outcome & { changedChance: number | null }) | null;
 }
 
 type LiveTrace = Trace & {

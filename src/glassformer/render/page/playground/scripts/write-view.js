@@ -86,18 +86,17 @@ export async function writeView(model) {
       onclick: () => write(written.slice(0, n)),
     }),
   );
+  const draws = [
+    button("Draw a token", () => write([...written, next.drawn])),
+    button(`Draw ${AT_ONE_GO}`, drawSeveral),
+  ];
+  for (const one of draws) one.toggleAttribute("disabled", next.ended);
   const text = card(
     "The text so far",
-    h("p.text", { dir: "auto" }, !of.chat && of.text, h("span.output", next.text)),
-    h(".chips", chips),
+    // Above the text, which would push them from under the pointer as it grows
     h(
       ".controls",
-      next.ended
-        ? hint("The model has ended its text.")
-        : [
-            button("Draw a token", () => write([...written, next.drawn])),
-            button(`Draw ${AT_ONE_GO}`, drawSeveral),
-          ],
+      draws,
       written.length > 0 && [
         button("Take one back", () => write(written.slice(0, -1))),
         !of.chat &&
@@ -106,6 +105,9 @@ export async function writeView(model) {
           ),
       ],
     ),
+    h("p.text", { dir: "auto" }, !of.chat && of.text, h("span.output", next.text)),
+    h(".chips", chips),
+    next.ended && hint("The model has ended its text."),
   );
   return {
     nodes: [next.warnings.map(notice), h(".halves", text, !next.ended && candidatesCard(next))],

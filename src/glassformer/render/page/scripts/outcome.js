@@ -2,11 +2,12 @@
 import { digits } from "page/digits.js";
 import { h, hint, sum, tokenText } from "page/dom.js";
 import { classifies, isOutside, labelsText, tagged } from "page/predictions.js";
+import { isSound } from "page/sound.js";
 import { direction, maskPlace } from "page/tokens.js";
 
 const LISTED = 6; // of a vector's numbers
 
-/** A name for it, and itself. @param {LiveTrace} trace @param {Outcome} outcome @returns {[string, Part] | null} */
+/** A name for it, and itself. @param {ExploredTrace} trace @param {Outcome} outcome @returns {[string, Part] | null} */
 export function outcomeOf(trace, { output, predictions, vector, marked }) {
   if (marked) {
     const [before, answer, after] = marked;
@@ -21,7 +22,7 @@ export function outcomeOf(trace, { output, predictions, vector, marked }) {
   }
   if (output !== null)
     return [
-      trace.model.kind === "audio" ? "Transcript" : "Output",
+      isSound(trace) ? "Transcript" : "Output",
       h("p.text.output", { dir: "auto" }, output || "(nothing)"),
     ];
   if (!predictions) return null;
@@ -59,23 +60,23 @@ export function cosineText(one, other) {
 /** @param {number} share */
 export const percent = (share) => `${digits(100 * share, share < 0.001 ? 3 : 1)}%`;
 
-/** Under changes, with the original beside it. @param {LiveTrace} trace */
-export function outcomeLine(trace) {
-  const { original, vector, warnings } = trace.about;
-  const [now, before] = [outcomeOf(trace, trace.about), original && outcomeOf(trace, original)];
+/** What the changes have done to the original. @param {ExploredTrace} trace */
+export function measures({ about: { original, vector } }) {
   const [was, is] = [original?.chance, original?.changedChance];
+  return [
+    typeof was === "number" &&
+      `. Its probability goes from ${percent(was)} to ${percent(is ?? 0)}.`,
+    vector && original?.vector && `. Their cosine is ${cosineText(vector, original.vector)}.`,
+  ];
+}
+
+/** Under changes, with the original beside it. @param {ExploredTrace} trace */
+export function outcomeLine(trace) {
+  const { original, warnings } = trace.about;
+  const [now, before] = [outcomeOf(trace, trace.about), original && outcomeOf(trace, original)];
   const sides = before && [
     h(".changed", now?.[1], hint("With your changes")),
-    h(
-      ".original",
-      before[1],
-      hint(
-        "The original",
-        typeof was === "number" &&
-          `. Its probability goes from ${percent(was)} to ${percent(is ?? 0)}.`,
-        vector && original?.vector && `. Their cosine is ${cosineText(vector, original.vector)}.`,
-      ),
-    ),
+    h(".original", before[1], hint("The original", measures(trace))),
   ];
   return [
     now && [h("h2", now[0]), h(".sides", sides ?? now[1])],
