@@ -3,6 +3,7 @@ import { element, fill, h } from "page/dom.js";
 import { moreView } from "page/more-view.js";
 import { showPlayground } from "page/playground.js";
 import { answerWith, ask, Refusal } from "page/server.js";
+import { startTour } from "page/tour.js";
 import { weightsView } from "page/weights-view.js";
 
 /** All of the worker's first script. A worker has no import map, so it links the modules itself. */
@@ -61,7 +62,7 @@ export async function showLive(pieces, expected) {
       throw new Refusal("Some of this page's files are missing. Keep its whole folder together.");
     }
     answerWith(startWorker(pieces));
-    await ask("about");
+    startTour((await ask("about")).models[0]);
   } catch (error) {
     if (!(error instanceof Refusal)) throw error;
     fill(element("#loading"), h("h1", "The model cannot start"), h("p", error.message));
