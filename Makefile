@@ -5,7 +5,7 @@ INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --e
 
 INPUTS := pyproject.toml hatch_build.py constraints.txt $(wildcard src/glassformer/kernels/*.[ch])
 
-.PHONY: demo tools test floors lint dist benchmark
+.PHONY: demo tools test floors lint dist site benchmark
 
 demo: $(VENV)/.has-package
 	$(BIN)/glassformer translate "I love dogs."
@@ -33,6 +33,9 @@ dist: $(VENV)/.has-release
 	$(BIN)/python -m build
 	$(BIN)/twine check --strict dist/*
 	$(if $(filter Linux,$(shell uname)),$(BIN)/auditwheel show dist/*.whl)
+
+site: $(VENV)/.has-package
+	$(BIN)/python recipes/build_site.py build/site
 
 lint: $(VENV)/.has-lint node_modules/.installed
 	$(BIN)/ruff check .
