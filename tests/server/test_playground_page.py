@@ -274,6 +274,8 @@ def test_every_view_fits_a_phone(user):
 
 def test_a_server_with_a_key_asks_for_it(user, locked):
     user.url = locked.url
-    user.open().page.fill("input[type=password]", "sesame")
-    user.press("Enter")
+    user.open()
+    for key in ("wrong", "sesame"):
+        user.page.fill("input[type=password]", key)
+        user.press("Enter")
     assert user.texts(OUTPUT)

@@ -103,7 +103,9 @@ def choose_contents(
     kept = [recording.table[n] for n in dict.fromkeys([*shown, *users]) if n in store.entries]
     kept.sort(key=partial(_depth, config=recording.config if whole.loss else None))
     kept.sort(key=lambda step: step.name not in first)
-    _add_tables(recording, kept, store)
+    opened = (recording.values[x.name] for x in kept if x.name in first and x.operation == "linear")
+    for_terms = sum(one.numel() for one in opened) * MOST_TERMS * _BYTES_A_TERM
+    _add_tables(recording, kept, store, leaving=min(int(for_terms), store.free_bytes // 2))
     linear = [step for step in kept if step.operation in ("linear", "expert_linear")]
     linear = [step for step in linear if _can_multiply(recording, step, store)]
     _add_weights(recording, [s for s in linear if _matrix_of(s) not in store.entries], store)
@@ -125,7 +127,7 @@ def _can_multiply(recording: Recording, step: Step, store: Store) -> bool:
     return _matrix_of(step) in recording.parameters and all(n in store.entries for n in inputs)
 
 
-def _add_tables(recording: Recording, steps: list[Step], store: Store) -> None:
+def _add_tables(recording: Recording, steps: list[Step], store: Store, leaving: int) -> None:
     """The parameters that are small, and those that turn a picture or a sound into vectors."""
     for step in steps:
         embeds_media = step.part == "embedder" and reads_media(recording.config, step.stack)
@@ -133,7 +135,7 @@ def _add_tables(recording: Recording, steps: list[Step], store: Store) -> None:
             one = None if name in store.entries else recording.parameters.get(name)
             most = _MEDIA_TABLE if embeds_media else _SMALL_TABLE
             if one is not None and (one.dim() == 1 or one.numel() <= most):
-                store.add(pack_parameter(recording, name))
+                store.add(pack_parameter(recording, name), leaving)
 
 
 def _add_weight_gradients(recording: Recording, gradients: list[Gradient], store: Store) -> None:

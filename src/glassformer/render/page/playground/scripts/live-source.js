@@ -40,6 +40,7 @@ function cached(key, load) {
 /** @param {TraceRequest} of @param {LiveDescription} about @param {StepTable} table @param {Arrays} sent @returns {Source} */
 function liveSource(of, about, { parameters }, sent) {
   const [held, pass] = [new Set(about.held), JSON.stringify(of)];
+  const hasOwnWeights = !of.changes.some(([name]) => name in parameters);
   /** @type {{names: string[], arrays: Promise<Arrays>} | null} */
   let batch = null;
 
@@ -62,7 +63,8 @@ function liveSource(of, about, { parameters }, sent) {
   function load(name, unpack) {
     // A table of positions is cut to the text. No other parameter changes with it.
     const [base, part] = name.split("#");
-    const lasts = part === "vocabulary" || parameters[base]?.axes.includes("position") === false;
+    const isFixed = hasOwnWeights && parameters[base]?.axes.includes("position") === false;
+    const lasts = part === "vocabulary" || isFixed;
     return cached(`${lasts ? of.model : pass} ${name}`, async () => {
       const entry = sent[name] ?? (await fetched(name));
       delete sent[name];

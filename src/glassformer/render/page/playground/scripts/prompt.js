@@ -18,8 +18,10 @@ function showIn(box, label, text) {
 
 /** @param {HTMLTextAreaElement} box */
 function fitToText(box) {
+  const scrolled = scrollY; // while the box is flat, the page may be too short for it
   box.style.height = "0";
   box.style.height = `${box.scrollHeight + 2}px`;
+  if (scrollY !== scrolled) scrollTo(scrollX, scrolled);
 }
 
 /** Those that the view and the model need, with the address's texts. @param {Model | false} model */

@@ -19,7 +19,7 @@ async function refusalIn(response) {
     () => null,
   );
   if (typeof said !== "string") return new Failure(`The server answered with error ${status}.`);
-  if (said.includes("API key") && [401, 403].includes(status)) return new KeyNeeded(said);
+  if (/^(This server needs an|The) API key/.test(said)) return new KeyNeeded(said);
   return status >= 500 || [408, 429].includes(status) ? new Failure(said) : new Refusal(said);
 }
 
