@@ -1,6 +1,7 @@
-"""The time from a key in the playground to its view on the screen, in Chromium.
+"""The time from a key to its view on the screen: in the playground, or in a live page.
 
-python benchmarks/keystrokes.py
+python benchmarks/keystrokes.py             # the playground, in Chromium
+python benchmarks/keystrokes.py live.html   # that page from the disk, in Chromium and Firefox
 """
 
 import re
@@ -8,9 +9,11 @@ import shutil
 import statistics
 import subprocess
 import sys
+import time
+from pathlib import Path
 from urllib.parse import urlencode
 
-from playwright.sync_api import Page, sync_playwright
+from playwright.sync_api import Browser, Page, Playwright, sync_playwright
 
 MODELS = "starter", "google-bert/bert-base-uncased"
 VIEWS = "start", "attention", "encoder.1.self_attention.weights"
@@ -41,26 +44,52 @@ def milliseconds(page: Page, address: str) -> list[float]:
     return times
 
 
-def main() -> None:
+def report(browser: Browser, url: str, name: str, **settings: str) -> None:
+    for view in VIEWS:  # too few passes are kept for one view to help the next
+        query = urlencode({**settings, "text": BEGUN})
+        times = milliseconds(page := browser.new_page(), f"{url}#{view}?{query}")
+        page.close()
+        print(f"{name}, {view}: median {statistics.median(times):.0f} ms, worst {max(times):.0f}")
+
+
+def launch(driver: Playwright, name: str) -> Browser:
+    if name == "Chromium":
+        return driver.chromium.launch(executable_path=shutil.which("chromium"))
+    program = shutil.which("firefox-esr") or shutil.which("firefox")
+    return driver.firefox.launch(executable_path=program, channel="moz-firefox")
+
+
+def playground(driver: Playwright) -> None:
     command = [sys.executable, "-m", "glassformer", "serve", "--port", "0", "--no-browser"]
     command += [x for model in MODELS for x in ("-m", model)]
-    with (
-        subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as server,
-        sync_playwright() as driver,
-    ):
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as server:
         try:
             url = next(m[0] for line in server.stderr if (m := re.search(r"http://\S+\d", line)))
-            browser = driver.chromium.launch(executable_path=shutil.which("chromium"))
+            browser = launch(driver, "Chromium")
             for model in MODELS:
-                for view in VIEWS:  # the server keeps too few passes for one view to help the next
-                    settings = urlencode({"model": model, "text": BEGUN})
-                    times = milliseconds(page := browser.new_page(), f"{url}/#{view}?{settings}")
-                    page.close()
-                    median, worst = statistics.median(times), max(times)
-                    print(f"{model}, {view}: median {median:.0f} ms, worst {worst:.0f}")
+                report(browser, f"{url}/", model, model=model)
         finally:
             server.terminate()
 
 
+def live_page(driver: Playwright, path: Path) -> None:
+    print(f"{path}: {path.stat().st_size / 1e6:.1f} MB")
+    for name in "Chromium", "Firefox":
+        seconds = []
+        for _ in range(5):  # a new browser each time, which has compiled nothing
+            with launch(driver, name) as browser:
+                page, start = browser.new_page(), time.perf_counter()
+                page.goto(path.as_uri(), wait_until="commit")
+                page.wait_for_selector("main[aria-busy=false]", timeout=120_000)
+                seconds.append(time.perf_counter() - start)
+        print(f"{name}: ready in {statistics.median(seconds):.2f} s, worst {max(seconds):.2f}")
+        with launch(driver, name) as browser:
+            report(browser, path.as_uri(), name)
+
+
 if __name__ == "__main__":
-    main()
+    with sync_playwright() as driver:
+        if sys.argv[1:]:
+            live_page(driver, Path(sys.argv[1]).resolve())
+        else:
+            playground(driver)

@@ -9,22 +9,22 @@ import torch
 
 import glassformer as gf
 from glassformer.checkpoints import onnx_graph
+from glassformer.checkpoints.folder import save_folder
 from glassformer.core.tap import Probe
 from glassformer.errors import ModelError
 from glassformer.steps.table import step_table
 from tests.helpers import (
     random_bare_encoder,
-    random_classifier,
+    random_checkpoint,
     random_config,
     random_inputs,
     random_media_config,
     random_transformer,
 )
 
-ONE_LAYER = {"encoder_layers": 1, "decoder_layers": 1}
+# Each export takes seconds. Live pages test more kinds of graph.
 CONFIGS = {
-    **{f"random {seed}": random_config(seed) for seed in range(40)},
-    "classifier": random_classifier(1),
+    **{f"random {seed}": random_config(seed) for seed in (2, 5, 7)},
     "vectors": random_bare_encoder(2),
     "pictures": random_media_config(3, "image"),
     "sound": random_media_config(4, "audio"),
@@ -53,10 +53,11 @@ def test_every_step_is_an_output_at_any_size(name, tmp_path):
 
 
 def test_the_command_writes_a_valid_file_without_the_paths_of_this_machine(cli, tmp_path):
-    cli("export", path := tmp_path / "starter.onnx")
+    save_folder(random_checkpoint(encoder_layers=1, decoder_layers=1), tmp_path / "model")
+    cli("export", path := tmp_path / "model.onnx", "-m", tmp_path / "model")
     onnx.checker.check_model(path, full_check=True)
     assert str(Path(gf.__file__).parent).encode() not in path.read_bytes()
-    trace = gf.load().trace("I love dogs.")
+    trace = gf.load(tmp_path / "model").trace("a bad face.")
     found = run(path, trace["encoder.ids"][None], trace["decoder.ids"][None])
     torch.testing.assert_close(found["logits"][0], trace["logits"], atol=1e-4, rtol=0)
 

@@ -40,7 +40,10 @@ def export_page(name: str | None, path: Path, languages: tuple[str | None, str |
 def export_example(name: str, path: Path, decimals: int, round_steps: bool) -> Path:
     example = load_example(name, _EXAMPLE_LENGTH)
     require_possible(example.transformer, example.title)
-    options = {"decimals": decimals, "round_steps": round_steps}
-    recording = record_example(example, **options, train=example.labels is not None)
+    trains = example.labels is not None
+    recording = record_example(example, decimals=decimals, round_steps=round_steps, train=trains)
     carry = partial(rounded, decimals=decimals) if round_steps else None
-    return write_live(example.transformer, example_facts(example, recording), path, carry)
+    facts = example_facts(example, recording)
+    # As on its other pages, without the spare positions
+    facts["about"]["parameterCount"] = load_example(name).checkpoint.parameter_count
+    return write_live(example.transformer, facts, path, carry)

@@ -35,11 +35,11 @@ class _MarkedPass(nn.Module):
 
         def mark(name: str, x: Tensor) -> Tensor:
             x = self.carry(x) if self.carry and x.is_floating_point() else x
-            options = {"dtype": x.dtype, "shape": x.shape, "version": 1}
-            marked.append(
-                torch.onnx.ops.symbolic(f"{_DOMAIN}::Step", [x], {"step": name}, **options)
+            x = torch.onnx.ops.symbolic(
+                f"{_DOMAIN}::Step", [x], {"step": name}, dtype=x.dtype, shape=x.shape, version=1
             )
-            return marked[-1]
+            marked.append(x)
+            return x
 
         first, *_ = inputs.values()
         tap = Probe(table, mark, known=table)
@@ -92,6 +92,7 @@ def export_graph(
         assert program is not None
         weights = _weights_as_inputs(program.model.graph, marked)
         program.optimize()  # only now, or it would fold the weights and merge those that are equal
+    _erf_in_float32(program.model.graph)
     _name_steps(program.model, step_table(transformer.config), editable)
     return program.model, weights
 
@@ -121,7 +122,8 @@ def _sample_inputs(
 
 def _stable_sort(x: Any, *, stable: bool, dim: int = -1, descending: bool = False) -> Any:
     """The exporter lacks it, and a router needs it. Of equal numbers, TopK takes the first."""
-    return op.TopK(x, op.Gather(op.Shape(x), [dim]), axis=dim, largest=descending)
+    count = op.Gather(op.Shape(x), op.Constant(value_ints=[dim]))
+    return op.TopK(x, count, axis=dim, largest=descending)
 
 
 @contextmanager
@@ -148,6 +150,20 @@ def _weights_as_inputs(graph: ir.Graph, marked: _MarkedPass) -> dict[str, Tensor
     return weights
 
 
+def _erf_in_float32(graph: ir.Graph) -> None:
+    """A worked example is in float64, for which ONNX Runtime has no error function."""
+    for node in [one for one in graph if one.op_type in ("Erf", "Gelu")]:
+        if node.outputs[0].dtype == ir.DataType.DOUBLE:
+            down = ir.node("Cast", node.inputs, {"to": ir.DataType.FLOAT})
+            same = ir.node(node.op_type, down.outputs, dict(node.attributes))
+            up = ir.node("Cast", same.outputs, {"to": ir.DataType.DOUBLE})
+            _replace(graph, node, [down, same, up])
+
+
+def _replace(graph: ir.Graph, old: ir.Node, new: list[ir.Node]) -> None:
+    ir.convenience.replace_nodes_and_values(graph, old, [old], new, old.outputs, new[-1].outputs)
+
+
 def _name_steps(model: ir.Model, table: StepTable, editable: bool) -> None:
     graph = model.graph
     for node in graph.all_nodes():
@@ -158,16 +174,13 @@ def _name_steps(model: ir.Model, table: StepTable, editable: bool) -> None:
                 value.name = f"_{value.name}"
     graph.metadata_props.clear()
     for node in [one for one in graph if one.domain == _DOMAIN]:
-        step, (x,), (marked,) = (
-            table[node.attributes["step"].as_string()],
-            node.inputs,
-            node.outputs,
-        )
+        step = table[node.attributes["step"].as_string()]
+        (x,), (marked,) = node.inputs, node.outputs
         new = [ir.node("Identity", [x])]
         if editable and step.role not in ("ids", "probabilities"):
             graph.inputs.append(edit := ir.val(f"edit.{step.name}", ir.DataType.DOUBLE))
             kept, cast = ir.node("IsNaN", [edit]), ir.node("Cast", [edit], {"to": marked.dtype})
             new = [kept, cast, ir.node("Where", [*kept.outputs, x, *cast.outputs])]
         marked.name = step.name
-        ir.convenience.replace_nodes_and_values(graph, node, [node], new, [marked], new[-1].outputs)
+        _replace(graph, node, new)
     del model.opset_imports[_DOMAIN]

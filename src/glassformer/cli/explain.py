@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from glassformer.cli import options, views
+from glassformer.cli.options import refuse
 from glassformer.cli.output import as_json, emit, tell
 from glassformer.errors import ConfigError
 
@@ -79,13 +80,11 @@ def explain(
     given |= {flag: path.name for flag, path in (("--image", image), ("--audio", audio)) if path}
     if example is None:
         flags = {"--decimals": decimals is not None, "--round": round_steps, **kinds}
-        options.refuse(flags, "is for worked examples. Add --example, or drop it.")
+        refuse(flags, "is for worked examples. Add --example, or drop it.")
     else:
         named = {"TEXT": text, **given, "--device": device, "--versus-model": versus_model}
         flags = {name: value is not None for name, value in named.items()} | {"--chat": chat}
-        options.refuse(
-            flags, "does not go with --example, which has its own text and model. Drop one."
-        )
+        refuse(flags, "does not go with --example, which has its own text and model. Drop one.")
         _require_one_kind(kinds, suffix)
         if threads is not None:
             from glassformer.devices import choose_device
@@ -100,16 +99,16 @@ def explain(
     if view is not None:
         flags = {"--step": bool(steps), "--decimals": decimals is not None, "--round": round_steps}
         flags |= kinds | {"--backward": backward}
-        options.refuse(flags, "is for the walk, not for a view. Drop it, or drop --view.")
+        refuse(flags, "is for the walk, not for a view. Drop it, or drop --view.")
         asked = reading | of_view | {"text": text, "chat": chat}
         views.show(view, example, (model, device, threads, languages), asked, as_object, output)
         return
     flags = {f"--{name.replace('_', '-')}": one is not None for name, one in of_view.items()}
-    options.refuse(flags, "goes with --view. Add that, or drop it.")
+    refuse(flags, "goes with --view. Add that, or drop it.")
     if as_object:
         flags = kinds | {"--output": output is not None}
         flags["--decimals without --round"] = decimals is not None and not round_steps
-        options.refuse(flags, "does not go with --json, which prints the plain numbers. Drop one.")
+        refuse(flags, "does not go with --json, which prints the plain numbers. Drop one.")
 
     from glassformer.api.explain import WalkOutput
 
@@ -150,6 +149,4 @@ def _require_one_kind(kinds: Mapping[str, bool], suffix: str | None) -> None:
         raise ConfigError(f"{' and '.join(chosen)} make separate documents. Run once for each.")
     # A figure can have blanks, but has no room for a training step.
     if suffix == ".npz" or (kinds["--train-step"] and suffix not in (None, *_DOCUMENTS)):
-        options.refuse(
-            kinds, f"cannot be saved as {suffix or 'that'}. Use {', '.join(_DOCUMENTS)}."
-        )
+        refuse(kinds, f"cannot be saved as {suffix or 'that'}. Use {', '.join(_DOCUMENTS)}.")

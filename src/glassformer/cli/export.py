@@ -5,6 +5,7 @@ import typer
 
 from glassformer.cli import options
 from glassformer.cli.output import tell
+from glassformer.errors import OutputError
 
 
 def export(
@@ -56,6 +57,9 @@ def export(
     if is_page or suffix == ".onnx":
         options.refuse({"--format": file_format}, "is for a folder. Drop it, or name a folder.")
 
+    if (is_page or suffix == ".onnx") and not output.resolve().parent.is_dir():  # before the wait
+        raise OutputError(f"Cannot write {output}: there is no folder {output.parent}.")
+
     if is_page:
         from glassformer.api import live
 
@@ -67,9 +71,7 @@ def export(
         if page == output:
             tell(f"Wrote {page}. Open it in a browser, mail it, or put it on any static host.")
         else:
-            tell(
-                f"The model is too large for one file. Wrote the folder {page.parent}: open {page}."
-            )
+            tell(f"Wrote the folder {page.parent}, as one file would be too large. Open {page}.")
     elif suffix == ".onnx":
         from glassformer.api.live import export_onnx
 

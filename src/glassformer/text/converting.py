@@ -1,5 +1,6 @@
 """Our tokenizers as pipelines of the `tokenizers` library, which other programs can run."""
 
+from importlib import import_module
 from typing import Any
 
 import tokenizers
@@ -60,10 +61,9 @@ def _byte_pairs(ids: dict[str, int], opens_with_space: bool) -> Any:
 
 def _unigram(tokenizer: RenumberedTokenizer) -> Any:
     """Without the marker that ends a text."""
-    from sentencepiece.sentencepiece_model_pb2 import ModelProto, TrainerSpec
-
-    proto = ModelProto.FromString(tokenizer.proto)
-    if proto.trainer_spec.model_type != TrainerSpec.UNIGRAM:
+    schema = import_module("sentencepiece.sentencepiece_model_pb2")  # which loads protobuf
+    proto = schema.ModelProto.FromString(tokenizer.proto)
+    if proto.trainer_spec.model_type != schema.TrainerSpec.UNIGRAM:
         raise ModelError("Of SentencePiece's models, only a unigram model can be converted.")
     scores = {one.piece: one.score for one in proto.pieces}
     pieces = [(one, scores.get(one, _NEVER)) for one in tokenizer.pieces]

@@ -13,4 +13,4 @@ def rounded(x: Tensor, decimals: int) -> Tensor:
     size, unit = x.double().abs(), math.pow(10, decimals)
     slack = (_BINARY_ERROR * unit * size.clamp(min=1)).clamp(max=1e-4)
     units = torch.floor(size * unit + 0.5 + slack)
-    return units.copysign(x) / unit + 0.0  # adding 0 turns −0 into 0
+    return units * x.sign() / unit + 0.0  # adding 0 turns −0 into 0

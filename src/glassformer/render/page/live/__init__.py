@@ -44,7 +44,7 @@ def require_possible(transformer: Transformer, name: str) -> None:
     if not all((_RUNTIME / one).exists() for one in _RUNTIME_FILES):
         raise OutputError(
             "A live page needs ONNX Runtime Web, which this installation lacks, as it was built "
-            "from source without npm. Install a wheel, or install Node.js and then glassformer anew."
+            "from source without npm. Install a wheel, or Node.js and then glassformer anew."
         )
 
 
@@ -52,7 +52,9 @@ def write_live(
     transformer: Transformer, facts: Mapping[str, Any], path: Path, carry: Carry | None = None
 ) -> Path:
     """Returns the page to open: `path` or, for a large model, the index of a folder so named."""
-    stored = {one: _narrowest(one.detach()) for one in transformer.parameters()}
+    stored: dict[Tensor, Tensor] = {
+        one: _narrowest(one.detach()) for one in transformer.parameters()
+    }
     is_folder = sum(one.nbytes for one in stored.values()) > _MOST_IN_ONE_FILE
     if is_folder:
         require_empty(path.with_suffix(""))

@@ -1,4 +1,4 @@
-"""What a live page knows of its model apart from the graph and the weights. See scripts/facts.d.ts."""
+"""What a live page knows of its model, beside its graph and weights. See scripts/facts.d.ts."""
 
 import json
 from collections.abc import Mapping
@@ -8,6 +8,7 @@ from typing import Any
 
 from glassformer.checkpoints.checkpoint import Checkpoint
 from glassformer.checkpoints.inputs import Preprocessor
+from glassformer.checkpoints.outputs import UNKNOWN_MARK
 from glassformer.checkpoints.prefixes import ANY_TASK
 from glassformer.errors import collecting
 from glassformer.examples.example import Example, GivenTokenizer
@@ -16,7 +17,7 @@ from glassformer.render.answers import lens
 from glassformer.render.page.backward import describe_backward
 from glassformer.render.page.description import describe
 from glassformer.text.converting import as_pipeline
-from glassformer.text.imported import ImportedTokenizer, PipelineTokenizer, is_marker
+from glassformer.text.imported import ImportedTokenizer, PipelineTokenizer, is_mask
 from glassformer.text.renumbered import RenumberedTokenizer
 from glassformer.text.subword import SubwordTokenizer
 from glassformer.text.tokenizer import Tokenizer
@@ -55,7 +56,7 @@ def model_facts(checkpoint: Checkpoint, model: Mapping[str, Any]) -> dict[str, A
 def example_facts(example: Example, recording: Recording) -> dict[str, Any]:
     """The recording has the backward pass, if the example has labels."""
     texts = {stack: " ".join(tokens) for stack, tokens in recording.tokens.items()}
-    first, last = list(texts)[0], list(texts)[-1]
+    first, last = next(iter(texts)), next(reversed(texts))
     facts = _facts(recording, recording.config.max_length)
     facts["about"]["backward"] = describe_backward(recording, facts["about"]["shown"])
     labels = [recording.piece(last, one) for one in example.labels or ()]
@@ -113,14 +114,20 @@ def _tokenizer(tokenizer: Tokenizer, size: int, reads_documents: bool) -> dict[s
     pipeline = json.loads(as_pipeline(tokenizer).to_str()) | {"post_processor": None}
     if not isinstance(tokenizer, ImportedTokenizer):
         pipeline["added_tokens"] = []
-    elif reads_documents:  # in which a typed </s> is text
-        added = pipeline["added_tokens"]
-        pipeline["added_tokens"] = [
-            x for x in added if not (x["special"] and is_marker(x["content"]))
-        ]
-        for one in tokenizer.special_ids if pipeline["model"]["type"] == "Unigram" else ():
-            pipeline["model"]["vocab"][one : one + 1] = [[f"special {one}", 0]]  # matches no word
+    elif reads_documents:
+        _read_markers_as_text(pipeline, tokenizer)
     return facts | {"pipeline": pipeline}
+
+
+def _read_markers_as_text(pipeline: dict[str, Any], tokenizer: Tokenizer) -> None:
+    """As `encode_literally` does with masks: a typed </s> is four characters."""
+    added, model = pipeline["added_tokens"], pipeline["model"]
+    pipeline["added_tokens"] = [x for x in added if not x["special"] or is_mask(x["content"])]
+    if model["type"] == "Unigram":  # whose pieces include them. With a space, one matches no word.
+        for index, piece in enumerate(model["vocab"]):
+            if index in tokenizer.special_ids:
+                piece[0] = f"special {index}"
+        model["vocab"][model["unk_id"]][0] = UNKNOWN_MARK
 
 
 def _reading(preprocessor: Preprocessor) -> dict[str, Any]:
@@ -136,9 +143,7 @@ def _reading(preprocessor: Preprocessor) -> dict[str, Any]:
         "after": after[::-1],
         "prefix": prefix,
         # A text that opens with one of these needs no other.
-        "tasks": [
-            x for x in (*checkpoint.instructions, *checkpoint.task_prefixes) if x != ANY_TASK
-        ],
+        "tasks": sorted({*checkpoint.instructions, *checkpoint.task_prefixes} - {ANY_TASK}),
         "prose": checkpoint.prose and checkpoint.config.is_encoder_decoder,
         "knownWords": sorted(checkpoint.known_words),
         "longestAnswer": LONGEST_ANSWER,

@@ -86,7 +86,7 @@ function chancesOf(scores, temperature, top_p) {
  * One step of a language model, as api/playground/writing.py describes it
  * @param {LiveModel} model @param {number[]} given @param {Tensor["values"]} logits after all that is written
  * @param {{of: TraceRequest, written: number[], temperature: number, top_p: number}} request
- * @returns {Omit<NextToken, "warnings">}
+ * @returns {Omit<NextToken, "warnings"> & {given: number[]}}
  */
 export function nextToken(model, given, logits, { of, written, temperature, top_p }) {
   const [{ target }, { decoding }] = [model, model.facts];
@@ -104,6 +104,7 @@ export function nextToken(model, given, logits, { of, written, temperature, top_
   const described = (id) => ({ id, token: target.labels[id] });
   const listed = highest(scores.subarray(0, target.size), LISTED);
   return {
+    given,
     text: visible(text),
     written: written.map(described),
     ended: decoding.end_ids.includes(written[written.length - 1]),

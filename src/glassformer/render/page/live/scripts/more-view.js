@@ -12,7 +12,7 @@ const ELSEWHERE = [
   ],
   [
     "Rank the heads that link two words, or find what carries a difference",
-    "glassformer heads, glassformer patch",
+    "glassformer heads\nglassformer patch",
   ],
   ["See the tokenizer's merges, the search, the cache or the cost", "glassformer explain --view"],
   ["Go backward through a trained model", "glassformer explain --backward"],

@@ -154,7 +154,7 @@ export class Pass {
     const isVector = config.headless && config.pooling !== "none";
     const last = this.steps[steps[steps.length - 1].name];
     return {
-      output: written ? visible(target.decode(written).replace(/\ufffd|<unk>/g, "⁇")) : null,
+      output: written ? visible(target.decode(written).replaceAll("\ufffd", "⁇")) : null,
       predictions: this.#predictions(),
       chance: labels ? Math.exp(sum(logsOf(this.steps.logits, labels))) : null,
       vector: isVector ? Array.from(last.values) : null,

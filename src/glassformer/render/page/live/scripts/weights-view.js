@@ -16,10 +16,35 @@ function setWeight(name, place, value) {
   return setChanges([...others, [name, place, value]]);
 }
 
-/** @param {Sheet} sheet @param {Cell} cell @param {Attributes} attributes */
-function numberField(sheet, { row, col }, attributes) {
-  const limits = { type: "number", step: "any", min: -1e6, max: 1e6, required: true };
-  return input({ ...limits, value: sheet.at(row, col), ...attributes });
+/** What is being typed into a cell. The view may be drawn again meanwhile, for the cell before. @type {string | null} */
+let draft = null;
+
+/** It is set on Enter, or on leaving it. @param {number} value @param {(value: number) => void} set @param {Attributes} attributes */
+function cellField(value, set, attributes) {
+  const field = input({ type: "text", value, autocomplete: "off", ...attributes });
+  function commit() {
+    if (!field.isConnected || draft === null) return;
+    const typed = Number(field.value.trim().replace("−", "-").replace(",", ".") || Number.NaN);
+    field.setCustomValidity(Math.abs(typed) <= 1e6 ? "" : "Type a number, within ±1,000,000.");
+    if (!field.reportValidity()) return;
+    draft = null;
+    if (typed !== value) set(typed);
+  }
+  field.addEventListener("input", () => {
+    draft = field.value;
+    field.setCustomValidity("");
+  });
+  field.addEventListener("keydown", ({ key }) => key === "Enter" && commit());
+  // A redraw blurs it too, but only on its way out of the page.
+  field.addEventListener("blur", () => queueMicrotask(commit));
+  return field;
+}
+
+function resumeTyping() {
+  const field = document.activeElement;
+  if (!(field instanceof HTMLInputElement && field.closest("table.weights"))) draft = null;
+  else if (draft === null) field.select();
+  else field.value = draft;
 }
 
 /** Which step reads it. @param {LiveTrace} trace @param {string} name */
@@ -36,16 +61,10 @@ async function editableTable(trace, name, matrix) {
     const place = placeOf(trace, name, cell, matrix);
     const label = `${name}[${place.join(", ")}]`;
     const isSet = changesNow().some(([one, at]) => one === name && `${at}` === `${place}`);
-    const field = numberField(sheet, cell, {
-      "aria-label": label,
-      "data-key": label,
-      "data-set": isSet,
-    });
-    field.addEventListener("change", () => {
-      // After the focus has moved on, so that Tab still leads to the next cell
-      if (field.reportValidity()) setTimeout(() => setWeight(name, place, field.valueAsNumber));
-    });
-    return h("td", field);
+    const attributes = { "aria-label": label, "data-key": label, "data-set": isSet };
+    /** @param {number} value */
+    const set = (value) => setWeight(name, place, value);
+    return h("td", cellField(sheet.at(cell.row, cell.col), set, attributes));
   }
   const rows = range(sheet.rows.size).map((row) =>
     h(
@@ -95,7 +114,8 @@ async function everyWeight(trace, names) {
     const caption = h(".shape", h("code", name), usedIn(trace, name));
     return card(parameterSymbol(trace, name), caption, await Promise.all(tables));
   });
-  return { nodes: [inputsCard(trace), h(".every-weight", await Promise.all(cards))] };
+  const nodes = [inputsCard(trace), h(".every-weight", await Promise.all(cards))];
+  return { nodes, placed: resumeTyping };
 }
 
 /** @param {LiveTrace} trace @param {string[]} names @returns {Promise<View>} */
@@ -111,7 +131,8 @@ async function oneWeight(trace, names) {
   /** @param {Cell} cell */
   function select(cell) {
     const place = placeOf(trace, name, cell, matrix);
-    const field = numberField(sheet, cell, { "data-key": "value" });
+    const limits = { type: "number", step: "any", min: -1e6, max: 1e6, required: true };
+    const field = input({ ...limits, value: sheet.at(cell.row, cell.col), "data-key": "value" });
     const set = () => {
       remember(cell);
       setWeight(name, place, field.valueAsNumber);
