@@ -125,7 +125,6 @@ def test_the_menu_follows_the_servers_models(user, tmp_path, monkeypatch):
         user.url = server.url
         assert user.open().texts(f"{MODEL} option") == ["starter"]
         save_folder(random_checkpoint("encoder-decoder"), folder)
-        user.page.hover(MODEL)
         user.page.wait_for_selector("option:text('letters')", state="attached")
         user.page.select_option(MODEL, "letters")
         user.settle()

@@ -4,7 +4,7 @@ import { menu, toggle } from "page/dom.js";
 import { languagesOf, modelNamed, OF_MODEL } from "page/request.js";
 import { ask, Refusal } from "page/server.js";
 
-const WHILE_LEARNING_MS = 3000;
+const REFRESH_MS = 5000;
 
 /** @param {Served} served */
 export const chosenModel = (served) => modelNamed(served, here.model) ?? served.models[0];
@@ -70,34 +70,27 @@ export function modelPickers(models, model) {
 }
 
 /**
- * A run ends, another tab deletes a model, or the server starts with others. So the page asks again
- * whenever the reader comes back to it or reaches for the menu, and while a model is learning.
+ * A run ends, another tab deletes a model, or the server starts with others. So while the menu is
+ * shown the page asks again: now and then, and at once when the reader comes back or reaches for it.
  * @param {Served} served @param {Element} pickers
  */
 export function keepModelsFresh(served, pickers) {
-  let [isAsking, timer] = [false, 0];
+  let isAsking = false;
   async function refresh() {
-    if (isAsking || document.hidden) return;
+    if (isAsking || document.hidden || !pickers.childElementCount) return;
     isAsking = true;
     try {
       const now = await ask("about");
       const differs = JSON.stringify(now.models) !== JSON.stringify(served.models);
       Object.assign(served, now);
-      if (differs && pickers.childElementCount) adjust({});
+      if (differs) adjust({});
     } catch (error) {
       if (!(error instanceof Refusal)) throw error; // nobody asked, so nobody is told
     } finally {
       isAsking = false;
-      awaitLearners();
     }
   }
-  function awaitLearners() {
-    clearTimeout(timer);
-    const waits = pickers.childElementCount && served.trained.some((one) => one.learning);
-    if (waits) timer = setTimeout(refresh, WHILE_LEARNING_MS);
-  }
+  setInterval(refresh, REFRESH_MS);
   addEventListener("focus", refresh);
-  document.addEventListener("visibilitychange", refresh);
-  document.addEventListener("drawn", awaitLearners);
-  for (const kind of ["pointerenter", "focusin"]) pickers.addEventListener(kind, refresh);
+  pickers.addEventListener("pointerenter", refresh);
 }
