@@ -192,8 +192,10 @@ def silenced(layer, head):
 
 
 def test_it_tells_what_a_change_did_and_the_next_stop_starts_afresh(tour, model):
-    one = tour("silence")
+    one = tour("silence", width=375)
     one.click(".head-grid .tile >> nth=13")
+    tile = one.box(".head-grid .tile >> nth=13")
+    assert tile["y"] + tile["height"] <= one.box("#tour")["y"]
     changed = greedy(model, HORSE, edits=silenced(3, 1))
     assert f"“{changed}” instead of “{greedy(model, HORSE)}”" in one.says
     one.click("#tour .next")
@@ -312,3 +314,9 @@ def test_other_models_get_the_stops_that_suit_them(
         said[stop] = one.says
     assert list(said) == [*COMMON, *stops, *LAST]
     assert phrase in "".join(said.values())
+    if kind == "decoder":
+        one.click("#modes a:text('Write')")
+        one.type("a fad")
+        assert "waits while you write" in one.says
+        one.click("#tour button:text('Back to')")
+        assert one.settings["view"] == "overview"

@@ -104,12 +104,15 @@ export function decidingRow(trace, { rows, stack }) {
 
 /**
  * What the model answers, in a few words. A single token or label has its probability or score.
- * @param {LiveTrace} trace @param {Outcome} outcome @returns {{text: string, p?: number} | null}
+ * Of a model that answers for every token, it is the answer `about` one.
+ * @param {LiveTrace} trace @param {Outcome} outcome @returns {{text: string, p?: number, about?: string} | null}
  */
 export function answerIn(trace, { output, marked, predictions }) {
   if (marked) return { text: marked[1] };
   if (output !== null) return { text: output };
   if (!predictions || findsSpans(trace)) return null;
-  const [best] = predictions.rows[decidingRow(trace, predictions)].candidates;
-  return best ? { text: best.token, p: best.p } : null;
+  const [{ rows, stack }, at] = [predictions, decidingRow(trace, predictions)];
+  const isForEach = !labelsText(trace) && (classifies(trace) || stack === "encoder");
+  const [[best], about] = [rows[at].candidates, isForEach ? trace.stacks[stack].tokens[at] : ""];
+  return best ? { text: best.token, p: best.p, about } : null;
 }

@@ -30,6 +30,7 @@ import {
   offer,
   optionsOf,
   quoted,
+  theAnswer,
   tokenMenu,
   words,
 } from "page/tour-words.js";
@@ -320,7 +321,8 @@ function silence(trace) {
     look: "#view .head-grid",
     says: effect(trace) ?? [
       "To learn what a part is for, take it away. ",
-      answer && words`With every head at work, the model answers ${quoted(bare(answer.text), ".")}`,
+      answer &&
+        words`With every head at work, the ${theAnswer(answer)} is ${quoted(bare(answer.text), ".")}`,
     ],
     asks: trace.about.original
       ? "Click the square again to bring its head back, or silence one more."

@@ -5,7 +5,7 @@ import { button, h, menu, tokenText } from "page/dom.js";
 import { cosineText, percent } from "page/outcome.js";
 import { answerIn, bare, followed, wordPlaces } from "page/tour-facts.js";
 
-const LONGEST_QUOTE = 60; // characters
+const LONGEST_QUOTE = 70; // characters
 
 /** A sentence with elements in it. @param {TemplateStringsArray} texts @param {Part[]} parts @returns {Part} */
 export const words = (texts, ...parts) => texts.map((text, n) => [text, parts[n]]);
@@ -51,6 +51,9 @@ export function tokenMenu(trace) {
 export const chance = ({ about }, p) =>
   about.predictions?.step === "logits" ? `a score of ${digits(p, 3)}` : percent(p);
 
+/** @param {{about?: string}} answer @returns {Part} */
+export const theAnswer = ({ about }) => ["answer", about && [" for ", named(about)]];
+
 /** What the visitor's changes did to the answer, if there are any. @param {LiveTrace} trace @returns {Part} */
 export function effect(trace) {
   const { original, vector } = trace.about;
@@ -61,9 +64,13 @@ export function effect(trace) {
   const [now, before] = [answerIn(trace, trace.about), answerIn(trace, original)];
   if (!now || !before) return "All that follows has been computed again.";
   if (now.text !== before.text) {
-    return words`Now it answers ${quoted(bare(now.text))} instead of ${quoted(bare(before.text), ".")}`;
+    return words`Now the ${theAnswer(now)} is ${quoted(bare(now.text))} instead of ${quoted(bare(before.text), ".")}`;
   }
   const [was, is] = [before.p ?? original.chance, now.p ?? original.changedChance];
   const sizes = was !== null && is !== null && [was, is].map((p) => chance(trace, p));
-  return ["The answer is the same", sizes && `, with ${sizes[0]} before and ${sizes[1]} now`, "."];
+  return [
+    words`The ${theAnswer(now)} is the same`,
+    sizes && `, with ${sizes[0]} before and ${sizes[1]} now`,
+    ".",
+  ];
 }
