@@ -1,4 +1,4 @@
-"""Remake the manual's pictures of the playground and the page, with the bundled starter.
+"""Remake the manual's pictures of the playground and the pages, with the bundled starter.
 
     python recipes/screenshot.py
 
@@ -25,8 +25,8 @@ IMAGES = Path(__file__).parent.parent / "docs" / "images"
 WIDTH = 1280
 
 
-def opened(browser: Browser, address: str, scheme: str = "light") -> Page:
-    page = browser.new_page(viewport={"width": WIDTH, "height": 600}, color_scheme=scheme)
+def opened(browser: Browser, address: str, scheme: str = "light", height: int = 600) -> Page:
+    page = browser.new_page(viewport={"width": WIDTH, "height": height}, color_scheme=scheme)
     page.goto(address)
     page.wait_for_selector("main[aria-busy=false]")
     return page
@@ -58,6 +58,8 @@ def main() -> None:
             browser = driver.chromium.launch(executable_path=shutil.which("chromium"))
             gf.load().trace(TEXT).save(walk := Path(folder) / "walk.html")
             save("page.png", [opened(browser, f"{walk.as_uri()}#{x}", VIEWS[x]) for x in VIEWS])
+            subprocess.run([*command[:3], "export", live := Path(folder) / "live.html"], check=True)
+            save("live.png", [opened(browser, live.as_uri(), height=760)])
             url = next(m[0] for line in server.stderr if (m := re.search(r"http://\S+\d", line)))
             save("playground.png", [opened(browser, url)])
             page = opened(browser, f"{url}/#train")

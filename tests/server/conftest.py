@@ -8,6 +8,7 @@ import pytest
 import torch
 
 from glassformer.api.directions import Models
+from glassformer.api.playground import about
 from glassformer.checkpoints.checkpoint import ChatTemplate
 from glassformer.checkpoints.folder import save_folder
 from glassformer.checkpoints.loading import load_checkpoint
@@ -107,8 +108,13 @@ def locked(models):
 
 
 @pytest.fixture
-def user(request, browser_named, served):
+def user(request, browser_named, served, monkeypatch):
     """The test fails if the page has an error, or asks anyone but its server."""
+    first_texts = (
+        "I know that she has a dog.",
+        "I know that he has a dog.",
+    )  # tests name their words
+    monkeypatch.setitem(about._EXAMPLES, "translation", first_texts)
     page, trouble = browser_named(getattr(request, "param", "chromium")).new_page(), []
     page.set_default_timeout(60_000)
     page.on("pageerror", lambda one: trouble.append(one.message))

@@ -22,7 +22,7 @@ from glassformer.api.playground.requests import ModelRequest
 from glassformer.api.playground.runs import TrainingRun, plan_training
 from glassformer.api.playground.wording import for_page, invalid_request
 from glassformer.api.stored_files import StoredFiles
-from glassformer.errors import InputError
+from glassformer.errors import GlassformerError, InputError
 from glassformer.server import limits
 from glassformer.server.guard import require_key
 from glassformer.server.playground_translation import Translating
@@ -85,8 +85,9 @@ class Playground:
                 raise RefusalError(404, str(error)) from error
             except ModelInUseError as error:
                 raise RefusalError(409, str(error)) from error
-            except InputError as error:
-                raise InputError(for_page(str(error))) from error
+            except GlassformerError as error:
+                error.args = (for_page(str(error)),)
+                raise
             if isinstance(found, bytes):
                 return Response(found, media_type="application/octet-stream")
             return Response(msgspec.json.encode(found), media_type="application/json")

@@ -11,9 +11,11 @@ from glassformer.render.page.playground import playground_page as playground_pag
 
 _PROMPT = "When Mary and John went to the store, John gave a drink to"
 _ANIMAL = "The animal did not cross the street because it was too {}."
+_STOPPED = "The {} stopped because it was tired."
 # A text, and one that differs from it in a word
 _EXAMPLES = {
-    "translation": ("I know that she has a dog.", "I know that he has a dog."),
+    # The starter gets both right, and half of its cross-attention's heads matter to the first.
+    "translation": (_STOPPED.format("horse"), _STOPPED.format("dog")),
     "language": (_PROMPT, _PROMPT.replace("John gave", "Mary gave")),
     "labels": ("Anna loved every minute in Paris.", "Anna hated every minute in Paris."),
     "vectors": (_ANIMAL.format("tired"), _ANIMAL.format("wide")),

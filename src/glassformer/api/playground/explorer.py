@@ -9,7 +9,6 @@ import msgspec
 from glassformer.api.answer import Answer
 from glassformer.api.directions import Direction, Models
 from glassformer.api.model import Model
-from glassformer.api.playground.advice import reworded, rewording
 from glassformer.api.playground.library import Library, NotFoundError
 from glassformer.api.playground.passes import ForwardPass, PassCache, text_for
 from glassformer.api.playground.requests import (
@@ -24,6 +23,7 @@ from glassformer.api.playground.requests import (
     TraceRequest,
     check_request,
 )
+from glassformer.api.playground.wording import for_page
 from glassformer.api.playground.writing import next_token
 from glassformer.api.stored_files import StoredFile, StoredFiles
 from glassformer.checkpoints.prefixes import is_instruction_tuned
@@ -53,7 +53,6 @@ class Explorer:
             raise InputError(f"“{request.name}” cannot be used. {error}") from error
         return self._uploads.add(file)
 
-    @rewording()
     def trace(self, request: ArraysRequest) -> dict[str, Any]:
         """With those of the named arrays that it has, which saves the page some round trips."""
         found = self._pass(request.of)
@@ -66,11 +65,9 @@ class Explorer:
             "arrays": self._packed(found, [x for x in request.names if x in held]),
         }
 
-    @rewording()
     def arrays(self, request: ArraysRequest) -> dict[str, Any]:
         return self._packed(self._pass(request.of), request.names)
 
-    @rewording()
     def save(self, request: SaveRequest) -> bytes:
         """A page that opens on what the screen shows."""
         of, found = request.of, self._pass(request.of)
@@ -87,17 +84,14 @@ class Explorer:
         backward = found.record_backward if request.backward else None
         return self._passes.arrays_of(found).page(screen, backward)
 
-    @rewording()
     def lens(self, request: LensRequest) -> dict[str, Any]:
         return self._ask(Model.lens, request.of, word=request.word)
 
-    @rewording()
     def patch(self, request: PatchRequest) -> dict[str, Any]:
         versus = text_for(self._explored(request.of), request.versus)
         words = {"word": request.word, "instead": request.instead}
         return self._ask(Model.patch, request.of, versus=versus, by=request.by, **words)
 
-    @rewording()
     def heads(self, request: HeadsRequest) -> dict[str, Any]:
         if request.of.file:
             raise InputError(f"{request.of.model} reads no text, so it has no two words to link.")
@@ -105,11 +99,10 @@ class Explorer:
         words = {"query": request.query, "key": request.key, "versus": versus}
         return self._ask(Model.heads, request.of, attention=request.attention, **words)
 
-    @rewording()
     def step(self, request: NextTokenRequest) -> dict[str, Any]:
         with collecting() as warnings:
             found = next_token(self._explored(request.of).with_languages, request)
-        return found | {"warnings": list(map(reworded, warnings))}
+        return found | {"warnings": list(map(for_page, warnings))}
 
     def direction(self, request: ModelRequest) -> Direction:
         name = request.model
@@ -142,7 +135,7 @@ class Explorer:
     def _described(self, request: TraceRequest) -> dict[str, Any]:
         found = self._pass(request)
         about: dict[str, Any] = found.description(self._passes.arrays_of(found))
-        about |= {"original": None, "warnings": list(map(reworded, about["warnings"]))}
+        about |= {"original": None, "warnings": list(map(for_page, about["warnings"]))}
         if request.changes:
             plain = self._pass(msgspec.structs.replace(request, changes=()))
             about["original"] = plain.outcome() | {"changedChance": found.chance_of(plain)}
@@ -187,6 +180,6 @@ class Explorer:
                 answer = question(model, text, prefix=direction.prefix, **options, **words)
         explanation = describe_answer(answer.explanation)
         for section in explanation["sections"]:
-            section["note"] = reworded(section["note"])
-        warnings = list(dict.fromkeys(map(reworded, warnings)))
+            section["note"] = for_page(section["note"])
+        warnings = list(dict.fromkeys(map(for_page, warnings)))
         return answer | {"explanation": explanation, "warnings": warnings}

@@ -4,6 +4,25 @@ import re
 
 # Whole phrases, so that a flag which a message quotes from the user's own text stays as it is.
 _PHRASES = {
+    # Explore and Write
+    r'Choose one with --prefix(, such as "[^"]*")?, or none with --prefix ""': (
+        r"To give another, start the text with it\1"
+    ),
+    r"Open the line or --prefix with a tag": "Start the text with a tag",
+    r" Give that with --pair\.": "",
+    r"Give it some words, or drop --pair": "Give it some words",
+    r"Shorten the text, or keep fewer steps with --step .*": "Shorten the text.",
+    r" Keep fewer steps with --step .*": "",
+    r"Use explain to find the first": "In Steps you can find the first",
+    # Lens and Patch
+    r"Change a word in --versus": "Change a word in the second text",
+    r"Give another one to --instead": "Put another in “Instead of”",
+    r"Give --instead an answer": "Put in “Instead of” an answer",
+    r"^--word (is empty|holds bytes)": r"The box for the word \1",
+    r"^--instead (is empty|holds bytes)": r"“Instead of” \1",
+    r"Name a word with --word:": "Name one of these words:",
+    r"Use lens without --word, or model\.trace .*": "Leave the box for the label empty.",
+    r" With --instead that cancels\.": "",
     # The page has a menu for each of the two columns.
     r" \(change with --columns\)": "",
     r"(Choose \w+) with --columns [A-Z,]+( or [A-Z,]+)*": r"\1",
@@ -55,9 +74,9 @@ def for_page(message: str) -> str:
 def invalid_request(cause: str) -> str:
     """msgspec's complaint, such as "Expected `str` of length <= 2000 - at `$.of.text`"."""
     expected, _, path = cause.partition(" - at `$")
-    if not path:  # no page sends this
+    if not re.search("[a-z]", path):  # no page sends this
         return f"Invalid request: {cause}"
-    field = _FIELDS.get(path.rstrip("`").partition("[")[0].rpartition(".")[2], "A setting")
+    field = _FIELDS.get(re.findall(r"[a-z_]+", path)[-1], "A setting")
     if most := re.fullmatch(r"Expected `(str|array)` of length <= (\d+)", expected):
         return f"{field} may have at most {most[2]} {_UNITS[most[1]]}."
     if bound := re.fullmatch(r"Expected `(?:int|float)` ([<>]=?) (\S+)", expected):

@@ -27,15 +27,16 @@ export function outcomeOf(trace, { output, predictions, vector, marked }) {
     ];
   if (!predictions) return null;
   const { rows, stack, decimals } = predictions;
+  /** @param {Candidate} candidate */
+  const chip = ({ token, p }) =>
+    h("span.chip", tokenText(token), h("span.size", digits(p, decimals)));
   /** @param {number} row */
   const likeliest = (row) =>
     h(
       ".chips.large.ranked.output",
       rows[row].candidates
         .slice(0, trace.about.original ? 3 : 5) // so that two lists fit side by side
-        .map(({ token, p }) =>
-          h("span.chip", tokenText(token), h("span.size", digits(p, decimals))),
-        ),
+        .map(chip),
     );
   if (labelsText(trace)) return ["Label", likeliest(0)];
   if (classifies(trace)) {
@@ -47,6 +48,10 @@ export function outcomeOf(trace, { output, predictions, vector, marked }) {
     return ["Labels", h(".chips.large.output", direction(trace, stack), chips)];
   }
   if (stack === "decoder") return ["Next token", likeliest(rows.length - 1)];
+  if (trace.lesson) {
+    const chips = rows.map(({ candidates: [best] }) => best && chip(best));
+    return ["Likeliest", h(".chips.large.output", chips)];
+  }
   const blank = maskPlace(trace, stack);
   return blank === null ? null : [`For ${trace.stacks[stack].tokens[blank]}`, likeliest(blank)];
 }

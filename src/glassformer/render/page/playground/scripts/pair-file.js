@@ -85,7 +85,9 @@ export class PairFile {
     const line = (tag, cells) =>
       h(
         "tr",
-        shown.map((n) => h(this.#chosen.includes(n) ? `${tag}.chosen` : tag, h("bdi", cells[n]))),
+        shown.map((n) =>
+          h(tag, { class: this.#chosen.includes(n) && "chosen" }, h("bdi", cells[n])),
+        ),
       );
     const body = rows.map((row) => line("td", row));
     return [
