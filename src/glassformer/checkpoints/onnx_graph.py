@@ -122,7 +122,7 @@ def _sample_inputs(
 
 def _stable_sort(x: Any, *, stable: bool, dim: int = -1, descending: bool = False) -> Any:
     """The exporter lacks it, and a router needs it. Of equal numbers, TopK takes the first."""
-    count = op.Gather(op.Shape(x), op.Constant(value_ints=[dim]))
+    count = op.Shape(x, start=dim, end=dim + 1 or None)
     return op.TopK(x, count, axis=dim, largest=descending)
 
 

@@ -1,6 +1,7 @@
 """What a live page knows of its model, beside its graph and weights. See scripts/facts.d.ts."""
 
 import json
+import warnings
 from collections.abc import Mapping
 from dataclasses import asdict, replace
 from itertools import takewhile
@@ -10,7 +11,6 @@ from glassformer.checkpoints.checkpoint import Checkpoint
 from glassformer.checkpoints.inputs import Preprocessor
 from glassformer.checkpoints.outputs import UNKNOWN_MARK
 from glassformer.checkpoints.prefixes import ANY_TASK
-from glassformer.errors import collecting
 from glassformer.examples.example import Example, GivenTokenizer
 from glassformer.inference.answering import LONGEST_ANSWER
 from glassformer.render.answers import lens
@@ -43,7 +43,7 @@ def model_facts(checkpoint: Checkpoint, model: Mapping[str, Any]) -> dict[str, A
         label_names=checkpoint.label_names,
         model_name=model["name"],
     )
-    with collecting():  # they would be about the sample
+    with warnings.catch_warnings(action="ignore"):  # they would be about the sample
         reading = _reading(preprocessor)
     own = {"hasLoss": False, "chat": reading["chat"] is not None, "languages": [], "pair": None}
     return _facts(recording, min(config.max_length, _MOST_TOKENS)) | {
