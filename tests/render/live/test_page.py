@@ -67,8 +67,8 @@ def test_typing_silencing_and_changing_a_number(starter_page, visit, checkpoint,
     assert (
         is_rounding_of(view["answer"], trace["encoder.1.feed_forward.hidden"][2, 7]) and view["sum"]
     )
-    user.page.click("[data-key=value]", click_count=3)
-    user.press("5", "0", "0", "Enter")
+    user.page.focus("[data-key=value]")
+    user.press("End", *["Backspace"] * 8, "5", "0", "0", "Enter")
     user.page.wait_for_selector("#outcome .changed")
     changed = python_pass(
         checkpoint, request_for(text, [["encoder.1.feed_forward.hidden", [2, 7], 500]])
