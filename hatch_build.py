@@ -27,8 +27,8 @@ FOLDER = "src/glassformer/kernels"
 FLAGS = "-O3", "-ffp-contract=fast", "-fno-math-errno", "-fno-trapping-math", "-pthread"
 _AVX512 = "-mfma -mavx512bw -mavx512dq -mavx512vl"
 _X86 = {
-    "avx2": "-mavx2 -mfma",
-    "avx-vnni": "-mavx2 -mfma -mavxvnni",
+    "avx2": "-mavx2 -mfma -mf16c",
+    "avx-vnni": "-mavx2 -mfma -mf16c -mavxvnni",
     "avx512": _AVX512,
     "avx512-vnni": f"{_AVX512} -mavx512vnni",
     "amx": f"{_AVX512} -mavx512vnni -mamx-tile -mamx-int8 -mamx-bf16",

@@ -1,4 +1,4 @@
-"""Decoding speed and memory beside CTranslate2 and transformers, on the same weights and cores.
+"""`translate`, with all its checks, beside CTranslate2 on the same weights and cores.
 
     python benchmarks/decoding.py --data DATA
 
@@ -6,204 +6,135 @@ It needs Linux and the `test` extra. Run nothing else meanwhile.
 """
 
 import argparse
-import json
-import operator
-import os
 import subprocess
 import sys
 import tempfile
-import time
-from dataclasses import dataclass
+from contextlib import ExitStack
+from itertools import product
 from pathlib import Path
-from statistics import median
-from typing import Any
+from typing import NamedTuple
 
 import sacrebleu
 import torch
 from ctranslate2.converters import TransformersConverter
-from measured import matrix_rate
+from engines import Job
+from measured import Limits, machine_limits, torchs_megabytes
+from rounds import Results, fastest, in_turns, rate, times_as_long
 
 from glassformer.checkpoints.checkpoint import Checkpoint
 from glassformer.checkpoints.huggingface.export import export_marian
 from glassformer.checkpoints.loading import load_checkpoint
-from glassformer.corpus.reading import Corpus, open_corpus
+from glassformer.corpus.reading import open_corpus
 from glassformer.devices import usable_cores
-
-Job = dict[str, Any]
+from glassformer.text.converting import as_pipeline
 
 CORES = usable_cores()
 T5 = "google-t5/t5-small"
-MKL = {"CT2_USE_MKL": "1", "CT2_USE_EXPERIMENTAL_PACKED_GEMM": "1"}
+# By name: the model, its text, the lines of a round, and CTranslate2's sizes of batch
+SUBJECTS = {
+    "t5-small": (T5, "news", 256, (16, 8, 32, 64)),
+    "starter": ("starter", "tatoeba", 728, (32, 16, 64, 128)),
+    "starter-news": ("starter", "news", 256, (16, 8, 32, 64)),
+}
 
 
-@dataclass
-class Subject:
+class Subject(NamedTuple):
     name: str
     checkpoint: Checkpoint
-    references: list[str]
     job: Job
-    trial_lines: int  # on which CTranslate2's settings are chosen
-    batches: tuple[int, ...]
-    repeats: int  # of each trial and round: a short job is at the mercy of noise
+    rounds: list[list[str]]
+    references: list[str]  # of all rounds
 
 
-def run(job: Job) -> dict[str, Any]:
-    process = subprocess.run(
-        [sys.executable, Path(__file__).with_name("engines.py")],
-        input=json.dumps(job),
-        env=os.environ | (MKL if job.get("mkl") else {}),
-        capture_output=True,
-        text=True,
-    )
-    if process.returncode:
-        sys.exit(process.stderr)
-    result: dict[str, Any] = json.loads(process.stdout)
-    return result | {"speed": sum(map(len, result["outputs"])) / result["seconds"]}
+def prepared(name: str, data: Path, first: int, count: int, work: Path) -> Subject:
+    model, text, lines, _ = SUBJECTS[name]
+    checkpoint, folder = load_checkpoint(model), model
+    if model != T5:
+        export_marian(checkpoint, Path(folder := str(work / f"{name}-exported")))
+    converted = TransformersConverter(folder).convert(str(work / name))
+    as_pipeline(checkpoint.source_tokenizer).save(f"{converted}/tokenizer.json")
+    if text == "news":
+        pairs = list(open_corpus(data / "newstest2014/test.en", data / "newstest2014/test.de"))
+        pairs = pairs[first : first + count * lines]
+    else:
+        pairs = list(open_corpus(data / "tatoeba/test.tsv")) * count
+    rounds = [[x.source for x in pairs[at : at + lines]] for at in range(0, len(pairs), lines)]
+    prefix = "translate English to German: " if model == T5 else ""
+    job = {"model": model, "converted": converted, "prefix": prefix, "cores": CORES}
+    job["max_length"] = checkpoint.config.max_length
+    return Subject(name, checkpoint, job, rounds, [pair.target for pair in pairs])
 
 
-def make_subject(model: str | None, corpus: Corpus, lines: int, work: Path) -> Subject:
-    checkpoint, pairs = load_checkpoint(model), list(corpus)[:lines]
-    name = (model or "starter").rpartition("/")[2]
-    folder = model or str(work / "exported")
-    if model is None:
-        export_marian(checkpoint, Path(folder))
-    prefix = "translate English to German: " if model else ""
-    job = {
-        "model": model,
-        "folder": folder,
-        "converted": TransformersConverter(folder).convert(str(work / name)),
-        "sources": [checkpoint.source_tokenizer.encode(prefix + pair.source) for pair in pairs],
-        "cores": CORES,
-    }
-    job["max_tokens"] = min(2 * max(map(len, job["sources"])), checkpoint.config.max_length)
-    trial = (64, (8, 16, 32), 1) if model else (lines, (8, 16, 32, 64, 128), 3)
-    return Subject(name, checkpoint, [pair.target for pair in pairs], job, *trial)
-
-
-def best_for_ctranslate2(subject: Subject, job: Job) -> Job:
-    """The fastest batch size, then use of the cores, then matrix library."""
-    sources = job["sources"][: 8 if job["alone"] else subject.trial_lines]
-    trial = job | {"engine": "ctranslate2", "sources": sources}
-    chosen, speed = {"batch": 1, "workers": 1, "mkl": False}, 0.0
-    changes: list[Job] = [{"batch": size, "workers": CORES} for size in subject.batches]
-    for change in [*([] if job["alone"] else changes), {"workers": 1}, {"mkl": True}]:
-        found = median(run(trial | chosen | change)["speed"] for _ in range(subject.repeats))
-        if found > speed:
-            chosen, speed = chosen | change, found
-    return chosen
-
-
-def operations(subject: Subject, outputs: list[list[int]], beam: int) -> float:
-    """Of the matrix products that these outputs need, with no padding and no wasted step."""
-    per_source = per_output = 0
-    for name, module in subject.checkpoint.transformer.named_modules():
+def least_seconds(subject: Subject, job: Job, results: Results, limits: Limits) -> float:
+    """For the matrix products alone, with no wasted row, or for one line at a time to read them."""
+    checkpoint, per_source, per_output = subject.checkpoint, 0, 0
+    for name, module in checkpoint.transformer.named_modules():
         if isinstance(module, torch.nn.Linear):
             reads_memory = "cross_attention" in name and name.endswith(("w_k", "w_v"))
             if name.startswith("encoder") or reads_memory:
                 per_source += module.weight.numel()
             else:
                 per_output += module.weight.numel()
-    sources = sum(map(len, subject.job["sources"][: len(outputs)]))
-    return 2 * (per_source * sources + per_output * beam * sum(map(len, outputs)))
+    lines = [job["prefix"] + line for one in subject.rounds for line in one]
+    read = sum(len(checkpoint.source_tokenizer.encode(line)) for line in lines)
+    written = sum(len(checkpoint.target_tokenizer.encode(x)) for one in results for x in one["outputs"])
+    if job["alone"]:
+        return (per_source * len(lines) + per_output * written) / limits.bytes
+    return 2 * (per_source * read + per_output * job["beam"] * written) / getattr(limits, job["precision"])
 
 
-def compare(subject: Subject, cell: Job, rounds: int, rate: float) -> None:
+def compare(subject: Subject, cell: Job, limits: Limits) -> None:
     job = subject.job | cell
-    settings = {"glassformer": {}, "ctranslate2": best_for_ctranslate2(subject, job)}
-    if cell["precision"] == "fp32" and cell["beam"] == 1:
-        settings["transformers"] = {"batch": 32}
-    results: dict[str, list[dict[str, Any]]] = {engine: [] for engine in settings}
-    for turn in range(rounds * subject.repeats):
-        for engine, own in settings.items():
-            if engine != "transformers" or not turn:  # far behind, and here for its memory
-                results[engine].append(run(job | own | {"engine": engine}))
-
-    pairs = zip(results["glassformer"], results["ctranslate2"], strict=True)
-    ratios = [ours["speed"] / theirs["speed"] for ours, theirs in pairs]
-    first = results["glassformer"][0]
-    seconds = median(one["seconds"] for one in results["glassformer"])
-    share = operations(subject, first["outputs"], job["beam"]) / seconds / rate
+    theirs, trial = job | {"engine": "ctranslate2"}, subject.rounds[-1]
+    choices = {"batch": SUBJECTS[subject.name][3], "workers": (CORES, 1), "mkl": (False, True)}
+    if job["alone"]:
+        choices |= {"batch": (1,), "workers": (1,)}
+    settings = fastest(theirs, choices, trial[: 8 if job["alone"] else 128 if job["model"] == T5 else None])
+    jobs = {x: job | {"engine": x} for x in ("translate", "bare_search")}
+    results = in_turns(jobs | {"ctranslate2": theirs | settings}, subject.rounds)
+    ours = results["translate"]
+    share = least_seconds(subject, job, ours, limits) / sum(one["seconds"] for one in ours)
     print(
-        f"{subject.name}, {job['precision']}, beam {job['beam']}, {len(job['sources'])} lines"
-        f"{' one at a time' * job['alone']}: {median(ratios):.2f} × CTranslate2 "
-        f"({min(ratios):.2f} to {max(ratios):.2f}), {share:.0%} of the fp32 matrix rate"
+        f"{subject.name}, {job['precision']}, beam {job['beam']}{', one at a time' * job['alone']}: "
+        f"{times_as_long(results['ctranslate2'], ours)} × CTranslate2, "
+        f"{times_as_long(ours, results['bare_search'])} × the bare search's time, "
+        f"{share:.0%} of the limit"
     )
-    decode = subject.checkpoint.target_tokenizer.decode
-    our_texts = list(map(decode, first["outputs"]))
     for engine, found in results.items():
-        texts = list(map(decode, found[0]["outputs"]))
+        texts = [text for one in found for text in one["outputs"]]
         bleu = sacrebleu.corpus_bleu(texts, [subject.references[: len(texts)]]).score
-        same = sum(map(operator.eq, texts, our_texts)) / len(texts)
-        speed, memory, load = (
-            median(one[key] for one in found) for key in ("speed", "megabytes", "load")
-        )
         print(
-            f"  {engine:<13}{speed:8,.0f} tokens/s {memory:6,.0f} MB  BLEU {bleu:5.2f}  "
-            f"{same:6.1%} as ours  loads in {load:.1f} s  {settings[engine] or ''}",
+            f"  {engine:<12}{rate(found):7,.1f} lines/s {found[-1]['megabytes']:6,.0f} MB  "
+            f"BLEU {bleu:5.2f}  loads in {found[0]['load']:.1f} s  "
+            f"{settings if engine == 'ctranslate2' else ''}",
             flush=True,
         )
-
-
-def long_outputs(subject: Subject, rounds: int) -> None:
-    job = subject.job | {"engine": "glassformer", "precision": "fp32", "beam": 1, "alone": True}
-
-    def speed(tokens: int) -> float:
-        sources = job["sources"][:1] * (500 // tokens)
-        return float(
-            run(job | {"sources": sources, "min_tokens": tokens, "max_tokens": tokens})["speed"]
-        )
-
-    ratio = median(speed(50) / speed(500) for _ in range(rounds))
-    print(f"{subject.name}: a token costs {ratio:.2f} times as much in 500 as in 50")
-
-
-def first_translation(rounds: int) -> None:
-    def seconds(*arguments: str) -> float:
-        began = time.perf_counter()
-        subprocess.run([sys.executable, *arguments], check=True, capture_output=True)
-        return time.perf_counter() - began
-
-    translate = ("-m", "glassformer", "translate", "I love dogs.")
-    ratio = median(seconds(*translate) / seconds("-c", "import torch") for _ in range(rounds))
-    print(f"The starter's first translation takes {ratio:.2f} times as long as `import torch`")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--data", type=Path, required=True)
-    parser.add_argument("--lines", type=int, default=256)
-    parser.add_argument("--rounds", type=int, default=3)
-    parser.add_argument("--only", choices=("starter", "t5-small"))
+    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--first-line", type=int, default=1000, help="of news; tune on those before")
+    parser.add_argument("--only", choices=SUBJECTS, nargs="+", default=list(SUBJECTS))
+    parser.add_argument("--precision", nargs="+", default=["fp32", "int8"])
+    parser.add_argument("--beam", type=int, nargs="+", default=[1, 4])
+    parser.add_argument("--busy", action="store_true", help="beside one busy process")
     arguments = parser.parse_args()
-    data, rounds, rate = arguments.data, arguments.rounds, matrix_rate()
-    print(f"{CORES} cores, {rate / 1e9:.0f} GFLOP/s on a large fp32 matrix product")
-    first_translation(2 * rounds + 1)
-    corpora = {
-        None: open_corpus(data / "tatoeba/test.tsv"),
-        T5: open_corpus(data / "newstest2014/test.en", data / "newstest2014/test.de"),
-    }
-    if arguments.only:
-        del corpora[T5 if arguments.only == "starter" else None]
-    with tempfile.TemporaryDirectory() as work:
-        for model, corpus in corpora.items():
-            subject = make_subject(model, corpus, arguments.lines, Path(work))
-            for beam in (1, 4):
-                for precision in ("fp32", "int8"):
-                    compare(
-                        subject,
-                        {"precision": precision, "beam": beam, "alone": False},
-                        rounds,
-                        rate,
-                    )
-            if model is not None:
-                few = subject.job["sources"][:40]
-                compare(
-                    subject,
-                    {"precision": "int8", "beam": 1, "alone": True, "sources": few},
-                    rounds,
-                    rate,
-                )
-                long_outputs(subject, rounds)
+    limits = machine_limits()
+    print(f"{CORES} cores: {limits}. `import torch` takes {torchs_megabytes():.0f} MB.", flush=True)
+    with ExitStack() as stack:
+        work = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+        if arguments.busy:
+            stack.callback(subprocess.Popen([sys.executable, "-c", "while True: pass"]).kill)
+        for name in arguments.only:
+            subject = prepared(name, arguments.data, arguments.first_line, arguments.rounds, work)
+            for beam, precision in product(arguments.beam, arguments.precision):
+                compare(subject, {"precision": precision, "beam": beam, "alone": False}, limits)
+            if name == "t5-small" and 1 in arguments.beam and "int8" in arguments.precision:
+                few = subject._replace(rounds=[subject.rounds[0][:16]] * arguments.rounds)
+                few = few._replace(references=few.references[:16] * arguments.rounds)
+                compare(few, {"precision": "int8", "beam": 1, "alone": True}, limits)
 
 
 if __name__ == "__main__":

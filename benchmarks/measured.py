@@ -5,6 +5,8 @@ import subprocess
 import sys
 import tempfile
 import time
+import timeit
+from collections.abc import Callable
 from typing import NamedTuple
 
 
@@ -27,13 +29,34 @@ def measure(*command: object) -> Measured:
     return Measured(seconds, usage.ru_maxrss / (1e6 if sys.platform == "darwin" else 1e3), output)
 
 
-def matrix_rate() -> float:
-    """Operations a second in a large float32 matrix product."""
+class Limits(NamedTuple):
+    fp32: float  # operations a second in a large matrix product
+    int8: float
+    bytes: float  # read from memory in a second
+
+    def __str__(self) -> str:
+        fp32, int8, read = (one / 1e9 for one in self)
+        return f"{fp32:.0f} GFLOP/s in fp32, {int8:.0f} GOP/s in int8, {read:.0f} GB/s from memory"
+
+
+def machine_limits() -> Limits:
+    """The best that torch or our own kernels reach, on sizes that suit them."""
     import torch
 
-    a, times = torch.randn(2048, 2048), []
-    for _ in range(30):
-        began = time.perf_counter()
-        torch.mm(a, a)
-        times.append(time.perf_counter() - began)
-    return 2 * len(a) ** 3 / min(times)
+    from glassformer.kernels.linear import Int8Matrix, linear
+
+    def most(count: float, *works: Callable[[], object]) -> float:
+        return count / min(min(timeit.repeat(work, number=1, repeat=20)) for work in works)
+
+    x, w, large = torch.randn(768, 1024), torch.randn(2048, 1024), torch.ones(1 << 17, 1024)
+    operations, in_bytes = 2 * len(x) * w.numel(), Int8Matrix(w, None)
+    return Limits(
+        most(operations, lambda: x @ w.T, lambda: linear(x, w, None)),
+        most(operations, lambda: in_bytes(x)),
+        most(large.nbytes, large.sum, lambda: linear(x[:1], large, None)),
+    )
+
+
+def torchs_megabytes() -> float:
+    script = "import torch; print(open('/proc/self/status').read().partition('VmHWM:')[2])"
+    return int(measure(sys.executable, "-c", script).output.split()[0]) / 1000

@@ -14,7 +14,7 @@ from statistics import median
 
 import sacrebleu
 from eole_peer import REPORT_EVERY, Eole
-from measured import matrix_rate, measure
+from measured import machine_limits, measure
 
 STEPS = 40
 BATCH = 1700  # our default for this corpus
@@ -109,7 +109,8 @@ def main() -> None:
         share = own.seconds / run.seconds
         print(f"glassformer: {bleu.score:.1f} after {own.seconds:.0f} s, {share:.2f} of that time")
 
-        rate, work_rate = matrix_rate(), operations_per_token(model) * median(s for s, _ in ours)
+        rate = machine_limits().fp32
+        work_rate = operations_per_token(model) * median(s for s, _ in ours)
         print(
             f"Our speed is {work_rate / rate:.0%} of the fp32 matrix rate, {rate / 1e9:.0f} GFLOP/s"
         )

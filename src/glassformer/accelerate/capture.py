@@ -16,7 +16,7 @@ from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
 from glassformer import kernels
-from glassformer.accelerate.copies import CopiedWeights, Int8Weights, MergedWeights, matrices_of
+from glassformer.accelerate.copies import CopiedWeights, HalfKeys, Int8Weights, MergedWeights, matrices_of
 from glassformer.accelerate.rules import (
     arbitrary,
     check_capped,
@@ -27,6 +27,7 @@ from glassformer.accelerate.rules import (
     table_of,
 )
 from glassformer.core.attention import Attention, Context, MultiHeadAttention
+from glassformer.core.config import Config
 from glassformer.core.experts import ExpertLinear, Experts
 from glassformer.core.lora import LoRALinear
 from glassformer.core.rotary import Rotary
@@ -35,7 +36,7 @@ from glassformer.core.tap import NO_TAP
 from glassformer.kernels.linear import Int8Matrix, float_matrix
 from glassformer.kernels.replay import UNLIMITED, Instruction, Operation, Program, RowPositions
 
-_TOKENS = 3
+TOKENS = 3
 _ELEMENTWISE = {
     "add": Operation.ADD,
     "mul": Operation.MULTIPLY,
@@ -53,8 +54,9 @@ _Operands = tuple[bool, tuple[int, ...]]  # whether they are of the memory, and 
 class CapturedPass:
     tokens: Program
     memory: Program  # what depends on the encoder's output alone, and so runs once
-    token_floats: int  # of keys and values, in the record of a token
-    source_floats: int
+    token_bytes: int  # of keys and values, in the record of a token
+    source_bytes: int
+    halves: bool  # whether they are 16-bit floats
     rotaries: list[Rotary]  # one for each table of angles
     weights: list[object]  # kept alive, since the programs hold only their addresses
 
@@ -69,42 +71,48 @@ def capture(stack: Stack) -> CapturedPass:
                 check_capped(module, stack.config.max_length)
             elif isinstance(module, Experts):
                 _check_experts(stack, module)
-        x, memory = (_stand_in(stack.config.d_model) for _ in range(2))
-        int8 = (one for one in stack.modules() if isinstance(one, Int8Weights))
-        quantised = {id(one.weight): one.quantised() for one in int8}
-        recorder = _InstructionRecorder(stack, x, memory, quantised)
-        recorder.attach(hooks)
+        x, memory = (stand_in(stack.config.d_model) for _ in range(2))
+        recorder = InstructionRecorder(stack.config, x, memory, int8_matrices(stack))
+        recorder.attach(stack, hooks)
         with recorder:
             output = stack(x, memory=memory)
         return recorder.finish(output)
 
 
+def int8_matrices(module: nn.Module) -> dict[int, list[Int8Matrix]]:
+    """By the `id` of the weight that they stand for."""
+    int8 = (one for one in module.modules() if isinstance(one, Int8Weights))
+    return {id(one.weight): one.quantised() for one in int8}
+
+
 def _check_experts(stack: Stack, experts: Experts) -> None:
     """Which operations experts perform depends on the numbers, so their results are compared."""
-    x = arbitrary(1, _TOKENS, stack.config.d_model)
-    recorder = _InstructionRecorder(stack, x, _stand_in(x.size(-1)), {})
+    x = arbitrary(1, TOKENS, stack.config.d_model)
+    recorder = InstructionRecorder(stack.config, x, stand_in(x.size(-1)), {})
     with recorder:
         output = recorder.mix_experts(experts, x)
-    found = recorder.finish(output).tokens.run(x[0], RowPositions.each(1, _TOKENS, 0))
+    found = recorder.finish(output).tokens.run(x[0], RowPositions.each(1, TOKENS, 0))
     expected = experts.forward(x, NO_TAP)[0]
     agrees = (found - expected).abs().max() <= 1e-4 * expected.abs().max()
     require(agrees, "it mixes its experts in a way that the kernels lack")
 
 
-def _stand_in(width: int) -> Tensor:
-    require(kernels.supports_width(width), f"it has a width of {width}, {kernels.WIDTH_RULE}")
-    return torch.zeros(1, _TOKENS, width, dtype=torch.float32, device="cpu")
+def stand_in(width: int, any_width: int = 0) -> Tensor:
+    fits = kernels.supports_width(width) or width == any_width
+    require(fits, f"it has a width of {width}, {kernels.WIDTH_RULE}")
+    return torch.zeros(1, TOKENS, width, dtype=torch.float32, device="cpu")
 
 
-class _InstructionRecorder(TorchFunctionMode):
+class InstructionRecorder(TorchFunctionMode):
     """Notes each operation on the tokens' vectors as an instruction, and computes nothing."""
 
     def __init__(
-        self, stack: Stack, x: Tensor, memory: Tensor, int8: dict[int, list[Int8Matrix]]
+        self, config: Config, x: Tensor, memory: Tensor, int8: dict[int, list[Int8Matrix]]
     ) -> None:
         super().__init__()
-        self._stack, self._paused, self._int8 = stack, False, int8
-        self._rotaries = rotary_kinds(stack)
+        self._config, self._paused, self._int8 = config, False, int8
+        self._rotaries, self._causal, self._halves = list[Rotary](), False, False
+        self._any_width = 0  # that only the last operation gives
         # A tensor and its views share an address. Each leads to (whether of the memory, value).
         self._values = {x.data_ptr(): (False, 0), memory.data_ptr(): (True, 0)}
         self._in_bytes: dict[tuple[_Operands, bytes], _Operands] = {}
@@ -116,20 +124,23 @@ class _InstructionRecorder(TorchFunctionMode):
         self._position_bias: Tensor | None = None
         self._biased_M: Tensor | None = None
 
-    def attach(self, hooks: ExitStack) -> None:
+    def attach(self, stack: Stack, hooks: ExitStack) -> None:
         """Some modules are noted whole, and not operation by operation."""
+        self._rotaries, self._causal = rotary_kinds(stack), stack.causal
+        attentions = [one for one in stack.modules() if isinstance(one, Attention)]
+        self._halves = all(isinstance(one, HalfKeys) for one in attentions)
         thread = threading.get_ident()
 
         def ours(hook: Callable[..., Any]) -> Callable[..., Any]:
             return lambda *given: hook(*given) if threading.get_ident() == thread else None
 
-        for module in self._stack.modules():
+        for module in stack.modules():
             if isinstance(module, MultiHeadAttention):
                 hooks.enter_context(module.register_forward_pre_hook(ours(self._note_context)))
             elif note := self._note_for(module):
                 hooks.enter_context(module.register_forward_pre_hook(ours(self._pause)))
                 hooks.enter_context(module.register_forward_hook(ours(note)))
-            elif module is self._stack.position_bias:
+            elif module is stack.position_bias:
                 hooks.enter_context(module.register_forward_hook(ours(self._note_position_bias)))
 
     def _note_for(self, module: nn.Module) -> Callable[..., Tensor] | None:
@@ -143,12 +154,12 @@ class _InstructionRecorder(TorchFunctionMode):
         return self._capped_attention if isinstance(module, Attention) and module.cap else None
 
     def finish(self, output: Tensor) -> CapturedPass:
-        (of_memory, (result,)), d_model = self._read(output), self._stack.config.d_model
+        (of_memory, (result,)), d_model = self._read(output), self._config.d_model
         require(not of_memory and output.size(-1) == d_model, "its output is not the tokens'")
         tokens = Program(self._instructions[False], d_model, result)
         memory = Program(self._instructions[True], d_model, None)
-        stored = self._stored[False], self._stored[True]
-        return CapturedPass(tokens, memory, *stored, self._rotaries, self._weights)
+        own, source = (self._stored[x] * (2 if self._halves else 4) for x in (False, True))
+        return CapturedPass(tokens, memory, own, source, self._halves, self._rotaries, self._weights)
 
     def __torch_function__(
         self, func: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None
@@ -184,7 +195,7 @@ class _InstructionRecorder(TorchFunctionMode):
     def _read(self, *tensors: Tensor) -> _Operands:
         """The values that these rows of tokens hold, which must all belong to one program."""
         require(all(map(self._follows, tensors)), "it mixes other numbers into the tokens' vectors")
-        shape = (1, _TOKENS, tensors[0].size(-1))
+        shape = (1, TOKENS, tensors[0].size(-1))
         in_rows = all(x.is_contiguous() and x.shape == shape for x in tensors)
         require(in_rows, "it rearranges the tokens' vectors")
         of_memory, values = zip(*(self._values[x.data_ptr()] for x in tensors), strict=True)
@@ -196,7 +207,7 @@ class _InstructionRecorder(TorchFunctionMode):
         self._instructions[of_memory].append(
             Instruction(operation, name, operands, width, **details)
         )
-        self._results.append(_stand_in(width))
+        self._results.append(stand_in(width, self._any_width))
         self._values[self._results[-1].data_ptr()] = of_memory, name
         return self._results[-1]
 
@@ -208,7 +219,7 @@ class _InstructionRecorder(TorchFunctionMode):
             kernels.supports_width(d_head), f"its heads are {d_head} wide, {kernels.WIDTH_RULE}"
         )
         result = self._write(operation, read, heads * d_head, heads=heads, **details)
-        return result.view(1, _TOKENS, heads, d_head).transpose(1, 2)
+        return result.view(1, TOKENS, heads, d_head).transpose(1, 2)
 
     def _elementwise(self, operation: Operation, *tensors: Tensor, **options: object) -> Tensor:
         if options.pop("approximate", None) == "tanh":
@@ -317,9 +328,9 @@ class _InstructionRecorder(TorchFunctionMode):
 
     def _rotate(self, rotary: Rotary, given: tuple[Tensor, Tensor], _: Tensor) -> Tensor:
         x, positions = given
-        require(positions.tolist() == [list(range(_TOKENS))], "it turns by unknown positions")
+        require(positions.tolist() == [list(range(TOKENS))], "it turns by unknown positions")
         table = {"groups": len(self._rotaries), "offset": table_of(rotary, self._rotaries)}
-        table["pairs"] = self._stack.config.rotary_pairs
+        table["pairs"] = self._config.rotary_pairs
         turned = self._write_heads(Operation.ROTATE, self._read(_joined(x)), x, **table)
         self._paused = False
         return turned
@@ -355,7 +366,7 @@ class _InstructionRecorder(TorchFunctionMode):
         )
         require((biased or self._is_M(M)) and untouched, "its M does not come from its Visibility")
         if id(visibility) not in self._reaches:
-            self._reaches[id(visibility)] = reach_of(visibility, self._stack.config.max_length)
+            self._reaches[id(visibility)] = reach_of(visibility, self._config.max_length)
         behind, ahead = self._reaches[id(visibility)]
 
         (of_memory, operands), pair = self._read(_joined(q)), self._read(_joined(k), _joined(v))
@@ -363,10 +374,11 @@ class _InstructionRecorder(TorchFunctionMode):
         require(not of_memory and q.size(3) == d_head, "its queries do not suit its keys")
         if cross:
             require(behind == ahead == UNLIMITED and not biased, "it weighs the source by place")
-        elif self._stack.causal:
+        elif self._causal:
             require(not ahead, "its decoder looks ahead")
         details = {"groups": groups, "number": scale or d_head**-0.5, "offset": self._stored[cross]}
-        if cross or self._stack.causal:
+        if cross or self._causal:
+            details["halves"] = self._halves
             self._write(Operation.STORE, pair, groups * d_head, **details)
             self._stored[cross] += 2 * groups * d_head
             operation = Operation.ATTEND_SOURCE if cross else Operation.ATTEND_STORED

@@ -1,10 +1,12 @@
 """Modules that decode from a copy of their weights: in 8 bits, or with an adapter merged in."""
 
+from functools import partial
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
+from glassformer.accelerate.spill import release_if_spilled
 from glassformer.core.lora import LoRALinear
 from glassformer.core.tap import Tap
 from glassformer.kernels.linear import Int8Matrix
@@ -45,7 +47,8 @@ class Int8Weights(CopiedWeights):
     _int8: list[Int8Matrix]
 
     def make_copy(self) -> None:
-        self._int8 = [Int8Matrix(*one, self.direction) for one in matrices_of(self)]
+        after_rows = partial(release_if_spilled, self.weight)
+        self._int8 = [Int8Matrix(*one, self.direction, after_rows) for one in matrices_of(self)]
 
     def quantised(self) -> list[Int8Matrix]:
         self.refresh()
@@ -66,6 +69,10 @@ class MergedWeights(CopiedWeights, LoRALinear):
         """Whether it had one."""
         self._versions = None
         return vars(self).pop("_merged", None) is not None
+
+
+class HalfKeys:
+    """Marks an attention that reads its keys and values in 16 bits."""
 
 
 def matrices_of(module: Any) -> list[tuple[Tensor, Tensor | None]]:

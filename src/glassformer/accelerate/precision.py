@@ -3,16 +3,15 @@
 They act only in inference mode, so tracing and training still take torch's own path.
 """
 
-import weakref
 from contextlib import ExitStack
 
 import torch
 from torch import Tensor, nn
 
 from glassformer import kernels
-from glassformer.accelerate.copies import CopiedWeights, Int8Weights, MergedWeights, wants_adapter
+from glassformer.accelerate.copies import CopiedWeights, HalfKeys, Int8Weights, MergedWeights, wants_adapter
 from glassformer.accelerate.snapshots import hand_out
-from glassformer.accelerate.spill import is_spilled, release
+from glassformer.accelerate.spill import SpilledEmbedding, read_rows_from_file, release_if_spilled
 from glassformer.accelerate.swap import modules_of, swap
 from glassformer.core.attention import Attention
 from glassformer.core.experts import ExpertLinear, Experts
@@ -23,8 +22,8 @@ from glassformer.devices import one_thread
 from glassformer.errors import ConfigError, warn
 from glassformer.kernels.linear import linear
 
-_LARGE_TABLE_BYTES = 16 << 20
 _CALIBRATION_TOKENS = 32
+_LARGEST_HALF = torch.finfo(torch.float16).max
 _DTYPES = {
     "fp32": torch.float32,
     "int8": torch.float32,
@@ -72,18 +71,6 @@ class _Int8Experts(Int8Weights, ExpertLinear):
         return y
 
 
-class _SpilledEmbedding(nn.Embedding):
-    """The system reads far more of a file than the rows that were asked for, and would keep it."""
-
-    untouched: "weakref.ref[torch.UntypedStorage] | None"  # until a user may have edited it
-
-    def forward(self, input: Tensor) -> Tensor:
-        rows, weight = super().forward(input), self.weight
-        if self.untouched and self.untouched() is weight.untyped_storage() and not weight._version:
-            release(weight)
-        return rows
-
-
 class BeamAttention(Attention):
     """Takes keys for each source, not for each row: its beams are so many more queries of them."""
 
@@ -95,6 +82,17 @@ class BeamAttention(Attention):
         by_source = q.reshape(k.size(0), -1, q.size(1), q.size(3)).transpose(1, 2)
         heads = super().forward(by_source, k, v, M, position_bias, tap)
         return heads.transpose(1, 2).reshape(q.shape)
+
+
+class _Int8Attention(BeamAttention, HalfKeys):
+    """With the weights in 8 bits, keys and values would be most of what a step reads."""
+
+    def forward(
+        self, q: Tensor, k: Tensor, v: Tensor, M: Tensor, position_bias: Tensor | None, tap: Tap
+    ) -> Tensor:
+        if torch.is_inference_mode_enabled():
+            k, v = (x.clamp(-_LARGEST_HALF, _LARGEST_HALF).half().to(q) for x in (k, v))
+        return super().forward(q, k, v, M, position_bias, tap)
 
 
 def check_precision(precision: str, device: torch.device) -> None:
@@ -121,15 +119,14 @@ def prepare(model: Transformer, device: torch.device, precision: str = "fp32") -
         for module in modules_of(model):
             if isinstance(module, Experts):  # a rounded router would choose other experts
                 swap(module.w_router, {nn.Linear: _FloatLinear})
+        if model.config.decoder_layers:
+            swap(model.decoder, {Attention: _Int8Attention})
         _calibrate(model)
     for module in modules_of(model):
-        if isinstance(module, nn.Linear | ExpertLinear | nn.Embedding) and is_spilled(
-            module.weight
-        ):
-            release(module.weight)
-            if isinstance(module, nn.Embedding) and module.weight.nbytes > _LARGE_TABLE_BYTES:
-                swap(module, {nn.Embedding: _SpilledEmbedding})
-                vars(module)["untouched"] = weakref.ref(module.weight.untyped_storage())
+        if isinstance(module, nn.Linear | ExpertLinear | nn.Embedding):
+            release_if_spilled(module.weight)
+        if isinstance(module, nn.Embedding):
+            read_rows_from_file(module)
 
 
 def _calibrate(model: Transformer) -> None:
@@ -142,8 +139,6 @@ def _calibrate(model: Transformer) -> None:
         rows = nn.functional.normalize(inputs[0].flatten(0, -2))  # or one huge row would decide
         module.direction = nn.functional.normalize(rows.nansum(dim=0), dim=0)
         module.quantised()
-        if is_spilled(module.weight):
-            release(module.weight)
 
     config, seeded = model.config, torch.Generator().manual_seed(0)
     shape, inputs = (1, min(_CALIBRATION_TOKENS, config.max_length)), []
@@ -180,7 +175,7 @@ def expose(model: nn.Module) -> None:
     """A user is handed the model. From now on its weights are read once more for each call."""
     hand_out(model)
     for table in model.modules():
-        if isinstance(table, _SpilledEmbedding):
+        if isinstance(table, SpilledEmbedding):
             table.untouched = None
     hidden = [one for one in model.modules() if isinstance(one, CopiedWeights) and not one.exposed]
     for module in hidden:

@@ -3,18 +3,20 @@
 import ctypes
 import operator
 import threading
-from collections.abc import Sequence
-from itertools import groupby
-from typing import NamedTuple
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from itertools import takewhile
+from typing import Any, NamedTuple, TypeVar, cast
 from weakref import WeakKeyDictionary
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn.modules import module as torch_modules
 
 from glassformer import kernels
 from glassformer.accelerate.capture import CapturedPass, capture
+from glassformer.accelerate.capture_ends import CapturedEnd, capture_embedder, capture_head
 from glassformer.accelerate.rules import CaptureError, bias_by_distance, rotary_table
 from glassformer.accelerate.swap import modules_of
 from glassformer.core.config import Config
@@ -34,55 +36,93 @@ _WORTH_A_WARNING = 1_000_000  # parameters; a smaller model is quick on any path
 class _Known(NamedTuple):
     parts: list[object]
     addresses: list[int]
-    passes: list[CapturedPass]
+    captured: Any  # None if it was refused
 
 
-_known = WeakKeyDictionary[Transformer, _Known]()
+_known = WeakKeyDictionary[nn.Module, _Known]()
 _lock = threading.Lock()
+_Module = TypeVar("_Module", bound=nn.Module)
+_Captured = TypeVar("_Captured")
 
 
 def captured_passes(transformer: Transformer) -> list[CapturedPass]:
-    """The decoder's and any encoder's, or none if the model must be called.
+    """Those of its stacks, the last first, or none if the model must be called."""
+    stacks = [getattr(transformer, x) for x in ("decoder", "encoder") if hasattr(transformer, x)]
 
-    They are captured once, and again only after a part of the model has been replaced.
-    """
-    stacks = [transformer.decoder]
-    if transformer.config.is_encoder_decoder and transformer.config.encoder_input == "tokens":
-        stacks.append(transformer.encoder)
+    def capture_or_warn(stack: Stack) -> CapturedPass:
+        try:
+            return capture(stack)
+        except CaptureError as reason:
+            if sum(map(Tensor.numel, transformer.parameters())) >= _WORTH_A_WARNING:
+                warn(f"This model runs on the slower path, without the C replay: {reason}.")
+            raise
+
+    passes = list(takewhile(bool, (_captured(one, capture_or_warn) for one in stacks)))
+    return passes if len(passes) == len(stacks) else []  # type: ignore[return-value]
+
+
+def captured_ends(transformer: Transformer) -> list[CapturedEnd]:
+    """Of an encoder–decoder of tokens, the two embedders and the head; or none."""
+    embedders = transformer.encoder_embedder, transformer.decoder_embedder
+    ends = [_captured(one, capture_embedder) for one in embedders]
+    ends.append(_captured(transformer.output_head, capture_head))
+    return [one for one in ends if one] if all(ends) else []
+
+
+def _is_watched(module: nn.Module) -> bool:
+    """Whether calling it does more than its forward pass."""
+    hooked = torch_modules._global_forward_hooks or torch_modules._global_forward_pre_hooks
+    return bool(hooked or module._forward_hooks or module._forward_pre_hooks or module.training)
+
+
+def _captured(module: _Module, how: Callable[[_Module], _Captured]) -> _Captured | None:
+    """It is captured once, and again only after a part of it has been replaced."""
     with _lock:
-        modules = [module for stack in stacks for module in modules_of(stack)]
-        hooked = torch_modules._global_forward_hooks or torch_modules._global_forward_pre_hooks
-        if hooked or any(x._forward_hooks or x._forward_pre_hooks or x.training for x in modules):
-            return []
-        weights = [x for one in modules for x in one._parameters.values() if x is not None]
+        modules = modules_of(module)
+        if any(map(_is_watched, modules)):
+            return None
+        tensors = (x for one in modules for x in (*one._parameters.values(), *one._buffers.values()))
+        weights = [x for x in tensors if x is not None]
         if not kernels.supports(weights[0]):  # the user's choice of device or precision
-            return []
+            return None
         parts: list[object] = [part for one in modules for part in vars(one).values()]
         parts += [type(one).forward for one in modules]
-        known, addresses = _known.get(transformer), [x.data_ptr() for x in weights]
+        known, addresses = _known.get(module), [x.data_ptr() for x in weights]
         if known is None or known.addresses != addresses or not _identical(known.parts, parts):
-            known = _known[transformer] = _Known(parts, addresses, _capture(transformer, stacks))
-        return known.passes
+            captured = None
+            with suppress(CaptureError):
+                captured = how(module)
+            known = _known[module] = _Known(parts, addresses, captured)
+        return cast(_Captured | None, known.captured)
 
 
 def forget_models_in_training() -> None:
     """A capture keeps the merged weights of adapters alive, which training has no use for."""
     with _lock:
-        for transformer in [one for one in _known if one.training]:
-            del _known[transformer]
+        for module in [one for one in _known if one.training]:
+            del _known[module]
 
 
 def _identical(first: list[object], second: list[object]) -> bool:
     return len(first) == len(second) and all(map(operator.is_, first, second))
 
 
-def _capture(transformer: Transformer, stacks: list[Stack]) -> list[CapturedPass]:
-    try:
-        return [capture(stack) for stack in stacks]
-    except CaptureError as reason:
-        if sum(map(Tensor.numel, transformer.parameters())) >= _WORTH_A_WARNING:
-            warn(f"This model decodes on the slower path, without the C replay: {reason}.")
-        return []
+def encode_unpadded(
+    transformer: Transformer,
+    encoder: CapturedPass,
+    sources: ModelInputs,
+    segments: Sequence[Sequence[int]] | None = None,
+) -> tuple[Tensor, RowPositions]:
+    """The encoder's output for all rows of all sources (rows, D), and whose each row is."""
+    lengths = np.array([source_length(transformer.config, one) for one in sources])
+    tokens = RowPositions.of(lengths)
+    if transformer.config.encoder_input == "tokens":
+        ids, kinds = (x and torch.from_numpy(np.concatenate(x))[None] for x in (sources, segments))
+        x = transformer.encoder_embedder(ids, torch.from_numpy(tokens.position), kinds, NO_TAP)
+    else:
+        x = transformer.media_embedder(torch.stack([_as_media(transformer, x) for x in sources]), NO_TAP)
+    bias, turns = tables_of(transformer.encoder, encoder, tokens.longest)
+    return encoder.tokens.run(x.contiguous(), tokens, lengths=lengths, bias=bias, turns=turns), tokens
 
 
 class ReplayedDecoder:
@@ -98,22 +138,15 @@ class ReplayedDecoder:
     ) -> None:
         decoder = passes[0]
         self._embedder, self._program = transformer.decoder_embedder, decoder.tokens
-        self._tables, self._capacity = _tables(transformer.decoder, decoder, capacity), capacity
-        self._records, self.length = _Records(decoder.token_floats), 0
+        self._tables, self._capacity = tables_of(transformer.decoder, decoder, capacity), capacity
+        self._records, self.length = _Records(decoder.token_bytes), 0
         self._own: Numbers | None = None
         self._source: Numbers | None = None
         self._lengths: Numbers | None = None
         if sources:
-            self._lengths = np.array([source_length(transformer.config, one) for one in sources])
-            tokens = RowPositions.of(self._lengths)
-            if len(passes) == 1:  # on a sound's many rows, torch's attention is the quicker
-                memory = torch.cat([encode_media(transformer, one) for one in sources])
-            else:
-                x = _embed_without_padding(transformer, sources)
-                bias, turns = _tables(transformer.encoder, passes[1], tokens.longest)
-                encoder = passes[1].tokens
-                memory = encoder.run(x, tokens, lengths=self._lengths, bias=bias, turns=turns)
-            self._source_records = _Records(decoder.source_floats)
+            memory, tokens = encode_unpadded(transformer, passes[1], sources)
+            self._lengths = np.bincount(tokens.sequence)
+            self._source_records = _Records(decoder.source_bytes)
             self._source = np.zeros((len(sources), tokens.longest), np.int64)
             self._source[tokens.sequence, tokens.position] = self._source_records.new(len(memory))
             decoder.memory.run(memory, tokens, own=self._source)
@@ -173,11 +206,16 @@ class ReplayedDecoder:
             )
 
 
+def record_bytes(size: int) -> int:
+    """From one record to the next. It is no power of 2, or all would share the cache's sets."""
+    return 64 * (size // 64 + 1)
+
+
 class _Records:
     """Hands out memory, which stays until the batch is done."""
 
-    def __init__(self, floats: int) -> None:
-        self._bytes = 64 * (floats // 16 + 1)  # not a power of 2, or all would share cache sets
+    def __init__(self, size: int) -> None:
+        self._bytes = record_bytes(size)
         self._chunks: list[Tensor] = []
         self._next = self._end = 0
 
@@ -208,7 +246,7 @@ def _stacked(rows: Sequence[Numbers | None]) -> Numbers | None:
     return table
 
 
-def _tables(stack: Stack, its: CapturedPass, length: int) -> tuple[Tensor | None, Tensor | None]:
+def tables_of(stack: Stack, its: CapturedPass, length: int) -> tuple[Tensor | None, Tensor | None]:
     return bias_by_distance(stack, length), rotary_table(its.rotaries, torch.arange(length))
 
 
@@ -219,14 +257,8 @@ def source_length(config: Config, source: ModelInput) -> int:
 
 def encode_media(transformer: Transformer, source: ModelInput, tap: Tap = NO_TAP) -> Tensor:
     """(S, D), from one picture or sound."""
-    like = transformer.media_embedder.positions.weight
-    return transformer.encode(torch.as_tensor(source).to(like)[None], tap=tap)[0]
+    return transformer.encode(_as_media(transformer, source)[None], tap=tap)[0]
 
 
-def _embed_without_padding(transformer: Transformer, sources: ModelInputs) -> Tensor:
-    """(all tokens, D), from one call for each run of equally long sources."""
-    runs = (torch.from_numpy(np.array(list(alike))) for _, alike in groupby(sources, key=len))
-    embedder = transformer.encoder_embedder
-    return torch.cat(
-        [embedder(ids, torch.arange(ids.size(1)), None, NO_TAP).flatten(0, 1) for ids in runs]
-    )
+def _as_media(transformer: Transformer, source: ModelInput) -> Tensor:
+    return torch.as_tensor(source).to(transformer.media_embedder.positions.weight)

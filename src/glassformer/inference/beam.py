@@ -1,7 +1,7 @@
 """Batched beam search."""
 
 from bisect import insort
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -39,7 +39,11 @@ def length_divisor(length: Any, decoding: Decoding) -> Any:
 
 
 def beam_search(
-    stepper: Stepper, limits: Sequence[int], n_best: int = 1, log: list[BeamStep] | None = None
+    stepper: Stepper,
+    limits: Sequence[int],
+    n_best: int = 1,
+    log: list[BeamStep] | None = None,
+    watched: Container[int] = (),  # with a beam of one: the inputs whose loops are to be stopped
 ) -> list[list[Hypothesis]]:
     """For each input its best hypotheses, best first. Fewer than `n_best` if no more exist.
 
@@ -58,6 +62,7 @@ def beam_search(
         return torch.from_numpy(numbers.ravel()).to(stepper.device)
 
     while True:
+        stepper.stop_loops(active, most, watched)
         log_p = stepper.constrain(log_probabilities(stepper.logits()))
         if decoding.renormalize:
             log_p = log_probabilities(log_p)

@@ -10,8 +10,7 @@ from torch import Tensor
 from glassformer.checkpoints.checkpoint import Checkpoint
 from glassformer.checkpoints.inputs import Input
 from glassformer.checkpoints.media_inputs import read_image
-from glassformer.devices import device_of
-from glassformer.inference.batching import batches_by_length, pad
+from glassformer.inference.encoding import outputs_in_batches
 
 _BATCH_TOKENS = 2048
 
@@ -24,17 +23,11 @@ def require_classifier(checkpoint: Checkpoint) -> None:
 @torch.inference_mode()
 def text_scores(checkpoint: Checkpoint, inputs: Sequence[Input]) -> Tensor:
     """(inputs, labels), in the inputs' order."""
-    transformer, start = checkpoint.transformer, checkpoint.decoding.start_id
-    device, scores = device_of(transformer), torch.empty(len(inputs), checkpoint.config.num_labels)
-    for batch in batches_by_length([len(one.ids) for one in inputs], _BATCH_TOKENS):
-        rows = [inputs[index] for index in batch]
-        ids, mask = pad([one.ids for one in rows], device)
-        segments = shifted = None
-        if any(one.segments for one in rows):
-            segments, _ = pad([one.segments or [0] * len(one.ids) for one in rows], device)
-        if start is not None:  # a classifier with two stacks reads the text in both
-            shifted, _ = pad([[start, *one.ids[:-1]] for one in rows], device)
-        logits = transformer(ids, shifted, mask=mask, target_mask=mask, segments=segments)
+    scores, segments = torch.empty(len(inputs), checkpoint.config.num_labels), None
+    if any(one.segments for one in inputs):
+        segments = [one.segments or [0] * len(one.ids) for one in inputs]
+    rows, start = [one.ids for one in inputs], checkpoint.decoding.start_id
+    for batch, logits in outputs_in_batches(checkpoint.transformer, rows, segments, start):
         scores[batch] = _scores(checkpoint, logits)
     return scores
 

@@ -10,9 +10,8 @@ from torch import Tensor
 from glassformer.checkpoints.checkpoint import Checkpoint
 from glassformer.checkpoints.inputs import Preprocessor, require_fit, require_utf8
 from glassformer.checkpoints.media_inputs import read_image
-from glassformer.devices import device_of
 from glassformer.errors import ConfigError, InputError, warn
-from glassformer.inference.batching import batches_by_length, pad
+from glassformer.inference.encoding import outputs_in_batches
 from glassformer.text.imported import PipelineTokenizer
 
 _BATCH_TOKENS = 2048
@@ -35,7 +34,7 @@ def embed(
         raise InputError("Give a list of texts or pictures, even if there is only one.")
     if config.encoder_input == "tokens":
         prompt = _prompt(checkpoint, prompt_name, prefix)
-        batches = _of_texts(checkpoint, _token_ids(checkpoint, inputs, prompt))
+        batches = outputs_in_batches(checkpoint.transformer, _token_ids(checkpoint, inputs, prompt))
     elif prompt_name is None and prefix is None:
         batches = _of_pictures(checkpoint, iter(inputs))
     else:
@@ -89,13 +88,6 @@ def _token_ids(checkpoint: Checkpoint, texts: Iterable[Any], prompt: str) -> lis
     if unknown is not None:
         Preprocessor(checkpoint).warn_of_unknown(rows[unknown], f"Text {unknown + 1:,}")
     return rows
-
-
-def _of_texts(checkpoint: Checkpoint, rows: list[list[int]]) -> Iterator[tuple[list[int], Tensor]]:
-    transformer = checkpoint.transformer
-    for batch in batches_by_length(list(map(len, rows)), _BATCH_TOKENS):
-        ids, mask = pad([rows[index] for index in batch], device_of(transformer))
-        yield batch, transformer(ids, mask=mask)
 
 
 def _of_pictures(

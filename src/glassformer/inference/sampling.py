@@ -1,7 +1,8 @@
 """Writing one token at a time: the likeliest, or a drawn one."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -23,12 +24,16 @@ def sampling_probabilities(logits: Tensor, decoding: Decoding) -> Tensor:
 
 
 def write_tokens(
-    stepper: Stepper, limits: Sequence[int], generator: torch.Generator | None = None
+    stepper: Stepper,
+    most_tokens: Sequence[int],
+    generator: torch.Generator | None = None,
+    watched: Container[int] = (),  # the inputs whose loops are to be stopped
 ) -> Iterator[dict[int, int]]:
     """At each step, the next token of every input that has not ended or reached its limit."""
     decoding, ends = stepper.decoding, stepper.decoding.end_ids
-    active = list(range(len(limits)))
+    active, limits = list(range(len(most_tokens))), np.array(most_tokens)
     while True:
+        stepper.stop_loops(active, limits, watched)
         logits = stepper.constrain(stepper.logits())
         if decoding.temperature:  # drawn on the CPU, so that a seed means the same everywhere
             probabilities = sampling_probabilities(logits.cpu(), decoding)

@@ -1,4 +1,7 @@
-"""From many sources to their outputs, as ids, in batches of like length."""
+"""From many sources to their outputs, as ids."""
+
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple, Self
 
 import torch
 
@@ -12,6 +15,8 @@ from glassformer.errors import ConfigError, warn
 from glassformer.inference.batching import batches_by_length, unpadded_batches
 from glassformer.inference.beam import BeamStep, Hypothesis, beam_search
 from glassformer.inference.decoders import Engine
+from glassformer.inference.loops import is_repetitive
+from glassformer.inference.replayed_search import ReplayedSearch
 from glassformer.inference.sampling import write_tokens
 from glassformer.inference.stepper import Stepper
 
@@ -39,7 +44,6 @@ def output_limit(
     )
 
 
-@torch.inference_mode()
 def search(
     transformer: Transformer,
     sources: ModelInputs,
@@ -53,26 +57,95 @@ def search(
     Greedy search skips the softmax, so its score is NaN unless `n_best` asks for one.
     A tap sees one source at a time, so that it meets no padding.
     """
-    require_memory(transformer, max(sources, key=len, default=[]), decoding)
-    results: list[list[Hypothesis]] = [[] for _ in sources]
-    engine, config = Engine(transformer, tap), transformer.config
-    lengths = [source_length(config, one) for one in sources]
-    # An output is about as long as its source.
-    sizes = [_floats(config, one, min(one, config.max_length), decoding.beam) for one in lengths]
-    batches = unpadded_batches if engine.passes else batches_by_length
-    for batch in batches(sizes, _BATCH_FLOATS * max(512, config.d_model) if tap is NO_TAP else 1):
-        limits = [output_limit(transformer, sources[index], decoding) for index in batch]
-        stepper = Stepper(engine, [sources[index] for index in batch], decoding, max(limits))
-        if decoding.beam > 1 or n_best or log is not None:
-            found = beam_search(stepper, limits, n_best or 1, log)
-        else:
-            found = [[Hypothesis([], torch.nan)] for _ in batch]
-            for written in write_tokens(stepper, limits):
-                for row, token in written.items():
-                    found[row][0].ids.append(token)
-        for index, hypotheses in zip(batch, found, strict=True):
-            results[index] = hypotheses
-    return results
+    with Searches(transformer, len(sources) * decoding.beam, tap, log) as searches:
+        searches.add(dict(enumerate(sources)), Method(decoding, n_best))
+        found = dict(searches)
+    return [found[index] for index in range(len(sources))]
+
+
+class Method(NamedTuple):
+    decoding: Decoding
+    n_best: int | None = None
+    stops_loops: bool = False  # in greedy search. The output then ends as if at its limit.
+
+
+class Searches:
+    """Searches that are under way. Each comes out, as its key and its outputs, once it has ended.
+
+    More may be added meanwhile. About so many `rows` are to come: one for each beam of each.
+    """
+
+    def __init__(
+        self,
+        transformer: Transformer,
+        rows: int,
+        tap: Tap = NO_TAP,
+        log: list[BeamStep] | None = None,
+    ) -> None:
+        with torch.inference_mode():
+            self._engine = engine = Engine(transformer, tap)
+        self._config, self._log = transformer.config, log
+        self._plain: dict[Method, dict[int, ModelInput]] = {}
+        self._wanted: dict[int, int] = {}  # by key, of those that the kernels have
+        self._replayed: ReplayedSearch | None = None
+        if len(engine.passes) == 2 and self._config.encoder_input == "tokens" and log is None:
+            self._replayed = ReplayedSearch.of(engine, rows)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._replayed:
+            self._replayed.close()
+
+    def add(self, sources: Mapping[int, ModelInput], method: Method, urgent: bool = False) -> None:
+        """By key. `urgent` ones go before those that wait."""
+        transformer, decoding = self._engine.transformer, method.decoding
+        require_memory(transformer, max(sources.values(), key=len, default=[]), decoding)
+        rules = self._replayed and self._replayed.rules_for(decoding, method.n_best)
+        # The longest first, so that they take their many steps in company.
+        for key, source in sorted(sources.items(), key=lambda item: -len(item[1])):
+            if self._replayed and rules and self._replayed.can_read(source):
+                limit = output_limit(transformer, source, decoding)
+                self._replayed.add(key, source, rules, limit, method.stops_loops, urgent)
+                self._wanted[key] = method.n_best or 1
+            else:
+                self._plain.setdefault(method, {})[key] = source
+
+    def __iter__(self) -> Iterator[tuple[int, list[Hypothesis]]]:
+        while self._wanted or self._plain:
+            if self._replayed and self._wanted:
+                key, outputs = self._replayed.next_finished()
+                yield key, [Hypothesis(*one) for one in outputs[: self._wanted.pop(key)]]
+            else:
+                sources = self._plain.pop(method := next(iter(self._plain)))
+                found = self._in_batches(list(sources.values()), method)
+                yield from zip(sources, found, strict=True)
+
+    @torch.inference_mode()
+    def _in_batches(self, sources: ModelInputs, method: Method) -> list[list[Hypothesis]]:
+        engine, config, (decoding, n_best, stops_loops) = self._engine, self._config, method
+        results: list[list[Hypothesis]] = [[] for _ in sources]
+        lengths = [source_length(config, one) for one in sources]
+        # An output is about as long as its source.
+        sizes = [_floats(config, x, min(x, config.max_length), decoding.beam) for x in lengths]
+        most = _BATCH_FLOATS * max(512, config.d_model) if engine.tap is NO_TAP else 1
+        for batch in (unpadded_batches if engine.passes else batches_by_length)(sizes, most):
+            chosen = [sources[index] for index in batch]
+            limits = [output_limit(engine.transformer, one, decoding) for one in chosen]
+            stepper = Stepper(engine, chosen, decoding, max(limits))
+            is_watched = stops_loops and decoding.beam == 1
+            watched = {n for n, one in enumerate(chosen) if is_watched and not is_repetitive(one)}
+            if decoding.beam > 1 or n_best or self._log is not None:
+                found = beam_search(stepper, limits, n_best or 1, self._log, watched)
+            else:
+                found = [[Hypothesis([], torch.nan)] for _ in batch]
+                for written in write_tokens(stepper, limits, watched=watched):
+                    for row, token in written.items():
+                        found[row][0].ids.append(token)
+            for index, hypotheses in zip(batch, found, strict=True):
+                results[index] = hypotheses
+        return results
 
 
 def _floats(config: Config, source: int, output: int, beam: int) -> int:

@@ -1,6 +1,6 @@
 """A decoder that is asked for one token after another."""
 
-from collections.abc import Sequence
+from collections.abc import Container, Iterable, Sequence
 
 import torch
 from torch import Tensor
@@ -12,6 +12,8 @@ from glassformer.core.transformer import Transformer
 from glassformer.devices import device_of
 from glassformer.errors import ModelError
 from glassformer.inference.decoders import Engine
+from glassformer.inference.loops import ends_in_loop
+from glassformer.kernels.replay import Numbers
 
 _TOKENS_AT_ONCE = 512  # of a prompt, so that memory does not grow with its square
 
@@ -136,6 +138,12 @@ class Stepper:
         An end that the model did not choose is left off, so that the output shows as cut.
         """
         return self.decoding.end_at_limit and 1 < limit == self.written + 1
+
+    def stop_loops(self, inputs: Iterable[int], limits: Numbers, watched: Container[int]) -> None:
+        """Lowers the limit of each watched input whose row loops. `inputs` are those of the rows."""
+        for index, ids in zip(inputs, self.output.tolist(), strict=True) if watched else ():
+            if index in watched and ends_in_loop(ids):
+                limits[index] = min(limits[index], self.written + 1)
 
     def append(self, tokens: Tensor) -> None:
         self.ids = torch.cat([self.ids, tokens[:, None]], dim=1)

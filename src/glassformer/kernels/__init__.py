@@ -23,7 +23,10 @@ def open_library(path: Path) -> ctypes.CDLL:
         for place, function in enumerate(functions):
             (ctypes.c_void_p * len(_OPENMP)).in_dll(library, "openmp")[place] = function
     pointer, size, number = ctypes.c_void_p, ctypes.c_int64, ctypes.c_float
-    library.linear.argtypes = [pointer] * 3 + [size] * 2
+    library.linear.argtypes = [pointer] * 3 + [size] * 3
+    library.open_search.restype = library.next_finished.restype = pointer
+    library.next_finished.argtypes = library.close_search.argtypes = [pointer]
+    library.add_source.argtypes = [pointer] * 3 + [size] * 5
     library.pack_int8.argtypes = [pointer] * 2 + [size] * 2
     library.log_softmax.argtypes = [pointer] + [size] * 3
     library.top.argtypes = [pointer] * 4 + [size] * 5

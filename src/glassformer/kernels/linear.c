@@ -94,11 +94,12 @@ static void by_panels(const Matrix *matrix, const float *x, float *y, int64_t ro
     }
 }
 
-void linear_float(const Matrix *matrix, const float *x, float *y, int64_t rows, Worker worker) {
+/* The two ways add in different orders. With `steady`, a row gives the same bits beside any others. */
+void linear_float(const Matrix *matrix, const float *x, float *y, int64_t rows, int steady, Worker worker) {
     int64_t inner = matrix->inner, fitting = MIN(192, MAX(64, 2 * BLOCK_BYTES / (4 * inner)));
     int64_t block = TILE_ROWS * PARTS(PARTS(rows, PARTS(rows, fitting)), TILE_ROWS);
     for (int64_t m = 0; m < rows; m += block)
-        (rows >= MANY_ROWS ? by_panels : by_dot_products)(matrix, x + m * inner, y + m * matrix->outputs, MIN(block, rows - m), worker);
+        (steady || rows >= MANY_ROWS ? by_panels : by_dot_products)(matrix, x + m * inner, y + m * matrix->outputs, MIN(block, rows - m), worker);
 }
 
 typedef struct {
@@ -106,7 +107,7 @@ typedef struct {
     const float *x;
     uint8_t *bytes;
     float *y;
-    int64_t rows;
+    int64_t rows, steady;
 } Map;
 
 static void map(const void *job, Worker worker) {
@@ -116,12 +117,12 @@ static void map(const void *job, Worker worker) {
         EACH_OF_MINE(row, m->rows, worker) quantise(&m->matrix, m->x + row * inner, m->bytes + row * (inner + SCALE_BYTES));
         wait_for_all(worker);
         linear_int8(&m->matrix, m->bytes, m->y, m->rows, worker);
-    } else linear_float(&m->matrix, m->x, m->y, m->rows, worker);
+    } else linear_float(&m->matrix, m->x, m->y, m->rows, m->steady, worker);
 }
 
 /* One map of either kind, from floats to floats. Returns 0 if memory ran out. */
-int linear(const Matrix *matrix, const float *x, float *y, int64_t rows, int64_t threads) {
-    Map job = {*matrix, x, NULL, y, rows};
+int linear(const Matrix *matrix, const float *x, float *y, int64_t rows, int64_t steady, int64_t threads) {
+    Map job = {*matrix, x, NULL, y, rows, steady};
     if (matrix->scales && posix_memalign((void **)&job.bytes, 64, rows * (matrix->inner + SCALE_BYTES))) return 0;
     in_parallel(map, &job, rows * matrix->inner * matrix->outputs > LEAST_SHARED ? threads : 1);
     free(job.bytes);

@@ -17,5 +17,6 @@ typedef struct {
 } Matrix;
 
 void quantise(const Matrix *matrix, const float *x, uint8_t *out);
-void linear_float(const Matrix *matrix, const float *x, float *y, int64_t rows, Worker worker);
+void linear_float(const Matrix *matrix, const float *x, float *y, int64_t rows, int steady, Worker worker);
 void linear_int8(const Matrix *matrix, const uint8_t *x, float *y, int64_t rows, Worker worker);
+int linear(const Matrix *matrix, const float *x, float *y, int64_t rows, int64_t steady, int64_t threads);

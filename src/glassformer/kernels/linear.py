@@ -2,6 +2,7 @@
 
 import ctypes
 import struct
+from collections.abc import Callable
 
 import torch
 from torch import Tensor
@@ -40,7 +41,7 @@ def linear(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
 def _apply(matrix: Matrix, x: Tensor) -> Tensor:
     x, (*_, inner, outputs) = x.contiguous(), matrix
     y = kernels.empty(*x.shape[:-1], outputs)
-    sizes = x.numel() // inner, torch.get_num_threads()
+    sizes = x.numel() // inner, False, torch.get_num_threads()
     if not kernels.loaded().linear(_MATRIX.pack(*matrix), x.data_ptr(), y.data_ptr(), *sizes):
         raise MemoryError
     return y
@@ -61,7 +62,11 @@ class Int8Matrix:
     """
 
     def __init__(
-        self, weight: Tensor, bias: Tensor | None, direction: Tensor | None = None
+        self,
+        weight: Tensor,
+        bias: Tensor | None,
+        direction: Tensor | None = None,
+        after_rows: Callable[[], None] = lambda: None,  # is called after each few rows are read
     ) -> None:
         (self.outputs, self.inner), (panel, largest) = weight.shape, int8_layout()
         self._width, padded = self.inner + -self.inner % 8, self.outputs + -self.outputs % panel
@@ -85,6 +90,7 @@ class Int8Matrix:
                 _MATRIX.pack(*self.matrix), rows.data_ptr(), first, end
             ):
                 raise MemoryError
+            after_rows()
 
     @property
     def matrix(self) -> Matrix:

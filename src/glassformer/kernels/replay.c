@@ -1,42 +1,13 @@
 /* Runs a list of tensor operations on rows of tokens. It knows no model: accelerate/capture.py
  * makes the list by watching the forward pass. */
-#include "linear.h"
+#include "replay.h"
 
-enum { LINEAR, QUANTISE, ADD, MULTIPLY, RELU, GELU, GELU_TANH, SWISH, LAYER_NORM, RMS_NORM, STORE, ROTATE, ATTEND, ATTEND_STORED, ATTEND_SOURCE,
-       SCALE, ROUTE, ZERO, GATHER, SCATTER };
+#include <unistd.h>
 
 enum {
-    BLOCK_ROWS = 96,          /* that one thread takes through the whole list, within its cache */
-    CACHED_WEIGHTS = 1 << 20  /* so few that each thread may as well read them all */
+    BLOCK_ROWS = 128, /* that one thread takes through the whole list, within its cache */
+    LARGEST_HALF = 65504
 };
-
-/* `out`, `a`, `b` and `c` are registers: each starts at so many floats times the rows of a block. */
-typedef struct {
-    int64_t operation, out, a, b, c, width, heads, groups, offset, behind, ahead, biased, pairs; /* see replay.py */
-    Matrix matrix; /* or a norm's γ and β */
-    double number; /* a norm's ε, the scale of attention's scores, or whether a token's shares add up to 1 */
-    double cap;
-} Instruction;
-
-/* For each sequence, the address of each token's record of keys and values. */
-typedef struct {
-    float *const *records;
-    int64_t capacity;
-} Table;
-
-typedef struct {
-    const Instruction *instructions;
-    int64_t count, floats, in_width, out, out_width, weights; /* `floats` are all registers' for a row */
-    const float *x;
-    float *y;
-    const int64_t *sequence, *position; /* of each row */
-    const int64_t *lengths;             /* of each source */
-    Table own, source;
-    const float *bias; /* by head, then by the key's position less the query's */
-    int64_t bias_stride;
-    const float *turns; /* by position and table: the pairs' cosines, then their sines */
-    int64_t most_keys, rows, sequences, sequences_per_source, longest, threads;
-} Run;
 
 INLINE void normalise(const Instruction *step, const float *x, float *y, int64_t width) {
     const float *gamma = step->matrix.weights, *beta = step->matrix.bias;
@@ -74,13 +45,6 @@ INLINE Floats normal_below(Floats x) {
     return choose(x < 0, tail, 1 - tail);
 }
 
-/* tanh z = (1 − e^−2z) / (1 + e^−2z). Near 0 that loses its digits, and the series takes over. */
-INLINE Floats soft_cap(Floats x, float cap) {
-    Floats z = x / cap, size = larger(z, -z), power = exponential(-2 * size), far = (1 - power) / (1 + power), zz = z * z;
-    Floats near = z * (1 + zz * (-1.f / 3 + zz * (2.f / 15 + zz * (-17.f / 315 + zz * (62.f / 2835)))));
-    return cap * choose(size < 0.25f, near, choose(z < 0, -far, far));
-}
-
 /* The softmax of x Wᵀ for the chosen experts, and −1 for the others. */
 static void route(const Instruction *step, const float *x, float *shares) {
     const float *w = step->matrix.weights;
@@ -102,91 +66,16 @@ static void route(const Instruction *step, const float *x, float *shares) {
         if (!(shares[e] < 0)) shares[e] /= step->number ? chosen : all;
 }
 
-/* Some heads of one token. Key s of group g is at rows[s] + k_at + g · width, and its value likewise at v_at. */
-typedef struct {
-    const float *q, *const *rows, *bias;
-    float *out, *weights;
-    int64_t k_at, v_at, keys, sharing, bias_stride;
-    Range heads;
-    float scale, cap;
-} Query;
-
-/* softmax(cap(scale · q Kᵀ) + bias) V. It takes all heads through four keys at a time, since those lie together. */
-INLINE void attend(const Query *at, const int64_t width, const int from_afar) {
-    int64_t keys = at->keys, padded = WHOLE(keys), first_group = at->heads.first / at->sharing;
-    for (int64_t s = 0; s < keys; s += 4) {
-        const float *row[4], *next[4];
-        UNROLLED for (int i = 0; i < 4; i++) row[i] = at->rows[MIN(s + i, keys - 1)], next[i] = at->rows[MIN(s + 4 + i, keys - 1)];
-        for (int64_t h = at->heads.first, g = first_group; h < at->heads.end; g += ++h == (g + 1) * at->sharing) {
-            Floats dots[4] = {0};
-            for (int64_t d = 0; d < width; d += LANES)
-                UNROLLED for (int i = 0; i < 4; i++) {
-                    dots[i] += load_some(at->q + h * width + d, width - d, 0) * load_some(row[i] + at->k_at + g * width + d, width - d, 0);
-                    if (!from_afar || d % 16) continue;
-                    __builtin_prefetch(row[i] + at->v_at + g * width + d, 0, 2);
-                    __builtin_prefetch(next[i] + at->k_at + g * width + d);
-                }
-            Floats scores = sums(dots) * at->scale;
-            memcpy(at->weights + h * padded + s, &scores, 16);
-        }
-    }
-    for (int64_t h = at->heads.first; h < at->heads.end; h++) {
-        float *weights = at->weights + h * padded;
-        if (at->cap)
-            for (int64_t s = 0; s < keys; s += LANES) store(weights + s, soft_cap(load(weights + s), at->cap));
-        if (at->bias)
-            for (int64_t s = 0; s < keys; s += LANES)
-                store(weights + s, load(weights + s) + load_some(at->bias + h * at->bias_stride + s, keys - s, 0));
-        store(weights + padded - LANES, choose(first_lanes(keys - padded + LANES), load(weights + padded - LANES), every(-INFINITY)));
-        softmax(weights, padded);
-    }
-    for (int64_t h = at->heads.first, g = first_group; h < at->heads.end; g += ++h == (g + 1) * at->sharing)
-        for (int64_t d = 0; d < width; d += 4 * LANES) {
-            Floats mixed[4] = {0};
-            for (int64_t s = 0; s < keys; s++)
-                UNROLLED for (int i = 0; i < 4; i++)
-                    if (d + LANES * i < width)
-                        mixed[i] += at->weights[h * padded + s] * load_some(at->rows[s] + at->v_at + g * width + d + LANES * i, width - d - LANES * i, 0);
-            UNROLLED for (int i = 0; i < 4; i++) store_some(at->out + h * width + d + LANES * i, width - d - LANES * i, mixed[i]);
-        }
+/* Reading a mapped file would bring the row's neighbours into memory too. */
+static void look_up(const float *table, int64_t file, int64_t row, float *out, int64_t width) {
+    if (file < 0 || pread(file, out, 4 * width, 4 * width * row) != 4 * width) memcpy(out, table + row * width, 4 * width);
 }
 
-/* Rows `first` and on of the run, with their registers. */
-typedef struct {
-    const Run *run;
-    float *registers;
-    int64_t first, rows;
-    Worker worker;
-    float *weights;     /* this thread's own buffer, for one query's */
-    const float **keys; /* and for the places of its keys */
-} Block;
-
-INLINE float *reg(const Block *block, int64_t start) { return block->registers + start * block->rows; }
-
-static void attend_all(const Block *block, const Instruction *step) {
-    const Run *run = block->run;
-    int64_t d_head = step->width / step->heads, kv_width = step->groups * d_head, sharing = step->heads / step->groups;
-    Range items = share_of(block->rows * step->heads, block->worker);
-    for (int64_t item = items.first; item < items.end;) {
-        int64_t m = item / step->heads, sequence = run->sequence[block->first + m], position = run->position[block->first + m];
-        int64_t source = sequence / run->sequences_per_source, k_at = step->offset, v_at = k_at + kv_width;
-        int64_t known = step->operation == ATTEND_STORED ? position + 1 : run->lengths[source];
-        int64_t first = MAX(0, position - step->behind), end = MIN(known, position + step->ahead + 1);
-        const float *const *rows = block->keys;
-        if (step->operation == ATTEND_STORED) rows = (const float *const *)run->own.records + sequence * run->own.capacity;
-        else if (step->operation == ATTEND_SOURCE) rows = (const float *const *)run->source.records + source * run->source.capacity;
-        else {
-            for (int64_t s = first; s < end; s++) block->keys[s] = block->registers + (m - position + s) * kv_width;
-            k_at = step->b * block->rows, v_at = step->c * block->rows;
-        }
-        Range heads = {item - m * step->heads, MIN(step->heads, items.end - m * step->heads)};
-        Query query = {reg(block, step->a) + m * step->width, rows + first, step->biased ? run->bias + first - position : NULL,
-                       reg(block, step->out) + m * step->width, block->weights, k_at, v_at, end - first, sharing, run->bias_stride, heads, step->number, step->cap};
-        /* Keys that the row before has just read are in the cache. */
-        int from_afar = run->longest == 1 && (step->operation == ATTEND_STORED || sequence % run->sequences_per_source == 0);
-#define WITH_WIDTH(width) (from_afar ? attend(&query, width, 1) : attend(&query, width, 0))
-        d_head == 32 ? WITH_WIDTH(32) : d_head == 64 ? WITH_WIDTH(64) : WITH_WIDTH(d_head);
-        item += heads.end - heads.first;
+INLINE void keep(void *record, int64_t at, const float *x, int64_t width, int64_t halves) {
+    if (!halves) memcpy((float *)record + at, x, 4 * width);
+    else for (int64_t k = 0; k < width; k += LANES) {
+        Floats finite = -larger(every(-LARGEST_HALF), -larger(every(-LARGEST_HALF), load_some(x + k, width - k, 0)));
+        store_halves((uint16_t *)record + at + k, width - k, finite);
     }
 }
 
@@ -212,7 +101,7 @@ static void move_rows(const Block *block, const Instruction *step) {
 /* On the first `rows` rows of each register. */
 static void perform(const Block *block, const Instruction *step, int64_t rows) {
     const Run *run = block->run;
-    const float *a = reg(block, step->a), *b = reg(block, step->b);
+    const float *a = reg(block, step->a), *b = reg(block, step->b), *table = step->matrix.weights;
     float *out = reg(block, step->out);
     int64_t width = step->width, d_head = width / step->heads;
     Range own = share_of(rows, block->worker);
@@ -226,7 +115,7 @@ static void perform(const Block *block, const Instruction *step, int64_t rows) {
     switch (step->operation) {
     case LINEAR:
         if (step->matrix.scales) linear_int8(&step->matrix, (const uint8_t *)a, out, rows, block->worker);
-        else linear_float(&step->matrix, a, out, rows, block->worker);
+        else linear_float(&step->matrix, a, out, rows, run->steady, block->worker);
         break;
     case QUANTISE: EACH_ROW quantise(&step->matrix, a + m * width, (uint8_t *)out + m * (width + SCALE_BYTES)); break;
     case ADD: EACH_VECTOR(x + load_some(b + i, left, 0)) break;
@@ -237,8 +126,11 @@ static void perform(const Block *block, const Instruction *step, int64_t rows) {
     case SWISH: EACH_VECTOR(x * sigmoid(x)) break;
     case LAYER_NORM:
     case RMS_NORM: EACH_HEAD normalise(step, a + at, out + at, d_head); break;
-    case ROTATE: EACH_HEAD rotate(a + at, out + at, run->turns + (run->position[block->first + m] * step->groups + step->offset) * 2 * step->pairs, step->pairs, d_head); break;
-    case SCALE: EACH_ROW for (int64_t k = 0; k < width; k++) out[m * width + k] = a[m * width + k] * ((const float *)step->matrix.weights)[k]; break;
+    case ROTATE: EACH_HEAD rotate(a + at, out + at, run->program.turns + (run->position[block->first + m] * step->groups + step->offset) * 2 * step->pairs, step->pairs, d_head); break;
+    case SCALE: EACH_ROW for (int64_t k = 0; k < width; k++) out[m * width + k] = a[m * width + k] * (table ? table[k] : (float)step->number); break;
+    case LOOK_UP_ID: EACH_ROW look_up(table, run->program.file, run->ids[block->first + m], out + m * width, width); break;
+    case LOOK_UP_POSITION: EACH_ROW look_up(table, -1, run->position[block->first + m], out + m * width, width); break;
+    case ZERO_AT_ID: EACH_ROW for (int64_t k = 0; k < width; k++) out[m * width + k] = run->ids[block->first + m] == step->offset ? 0 : a[m * width + k]; break;
     case ROUTE: EACH_ROW route(step, a + m * step->matrix.inner, out + m * width); break;
     case ZERO: EACH_ROW memset(out + m * width, 0, 4 * width); break;
     case GATHER:
@@ -246,23 +138,24 @@ static void perform(const Block *block, const Instruction *step, int64_t rows) {
     case STORE:
         EACH_ROW {
             int64_t row = block->first + m;
-            float *record = run->own.records[run->sequence[row] * run->own.capacity + run->position[row]] + step->offset;
-            memcpy(record, a + m * width, 4 * width);
-            memcpy(record + width, b + m * width, 4 * width);
+            void *record = run->own.records[run->sequence[row] * run->own.capacity + run->position[row]];
+            keep(record, step->offset, a + m * width, width, step->halves);
+            keep(record, step->offset + width, b + m * width, width, step->halves);
         }
         break;
-    default: attend_all(block, step);
+    default: attention(block, step);
     }
 }
 
 static void run_block(const Block *block) {
     const Run *run = block->run;
+    const Program *program = &run->program;
     Range own = share_of(block->rows, block->worker);
     int64_t rows = own.end - own.first, row = block->first + own.first;
-    memcpy(reg(block, 0) + own.first * run->in_width, run->x + row * run->in_width, 4 * rows * run->in_width);
+    if (run->x) memcpy(reg(block, 0) + own.first * program->in_width, run->x + row * program->in_width, 4 * rows * program->in_width);
     wait_for_all(block->worker);
-    for (int64_t i = 0, active = block->rows; i < run->count; i++) {
-        const Instruction *step = run->instructions + i;
+    for (int64_t i = 0, active = block->rows; i < program->count; i++) {
+        const Instruction *step = program->instructions + i;
         if (step->operation == GATHER)
             for (int64_t m = active = 0; m < block->rows; m++) active += !(share_at(block, step, m) < 0);
         if (active) perform(block, step, active);
@@ -270,32 +163,32 @@ static void run_block(const Block *block) {
         if (active || (step->operation == SCATTER && step->offset == step->groups - 1)) wait_for_all(block->worker);
         if (step->operation == SCATTER) active = block->rows;
     }
-    memcpy(run->y + row * run->out_width, reg(block, run->out) + own.first * run->out_width, 4 * rows * run->out_width);
+    memcpy(run->y + row * program->out_width, reg(block, program->out) + own.first * program->out_width, 4 * rows * program->out_width);
     wait_for_all(block->worker);
-}
-
-/* The first row from `row` on that starts a sequence. */
-static int64_t boundary(const Run *run, int64_t row) {
-    while (0 < row && row < run->rows && run->sequence[row] == run->sequence[row - 1]) row++;
-    return MIN(row, run->rows);
 }
 
 typedef struct {
     Run run;
     float *registers;
-    int64_t apart, blocks, size;
-    int64_t per_team, shared, keys, weights; /* in floats: one team's registers, all teams', and a thread's own buffer */
+    int64_t apart, whole, blocks, size; /* `whole`: a sequence must lie in one block */
+    int64_t per_team, shared, scratch;  /* in floats: one team's registers, all teams', and a thread's own */
 } Plan;
+
+/* The first row from `row` on that may start a block. */
+static int64_t boundary(const Plan *plan, int64_t row) {
+    const Run *run = &plan->run;
+    while (plan->whole && 0 < row && row < run->rows && run->sequence[row] == run->sequence[row - 1]) row++;
+    return MIN(row, run->rows);
+}
 
 static void run_blocks(const void *job, Worker worker) {
     const Plan *plan = job;
-    float *weights = plan->registers + plan->shared + worker.index * (plan->weights + plan->keys);
     for (int64_t turn = 0;; turn++) {
         int64_t i = plan->apart ? take_next(worker) : turn;
         if (i >= plan->blocks) break;
-        int64_t first = boundary(&plan->run, i * plan->size), rows = boundary(&plan->run, (i + 1) * plan->size) - first;
+        int64_t first = boundary(plan, i * plan->size), rows = boundary(plan, (i + 1) * plan->size) - first;
         Block block = {&plan->run, plan->registers + (plan->apart ? worker.index * plan->per_team : 0), first, rows,
-                       plan->apart ? (Worker){0, 1, NULL} : worker, weights, (const float **)(weights + plan->weights)};
+                       plan->apart ? (Worker){0, 1, NULL} : worker, plan->registers + plan->shared + worker.index * plan->scratch};
         if (rows) run_block(&block);
     }
 }
@@ -303,16 +196,20 @@ static void run_blocks(const void *job, Worker worker) {
 /* With many rows each thread takes blocks of its own, and never waits. With few, the threads share
  * each operation, so that the weights are read once. Returns 0 if memory ran out. */
 int replay(const Run *given) {
-    Plan plan;
+    Plan plan = {0};
     const Run *run = memcpy(&plan.run, given, sizeof plan.run);
-    int64_t threads = run->rows * run->weights > 8 * LEAST_SHARED ? run->threads : 1, heads = 1;
-    for (int64_t i = 0; i < run->count; i++) heads = MAX(heads, run->instructions[i].heads);
-    plan.apart = run->sequences >= threads * (run->longest > 1 ? 8 : run->weights > CACHED_WEIGHTS ? 24 : 1);
-    int64_t teams = plan.apart ? threads : 1, keys = 16 * (1 + run->most_keys / 16);
-    plan.blocks = teams * PARTS(run->rows, teams * BLOCK_ROWS), plan.size = PARTS(run->rows, plan.blocks);
-    plan.per_team = 16 * PARTS(run->floats * (plan.size + run->longest - 1), 16), plan.shared = teams * plan.per_team;
-    plan.weights = heads * keys, plan.keys = 2 * keys;
-    if (posix_memalign((void **)&plan.registers, 64, 4 * (plan.shared + threads * (plan.weights + plan.keys)))) return 0;
+    const Program *program = &run->program;
+    int64_t threads = run->rows * program->weights > 8 * LEAST_SHARED ? run->threads : 1;
+    plan.apart = threads > 1 && run->sequences >= threads * (run->longest > 1 ? 8 : program->weights > CACHED_WEIGHTS ? 24 : 1);
+    plan.whole = plan.apart;
+    for (const Instruction *step = program->instructions; step < program->instructions + program->count; step++) {
+        plan.whole |= step->operation == ATTEND;
+        if (ATTEND <= step->operation && step->operation <= ATTEND_SOURCE) plan.scratch = MAX(plan.scratch, 16 * PARTS(attention_scratch(run, step), 16));
+    }
+    int64_t teams = plan.apart ? threads : 1, sharers = plan.apart ? 1 : threads;
+    plan.blocks = teams * PARTS(run->rows, teams * sharers * BLOCK_ROWS), plan.size = PARTS(run->rows, plan.blocks);
+    plan.per_team = 16 * PARTS(program->floats * MIN(run->rows, plan.size + plan.whole * (run->longest - 1)), 16), plan.shared = teams * plan.per_team;
+    if (posix_memalign((void **)&plan.registers, 64, 4 * (plan.shared + threads * plan.scratch))) return 0;
     in_parallel(run_blocks, &plan, threads);
     free(plan.registers);
     return 1;

@@ -16,7 +16,7 @@ from glassformer.kernels.linear import SCALE_BYTES, Matrix
 
 Numbers = NDArray[np.int64]
 
-_INSTRUCTION, _RUN = struct.Struct("21qdd"), struct.Struct("25q")
+_INSTRUCTION, _RUN = struct.Struct("22qdd"), struct.Struct("28q")
 UNLIMITED = 2**40  # keys that a query sees to one side
 
 
@@ -36,11 +36,14 @@ class Operation(IntEnum):
     ATTEND = 12  # to its own sequence
     ATTEND_STORED = 13  # to the records of its own sequence so far
     ATTEND_SOURCE = 14  # to the records of its source
-    SCALE = 15  # by a vector of weights
+    SCALE = 15  # by a vector of weights, or else by `number`
     ROUTE = 16  # each expert's share of a token, or −1 if it is not among the `groups` chosen
     ZERO = 17
     GATHER = 18  # the rows that go to expert `offset`. Until SCATTER, only those are worked on
     SCATTER = 19  # adds them, times their shares, to their own rows of its last operand
+    LOOK_UP_ID = 20  # in a table
+    LOOK_UP_POSITION = 21
+    ZERO_AT_ID = 22  # the rows whose id is `offset`
 
 
 class Instruction(NamedTuple):
@@ -60,6 +63,7 @@ class Instruction(NamedTuple):
     biased: bool = False  # whether the run's bias is added to the scores
     pairs: int = 0  # of columns that turn in each head, by the `offset`th of `groups` tables
     cap: float = 0.0  # of the scores
+    halves: bool = False  # whether the record holds 16-bit floats
 
 
 class RowPositions(NamedTuple):
@@ -98,16 +102,25 @@ class Program:
             starts[one.result], sizes[one.result] = free[size].pop(), size
             registers = [*(starts[value] for value in (one.result, *one.operands)), 0, 0, 0][:4]
             sizes_and_reach = one.width, one.heads, one.groups, one.offset, one.behind, one.ahead
-            details = *sizes_and_reach, one.biased, one.pairs, *one.matrix, one.number, one.cap
-            code += _INSTRUCTION.pack(one.operation, *registers, *details)
+            details = *sizes_and_reach, one.biased, one.pairs, one.halves, *one.matrix
+            code += _INSTRUCTION.pack(one.operation, *registers, *details, one.number, one.cap)
             for value in {one.result, *one.operands} - {result}:
                 if last_use.get(value, one) is one:
                     free[sizes[value]].append(starts[value])
         self._code = np.frombuffer(code, np.int64).copy()
         maps = (one.matrix for one in instructions if one.operation is Operation.LINEAR)
-        weights = sum(inner * outputs for *_, inner, outputs in maps)
+        self.weights = sum(inner * outputs for *_, inner, outputs in maps)
         sizes_in_order = len(instructions), self._floats, width, starts[result or 0]
-        self._fixed = _address(self._code), *sizes_in_order, self._out_width, weights
+        self._fixed = _address(self._code), *sizes_in_order, self._out_width, self.weights
+
+    def words(
+        self, bias: Tensor | None = None, turns: Tensor | None = None, file: int = -1
+    ) -> tuple[int, ...]:
+        """As a Program of replay.h. `bias` is by head and distance, with 0 in the middle. `turns`
+        has, for each position, each table's cosines and sines."""
+        distances = 0 if bias is None else bias.size(1)
+        middle = 0 if bias is None else bias.data_ptr() + distances // 2 * bias.element_size()
+        return *self._fixed, middle, distances, 0 if turns is None else turns.data_ptr(), file
 
     def run(
         self,
@@ -121,28 +134,25 @@ class Program:
         turns: Tensor | None = None,
     ) -> Tensor:
         """`own` and `source` hold the addresses of records, by sequence and position. `lengths`
-        are the sources'. `bias` is by head and distance, with 0 in the middle. `turns` has, for
-        each position, each table's cosines and sines."""
+        are the sources'."""
         rows, sequences = len(tokens.sequence), int(tokens.sequence[-1]) + 1
         assert kernels.supports(x) and x.is_contiguous() and x.numel() == rows * self._width
         y = kernels.empty(rows, self._out_width)
-        distances = 0 if bias is None else bias.size(1)
         described = _RUN.pack(
-            *self._fixed,
+            *self.words(bias, turns),
             x.data_ptr(),
             y.data_ptr(),
+            0,  # no ids
             *map(_address, (tokens.sequence, tokens.position, lengths)),
             *_table(own),
             *_table(source),
-            0 if bias is None else bias.data_ptr() + distances // 2 * bias.element_size(),
-            distances,
-            0 if turns is None else turns.data_ptr(),
             max(tokens.longest, *(one.shape[1] for one in (own, source) if one is not None), 0),
             rows,
             sequences,
             1 if lengths is None else sequences // len(lengths),
             tokens.longest,
             torch.get_num_threads(),
+            False,  # not steady
         )
         if not kernels.loaded().replay(described):
             raise MemoryError

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, TypeVar
 T = TypeVar("T", bound=tuple[Any, ...])
 
 Change = tuple[int, int, str]  # start, end and new text
+_START, _END = itemgetter(0), itemgetter(1)
 
 
 class Range(NamedTuple):
@@ -26,15 +27,16 @@ class Rewrite:
     """`changes` must not overlap. Those at one place keep their order."""
 
     def __init__(self, old: str, changes: Iterable[Change] = ()) -> None:
-        self._old, self._new = list[Range](), list[Range]()
+        self._old: list[Range] = []
+        self._new: list[Range] = []
         parts, done, length = [], 0, 0
-        for start, end, new in sorted(changes, key=lambda change: change[0]):
+        for start, end, new in sorted(changes, key=_START):
             length += start - done
             self._old.append(Range(start, end))
             self._new.append(Range(length, length + len(new)))
             parts += [old[done:start], new]
             done, length = end, length + len(new)
-        self.text = "".join([*parts, old[done:]])
+        self.text = "".join([*parts, old[done:]]) if parts else old
 
     def forward(self, old: Range) -> Range:
         """Where a part of the old text is now."""
@@ -67,17 +69,19 @@ class EditableText:
 
 def _mapped(part: Range, here: list[Range], there: list[Range]) -> Range:
     """What touches a change takes in all of it, but not a change that is only next to it."""
+    if not here:
+        return part
     start, end = part
-    if (at := bisect_right(here, start, key=itemgetter(0)) - 1) >= 0:
+    if (at := bisect_right(here, start, key=_START) - 1) >= 0:
         start = there[at].start if start < here[at].end else start + there[at].end - here[at].end
-    if (at := bisect_left(here, end, key=itemgetter(0)) - 1) >= 0:
+    if (at := bisect_left(here, end, key=_START) - 1) >= 0:
         end = max(end - here[at].end, 0) + there[at].end
     return Range(start, max(start, end))
 
 
 def overlapping(ranges: Sequence[T], start: int, end: int) -> list[T]:
     """Of ranges or spans, in order, those that have a part in common with this one."""
-    first = last = bisect_right(ranges, start, key=itemgetter(1))
+    first = last = bisect_right(ranges, start, key=_END)
     while last < len(ranges) and ranges[last][0] < end:
         last += 1
     return list(ranges[first:last])

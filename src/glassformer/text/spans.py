@@ -209,7 +209,8 @@ def _with_numbers(span: Span, numbers: NumberFormat) -> Span:
 
 def replace_spans(text: str, spans: Iterable[Span], filler: str | None = None) -> str:
     """Each with the `filler`, or else with what it keeps."""
-    return Rewrite(text, ((*x.range, x.kept if filler is None else filler) for x in spans)).text
+    changes = [(x.start, x.end, x.kept if filler is None else filler) for x in spans]
+    return Rewrite(text, changes).text if changes else text
 
 
 def stand_in_for(span: Span, stand_in: str, text: str) -> Change:

@@ -14,7 +14,8 @@ from glassformer.checkpoints.languages import translated_languages
 from glassformer.checkpoints.outputs import describe_cut, output_text
 from glassformer.core.tap import Tap
 from glassformer.inference.beam import Hypothesis, length_divisor
-from glassformer.inference.search import search
+from glassformer.inference.loops import ends_in_loop
+from glassformer.inference.search import Method, Searches
 from glassformer.text.rewrite import Change, Range, Rewrite
 from glassformer.text.spans import Span, is_movable
 from glassformer.translation.alignment import AlignedWord, align, locate
@@ -86,24 +87,38 @@ class SentenceTranslator:
         ids = self._preprocessor.source_ids(prefix + source.text)
         return ModelInput(prefix, source, ids, checked)
 
-    def attempts(self, requests: Sequence[ModelInput]) -> list[list[Attempt]]:
-        """For each request its best outputs, best first."""
-        found = self._search(requests, self._decoding, self._n_best)
-        failed = [at for at, (best, *_) in enumerate(found) if _should_retry(best)]
-        for loops in (False, True):
-            chosen = [at for at in failed if _loops(found[at][0]) == loops]
-            failed = [at for at in failed if at not in chosen]
-            beam = max(_RETRY_BEAM, self._decoding.beam)
-            decoding = replace(self._decoding, beam=beam, stopping="beam_full")
-            decoding = decoding.override(no_repeat_ngram=4 if loops else None)
-            again = self._search([self._retry_input(found[at][0]) for at in chosen], decoding, beam)
-            for at, others in zip(chosen, again, strict=True):
-                # A beam's outputs go by score, but an unknown token must not hide behind a stump.
-                others = others[:1] if has_problem(others[0].problems, "unknown") else others
-                fewest = min(map(_problem_count, others))
-                if fewest < _problem_count(found[at][0]):
-                    found[at] = sorted(others, key=_problem_count)[: self._n_best or 1]
-        return found
+    def attempts(self, requests: Sequence[ModelInput]) -> Iterator[tuple[int, list[Attempt]]]:
+        """Each request's number and its best outputs, best first, as soon as they are settled.
+
+        The other searches go on meanwhile, and a second search joins those under way.
+        """
+        asked, failed = dict(enumerate(requests)), dict[int, list[Attempt]]()
+        transformer, rows = self._checkpoint.transformer, len(requests) * self._decoding.beam
+        with Searches(transformer, rows, self._tap) as searches:
+            for checked in True, False:
+                sources = {at: one.ids for at, one in asked.items() if one.checked == checked}
+                searches.add(sources, Method(self._decoding, self._n_best, stops_loops=checked))
+            for at, hypotheses in searches:
+                attempts = [self._checked(asked[at], one) for one in hypotheses]
+                if at in failed:
+                    yield at, self._better(failed.pop(at), attempts)
+                elif _should_retry(best := attempts[0]):
+                    failed[at], asked[at] = attempts, self._retry_input(best)
+                    searches.add({at: asked[at].ids}, self._retry_method(best), urgent=True)
+                else:
+                    yield at, attempts
+
+    def _retry_method(self, failed: Attempt) -> Method:
+        beam = max(_RETRY_BEAM, self._decoding.beam)
+        decoding = replace(self._decoding, beam=beam, stopping="beam_full")
+        return Method(decoding.override(no_repeat_ngram=4 if _loops(failed) else None), beam)
+
+    def _better(self, first: list[Attempt], second: list[Attempt]) -> list[Attempt]:
+        # A beam's outputs go by score, but an unknown token must not hide behind a stump.
+        second = second[:1] if has_problem(second[0].problems, "unknown") else second
+        if min(map(_problem_count, second)) < _problem_count(first[0]):
+            return sorted(second, key=_problem_count)[: self._n_best or 1]
+        return first
 
     def _retry_input(self, failed: Attempt) -> ModelInput:
         prefix, source, *_ = failed.request
@@ -112,18 +127,6 @@ class SentenceTranslator:
         request = self.request(prefix, source.sentence, hide_all=True)
         fits = len(request.ids) <= self._checkpoint.config.max_length
         return request if fits else failed.request
-
-    def _search(
-        self, requests: Sequence[ModelInput], decoding: Decoding, n_best: int | None
-    ) -> list[list[Attempt]]:
-        if not requests:
-            return []
-        sources = [request.ids for request in requests]
-        found = search(self._checkpoint.transformer, sources, decoding, n_best, self._tap)
-        return [
-            [self._checked(request, one) for one in hypotheses]
-            for request, hypotheses in zip(requests, found, strict=True)
-        ]
 
     def _checked(self, request: ModelInput, hypothesis: Hypothesis) -> Attempt:
         written = _ANY_BREAK.sub(" ", output_text(self._checkpoint, hypothesis.ids))
@@ -146,6 +149,7 @@ class SentenceTranslator:
         if request.checked:
             problems += self._problems_of_prose(request, written, restored)
         if cut := describe_cut(self._checkpoint, hypothesis.ids):
+            cut = "stopped, as it went round in a loop" if ends_in_loop(hypothesis.ids[:-1]) else cut
             problems.append(Problem("cut", f"the translation was {cut.removesuffix('.')}"))
         return Attempt(request, hypothesis, written, restored, problems)
 
@@ -172,14 +176,11 @@ class SentenceTranslator:
         (_, source, ids, _), (written_ids, score) = attempt.request, attempt.hypothesis
         text, links = attempt.restored.rewrite.text, list[AlignedWord]()
         if aligned or attempt.restored.lost or source.all_caps_words:
+            found = align(self._checkpoint, source.text, ids, attempt.written, written_ids)
+            back = cache(source.rewrite.back)
             links = [
-                AlignedWord(
-                    attempt.restored.rewrite.forward(target),
-                    [(source.rewrite.back(word), share) for word, share in shares],
-                )
-                for target, shares in align(
-                    self._checkpoint, source.text, ids, attempt.written, written_ids
-                )
+                AlignedWord(attempt.restored.rewrite.forward(target), [(back(x), y) for x, y in shares])
+                for target, shares in found
             ]
             for place, span in attempt.restored.placed:  # where these went is known exactly
                 place = attempt.restored.rewrite.forward(place)

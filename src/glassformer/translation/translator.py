@@ -140,8 +140,8 @@ class Translator:
                     batches[-1].append((part.request, part, aligned))
                     tokens += len(part.request.ids)
         for batch in filter(None, batches):
-            found = self._sentences.attempts([request for request, *_ in batch])
-            for (_, part, aligned), attempts in zip(batch, found, strict=True):
+            for at, attempts in self._sentences.attempts([request for request, *_ in batch]):
+                _, part, aligned = batch[at]
                 part.outputs = [self._sentences.output(x, aligned) for x in attempts]
             yield
 
