@@ -77,10 +77,16 @@ def least_seconds(subject: Subject, job: Job, results: Results, limits: Limits) 
                 per_output += module.weight.numel()
     lines = [job["prefix"] + line for one in subject.rounds for line in one]
     read = sum(len(checkpoint.source_tokenizer.encode(line)) for line in lines)
-    written = sum(len(checkpoint.target_tokenizer.encode(x)) for one in results for x in one["outputs"])
+    written = sum(
+        len(checkpoint.target_tokenizer.encode(x)) for one in results for x in one["outputs"]
+    )
     if job["alone"]:
         return (per_source * len(lines) + per_output * written) / limits.bytes
-    return 2 * (per_source * read + per_output * job["beam"] * written) / getattr(limits, job["precision"])
+    return (
+        2
+        * (per_source * read + per_output * job["beam"] * written)
+        / getattr(limits, job["precision"])
+    )
 
 
 def compare(subject: Subject, cell: Job, limits: Limits) -> None:
@@ -89,13 +95,16 @@ def compare(subject: Subject, cell: Job, limits: Limits) -> None:
     choices = {"batch": SUBJECTS[subject.name][3], "workers": (CORES, 1), "mkl": (False, True)}
     if job["alone"]:
         choices |= {"batch": (1,), "workers": (1,)}
-    settings = fastest(theirs, choices, trial[: 8 if job["alone"] else 128 if job["model"] == T5 else None])
+    settings = fastest(
+        theirs, choices, trial[: 8 if job["alone"] else 128 if job["model"] == T5 else None]
+    )
     jobs = {x: job | {"engine": x} for x in ("translate", "bare_search")}
     results = in_turns(jobs | {"ctranslate2": theirs | settings}, subject.rounds)
     ours = results["translate"]
     share = least_seconds(subject, job, ours, limits) / sum(one["seconds"] for one in ours)
+    alone = ", one at a time" * job["alone"]
     print(
-        f"{subject.name}, {job['precision']}, beam {job['beam']}{', one at a time' * job['alone']}: "
+        f"{subject.name}, {job['precision']}, beam {job['beam']}{alone}: "
         f"{times_as_long(results['ctranslate2'], ours)} × CTranslate2, "
         f"{times_as_long(ours, results['bare_search'])} × the bare search's time, "
         f"{share:.0%} of the limit"
@@ -115,7 +124,9 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--data", type=Path, required=True)
     parser.add_argument("--rounds", type=int, default=5)
-    parser.add_argument("--first-line", type=int, default=1000, help="of news; tune on those before")
+    parser.add_argument(
+        "--first-line", type=int, default=1000, help="of news; tune on those before"
+    )
     parser.add_argument("--only", choices=SUBJECTS, nargs="+", default=list(SUBJECTS))
     parser.add_argument("--precision", nargs="+", default=["fp32", "int8"])
     parser.add_argument("--beam", type=int, nargs="+", default=[1, 4])

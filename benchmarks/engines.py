@@ -1,4 +1,4 @@
-"""One engine in a process of its own, so that its memory can be measured and its threads are its own.
+"""One engine in a process of its own, so that its memory and its threads are its own.
 
 `Engine` starts this file with a job, and sends it inputs. Each engine is timed from a user's input
 to their result, after one small call to warm it up.
@@ -165,7 +165,11 @@ def onnx_runtime(job: Job) -> Work:
         mask = np.arange(len(rows[-1])) < np.array(list(map(len, rows)))[:, None]
         ids = np.zeros(mask.shape, np.int64)
         ids[mask] = np.concatenate(rows)
-        given = {"input_ids": ids, "attention_mask": mask.astype(np.int64), "token_type_ids": 0 * ids}
+        given = {
+            "input_ids": ids,
+            "attention_mask": mask.astype(np.int64),
+            "token_type_ids": 0 * ids,
+        }
         output = session.run(None, {name: given[name] for name in names})[0]
         if job["labels"]:
             return [job["labels"][one] for one in output.argmax(axis=1)]

@@ -1,40 +1,46 @@
-"""SmolLM2-135M at 8 bits beside llama.cpp's Q8_0: a prompt, one stream and eight.
+"""SmolLM2-135M in 8 bits beside llama.cpp's Q8_0: `generate`, and eight clients of `serve`.
 
     python benchmarks/language_model.py --data DATA     # first: pip install gguf
 
-It needs llama-bench and llama-batched-bench on PATH.
+It needs llama-bench and llama-batched-bench on PATH, compiled here with -DGGML_NATIVE=ON.
 """
 
 import argparse
 import json
+import random
+import re
 import subprocess
+import sys
 import tempfile
 import time
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from functools import partial
 from itertools import product
 from pathlib import Path
 from statistics import median
+from urllib.request import Request, urlopen
 
 import gguf
 import torch
 from huggingface_hub import hf_hub_download
 from safetensors.torch import load_file
 
-from glassformer.checkpoints.checkpoint import Checkpoint
-from glassformer.checkpoints.loading import open_checkpoint
-from glassformer.devices import choose_device, usable_cores
-from glassformer.inference.decoders import Engine
-from glassformer.inference.ranking import best
-from glassformer.inference.stepper import Stepper
+import glassformer as gf
+from glassformer.core.config import Config
+from glassformer.devices import usable_cores
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 THREADS = str(usable_cores())
-# A prompt's tokens, the tokens written, and the streams
+COUNTING = "1, 2, 3, 4,"
+Work = tuple[int, int, int]  # a prompt's tokens, the tokens written, and the streams
 WORK = {"a prompt of 512": (512, 0, 1), "writing 128": (0, 128, 1), "8 streams": (0, 128, 8)}
 
 
-def write_gguf(checkpoint: Checkpoint, path: Path) -> None:
+def write_gguf(config: Config, path: Path) -> None:
     """For timing only: it has no tokenizer, and Q and K keep transformers' order of rows."""
-    config, writer = checkpoint.config, gguf.GGUFWriter(path, "llama")
+    writer = gguf.GGUFWriter(path, "llama")
     writer.add_block_count(config.decoder_layers)
     writer.add_context_length(config.max_length)
     writer.add_embedding_length(config.d_model)
@@ -55,7 +61,7 @@ def write_gguf(checkpoint: Checkpoint, path: Path) -> None:
     writer.close()
 
 
-def theirs(path: Path, work: tuple[int, int, int], flags: tuple[str, ...]) -> float:
+def theirs(path: Path, work: Work, flags: tuple[str, ...]) -> float:
     (prompt, written, streams), common = work, ["-m", path, "-t", THREADS, *flags]
     if streams == 1:
         command = ["llama-bench", *common, "-p", str(prompt), "-n", str(written), "-r", "1"]
@@ -68,25 +74,47 @@ def theirs(path: Path, work: tuple[int, int, int], flags: tuple[str, ...]) -> fl
     return result["avg_ts" if streams == 1 else "speed_tg"]
 
 
-@torch.inference_mode()
-def ours(checkpoint: Checkpoint, work: tuple[int, int, int]) -> float:
-    """As the server does it: each stream has a stepper of its own."""
-    (prompt, written, streams), began = work, time.perf_counter()
-    engine, ids = Engine(checkpoint.transformer), torch.randint(9000, (streams, prompt or 1))
-    steppers = [Stepper(engine, [row], checkpoint.decoding, written + 1) for row in ids.tolist()]
-    for _ in range(written or 1):
-        if streams > 1:
-            Stepper.look_ahead(steppers)
-        for one in steppers:
-            one.append(best(one.constrain(one.logits())))
-    return streams * (prompt + written) / (time.perf_counter() - began)
+def generated(model: gf.Model, work: Work, news: str) -> float:
+    """It counts on from 1, or reads some news that it has not seen and writes one token."""
+    (prompt, written, _), tokenizer = work, model.tokenizer
+    start = random.randrange(len(news) - 10 * prompt)
+    ids = tokenizer.encode(news[start : start + 10 * prompt])[:prompt]
+    text, began = tokenizer.decode(ids) or COUNTING, time.perf_counter()
+    output = model.generate(text, max_tokens=written or 1, temperature=0)
+    seconds = time.perf_counter() - began
+    return len(tokenizer.encode(text if prompt else output)) / seconds
+
+
+@contextmanager
+def server() -> Iterator[str]:
+    command = sys.executable, "-m", "glassformer", "serve", "-m", MODEL, "--precision", "int8"
+    with subprocess.Popen([*command, "--port", "0"], stderr=subprocess.PIPE, text=True) as process:
+        try:
+            port = next(m[1] for line in process.stderr if (m := re.search(r":(\d+)\.", line)))
+            yield f"http://127.0.0.1:{port}/v1/completions"
+        finally:
+            process.terminate()
+
+
+def served(address: str, work: Work) -> float:
+    _, written, streams = work
+    body = {"model": MODEL, "prompt": COUNTING, "max_tokens": written, "temperature": 0}
+
+    def ask(_: int) -> int:
+        request = Request(address, json.dumps(body).encode(), {"Content-Type": "application/json"})
+        with urlopen(request) as answer:
+            return json.load(answer)["usage"]["completion_tokens"]
+
+    with ThreadPoolExecutor(streams) as clients:
+        began = time.perf_counter()
+        return sum(clients.map(ask, range(streams))) / (time.perf_counter() - began)
 
 
 @torch.inference_mode()
-def perplexity(checkpoint: Checkpoint, text: str) -> float:
-    ids = torch.tensor(checkpoint.source_tokenizer.encode(text)[: 8 * 512]).view(8, 1, 512)
+def perplexity(model: gf.Model, text: str) -> float:
+    ids = torch.tensor(model.tokenizer.encode(text)[: 8 * 512]).view(8, 1, 512)
     losses = [
-        torch.nn.functional.cross_entropy(checkpoint.transformer(x)[0, :-1], x[0, 1:]) for x in ids
+        torch.nn.functional.cross_entropy(model.transformer(x)[0, :-1], x[0, 1:]) for x in ids
     ]
     return float(torch.stack(losses).mean().exp())
 
@@ -96,21 +124,17 @@ def main() -> None:
     parser.add_argument("--data", type=Path, required=True)
     parser.add_argument("--rounds", type=int, default=5)
     arguments = parser.parse_args()
-    device, text = (
-        choose_device("cpu"),
-        (arguments.data / "newstest2014/test.en").read_text("utf-8"),
-    )
-    checkpoint = open_checkpoint(MODEL, device, "int8")
-    with tempfile.TemporaryDirectory() as folder:
-        write_gguf(checkpoint, path := Path(folder, "model.gguf"))
+    text = (arguments.data / "newstest2014/test.en").read_text("utf-8")
+    model = gf.load(MODEL, device="cpu", precision="int8")
+    with tempfile.TemporaryDirectory() as folder, server() as address:
+        write_gguf(model.transformer.config, path := Path(folder, "model.gguf"))
         for name, work in WORK.items():
             options = product(("0", "1"), ("128", "512")[not work[0] :])
             trials = [("-dev", "none", "-fa", fa, "-ub", batch) for fa, batch in options]
             flags = max(trials, key=lambda one, work=work: theirs(path, work, one))
-            ours(checkpoint, work)  # llama-bench warms up too
-            rounds = [
-                (ours(checkpoint, work), theirs(path, work, flags)) for _ in range(arguments.rounds)
-            ]
+            ours = partial(served, address) if work[2] > 1 else partial(generated, model, news=text)
+            ours(work)  # llama-bench warms up too
+            rounds = [(ours(work), theirs(path, work, flags)) for _ in range(arguments.rounds)]
             ratios, (own, other) = (
                 [a / b for a, b in rounds],
                 map(median, zip(*rounds, strict=True)),
@@ -120,8 +144,8 @@ def main() -> None:
                 f"{median(ratios):.2f} times ({min(ratios):.2f} to {max(ratios):.2f})",
                 flush=True,
             )
-    plain = perplexity(open_checkpoint(MODEL, device, "fp32"), text)
-    print(f"Perplexity: {plain:.2f} in fp32, {perplexity(checkpoint, text):.2f} in int8")
+    plain = perplexity(gf.load(MODEL, device="cpu"), text)
+    print(f"Perplexity: {plain:.2f} in fp32, {perplexity(model, text):.2f} in int8")
 
 
 if __name__ == "__main__":

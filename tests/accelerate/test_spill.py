@@ -19,7 +19,8 @@ TEXT = "I am tired."
 
 @pytest.fixture(autouse=True)
 def _as_a_large_model(monkeypatch):
-    monkeypatch.setattr("glassformer.accelerate.precision._LARGE_TABLE_BYTES", 0)
+    monkeypatch.setattr("glassformer.accelerate.spill._LARGE_TABLE_BYTES", 0)
+    monkeypatch.setattr("glassformer.accelerate.spill._LARGE_TABLE_ROWS", 0)
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="it reads /proc")

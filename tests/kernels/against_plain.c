@@ -3,7 +3,7 @@
 
 #include "linear.h"
 
-int runs(const char *), linear(const Matrix *, const float *, float *, int64_t, int64_t), multiply(const void *), replay(const void *);
+int runs(const char *), multiply(const void *), replay(const void *);
 int pack_int8(const Matrix *, const float *, int64_t, int64_t);
 void log_softmax(float *, int64_t, int64_t, int64_t), attention_forward(const void *);
 void top(float *, const float *, float *, int64_t *, int64_t, int64_t, int64_t, int64_t, int64_t);
@@ -34,8 +34,8 @@ static void products(int64_t rows, int64_t inner, int64_t outputs) {
     FOR(i, inner) u[i] /= length;
     Matrix bytes = {calloc(padded, inner), b, calloc(padded, 4), calloc(padded, 4), u, calloc(padded, 4), inner, outputs};
     pack_int8(&bytes, w, 0, outputs);
-    linear(&(Matrix){w, b, 0, 0, 0, 0, inner, outputs}, x, y, rows, 3);
-    linear(&bytes, x, y + size, rows, 3);
+    linear(&(Matrix){w, b, 0, 0, 0, 0, inner, outputs}, x, y, rows, 0, 3);
+    linear(&bytes, x, y + size, rows, 0, 3);
     multiply((int64_t[]){AT(x), 0, inner, 1, AT(w), 0, inner, 1, AT(b), 0, 0, 1, AT(y + 2 * size), 1, rows, inner, outputs, 3, word(1), word(1)});
     FOR(i, size) {
         double expected = dot(x + i / outputs * inner, w + i % outputs * inner, inner) + b[i % outputs];
@@ -63,8 +63,8 @@ static void attention(int64_t tokens, int64_t width) {
     attention_forward((int64_t[]){HEADS(x), HEADS(x), HEADS(x), AT(M), 0, 0, 0, HEADS(y), [32] = AT(drawn(tokens * (tokens + 16))), 1, 1, tokens, tokens, width, 1, word(0.5)});
     int64_t sequence[tokens], position[tokens];
     FOR(t, tokens) sequence[t] = 0, position[t] = t;
-    int64_t code[][23] = {{12, width, 0, 0, 0, width, 1, 1, 0, 999, 999, [21] = word(0.5)}, {8, 0, width, 0, 0, width, 1, [13] = AT(gamma)}, {5, width, 0, 0, 0, width, 1}};
-    replay((int64_t[]){AT(code), 3, 2 * width, width, width, width, 1 << 21, AT(x), AT(z), AT(sequence), AT(position), AT(&tokens), [19] = tokens, tokens, 1, 1, tokens, 3});
+    int64_t code[][25] = {{12, width, 0, 0, 0, width, 1, 1, 0, 999, 999, [14] = 1, [23] = word(0.5)}, {8, 0, width, 0, 0, width, 1, [14] = 1, AT(gamma)}, {5, width, 0, 0, 0, width, 1, [14] = 1}};
+    replay((int64_t[]){AT(code), 3, 2 * width, width, width, width, 1 << 21, [10] = -1, AT(x), AT(z), 0, AT(sequence), AT(position), AT(&tokens), [21] = tokens, tokens, 1, 1, tokens, 3, 0});
     FOR(t, tokens) {
         double total = 0, mean = 0, variance = 0, mixed[width];
         FOR(s, tokens) total += exp(0.5 * dot(x + t * width, x + s * width, width));
@@ -82,8 +82,16 @@ static void attention(int64_t tokens, int64_t width) {
     }
 }
 
+static void halves(void) {
+    uint16_t kept[LANES];
+    float *x = drawn(LANES);
+    store_halves(kept, LANES, load(x));
+    FOR(i, LANES) NEAR(load_halves(kept, LANES)[i], x[i], 3e-4);
+}
+
 int main(void) {
     if (!runs("neon")) return puts("no dot products"), 0;
     FOR(i, 12) products(1 + 3 * i, 8 + 104 * i, 4 + 7 * i), ranking(1 + 37 * i), attention(1 + 2 * i, 8 + 8 * (i % 5));
+    halves();
     puts("all agree");
 }

@@ -15,6 +15,7 @@ from glassformer.tracing.text import read_text
 from glassformer.translation.translator import Translator
 from tests.checkpoints.peers import varied_lines, write_peer
 from tests.helpers import random_checkpoint
+from tests.translation.scripted import replace_search
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*(outside the model's vocabulary|cut at its)")
 NORSE = "in Norse "
@@ -25,11 +26,11 @@ def sources(monkeypatch):
     """The ids that translate gives to the search."""
     seen = []
 
-    def search(transformer, sources, decoding, *_):
-        seen.extend(sources)
-        return [[Hypothesis([decoding.end_id], 0.0)] for _ in sources]
+    def search(ids, decoding):
+        seen.append(ids)
+        return [Hypothesis([decoding.end_id], 0.0)]
 
-    monkeypatch.setattr("glassformer.translation.sentences.search", search)
+    replace_search(monkeypatch, search)
     monkeypatch.setattr("glassformer.translation.sentences.problems_of", lambda *_: [])
     monkeypatch.setattr("glassformer.translation.sentences._should_retry", lambda _: False)
     return seen

@@ -15,6 +15,7 @@ from markdown_it import MarkdownIt
 
 import glassformer as gf
 from glassformer.inference.beam import Hypothesis
+from tests.translation.scripted import replace_search
 
 FRAMES = [
     "I gave ¤ to ¤ yesterday.",
@@ -147,14 +148,12 @@ def test_each_comes_back_whole_and_most_without_a_warning(format, cli, tmp_path)
 def test_even_a_model_that_shuffles_and_drops_words_breaks_nothing(format, monkeypatch):
     tokenizer, rng = STARTER._checkpoint.source_tokenizer, random.Random(0)
 
-    def careless(ids):
+    def careless(ids, _):
         words = [one for one in tokenizer.decode(ids).split() if rng.random() > 0.1]
         words += rng.choice([[], [], ["%"], ["N1"], ["{"]])
         return [Hypothesis(tokenizer.encode(" ".join(rng.sample(words, len(words)))), -1)]
 
-    monkeypatch.setattr(
-        "glassformer.translation.sentences.search", lambda _, ids, *__: list(map(careless, ids))
-    )
+    replace_search(monkeypatch, careless)
     for text, kept in cases(f"careless {format}", 40):
         output, warned = through(format, text, None, None)
         if format == "lines":

@@ -8,6 +8,7 @@ from glassformer import GlassformerWarning
 from glassformer.inference.beam import Hypothesis
 from glassformer.translation.translator import Translator
 from tests.helpers import random_checkpoint
+from tests.translation.scripted import replace_search
 
 pytestmark = pytest.mark.filterwarnings("ignore::glassformer.GlassformerWarning")
 ALPHABET = "".join(map(chr, range(32, 127))) + "我很累。۱۷"
@@ -20,12 +21,10 @@ def translate(monkeypatch):
     tokenizer = checkpoint.source_tokenizer
 
     def run(text, script, **settings):
-        def search(transformer, sources, *_):
-            return [
-                [Hypothesis(tokenizer.encode(script[tokenizer.decode(x)]), -1)] for x in sources
-            ]
+        def search(ids, _):
+            return [Hypothesis(tokenizer.encode(script[tokenizer.decode(ids)]), -1)]
 
-        monkeypatch.setattr("glassformer.translation.sentences.search", search)
+        replace_search(monkeypatch, search)
         (result,) = Translator(replace(checkpoint, **settings)).translate([text])
         return result.translations[0].text, [problem.kind for problem in result.problems]
 

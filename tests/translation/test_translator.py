@@ -9,6 +9,7 @@ from glassformer import GlassformerError, GlassformerWarning, Model
 from glassformer.inference.beam import Hypothesis
 from glassformer.translation.translator import Translator
 from tests.helpers import random_checkpoint
+from tests.translation.scripted import replace_search
 
 ALPHABET = "".join(map(chr, range(32, 127))) + "\t\n\u2028"
 
@@ -23,17 +24,14 @@ def given(checkpoint, monkeypatch):
     """The texts that reached the model."""
     tokenizer, texts = checkpoint.source_tokenizer, []
 
-    def shout(transformer, sources, decoding, n_best, tap):
-        texts.extend(map(tokenizer.decode, sources))
+    def shout(ids, _):
+        texts.append(text := tokenizer.decode(ids))
         return [
-            [
-                Hypothesis(tokenizer.encode(change(tokenizer.decode(ids))), score)
-                for change, score in [(str.upper, -1.0), (str.lower, -1.0 - len(ids))]
-            ]
-            for ids in sources
+            Hypothesis(tokenizer.encode(change(text)), score)
+            for change, score in [(str.upper, -1.0), (str.lower, -1.0 - len(ids))]
         ]
 
-    monkeypatch.setattr("glassformer.translation.sentences.search", shout)
+    replace_search(monkeypatch, shout)
     return texts
 
 

@@ -16,7 +16,13 @@ from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
 from glassformer import kernels
-from glassformer.accelerate.copies import CopiedWeights, HalfKeys, Int8Weights, MergedWeights, matrices_of
+from glassformer.accelerate.copies import (
+    CopiedWeights,
+    HalfKeys,
+    Int8Weights,
+    MergedWeights,
+    matrices_of,
+)
 from glassformer.accelerate.rules import (
     arbitrary,
     check_capped,
@@ -159,7 +165,9 @@ class InstructionRecorder(TorchFunctionMode):
         tokens = Program(self._instructions[False], d_model, result)
         memory = Program(self._instructions[True], d_model, None)
         own, source = (self._stored[x] * (2 if self._halves else 4) for x in (False, True))
-        return CapturedPass(tokens, memory, own, source, self._halves, self._rotaries, self._weights)
+        return CapturedPass(
+            tokens, memory, own, source, self._halves, self._rotaries, self._weights
+        )
 
     def __torch_function__(
         self, func: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None

@@ -43,6 +43,8 @@ class _EndRecorder(InstructionRecorder):
         self.positions = torch.arange(TOKENS)[None]
         super().__init__(config, self.x, stand_in(config.d_model), int8_matrices(module))
         self._any_width, self._buffers = config.vocab_size, list(module.buffers())
+        self._tokens = module.tokens.weight if isinstance(module, Embedder) else None
+        self._zeros: Tensor | None = None
         self._masks: dict[int, tuple[int, Tensor]] = {}  # by address: the id that each marks
 
     def __torch_function__(
@@ -66,20 +68,28 @@ class _EndRecorder(InstructionRecorder):
         if name == "mul" and self._follows(args[0]) and isinstance(args[1], float):
             x, factor = args
             return self._write(Operation.SCALE, self._read(x), x.size(-1), number=factor)
+        if name == "zeros_like" and args[0] is self.ids and not named:  # the first segment
+            self._zeros = func(*args)
+            return self._zeros
         if name == "expand_as" and args[0].shape == args[1].shape:
             return args[0]
         return super().__torch_function__(func, types, args, kwargs)
 
     def _look_up(self, index: Tensor, table: Tensor) -> Tensor:
-        by_id, config = index is self.ids, self._config
-        require((by_id or index is self.positions) and not index._version, "it has other tables")
+        ways = {
+            id(self.ids): (Operation.LOOK_UP_ID, 1),
+            id(self.positions): (Operation.LOOK_UP_POSITION, self._config.max_length),
+            id(self._zeros): (Operation.LOOK_UP_FIRST, 1),
+        }
+        require(id(index) in ways and not index._version, "it looks up other things")
+        operation, rows = ways[id(index)]
         is_own = isinstance(table, nn.Parameter) or any(table is one for one in self._buffers)
-        sizes = config.vocab_size, config.source_vocab_size
-        is_whole = len(table) in sizes if by_id else len(table) >= config.max_length
-        require(is_own and is_whole and table.is_contiguous(), "a table of it is unusual")
+        require(is_own and len(table) >= rows and table.is_contiguous(), "a table of it is unusual")
+        require(operation is not Operation.LOOK_UP_ID or table is self._tokens, "it has two tables")
         self._weights.append(table.data)
-        operation = Operation.LOOK_UP_ID if by_id else Operation.LOOK_UP_POSITION
-        return self._write(operation, (False, ()), table.size(1), matrix=(table.data_ptr(), *[0] * 7))
+        return self._write(
+            operation, (False, ()), table.size(1), matrix=(table.data_ptr(), *[0] * 7)
+        )
 
     def finish_before(self, logits: Tensor) -> CapturedEnd:
         """The logits are too many for a register, so the last map is left out of the program."""

@@ -9,7 +9,13 @@ import torch
 from torch import Tensor, nn
 
 from glassformer import kernels
-from glassformer.accelerate.copies import CopiedWeights, HalfKeys, Int8Weights, MergedWeights, wants_adapter
+from glassformer.accelerate.copies import (
+    CopiedWeights,
+    HalfKeys,
+    Int8Weights,
+    MergedWeights,
+    wants_adapter,
+)
 from glassformer.accelerate.snapshots import hand_out
 from glassformer.accelerate.spill import SpilledEmbedding, read_rows_from_file, release_if_spilled
 from glassformer.accelerate.swap import modules_of, swap

@@ -18,8 +18,10 @@ from glassformer import kernels
 from glassformer.accelerate.capture import CapturedPass, capture
 from glassformer.accelerate.capture_ends import CapturedEnd, capture_embedder, capture_head
 from glassformer.accelerate.rules import CaptureError, bias_by_distance, rotary_table
+from glassformer.accelerate.spill import file_of
 from glassformer.accelerate.swap import modules_of
 from glassformer.core.config import Config
+from glassformer.core.embedding import Embedder
 from glassformer.core.stack import Stack
 from glassformer.core.tap import NO_TAP, Tap
 from glassformer.core.transformer import Transformer
@@ -81,7 +83,9 @@ def _captured(module: _Module, how: Callable[[_Module], _Captured]) -> _Captured
         modules = modules_of(module)
         if any(map(_is_watched, modules)):
             return None
-        tensors = (x for one in modules for x in (*one._parameters.values(), *one._buffers.values()))
+        tensors = (
+            x for one in modules for x in (*one._parameters.values(), *one._buffers.values())
+        )
         weights = [x for x in tensors if x is not None]
         if not kernels.supports(weights[0]):  # the user's choice of device or precision
             return None
@@ -107,6 +111,27 @@ def _identical(first: list[object], second: list[object]) -> bool:
     return len(first) == len(second) and all(map(operator.is_, first, second))
 
 
+class ReplayedEmbedder:
+    """It calls the embedder on what the kernels cannot take, so that it says what is wrong."""
+
+    def __init__(self, embedder: Embedder) -> None:
+        self._embedder, self._captured = embedder, _captured(embedder, capture_embedder)
+        self._file, self._size = file_of(embedder.tokens), len(embedder.tokens.weight)
+
+    def __call__(
+        self, ids: Numbers, tokens: RowPositions, segments: Numbers | None = None
+    ) -> Tensor:
+        """(rows, D)"""
+        is_known = ids.min() >= 0 and ids.max() < self._size and segments is None
+        if self._captured and is_known and tokens.position.max() < self._embedder.config.max_length:
+            return self._captured.program.run(torch.from_numpy(ids), tokens, file=self._file)
+        given = (
+            x if x is None else torch.from_numpy(x)[None] for x in (ids, tokens.position, segments)
+        )
+        x: Tensor = self._embedder(*given, NO_TAP)[0]
+        return x.contiguous()
+
+
 def encode_unpadded(
     transformer: Transformer,
     encoder: CapturedPass,
@@ -117,12 +142,16 @@ def encode_unpadded(
     lengths = np.array([source_length(transformer.config, one) for one in sources])
     tokens = RowPositions.of(lengths)
     if transformer.config.encoder_input == "tokens":
-        ids, kinds = (x and torch.from_numpy(np.concatenate(x))[None] for x in (sources, segments))
-        x = transformer.encoder_embedder(ids, torch.from_numpy(tokens.position), kinds, NO_TAP)
+        kinds = np.concatenate(segments) if segments else None
+        x = ReplayedEmbedder(transformer.encoder_embedder)(np.concatenate(sources), tokens, kinds)
     else:
-        x = transformer.media_embedder(torch.stack([_as_media(transformer, x) for x in sources]), NO_TAP)
+        x = transformer.media_embedder(
+            torch.stack([_as_media(transformer, x) for x in sources]), NO_TAP
+        )
     bias, turns = tables_of(transformer.encoder, encoder, tokens.longest)
-    return encoder.tokens.run(x.contiguous(), tokens, lengths=lengths, bias=bias, turns=turns), tokens
+    return encoder.tokens.run(
+        x.contiguous(), tokens, lengths=lengths, bias=bias, turns=turns
+    ), tokens
 
 
 class ReplayedDecoder:
@@ -137,7 +166,7 @@ class ReplayedDecoder:
         capacity: int,
     ) -> None:
         decoder = passes[0]
-        self._embedder, self._program = transformer.decoder_embedder, decoder.tokens
+        self._embed, self._program = ReplayedEmbedder(transformer.decoder_embedder), decoder.tokens
         self._tables, self._capacity = tables_of(transformer.decoder, decoder, capacity), capacity
         self._records, self.length = _Records(decoder.token_bytes), 0
         self._own: Numbers | None = None
@@ -153,9 +182,10 @@ class ReplayedDecoder:
 
     def step(self, ids: Tensor) -> Tensor:
         (rows, count), (bias, turns) = ids.shape, self._tables
-        tokens, x = RowPositions.each(rows, count, self.length), self._admit(ids)
+        tokens = RowPositions.each(rows, count, self.length)
+        self._admit(rows, count)
         states = self._program.run(
-            x,
+            self._embed(ids.numpy().flatten(), tokens),
             tokens,
             lengths=self._lengths,
             own=self._own,
@@ -168,13 +198,14 @@ class ReplayedDecoder:
     @staticmethod
     def step_together(decoders: Sequence["ReplayedDecoder"], ids: Tensor) -> Tensor:
         """One more token (rows, 1) for each decoder of one row, wherever in its text it stands."""
-        positions = np.array([one.length for one in decoders])
-        x = torch.cat([one._admit(row[None]) for one, row in zip(decoders, ids, strict=True)])
+        tokens = RowPositions(np.arange(len(decoders)), np.array([x.length for x in decoders]), 1)
+        for one in decoders:
+            one._admit(1, 1)
         longest = max(decoders, key=lambda one: one._capacity)
         lengths = _stacked([one._lengths for one in decoders])
         return longest._program.run(
-            x,
-            RowPositions(np.arange(len(decoders)), positions, 1),
+            longest._embed(ids.numpy().flatten(), tokens),
+            tokens,
             lengths=None if lengths is None else lengths.ravel(),
             own=_stacked([one._own for one in decoders]),
             source=_stacked([one._source for one in decoders]),
@@ -182,14 +213,12 @@ class ReplayedDecoder:
             turns=longest._tables[1],
         )
 
-    def _admit(self, ids: Tensor) -> Tensor:
-        """Give the tokens their records, and return their embeddings."""
-        start, self.length = self.length, self.length + ids.size(1)
+    def _admit(self, rows: int, count: int) -> None:
+        """Give so many new tokens of each row their records."""
+        self.length += count
         assert self.length <= self._capacity  # the kernel would read beyond its tables
-        new = self._records.new(ids.numel()).reshape(ids.shape)
+        new = self._records.new(rows * count).reshape(rows, count)
         self._own = new if self._own is None else np.concatenate([self._own, new], axis=1)
-        x: Tensor = self._embedder(ids, torch.arange(start, self.length), None, NO_TAP)
-        return x.contiguous()
 
     def reuse_prefix(self, earlier: object, count: int) -> None:
         if isinstance(earlier, ReplayedDecoder) and earlier._program is self._program:

@@ -10,6 +10,7 @@ from torch import Tensor
 from glassformer.checkpoints.checkpoint import Checkpoint
 from glassformer.checkpoints.inputs import Preprocessor, require_fit, require_utf8
 from glassformer.checkpoints.media_inputs import read_image
+from glassformer.devices import usable_cores
 from glassformer.errors import ConfigError, InputError, warn
 from glassformer.inference.encoding import outputs_in_batches
 from glassformer.text.imported import PipelineTokenizer
@@ -65,15 +66,21 @@ def _token_ids(checkpoint: Checkpoint, texts: Iterable[Any], prompt: str) -> lis
     """A text that is too long is cut, as sentence-transformers cuts it, but with a warning."""
     tokenizer, settings = checkpoint.source_tokenizer, checkpoint.embedding
     limit = settings.max_tokens if settings else checkpoint.config.max_length
-    rows, cut = [], []
+    prompted = []
     for number, text in enumerate(texts, 1):
         if not isinstance(text, str):
             raise InputError(f"Text {number:,} is {type(text).__name__}, not a string.")
         require_utf8(prompt + text, f"Text {number:,}")
-        ids = tokenizer.encode(prompt + text)
+        prompted.append(prompt + text)
+    if isinstance(tokenizer, PipelineTokenizer) and torch.get_num_threads() >= usable_cores():
+        encoded = tokenizer.encode_on_all_cores(prompted)
+    else:
+        encoded = list(map(tokenizer.encode, prompted))
+    rows, cut = [], []
+    for number, (text, ids) in enumerate(zip(prompted, encoded, strict=True), 1):
         if len(ids) > limit and isinstance(tokenizer, PipelineTokenizer):
             cut.append(f"text {number:,} has {len(ids):,}")
-            inner = tokenizer.encode_located(prompt + text).text_tokens
+            inner = tokenizer.encode_located(text).text_tokens
             ids = ids[: inner.stop - (len(ids) - limit)] + ids[inner.stop :]
         if not ids:
             raise InputError(f"Text {number:,} is empty. Give the model something to read.")

@@ -9,7 +9,9 @@ _LEAST_LOOP = 16  # tokens
 def ends_in_loop(ids: Sequence[int]) -> bool:
     """Whether it has written the same few tokens at least four times over."""
     lengths = ((period, max(3 * period, _LEAST_LOOP)) for period in _PERIODS)
-    return any(ids[-count:] == ids[-count - p : -p] for p, count in lengths if count + p <= len(ids))
+    return any(
+        ids[-count:] == ids[-count - p : -p] for p, count in lengths if count + p <= len(ids)
+    )
 
 
 def is_repetitive(source: Sequence[int]) -> bool:

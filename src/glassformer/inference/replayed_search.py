@@ -25,9 +25,9 @@ _UNDERSTOOD = {
     *("max_tokens", "max_length", "spare_tokens", "top_k", "top_p"),
 }
 _MOST_BEAM = 128  # the kernel keeps its candidates in order by insertion
-_MOST_ROWS = 128
-_FEW_ROWS = 12  # of a model whose weights come from memory at each step
-_CACHED_WEIGHTS = 4_000_000
+_FEW_ROWS = 12
+# A thread's rows in a turn share the cost of reading the weights, unless those stay in the cache.
+_MOST_ROWS, _MOST_CACHED_ROWS, _CACHED_WEIGHTS = 128, 32, 4_000_000
 # The keys and values of the sources that are under way, at a width of 512. Weights in 8 bits are
 # quicker to read, and so need fewer rows to share the cost.
 _SOURCE_BYTES, _INT8_SOURCE_BYTES = 96 << 20, 12 << 20
@@ -37,13 +37,18 @@ class ReplayedSearch(Search):
     @classmethod
     def of(cls, engine: Engine, rows: int) -> Self | None:
         """For about so many rows. None if the model's embedders or its head must be called."""
-        ends = captured_ends(engine.transformer)
-        return cls(engine, ends, rows) if ends else None
+        transformer = engine.transformer
+        ends = captured_ends(transformer)
+        has_every_id = (
+            len(transformer.decoder_embedder.tokens.weight) >= transformer.config.vocab_size
+        )
+        return cls(engine, ends, rows) if ends and has_every_id else None
 
     def __init__(self, engine: Engine, ends: Sequence[CapturedEnd], rows: int) -> None:
         transformer, (decoder, encoder) = engine.transformer, engine.passes
         self._config = config = transformer.config
         self._rules: dict[tuple[Decoding, int | None], int] = {}
+        self._known_ids = len(transformer.encoder_embedder.tokens.weight)
         source_embedder, embedder, head = ends
         with torch.inference_mode():
             of_encoder = tables_of(transformer.encoder, encoder, config.max_length)
@@ -57,16 +62,17 @@ class ReplayedSearch(Search):
             head.program.words(),
         ]
         size = record_bytes(max(decoder.token_bytes, decoder.source_bytes))
-        budget = (_INT8_SOURCE_BYTES if decoder.halves else _SOURCE_BYTES) * max(1, config.d_model // 512) ** 2
-        few = _FEW_ROWS if decoder.tokens.weights > _CACHED_WEIGHTS else 8
-        sizes = Sizes(size, budget // size, _MOST_ROWS, few, steady=rows >= few)
+        budget = (_INT8_SOURCE_BYTES if decoder.halves else _SOURCE_BYTES) * max(
+            1, config.d_model // 512
+        ) ** 2
+        most = _MOST_ROWS if decoder.tokens.weights > _CACHED_WEIGHTS else _MOST_CACHED_ROWS
+        sizes = Sizes(size, budget // size, most, _FEW_ROWS, steady=rows >= _FEW_ROWS)
         super().__init__(programs, head.last, sizes, (of_encoder, of_decoder, engine.passes, ends))
 
     def can_read(self, source: ModelInput) -> TypeGuard[list[int]]:
         """Of any other, the model itself says what is wrong."""
-        size = self._config.source_vocab_size or self._config.vocab_size
         fits = isinstance(source, list) and 0 < len(source) <= self._config.max_length
-        return fits and min(source) >= 0 and max(source) < size
+        return fits and min(source) >= 0 and max(source) < self._known_ids
 
     def rules_for(self, decoding: Decoding, n_best: int | None) -> int | None:
         """What `add` takes for them. None if the kernels lack one of the settings."""

@@ -134,8 +134,10 @@ class Searches:
             chosen = [sources[index] for index in batch]
             limits = [output_limit(engine.transformer, one, decoding) for one in chosen]
             stepper = Stepper(engine, chosen, decoding, max(limits))
-            is_watched = stops_loops and decoding.beam == 1
-            watched = {n for n, one in enumerate(chosen) if is_watched and not is_repetitive(one)}
+            texts = chosen if stops_loops and decoding.beam == 1 else []
+            watched = {
+                n for n, x in enumerate(texts) if isinstance(x, list) and not is_repetitive(x)
+            }
             if decoding.beam > 1 or n_best or self._log is not None:
                 found = beam_search(stepper, limits, n_best or 1, self._log, watched)
             else:

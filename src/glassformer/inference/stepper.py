@@ -140,7 +140,7 @@ class Stepper:
         return self.decoding.end_at_limit and 1 < limit == self.written + 1
 
     def stop_loops(self, inputs: Iterable[int], limits: Numbers, watched: Container[int]) -> None:
-        """Lowers the limit of each watched input whose row loops. `inputs` are those of the rows."""
+        """Lowers the limit of each watched input whose row loops. `inputs` are the rows' own."""
         for index, ids in zip(inputs, self.output.tolist(), strict=True) if watched else ():
             if index in watched and ends_in_loop(ids):
                 limits[index] = min(limits[index], self.written + 1)

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from glassformer.instruction_sets import chosen, library_of
 
-_OPENMP = "GOMP_parallel", "GOMP_barrier", "omp_get_thread_num", "omp_get_num_threads"
+_OPENMP = "GOMP_parallel", "omp_get_thread_num", "omp_get_num_threads"
 _HUGE_FLOATS = 2**20
 WIDTH_RULE = "which is no multiple of 8"
 

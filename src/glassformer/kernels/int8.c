@@ -17,7 +17,8 @@ const int64_t int8_layout[] = {PANEL, LARGEST_WEIGHT, ZERO_POINT};
 
 /* The Hadamard transform of MIXED values of x − share · u. It keeps dot products, and spreads an outlier
  * over its neighbours, so that the outlier does not leave them only a few integers. */
-INLINE void mix(const float *x, float share, const float *u, Floats v[MIXED / LANES]) {
+INLINE void mix(const float *x, float share, const float *u, Floats *out) {
+    Floats v[MIXED / LANES];
     UNROLLED for (int i = 0; i < MIXED / LANES; i++) {
         v[i] = (load(x + LANES * i) - share * load(u + LANES * i)) / 8; /* √MIXED */
 #define SIGN(lane, span) (lane & span ? -1 : 1)
@@ -29,6 +30,7 @@ INLINE void mix(const float *x, float share, const float *u, Floats v[MIXED / LA
             Floats a = v[i], b = v[i | span];
             v[i] = a + b, v[i | span] = a - b;
         }
+    UNROLLED for (int i = 0; i < MIXED / LANES; i++) out[i] = v[i];
 }
 
 INLINE float dot(const float *x, const float *u, int64_t inner) {
@@ -48,19 +50,14 @@ typedef struct {
 INLINE Rounded to_bytes(const Matrix *matrix, const float *x, uint8_t *out, int most, int zero) {
     int64_t inner = matrix->inner, mixed = inner - inner % MIXED;
     const float *u = matrix->direction, share = dot(x, u, inner);
-    Floats top = every(1e-30f), run[MIXED / LANES];
-#define EACH_VECTOR(statement)                                                              \
-    for (int64_t first = 0; first < mixed; first += MIXED) {                                \
-        mix(x + first, share, u + first, run);                                              \
-        UNROLLED for (int i = 0; i < MIXED / LANES; i++) statement(run[i], first + LANES * i); \
-    }                                                                                       \
-    for (int64_t k = mixed; k < inner; k += LANES)                                          \
-        statement((load_some(x + k, inner - k, 0) - share * load_some(u + k, inner - k, 0)), k);
-#define MEASURE(v, k) top = larger(top, (Floats)((Ints)v & INT32_MAX))
-#define ROUND(v, k) store_bytes(out + k, (nearest(v * factor) + zero) & 255)
-    EACH_VECTOR(MEASURE)
-    float scale = largest(top) / most, factor = 1 / scale;
-    EACH_VECTOR(ROUND)
+    Floats top = every(1e-30f), rest[PARTS(inner, LANES)];
+    for (int64_t k = 0; k < mixed; k += MIXED) mix(x + k, share, u + k, rest + k / LANES);
+    for (int64_t k = mixed; k < inner; k += LANES) rest[k / LANES] = load_some(x + k, inner - k, 0) - share * load_some(u + k, inner - k, 0);
+    Floats other = top; /* two, so that neither waits for itself */
+    for (int64_t i = 0, last = PARTS(inner, LANES) - 1; i <= last; i += 2)
+        top = larger(top, (Floats)((Ints)rest[i] & INT32_MAX)), other = larger(other, (Floats)((Ints)rest[MIN(i + 1, last)] & INT32_MAX));
+    float scale = largest(larger(top, other)) / most, factor = 1 / scale;
+    for (int64_t k = 0; k < inner; k += LANES) store_bytes(out + k, (nearest(rest[k / LANES] * factor) + zero) & 255);
     return (Rounded){scale, share};
 }
 

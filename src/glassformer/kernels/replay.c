@@ -37,11 +37,12 @@ INLINE void rotate(const float *restrict x, float *restrict y, const float *turn
 
 INLINE Floats sigmoid(Floats x) { return 1 / (1 + exponential(-larger(every(-80), x))); }
 
-/* The normal distribution function, within 2e-7 (Abramowitz and Stegun, 26.2.17). */
+/* The normal distribution function, within 7e-7 (Abramowitz and Stegun, 26.2.19). */
 INLINE Floats normal_below(Floats x) {
-    Floats t = 1 / (1 + 0.2316419f * larger(x, -x));
-    Floats series = t * (0.319381530f + t * (-0.356563782f + t * (1.781477937f + t * (-1.821255978f + t * 1.330274429f))));
-    Floats tail = 0.398942280f * exponential(-0.5f * x * x) * series;
+    Floats t = (Floats)((Ints)x & INT32_MAX);
+    Floats base = 1 + t * (0.0498673470f + t * (0.0211410061f + t * (0.0032776263f + t * (0.0000380036f + t * (0.0000488906f + t * 0.0000053830f)))));
+    UNROLLED for (int i = 0; i < 4; i++) base *= base;
+    Floats tail = 0.5f / base;
     return choose(x < 0, tail, 1 - tail);
 }
 
@@ -130,6 +131,7 @@ static void perform(const Block *block, const Instruction *step, int64_t rows) {
     case SCALE: EACH_ROW for (int64_t k = 0; k < width; k++) out[m * width + k] = a[m * width + k] * (table ? table[k] : (float)step->number); break;
     case LOOK_UP_ID: EACH_ROW look_up(table, run->program.file, run->ids[block->first + m], out + m * width, width); break;
     case LOOK_UP_POSITION: EACH_ROW look_up(table, -1, run->position[block->first + m], out + m * width, width); break;
+    case LOOK_UP_FIRST: EACH_ROW look_up(table, -1, 0, out + m * width, width); break;
     case ZERO_AT_ID: EACH_ROW for (int64_t k = 0; k < width; k++) out[m * width + k] = run->ids[block->first + m] == step->offset ? 0 : a[m * width + k]; break;
     case ROUTE: EACH_ROW route(step, a + m * step->matrix.inner, out + m * width); break;
     case ZERO: EACH_ROW memset(out + m * width, 0, 4 * width); break;
@@ -160,7 +162,7 @@ static void run_block(const Block *block) {
             for (int64_t m = active = 0; m < block->rows; m++) active += !(share_at(block, step, m) < 0);
         if (active) perform(block, step, active);
         /* After an expert that nobody chose, too, since the next operation may reuse the shares' register. */
-        if (active || (step->operation == SCATTER && step->offset == step->groups - 1)) wait_for_all(block->worker);
+        if (active ? step->waits : (step->operation == SCATTER && step->offset == step->groups - 1)) wait_for_all(block->worker);
         if (step->operation == SCATTER) active = block->rows;
     }
     memcpy(run->y + row * program->out_width, reg(block, program->out) + own.first * program->out_width, 4 * rows * program->out_width);

@@ -2,13 +2,13 @@
 #include "linear.h"
 
 enum { LINEAR, QUANTISE, ADD, MULTIPLY, RELU, GELU, GELU_TANH, SWISH, LAYER_NORM, RMS_NORM, STORE, ROTATE, ATTEND, ATTEND_STORED, ATTEND_SOURCE,
-       SCALE, ROUTE, ZERO, GATHER, SCATTER, LOOK_UP_ID, LOOK_UP_POSITION, ZERO_AT_ID };
+       SCALE, ROUTE, ZERO, GATHER, SCATTER, LOOK_UP_ID, LOOK_UP_POSITION, ZERO_AT_ID, LOOK_UP_FIRST };
 
 enum { CACHED_WEIGHTS = 1 << 20 }; /* so few that each thread may as well read them all */
 
 /* `out`, `a`, `b` and `c` are registers: each starts at so many floats times the rows of a block. */
 typedef struct {
-    int64_t operation, out, a, b, c, width, heads, groups, offset, behind, ahead, biased, pairs, halves; /* see replay.py */
+    int64_t operation, out, a, b, c, width, heads, groups, offset, behind, ahead, biased, pairs, halves, waits; /* see replay.py */
     Matrix matrix; /* or a norm's γ and β, or a table */
     double number; /* a norm's ε, a factor, or whether a token's shares add up to 1 */
     double cap;

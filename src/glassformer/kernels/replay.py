@@ -16,7 +16,8 @@ from glassformer.kernels.linear import SCALE_BYTES, Matrix
 
 Numbers = NDArray[np.int64]
 
-_INSTRUCTION, _RUN = struct.Struct("22qdd"), struct.Struct("28q")
+_INSTRUCTION, _RUN = struct.Struct("23qdd"), struct.Struct("28q")
+_LOOK_UP_COST = 50_000  # of embedding a token, in multiplications that take as long
 UNLIMITED = 2**40  # keys that a query sees to one side
 
 
@@ -44,6 +45,16 @@ class Operation(IntEnum):
     LOOK_UP_ID = 20  # in a table
     LOOK_UP_POSITION = 21
     ZERO_AT_ID = 22  # the rows whose id is `offset`
+    LOOK_UP_FIRST = 23  # the table's first row, for every token
+
+
+_LOOK_UPS = {Operation.LOOK_UP_ID, Operation.LOOK_UP_POSITION, Operation.LOOK_UP_FIRST}
+_IN_PLACE = {
+    Operation[x] for x in ("ADD", "MULTIPLY", "RELU", "GELU", "GELU_TANH", "SWISH", "SCALE")
+}
+# In these a thread reads and writes only its own rows.
+_BY_ROWS = {*_IN_PLACE, *_LOOK_UPS, Operation.ZERO_AT_ID, Operation.QUANTISE}
+_BY_ROWS |= {Operation.LAYER_NORM, Operation.RMS_NORM, Operation.ROTATE, Operation.STORE}
 
 
 class Instruction(NamedTuple):
@@ -92,26 +103,37 @@ class Program:
         last_use = {value: one for one in instructions for value in one.operands}
         # A register serves again once its value is spent, so that a block stays in the cache.
         starts, sizes, free = {0: 0}, {0: width}, defaultdict[int, list[int]](list)
-        self._floats, code = width, bytearray()
+        self._floats, registers = width, []
         for one in instructions:
             in_bytes = one.operation is Operation.QUANTISE
             size = 8 * -(-(one.width + SCALE_BYTES) // 32) if in_bytes else one.width
-            if not free[size]:
+            spent = {x for x in one.operands if last_use[x] is one and x != result}
+            if one.operation in _IN_PLACE and one.operands[0] in spent:
+                spent.remove(one.operands[0])
+                free[size].append(starts[one.operands[0]])
+            elif not free[size]:
                 free[size].append(self._floats)
                 self._floats += size
             starts[one.result], sizes[one.result] = free[size].pop(), size
-            registers = [*(starts[value] for value in (one.result, *one.operands)), 0, 0, 0][:4]
+            registers.append([starts[value] for value in (one.result, *one.operands)])
+            for value in spent | ({one.result} - last_use.keys() - {result}):
+                free[sizes[value]].append(starts[value])
+        code = bytearray()
+        for one, own, waits in zip(
+            instructions, registers, _waits(instructions, registers), strict=True
+        ):
             sizes_and_reach = one.width, one.heads, one.groups, one.offset, one.behind, one.ahead
-            details = *sizes_and_reach, one.biased, one.pairs, one.halves, *one.matrix
-            code += _INSTRUCTION.pack(one.operation, *registers, *details, one.number, one.cap)
-            for value in {one.result, *one.operands} - {result}:
-                if last_use.get(value, one) is one:
-                    free[sizes[value]].append(starts[value])
+            details = *sizes_and_reach, one.biased, one.pairs, one.halves, waits, *one.matrix
+            code += _INSTRUCTION.pack(
+                one.operation, *[*own, 0, 0, 0][:4], *details, one.number, one.cap
+            )
         self._code = np.frombuffer(code, np.int64).copy()
         maps = (one.matrix for one in instructions if one.operation is Operation.LINEAR)
         self.weights = sum(inner * outputs for *_, inner, outputs in maps)
+        self._looks_up = any(one.operation in _LOOK_UPS for one in instructions)
+        work = self.weights + self._looks_up * _LOOK_UP_COST
         sizes_in_order = len(instructions), self._floats, width, starts[result or 0]
-        self._fixed = _address(self._code), *sizes_in_order, self._out_width, self.weights
+        self._fixed = _address(self._code), *sizes_in_order, self._out_width, work
 
     def words(
         self, bias: Tensor | None = None, turns: Tensor | None = None, file: int = -1
@@ -124,7 +146,7 @@ class Program:
 
     def run(
         self,
-        x: Tensor,
+        x: Tensor,  # the rows' vectors or, for a program that looks them up, their ids
         tokens: RowPositions,
         *,
         lengths: Numbers | None = None,
@@ -132,17 +154,24 @@ class Program:
         source: Numbers | None = None,
         bias: Tensor | None = None,
         turns: Tensor | None = None,
+        file: int = -1,
     ) -> Tensor:
         """`own` and `source` hold the addresses of records, by sequence and position. `lengths`
         are the sources'."""
         rows, sequences = len(tokens.sequence), int(tokens.sequence[-1]) + 1
-        assert kernels.supports(x) and x.is_contiguous() and x.numel() == rows * self._width
+        are_ids = x.dtype is torch.long
+        assert x.is_cpu and x.is_contiguous() and are_ids == self._looks_up
+        assert (
+            x.numel() == rows
+            if are_ids
+            else kernels.supports(x) and x.numel() == rows * self._width
+        )
         y = kernels.empty(rows, self._out_width)
         described = _RUN.pack(
-            *self.words(bias, turns),
-            x.data_ptr(),
+            *self.words(bias, turns, file),
+            0 if are_ids else x.data_ptr(),
             y.data_ptr(),
-            0,  # no ids
+            x.data_ptr() if are_ids else 0,
             *map(_address, (tokens.sequence, tokens.position, lengths)),
             *_table(own),
             *_table(source),
@@ -157,6 +186,33 @@ class Program:
         if not kernels.loaded().replay(described):
             raise MemoryError
         return y
+
+
+def _waits(instructions: list[Instruction], registers: list[list[int]]) -> list[bool]:
+    """After which instructions the threads must meet: where one could touch what another writes."""
+
+    def by_rows(one: Instruction) -> bool:  # rows of bytes may be shorter than their register's
+        return one.operation in _BY_ROWS and (
+            one.operation is not Operation.QUANTISE or one.width % 32 == 0
+        )
+
+    def may_overlap(first: int, second: int) -> bool:
+        pair = instructions[first], instructions[second]
+        if all(map(by_rows, pair)):
+            return True
+        is_apart = (
+            registers[first][0] not in registers[second]
+            and registers[second][0] not in registers[first]
+        )
+        return is_apart and all(x.operation in (*_BY_ROWS, Operation.LINEAR) for x in pair)
+
+    waits, since = [True] * len(instructions), 0
+    for at in range(1, len(instructions)):
+        if all(may_overlap(earlier, at) for earlier in range(since, at)):
+            waits[at - 1] = False
+        else:
+            since = at
+    return waits
 
 
 def _address(numbers: Numbers | None) -> int:

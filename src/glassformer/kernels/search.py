@@ -57,7 +57,7 @@ class Search:
 
     def learn(self, rules: Rules) -> int:
         """Returns what `add` takes for them."""
-        words = list[int](rules[:11])  # type: ignore[arg-type]
+        words = list[int](rules[:11])
         for tokens in rules.ends, rules.banned, rules.banned_first:
             words += [self._keep(array("q", tokens)), len(tokens)]
         return self._keep(array("q", [*words, self._keep(array("d", rules.divisors))]))
@@ -70,7 +70,9 @@ class Search:
         self, key: int, ids: Sequence[int], rules: int, limit: int, stops_loops: bool, urgent: bool
     ) -> None:
         source = array("q", ids).tobytes(), len(ids)
-        if not self._library.add_source(self._address, rules, *source, key, limit, stops_loops, urgent):
+        if not self._library.add_source(
+            self._address, rules, *source, key, limit, stops_loops, urgent
+        ):
             raise MemoryError
 
     def next_finished(self) -> tuple[int, list[tuple[list[int], float]]]:

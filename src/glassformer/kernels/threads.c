@@ -7,7 +7,6 @@
 
 struct {
     void (*parallel)(void (*)(void *), void *, unsigned threads, unsigned flags);
-    void (*barrier)(void);
     int (*index)(void), (*count)(void);
 } openmp;
 
@@ -72,10 +71,10 @@ void in_parallel(Work *work, const void *job, int64_t threads) {
     pthread_mutex_unlock(&pool.lock);
 }
 
+/* OpenMP's own barrier calls the system each time, which takes longer than most operations on one row. */
 void wait_for_all(Worker worker) {
     Team *team = worker.team;
     if (worker.count == 1) return;
-    if (openmp.barrier) return openmp.barrier();
     int64_t round = __atomic_load_n(&team->rounds, __ATOMIC_ACQUIRE);
     if (__atomic_add_fetch(&team->arrived, 1, __ATOMIC_ACQ_REL) == worker.count) {
         __atomic_store_n(&team->arrived, 0, __ATOMIC_RELAXED);

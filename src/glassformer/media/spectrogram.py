@@ -39,8 +39,14 @@ def log_mel(samples: NDArray[np.float32], settings: AudioSettings) -> NDArray[np
     padded = np.pad(samples, (0, max(0, settings.frames * hop - len(samples))))
     padded = np.pad(padded, size // 2, mode="reflect")  # so that frame i is centred on i × hop
     frames = np.lib.stride_tricks.sliding_window_view(padded, size)[::hop][: settings.frames]
-    power = np.abs(np.fft.rfft(frames * np.hanning(size + 1)[:-1])) ** 2
-    loudness = np.log10(np.maximum(mel_filters(settings) @ power.T, 1e-10))
+    heard = frames[: (len(samples) + size) // hop + 1]  # the others are silent
+    power = np.abs(np.fft.rfft(heard * np.hanning(size + 1)[:-1])).T ** 2
+    by_band = np.zeros((settings.bands, settings.frames))
+    # Not as one product, after which NumPy's threads would spin on the cores that the model needs.
+    for band, weights in zip(by_band, mel_filters(settings), strict=True):
+        (used,) = weights.nonzero()
+        band[: len(heard)] = (weights[used, None] * power[used]).sum(axis=0)
+    loudness = np.log10(np.maximum(by_band, 1e-10))
     loudness = np.maximum(loudness, loudness.max() - 8)  # 80 dB below the loudest is silence
     return np.asarray((loudness + 4) / 4, dtype=np.float32)
 

@@ -125,6 +125,9 @@ class PipelineTokenizer(ImportedTokenizer):
     def encode(self, text: str) -> list[int]:
         return list(self.pipeline.encode(text).ids)
 
+    def encode_on_all_cores(self, texts: Sequence[str]) -> list[list[int]]:
+        return [one.ids for one in self.pipeline.encode_batch_fast(texts)]
+
     def encode_literally(self, text: str, masks: bool = False) -> list[int]:
         return list(self._literal_pipeline(text, masks).encode(text).ids)
 

@@ -17,7 +17,9 @@ _MAX_LABEL = 80
 
 def find_mnemonic(text: str, is_word: Callable[[str], bool]) -> int | None:
     """Where it is. Neither R&D nor user_name has one, nor does the _private of a sentence."""
-    found = _MARKED.findall(text) if len(text) <= _MAX_LABEL else []
+    found = (
+        _MARKED.findall(text) if len(text) <= _MAX_LABEL and ("&" in text or "_" in text) else []
+    )
     if len(found) != 1 or not (marked := _MARKED.search(text)):
         return None
     left, right = marked["left"] or "", marked["right"]

@@ -31,6 +31,7 @@ _ABBREVIATION = regex.compile(
     r"|art|sec|chap|para|ver|rev|etc|esp|resp|dept|apt|ave|inc|corp|co|jan|feb|mar|apr|aug|sept?|oct"
     r"|nov|dec|[b-df-hj-np-tv-xz]{1,4}))\K\.(?= +[\d\p{Ll}Ɂ])"
 )
+_ONE_SENTENCE = regex.compile(r"[A-Za-z]+(?:(?:,? |['-])[A-Za-z]+)*[.?!]?")
 _SURROGATE = regex.compile(r"[\ud800-\udfff]")
 _QUOTATION = regex.compile(
     r'"([^"]{8,})"|“([^“”]{8,})”|„([^„“]{8,})“|«([^«»]{8,})»|「([^「」]{4,})」'
@@ -74,6 +75,9 @@ def split_prose(line: str, at_brackets: bool = False) -> list[LineSegment]:
 
 
 def _sentence_spans(line: str, at_brackets: bool) -> Iterator[tuple[int, int]]:
+    if _ONE_SENTENCE.fullmatch(line) and not find_spans(line):  # as most lines are
+        yield 0, len(line)
+        return
     line = _SURROGATE.sub("\ufffd", line)  # the splitter takes only what UTF-8 can hold
     language = max(_LANGUAGE_SIGNS, key=lambda name: len(_LANGUAGE_SIGNS[name].findall(line)))
     # Nothing that is carried ends a sentence, or has an end inside.

@@ -45,7 +45,7 @@ def find_tags(line: str) -> list[TagRange]:
     """The outermost. One without a partner is no tag here, and stays in the text."""
     top: list[TagRange] = []
     waiting: list[tuple[str, Range, list[TagRange]]] = [("", Range(0, 0), top)]
-    for match in _MARKUP.finditer(line) if regex.search(r"[<*\]]", line) else ():
+    for match in _MARKUP.finditer(line) if any(sign in line for sign in "<*]") else ():
         here, name = Range(*match.span()), (match["name"] or match["stars"] or "[").lower()
         if match["mark"]:
             waiting[-1][2].append(TagRange(here, Range(here.end, here.end)))
@@ -102,6 +102,8 @@ def reinsert_tags(
     line: str, tags: list[TagRange], translation: str, locate: Callable[[Range, Range], Range]
 ) -> Rewrite:
     """`locate` finds a part of the line within a part of the translation."""
+    if not tags:
+        return Rewrite(translation)
 
     def placed(tags: list[TagRange], bounds: Range) -> list[Change]:
         found: list[tuple[Range, int, list[Change]]] = []

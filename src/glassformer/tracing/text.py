@@ -146,7 +146,7 @@ def _read_prose(
     preprocessor.warn_of_unknown(require_fit(checkpoint, request.ids, "The text"), "The text")
     if target is None:
         with evaluating(checkpoint.transformer):
-            ((_, (attempt,)),) = translator.attempts([request])
+            ((attempt,),) = translator.attempts([request])
             output = translator.output(attempt).text
         request, labels = attempt.request, attempt.hypothesis.ids
         for problem in attempt.problems:

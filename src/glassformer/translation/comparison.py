@@ -8,6 +8,7 @@ from collections import Counter
 from collections.abc import Iterator
 from decimal import Decimal
 from functools import cache
+from string import ascii_letters
 
 import regex
 from babel import Locale
@@ -18,11 +19,13 @@ from glassformer.translation.problems import Problem
 
 # Languages differ in all of these. Any other punctuation is a sign, like every symbol.
 _PUNCTUATION = set(".,;:!?'\"()/-…·¿¡。、，；：！？（）・،؛؟۔।॥։።‚„「」『』《》〈〉⁇")
+_COMMON = _PUNCTUATION | set(ascii_letters + " ")
 _WORDLIKE = ("L", "M", "Nd", "Z", "Pd", "Pi", "Pf", "Cf")
 # A sign and what clings to it: %5.1f, {name, $user, \n, #tag
 _TOKEN = regex.compile(
     r"(?<!\d)%(?:\(\w+\))?[-+#\d$.*]*[A-Za-z]+|[{$#@^=][A-Za-z\d]+|\\\w|(?<=\w)_[A-Za-z\d]+"
 )
+_BESIDE_NUMBER = regex.compile(r"(?<=\d\s?)[%°\p{Sc}]|[§\p{Sc}](?=\s?\d)")
 _POSITIONAL = regex.compile(
     r"%%|(?<!\d)%[-+#\d.*]*[hlzjtL]*[A-Za-z]|\{(?:[:!][^{}]*)?\}|~[a-zA-Z]\b"
 )
@@ -39,7 +42,7 @@ Readings = set[Decimal | str]
 def differences(source: str, output: str, languages: Languages) -> Iterator[Problem]:
     """`broken` is what could break a program or a page, and `number` a value that has changed."""
     ours, theirs = _signs(source), _signs(output)
-    for sign in regex.findall(r"(?<=\d\s?)[%°\p{Sc}]|[§\p{Sc}](?=\s?\d)", output):
+    for sign in _BESIDE_NUMBER.findall(output) if theirs else ():
         if sign not in ours:  # "5 percent" may become "5 %"
             del theirs[sign]
     if ours or theirs:
@@ -49,7 +52,7 @@ def differences(source: str, output: str, languages: Languages) -> Iterator[Prob
 
 
 def _signs(text: str) -> Counter[str]:
-    others = {one for one in set(text) - _PUNCTUATION if not _is_wordlike(one)}
+    others = {one for one in set(text) - _COMMON if not _is_wordlike(one)}
     return Counter(one for one in text if one in others) if others else Counter()
 
 

@@ -66,13 +66,14 @@ class Line:
     ) -> TranslatedLine:
         """Its links are complete only if `aligned`."""
         text, links, places = "", list[list[AlignedWord]](), list[Range]()
-        as_typed = cache(self._as_typed)
+        needs_links = aligned or bool(self._tags)
+        as_typed = cache(self._as_typed) if needs_links else self._as_typed
         for part, written in zip(parts, _spaced(parts), strict=True):
             at = len(text) + len(written) - len(part.output.text)
             text += written
             places.append(Range(at, len(text)))
             links.append([])
-            for target, shares in _links(part) if aligned or self._tags else ():
+            for target, shares in _links(part) if needs_links else ():
                 typed = [(as_typed(one.moved(part.place.start)), x) for one, x in shares]
                 links[-1].append(AlignedWord(target.moved(at), typed))
         starts = [as_typed(part.place).start for part in parts] if self._tags else []

@@ -26,6 +26,7 @@ _WORDS = {
 }  # fmt: skip
 _NEGATES = {name: regex.compile(rf"(?i)\b(?:{words})\b") for name, (words, _) in _WORDS.items()}
 _MAY_NEGATE = {name: regex.compile(rf"(?i)\b(?:{a}|{b})\b") for name, (a, b) in _WORDS.items()}
+_BETWEEN_CLAUSES = regex.compile(r"[,;:]| (?:and|but|because|if|that) ")
 # English that denies nothing: isn't it? Why don't we go?
 _IDIOM = regex.compile(r"(?i), [\w'’]+ \w+(?: not)?\?\W*$|why don['’]t|n['’]t help but|or not\b")
 
@@ -33,9 +34,9 @@ _IDIOM = regex.compile(r"(?i), [\w'’]+ \w+(?: not)?\?\W*$|why don['’]t|n['�
 def lost_negation(source: str, output: str, languages: Languages) -> str | None:
     """The source's word for it. Nothing can be said of a language that is not listed."""
     ours, theirs = ((one or "").partition("-")[0] for one in languages)
-    if ours not in _WORDS or theirs not in _WORDS:
+    if ours not in _WORDS or theirs not in _WORDS or not _NEGATES[ours].search(source):
         return None
     # One to a clause, since some languages negate twice where others do so once
-    clauses = regex.split(r"[,;:]| (?:and|but|because|if|that) ", _IDIOM.sub("", source))
+    clauses = _BETWEEN_CLAUSES.split(_IDIOM.sub("", source))
     found = [word[0] for clause in clauses if (word := _NEGATES[ours].search(clause))]
     return found[-1] if found and len(found) > len(_MAY_NEGATE[theirs].findall(output)) else None

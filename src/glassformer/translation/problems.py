@@ -56,7 +56,9 @@ def problems_of(source: str, output: str, is_word: Callable[[str], bool]) -> lis
         found.append(
             Problem("addition", "it is much longer than its source, so part may be made up")
         )
-    if stray := _stand_ins(output) - _stand_ins(source):
+    if (written_stand_ins := _stand_ins(output)) and (
+        stray := written_stand_ins - _stand_ins(source)
+    ):
         found.append(Problem("addition", f'the model made up "{min(stray)}"'))
     if ours == theirs and sum(x.islower() or is_word(x) for x in _LONG_WORD.findall(source)) > 1:
         found.append(Problem("untranslated", "it is a copy of its source"))
@@ -79,7 +81,8 @@ def invented_number(english: str, output: str) -> str | None:
     """Digits that the source has neither as digits nor, as far as can be seen, as words."""
     given = _DIGITS.findall(english)
     extra = (one for one in _DIGITS.findall(output) if one.strip("0") and one not in given)
-    return None if _NUMBER_WORD.search(english) else next(extra, None)
+    found = next(extra, None)
+    return None if found and _NUMBER_WORD.search(english) else found
 
 
 def _stand_ins(text: str) -> set[str]:

@@ -1,6 +1,7 @@
 """Hiding all that is not words from the model, behind stand-ins."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import cycle
 from typing import NamedTuple
 
@@ -29,6 +30,9 @@ _LOOK_ALIKES = str.maketrans("“”„«»‘’‚–—‑−", '"""""\'\'\'-
 _NUMERALS = ("17", "28", "36", "45", "59", "67", "78", "86", "95")
 _TIMES = ("16:25", "18:35", "19:40", "14:55", "15:20")
 _LONE_LETTER = regex.compile(r"(?<![\w'’.-])[b-z](?![\w'’.-])")  # in English, a variable
+_GAP = regex.compile("  +")
+_SMALL_NUMBER = regex.compile("[1-9][0-9]{0,3}")
+_SOME_WORD = regex.compile(r"\p{L}[\p{L}\p{M}'’]|\p{Lo}")
 _PROSE = regex.compile(r"(?:\b\p{L}\p{Ll}*,? ){3}\p{Ll}{2}")
 
 
@@ -52,11 +56,11 @@ class ProtectedSentence:
     def text(self) -> str:
         return self.rewrite.text
 
-    @property
+    @cached_property
     def spans(self) -> list[Span]:
         return sorted([*(one.span for one in self.hidden), *self.shown])
 
-    @property
+    @cached_property
     def words(self) -> str:
         """The sentence without its numbers, codes, terms and the like."""
         return replace_spans(self.sentence, (x for x in self.spans if x.kind != "word"), " ")
@@ -64,8 +68,9 @@ class ProtectedSentence:
     @property
     def has_words(self) -> bool:
         """Whether the spans leave anything to translate. The a of "h:mm a" is nothing."""
-        rest = replace_spans(self.sentence, self.spans, " ")
-        return not self.spans or bool(regex.search(r"\p{L}[\p{L}\p{M}'’]|\p{Lo}", rest))
+        return not self.spans or bool(
+            _SOME_WORD.search(replace_spans(self.sentence, self.spans, " "))
+        )
 
     @property
     def localised(self) -> str:
@@ -109,9 +114,13 @@ class Protector:
         all_caps = is_all_caps(replace_spans(sentence, shaped, ""))
         unreadable, changes, all_caps_words = self._words(sentence, spans, all_caps)
         spans = _merge_neighbours(sorted(spans + unreadable), sentence)
-        gaps = (gap.span() for gap in regex.finditer("  +", sentence))
+        gaps = (gap.span() for gap in _GAP.finditer(sentence))
         changes += [(*gap, " ") for gap in gaps if not overlapping(spans, *gap)]
 
+        if not spans:
+            return ProtectedSentence(
+                sentence, Rewrite(sentence, changes), [], [], all_caps, all_caps_words
+            )
         hidden, shown = list[HiddenSpan](), list[Span]()
         taken = " ".join([sentence, *(one.kept for one in spans)])
         names, numerals, times = (
@@ -119,7 +128,7 @@ class Protector:
             for pool in (STAND_INS, _NUMERALS, _TIMES)
         )
         for span in spans:
-            is_small = span.kind == "number" and regex.fullmatch("[1-9][0-9]{0,3}", span.kept)
+            is_small = span.kind == "number" and _SMALL_NUMBER.fullmatch(span.kept)
             typed = sentence[span.start : span.end].replace(" ", "")
             is_readable_term = (
                 span.kind == "term"
@@ -171,7 +180,7 @@ class Protector:
         for match in WORD.finditer(sentence):
             (start, end), word = match.span(), match[0]
             opens, first = first, first and not word.isalnum()
-            if spans and overlapping(spans, start, end):
+            if vocabulary.is_plain(word) or (spans and overlapping(spans, start, end)):
                 continue
             new = word
             if word.isupper() and (all_caps or (len(word) > 2 and vocabulary.is_common_word(word))):

@@ -2,6 +2,7 @@
 
 import unicodedata
 from collections import Counter
+from functools import cache, lru_cache
 from typing import NamedTuple
 
 import regex
@@ -12,6 +13,9 @@ from glassformer.text.spans import UNSPACED, WORD, Span
 from glassformer.translation.glossary import occurrences
 from glassformer.translation.protection import ProtectedSentence
 
+_OTHER_DIGIT = regex.compile(r"[^\D0-9]")
+_NO_LAST_MARK = regex.compile(r"[\p{Thai}\p{Lao}]")  # scripts that end no sentence with one
+_ORDINAL = regex.compile(r"\d(?:st|nd|rd|th)$")
 _LAST_MARK = regex.compile(r"(?r)(?:\s?[.!?:;,…。！？：])*")
 # A part of a sentence that starts so gets no capital.
 _RUNS_ON = regex.compile(r"(?:\p{Ll}{1,2}|and|are|but|for|from|has|have|into|the|was|were|with) ")
@@ -31,22 +35,19 @@ class Restored(NamedTuple):
 
 
 def restore(source: ProtectedSentence, output: str, is_prose: bool) -> Restored:
-    changes, placed = list[Change](), list[tuple[Range, Span]]()
-    lost, repeated = list[Span](), list[Span]()
-    in_ascii = regex.sub(r"[^\D0-9]", lambda digit: str(unicodedata.digit(digit[0])), output)
+    changes: list[Change] = []
+    placed: list[tuple[Range, Span]] = []
+    lost: list[Span] = []
+    repeated: list[Span] = []
+    in_ascii = _OTHER_DIGIT.sub(lambda digit: str(unicodedata.digit(digit[0])), output)
     for stand_in in dict.fromkeys(one.stand_in for one in source.hidden):
         spans = [one.span for one in source.hidden if one.stand_in == stand_in]
-        places = [
-            Range(*one.span()) for one in regex.finditer(_stand_in_pattern(stand_in), in_ascii)
-        ]
+        places = [Range(*one.span()) for one in _stand_in_pattern(stand_in).finditer(in_ascii)]
         placed += zip(places, spans, strict=False)
         lost += spans[len(places) :]
-        # N1's digit, alone or said twice
-        remnant = rf" ?(?<![\w.,:]){stand_in[1:]}" + (
-            f"(?= {stand_in})" if places else r"(?![.,:]?\w)"
-        )
-        if not (stand_in[0].isdigit() or regex.search(remnant, source.text)):
-            changes += [(*one.span(), "") for one in [regex.search(remnant, output)] if one]
+        remnant = None if stand_in[0].isdigit() else _remnant_pattern(stand_in, bool(places))
+        if remnant and not remnant.search(source.text):
+            changes += [(*one.span(), "") for one in [remnant.search(output)] if one]
         if stand_in != spans[0].kept:  # a real number may have been a word in the source too
             for start, end in places[len(spans) :]:
                 repeated.append(spans[0])
@@ -69,24 +70,34 @@ def restore(source: ProtectedSentence, output: str, is_prose: bool) -> Restored:
         is_kept = any(word[0] in one.kept for one in source.shown if one.kind != "term")
         if not (is_kept or overlapping(taken, *word.span())):
             changes.append((*word.span(), word[0].upper()))
-    rest, seen = Rewrite(output, ((*one, " ") for one in taken)).text, Counter[str]()
-    for span in source.shown:
-        seen[span.kept] += 1
-        if len(occurrences(rest, span.kept)) < seen[span.kept]:
-            lost.append(span)
+    if source.shown:
+        rest, seen = Rewrite(output, ((*one, " ") for one in taken)).text, Counter[str]()
+        for span in source.shown:
+            seen[span.kept] += 1
+            if len(occurrences(rest, span.kept)) < seen[span.kept]:
+                lost.append(span)
     return Restored(Rewrite(output, changes), placed, lost, repeated[:1])
 
 
 def with_umlauts(german: str) -> str:
-    return _UMLAUT.sub(lambda gap: "Ö" if gap["o"] else "Ä", german)
+    has_gap = UNKNOWN_MARK in german
+    return _UMLAUT.sub(lambda gap: "Ö" if gap["o"] else "Ä", german) if has_gap else german
 
 
-def _stand_in_pattern(stand_in: str) -> str:
-    """A pattern for it. A model may group the digits of 1500, and write 16:25 as 16.25."""
+@cache
+def _remnant_pattern(stand_in: str, is_written: bool) -> regex.Pattern[str]:
+    """N1's digit, said twice or alone."""
+    after = f"(?= {stand_in})" if is_written else r"(?![.,:]?\w)"
+    return regex.compile(rf" ?(?<![\w.,:]){stand_in[1:]}{after}")
+
+
+@lru_cache(maxsize=256)
+def _stand_in_pattern(stand_in: str) -> regex.Pattern[str]:
+    """A model may group the digits of 1500, and write 16:25 as 16.25."""
     if not stand_in[0].isdigit():
-        return rf"{stand_in}(?!\d)"
+        return regex.compile(rf"{stand_in}(?!\d)")
     digits = regex.sub(r"(?<=^\d)(?=\d{3}$)", r"[.,\\s]?", stand_in).replace(":", r"(?:[:.]| ?h ?)")
-    return rf"(?<![\dN]|\d[.,:]){digits}(?![.,:]?\d)"
+    return regex.compile(rf"(?<![\dN]|\d[.,:]){digits}(?![.,:]?\d)")
 
 
 def _substitution(
@@ -112,9 +123,9 @@ def _substitution(
 def _match_ending(source: str, output: str, done: int) -> list[Change]:
     """A label gets no full stop, and keeps its colon or its dots."""
     ours, theirs = _LAST_MARK.match(source), _LAST_MARK.match(output, done)
-    if not (ours and theirs and theirs.start()) or regex.match(r"[\p{Thai}\p{Lao}]", source[-1:]):
-        return []  # Thai ends no sentence with a mark
+    if not (ours and theirs and theirs.start()) or _NO_LAST_MARK.match(source[-1:]):
+        return []
     is_label = ours[0] in (":", "...", "…") or (not ours[0] and source[-1:].isalnum())
     is_same = unicodedata.normalize("NFKC", theirs[0].strip()) == ours[0]
-    is_ordinal = theirs[0] == "." and regex.search(r"\d(?:st|nd|rd|th)$", source)
+    is_ordinal = theirs[0] == "." and _ORDINAL.search(source)
     return [(*theirs.span(), ours[0])] if is_label and not (is_same or is_ordinal) else []

@@ -87,12 +87,12 @@ class SentenceTranslator:
         ids = self._preprocessor.source_ids(prefix + source.text)
         return ModelInput(prefix, source, ids, checked)
 
-    def attempts(self, requests: Sequence[ModelInput]) -> Iterator[tuple[int, list[Attempt]]]:
-        """Each request's number and its best outputs, best first, as soon as they are settled.
+    def attempts(self, requests: Sequence[ModelInput]) -> list[list[Attempt]]:
+        """For each request its best outputs, best first.
 
-        The other searches go on meanwhile, and a second search joins those under way.
+        Each is checked while the other searches go on, and a second search joins those.
         """
-        asked, failed = dict(enumerate(requests)), dict[int, list[Attempt]]()
+        asked, found = dict(enumerate(requests)), dict[int, list[Attempt]]()
         transformer, rows = self._checkpoint.transformer, len(requests) * self._decoding.beam
         with Searches(transformer, rows, self._tap) as searches:
             for checked in True, False:
@@ -100,13 +100,11 @@ class SentenceTranslator:
                 searches.add(sources, Method(self._decoding, self._n_best, stops_loops=checked))
             for at, hypotheses in searches:
                 attempts = [self._checked(asked[at], one) for one in hypotheses]
-                if at in failed:
-                    yield at, self._better(failed.pop(at), attempts)
-                elif _should_retry(best := attempts[0]):
-                    failed[at], asked[at] = attempts, self._retry_input(best)
+                if at not in found and _should_retry(best := attempts[0]):
+                    asked[at] = self._retry_input(best)
                     searches.add({at: asked[at].ids}, self._retry_method(best), urgent=True)
-                else:
-                    yield at, attempts
+                found[at] = self._better(found[at], attempts) if at in found else attempts
+        return [found[at] for at in range(len(requests))]
 
     def _retry_method(self, failed: Attempt) -> Method:
         beam = max(_RETRY_BEAM, self._decoding.beam)
@@ -149,7 +147,8 @@ class SentenceTranslator:
         if request.checked:
             problems += self._problems_of_prose(request, written, restored)
         if cut := describe_cut(self._checkpoint, hypothesis.ids):
-            cut = "stopped, as it went round in a loop" if ends_in_loop(hypothesis.ids[:-1]) else cut
+            if request.checked and ends_in_loop(hypothesis.ids[:-1]):
+                cut = "stopped, as it went round in a loop"
             problems.append(Problem("cut", f"the translation was {cut.removesuffix('.')}"))
         return Attempt(request, hypothesis, written, restored, problems)
 
@@ -179,7 +178,9 @@ class SentenceTranslator:
             found = align(self._checkpoint, source.text, ids, attempt.written, written_ids)
             back = cache(source.rewrite.back)
             links = [
-                AlignedWord(attempt.restored.rewrite.forward(target), [(back(x), y) for x, y in shares])
+                AlignedWord(
+                    attempt.restored.rewrite.forward(target), [(back(x), y) for x, y in shares]
+                )
                 for target, shares in found
             ]
             for place, span in attempt.restored.placed:  # where these went is known exactly

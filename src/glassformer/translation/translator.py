@@ -1,5 +1,6 @@
 """Translating lines of text: into sentences, through the model, and back, with what went wrong."""
 
+import gc
 from collections.abc import Generator, Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -100,12 +101,16 @@ class Translator:
         return self._work(texts, places, _TOKENS_PER_YIELD)
 
     def _results(self, texts: Sequence[str], places: Sequence[str]) -> list[Result]:
-        work = self._work(texts, places, None)
+        work, was_collecting = self._work(texts, places, None), gc.isenabled()
+        gc.disable()  # the plans hold no cycles, yet would make it walk all of torch's objects
         try:
             while True:
                 next(work)
         except StopIteration as done:
             return list(done.value)
+        finally:
+            if was_collecting:
+                gc.enable()
 
     def _work(
         self, texts: Sequence[str], places: Sequence[str], size: int | None
@@ -140,8 +145,8 @@ class Translator:
                     batches[-1].append((part.request, part, aligned))
                     tokens += len(part.request.ids)
         for batch in filter(None, batches):
-            for at, attempts in self._sentences.attempts([request for request, *_ in batch]):
-                _, part, aligned = batch[at]
+            found = self._sentences.attempts([request for request, *_ in batch])
+            for (_, part, aligned), attempts in zip(batch, found, strict=True):
                 part.outputs = [self._sentences.output(x, aligned) for x in attempts]
             yield
 

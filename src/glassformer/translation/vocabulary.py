@@ -3,7 +3,7 @@
 import unicodedata
 from collections import Counter
 from collections.abc import Container
-from functools import cache, cached_property
+from functools import cache, cached_property, lru_cache
 
 import regex
 
@@ -12,6 +12,7 @@ from glassformer.text.imported import encode_literally
 
 _MIN_PIECES, _MIN_SHARE = 100, 0.02  # of a vocabulary, for a script to count as seen
 _MIN_PART = 4
+_MOST_CACHED = 20_000  # words
 _ENDINGS = "e", "n", "s", "en", "er", "es"
 _SOURCE_WORD = regex.compile(r"(?:\b\p{Ll}|(?<=^\W*)\p{Lu})\p{Ll}{2,}\b")
 _TARGET_WORD = regex.compile(r"\b[\p{Lu}\p{Ll}]\p{Ll}{2,}\b")
@@ -23,6 +24,8 @@ class Vocabulary:
         self.known_words, self._target_words = checkpoint.known_words, checkpoint.target_words
         self.keeps_unknown_words = checkpoint.keeps_unknown_words
         self.can_spell = cache(self._can_spell)
+        self.is_plain = lru_cache(_MOST_CACHED)(self._is_plain)
+        self._may_write = lru_cache(_MOST_CACHED)(self._could_write)
         self._has_script = cache(self._has_seen)
 
     def _pieces(self, text: str) -> list[str]:
@@ -38,6 +41,10 @@ class Vocabulary:
         written = "".join(self._pieces(character)).replace("▁", "")
         alike = unicodedata.normalize("NFKC", character)  # as … is to ...
         return written == character or (written == alike and not character.isalnum())
+
+    def _is_plain(self, word: str) -> bool:
+        """Whether it reads the word as it is, wherever it stands."""
+        return not word.isupper() and all(map(self.can_spell, word)) and not self.is_kept(word)
 
     def is_rare(self, word: str) -> bool:
         """For a model with no list of known words: whether it must spell it in small pieces."""
@@ -66,7 +73,7 @@ class Vocabulary:
         words = _TARGET_WORD.findall(output) if self._target_words else []
         return [x for x in words if not self._may_write(x.casefold()) and x not in source]
 
-    def _may_write(self, word: str) -> bool:
+    def _could_write(self, word: str) -> bool:
         """A word that it has seen, perhaps with an ending, or a compound such as Hundefutter."""
         stems = {word.removesuffix(one) for one in _ENDINGS if len(word) > _MIN_PART}
         seen = self._target_words
