@@ -81,5 +81,5 @@ void wait_for_all(Worker worker) {
         __atomic_store_n(&team->rounds, round + 1, __ATOMIC_RELEASE);
     }
     for (int spins = 0; __atomic_load_n(&team->rounds, __ATOMIC_ACQUIRE) == round; spins++)
-        if (spins > 4000) sched_yield();
+        if (spins > 400000) sched_yield(); /* no sooner, as a busy neighbour then keeps the core for long */
 }
