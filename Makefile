@@ -48,6 +48,7 @@ benchmark: $(VENV)/.has-test
 	$(if $(DATA),,$(error Name the data: make benchmark DATA=folder))
 	$(BIN)/python benchmarks/training.py --data $(DATA)
 	$(BIN)/python benchmarks/decoding.py --data $(DATA)
+	$(BIN)/python benchmarks/encoders.py --data $(DATA)
 
 node_modules/.installed: package.json
 	$(if $(shell command -v npm),,$(error Checking the page's scripts needs Node.js 18 or later and npm))

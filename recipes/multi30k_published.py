@@ -1,6 +1,6 @@
-"""Train Transformer-Tiny on Multi30k, and score it as Wu et al. (2021) did.
+"""Train `tiny` on Multi30k with default settings, and score it as Wu et al. (2021) did.
 
-    python recipes/multi30k_published.py --data DATA --work runs/multi30k-long
+    python recipes/multi30k_published.py --data DATA --work runs/multi30k-30
 
 It needs sacremoses, from the `test` extra. With a finished model in --work, it only scores.
 """
@@ -10,22 +10,13 @@ from pathlib import Path
 
 import sacrebleu
 from once import train_once
+from sacrebleu.metrics import BLEUScore
 from sacremoses import MosesPunctNormalizer, MosesTokenizer
 
 import glassformer as gf
 
-SETTINGS = {
-    "vocab_size": 6000,
-    "d_ff": 384,
-    "positions": "rotary",
-    "dropout": 0.2,
-    "word_dropout": 0.1,
-    "weight_decay": 0.1,
-    "batch_tokens": 2000,
-    "patience": 0,
-}
-PLAN = {"epochs": 36, "settings": SETTINGS}
-SEARCH = {"beam": 5, "length_penalty": 2.125}  # the best on the validation data
+BEAM = 5  # as published
+LENGTH_PENALTIES = 0.0, 0.5, 1.0, 1.25, 1.5, 1.75, 2.0
 
 
 def as_published(lines: list[str]) -> list[str]:
@@ -33,31 +24,41 @@ def as_published(lines: list[str]) -> list[str]:
     return [tokenizer.tokenize(normalizer.normalize(one.lower()), return_str=True) for one in lines]
 
 
+def bleu(outputs: list[str], tokenised: list[str]) -> BLEUScore:
+    return sacrebleu.corpus_bleu(as_published(outputs), [tokenised], tokenize="none", force=True)
+
+
+def best_length_penalty(model: gf.Model, sources: list[str], references: list[str]) -> float:
+    """Among those whose outputs are no longer than the references."""
+    tokenised, scores = as_published(references), {}
+    for penalty in LENGTH_PENALTIES:
+        outputs = model.translate(sources, split=False, beam=BEAM, length_penalty=penalty)
+        print(f"Validation, length penalty {penalty}: {(score := bleu(outputs, tokenised))}")
+        if score.sys_len <= score.ref_len:
+            scores[penalty] = score.score
+    return max(scores, key=scores.__getitem__, default=LENGTH_PENALTIES[0])
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--data", type=Path, required=True)
     parser.add_argument("--work", type=Path, required=True, help="folder to train in")
-    parser.add_argument("--minutes", type=float, help="use the default settings for this long")
+    parser.add_argument("--minutes", type=float, default=30)
     arguments = parser.parse_args()
     data, work = arguments.data / "multi30k", arguments.work
 
+    def lines(name: str) -> list[str]:
+        return (data / name).read_text("utf-8").splitlines()
+
     valid = {"valid": data / "val.en", "valid_target": data / "val.de"}
     files = data / "train.en", data / "train.de"
-    plan = {"minutes": arguments.minutes} if arguments.minutes else PLAN
-    train_once(*files, output=work, **plan, **valid)
-
-    sources, cased, tokenised = (
-        (data / f"test_2016_flickr.{ending}").read_text("utf-8").splitlines()
-        for ending in ("en", "de", "lc.norm.tok.de")
-    )
-    model = gf.load(work)
-    for search in [{}] if arguments.minutes else [SEARCH, {}]:
-        outputs = model.translate(sources, split=False, **search)
-        published = sacrebleu.corpus_bleu(
-            as_published(outputs), [tokenised], tokenize="none", force=True
-        )
-        print(f"Search: {search or 'default'}\n  Lowercased and tokenised: {published}")
-        print(f"  Cased: {sacrebleu.corpus_bleu(outputs, [cased])}")
+    train_once(*files, output=work, minutes=arguments.minutes, **valid)
+    model, test = gf.load(work), "test_2016_flickr"
+    penalty = best_length_penalty(model, lines("val.en"), lines("val.de"))
+    outputs = model.translate(lines(f"{test}.en"), split=False, beam=BEAM, length_penalty=penalty)
+    print(f"Test, length penalty {penalty}")
+    print(f"  Lowercased and tokenised: {bleu(outputs, lines(f'{test}.lc.norm.tok.de'))}")
+    print(f"  Cased: {sacrebleu.corpus_bleu(outputs, [lines(f'{test}.de')])}")
 
 
 if __name__ == "__main__":

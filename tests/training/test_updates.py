@@ -152,3 +152,14 @@ def test_adam_steps_at_its_share_of_muons_rate():
         parameter.grad = torch.ones_like(parameter)
     Optimizer(model, settings_for(adam_ratio=0.7, weight_decay=0.0)).step(0.1)
     torch.testing.assert_close(embedding.detach(), before - 0.07)
+
+
+@pytest.mark.parametrize(("instructions", "dropout"), [("avx2", 0.2), ("avx512-vnni", 0.3)])
+def test_quicker_kernels_repeat_the_data_more_often_and_get_more_dropout(
+    instructions, dropout, monkeypatch
+):
+    monkeypatch.setattr("glassformer.kernels.instructions", instructions)
+    sizes = {"max_length": 64, "tokens": 460_000, "parameters": 2_300_000, "d_model": 128}
+    by_time = choose_settings(Request(file=None, minutes=30), task="translation", **sizes)
+    by_epochs = choose_settings(Request(file=None, epochs=20), task="translation", **sizes)
+    assert (by_time.dropout, by_epochs.dropout) == (dropout, 0.2)

@@ -3,11 +3,13 @@
 import math
 from dataclasses import fields
 
+from glassformer import kernels
 from glassformer.training.settings import Hyperparameters, Request
 
 _HEAD_RATE = 0.003
 _TINY_PARAMETERS = 2.4e6
 _TINY_TOKENS_A_MINUTE = 300_000  # on two cores; only used to guess how often data will repeat
+_QUICKER_KERNELS = {"avx512-vnni": 3, "amx": 3}  # times as many, in training from nothing
 
 
 def default_max_length(request: Request, task: str) -> int:
@@ -48,6 +50,8 @@ def choose_settings(
     tunes_classifier = fine_tuning and task == "classify"
     if tunes_classifier:  # it reads one side, and has no logits over words
         minute *= 8
+    elif not fine_tuning:
+        minute *= _QUICKER_KERNELS.get(kernels.instructions, 1)
     limits = [
         request.steps,
         request.epochs and request.epochs * steps_per_epoch,
