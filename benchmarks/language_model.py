@@ -122,19 +122,21 @@ def perplexity(model: gf.Model, text: str) -> float:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--data", type=Path, required=True)
-    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--rounds", type=int, default=11)
     arguments = parser.parse_args()
     text = (arguments.data / "newstest2014/test.en").read_text("utf-8")
     model = gf.load(MODEL, device="cpu", precision="int8")
     with tempfile.TemporaryDirectory() as folder, server() as address:
-        write_gguf(model.transformer.config, path := Path(folder, "model.gguf"))
+        write_gguf(model.config, path := Path(folder, "model.gguf"))
         for name, work in WORK.items():
             options = product(("0", "1"), ("128", "512")[not work[0] :])
             trials = [("-dev", "none", "-fa", fa, "-ub", batch) for fa, batch in options]
             flags = max(trials, key=lambda one, work=work: theirs(path, work, one))
             ours = partial(served, address) if work[2] > 1 else partial(generated, model, news=text)
-            ours(work)  # llama-bench warms up too
-            rounds = [(ours(work), theirs(path, work, flags)) for _ in range(arguments.rounds)]
+            rounds = []
+            for _ in range(arguments.rounds):
+                ours(work)  # llama-bench warms up before each timing too
+                rounds.append((ours(work), theirs(path, work, flags)))
             ratios, (own, other) = (
                 [a / b for a, b in rounds],
                 map(median, zip(*rounds, strict=True)),

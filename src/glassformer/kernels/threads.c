@@ -1,5 +1,6 @@
 /* Where torch has OpenMP, the kernels use its threads, which would else compete with theirs. They
  * are handed its functions at run time, so a wheel needs no second copy. Otherwise they have a pool. */
+#define _GNU_SOURCE
 #include "threads.h"
 
 #include <pthread.h>
@@ -14,10 +15,25 @@ typedef struct {
     Work *work;
     const void *job;
     Team *team;
+    int core; /* the caller's */
 } Task;
+
+#ifdef __linux__
+/* Beside a busy process, Linux may put a helper on the caller's core, where the two take turns at each barrier. */
+static void leave_core(int core) {
+    cpu_set_t allowed, others;
+    if (core < 0 || sched_getcpu() != core || sched_getaffinity(0, sizeof allowed, &allowed)) return;
+    others = allowed, CPU_CLR(core, &others);
+    if (!sched_setaffinity(0, sizeof others, &others)) sched_setaffinity(0, sizeof allowed, &allowed);
+}
+#else
+#define sched_getcpu() (-1)
+#define leave_core(core) (void)(core)
+#endif
 
 static void join_in(void *given) {
     Task *task = given;
+    if (openmp.index()) leave_core(task->core);
     task->work(task->job, (Worker){openmp.index(), openmp.count(), task->team});
 }
 
@@ -54,7 +70,7 @@ void in_parallel(Work *work, const void *job, int64_t threads) {
     Team team = {0};
     Worker worker = {0, 1, &team};
     if (threads < 2) return work(job, worker);
-    if (openmp.parallel) return openmp.parallel(join_in, &(Task){work, job, &team}, threads, 0);
+    if (openmp.parallel) return openmp.parallel(join_in, &(Task){work, job, &team, sched_getcpu()}, threads, 0);
     pthread_mutex_lock(&pool.lock);
     for (pthread_t id; pool.helpers + 1 < threads && !pthread_create(&id, 0, help, 0);) pool.helpers++;
     if (pool.helpers && !pool.work) {
