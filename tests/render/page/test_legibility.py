@@ -87,6 +87,7 @@ def test_no_token_is_cut_in_any_script(read):
         for view in (f"{WEIGHTS}?row=0&col=6", "token", "output", "attention?query=0"):
             reader.visit(view)
             assert cut_tokens(reader.page) == [], view
+    reader.settle()  # a resize draws the view again
     row, weight = box(reader, ".keys > *"), box(reader, ".keys .weight")
     assert weight["width"] > 20 and weight["x"] + weight["width"] <= row["x"] + row["width"] + 1
 
