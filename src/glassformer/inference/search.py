@@ -1,6 +1,7 @@
 """From many sources to their outputs, as ids."""
 
 from collections.abc import Iterator, Mapping
+from functools import cached_property
 from typing import NamedTuple, Self
 
 import torch
@@ -82,26 +83,36 @@ class Searches:
         tap: Tap = NO_TAP,
         log: list[BeamStep] | None = None,
     ) -> None:
-        with torch.inference_mode():
-            self._engine = engine = Engine(transformer, tap)
+        self._transformer, self._rows, self._tap = transformer, rows, tap
         self._config, self._log = transformer.config, log
         self._plain: dict[Method, dict[int, ModelInput]] = {}
         self._wanted: dict[int, int] = {}  # by key, of those that the kernels have
-        self._replayed: ReplayedSearch | None = None
-        if len(engine.passes) == 2 and self._config.encoder_input == "tokens" and log is None:
-            self._replayed = ReplayedSearch.of(engine, rows)
+
+    @cached_property
+    def _engine(self) -> Engine:
+        """Made at first use, so that a refusal comes before any work."""
+        with torch.inference_mode():
+            return Engine(self._transformer, self._tap)
+
+    @cached_property
+    def _replayed(self) -> ReplayedSearch | None:
+        suits = self._config.encoder_input == "tokens" and self._log is None
+        is_captured = len(self._engine.passes) == 2
+        return ReplayedSearch.of(self._engine, self._rows) if suits and is_captured else None
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
-        if self._replayed:
-            self._replayed.close()
+        if replayed := vars(self).get("_replayed"):
+            replayed.close()
 
     def add(self, sources: Mapping[int, ModelInput], method: Method, urgent: bool = False) -> None:
         """By key. `urgent` ones go before those that wait."""
-        transformer, decoding = self._engine.transformer, method.decoding
-        require_memory(transformer, max(sources.values(), key=len, default=[]), decoding)
+        if not sources:
+            return
+        transformer, decoding = self._transformer, method.decoding
+        require_memory(transformer, max(sources.values(), key=len), decoding)
         rules = self._replayed and self._replayed.rules_for(decoding, method.n_best)
         # The longest first, so that they take their many steps in company.
         for key, source in sorted(sources.items(), key=lambda item: -len(item[1])):
