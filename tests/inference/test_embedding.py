@@ -5,7 +5,7 @@ import torch
 
 from glassformer.checkpoints.loading import load_checkpoint
 from glassformer.errors import ConfigError, GlassformerWarning, InputError, ModelError
-from glassformer.inference import embedding
+from glassformer.inference import encoding
 from glassformer.inference.embedding import embed
 from tests.checkpoints.peers import (
     ENCODERS,
@@ -35,7 +35,8 @@ def expected(peer, tokenizer, texts, mode="mean", **options):
 
 @pytest.mark.parametrize("family", ENCODERS)
 def test_without_modules_a_text_is_the_mean_of_its_tokens(family, tmp_path, monkeypatch):
-    monkeypatch.setattr(embedding, "_BATCH_TOKENS", 120)
+    monkeypatch.setattr(encoding, "_BATCH_TOKENS", 120)
+    monkeypatch.setattr(encoding, "_REPLAYED_TOKENS", 120)
     peer, tokenizer = write_peer(family, tmp_path, "Bare")
     ours = embed(load_checkpoint(tmp_path), iter(TEXTS))
     assert relative_gap(ours, expected(peer, tokenizer, TEXTS)) < 2e-5
@@ -111,3 +112,11 @@ def test_a_model_with_a_head_does_not_embed(tmp_path):
     write_peer("bert", tmp_path)
     with pytest.raises(ModelError, match="Cannot embed"):
         embed(load_checkpoint(tmp_path), TEXTS)
+
+
+def test_a_pre_hook_on_the_model_is_called(tmp_path):
+    write_peer("bert", tmp_path, "Bare")
+    checkpoint, calls = load_checkpoint(tmp_path), []
+    checkpoint.transformer.register_forward_pre_hook(lambda *_: calls.append(1))
+    embed(checkpoint, ["The"])
+    assert calls == [1]

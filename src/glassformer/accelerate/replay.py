@@ -71,7 +71,7 @@ def captured_ends(transformer: Transformer) -> list[CapturedEnd]:
     return [one for one in ends if one] if all(ends) else []
 
 
-def _is_watched(module: nn.Module) -> bool:
+def is_watched(module: nn.Module) -> bool:
     """Whether calling it does more than its forward pass."""
     hooked = torch_modules._global_forward_hooks or torch_modules._global_forward_pre_hooks
     return bool(hooked or module._forward_hooks or module._forward_pre_hooks or module.training)
@@ -81,7 +81,7 @@ def _captured(module: _Module, how: Callable[[_Module], _Captured]) -> _Captured
     """It is captured once, and again only after a part of it has been replaced."""
     with _lock:
         modules = modules_of(module)
-        if any(map(_is_watched, modules)):
+        if any(map(is_watched, modules)):
             return None
         tensors = (
             x for one in modules for x in (*one._parameters.values(), *one._buffers.values())

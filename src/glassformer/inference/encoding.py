@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from glassformer.accelerate.precision import refresh_copies
-from glassformer.accelerate.replay import captured_passes, encode_unpadded
+from glassformer.accelerate.replay import captured_passes, encode_unpadded, is_watched
 from glassformer.core.tap import NO_TAP
 from glassformer.core.transformer import Transformer
 from glassformer.devices import device_of
@@ -23,7 +23,7 @@ def outputs_in_batches(
 ) -> Iterator[tuple[list[int], Tensor]]:
     """Some rows' indices, and the model's output for them. Two stacks both read the text."""
     device, config = device_of(transformer), transformer.config
-    is_plain = type(transformer).forward is Transformer.forward and not transformer._forward_hooks
+    is_plain = type(transformer).forward is Transformer.forward and not is_watched(transformer)
     refresh_copies(transformer)
     replays = is_plain and not config.decoder_layers
     passes = captured_passes(transformer) if replays else []
