@@ -7,7 +7,7 @@ import torch
 
 import glassformer as gf
 from glassformer import kernels
-from glassformer.accelerate.capture import capture
+from glassformer.accelerate.capture import InstructionRecorder, capture, stand_in
 from glassformer.accelerate.replay import ReplayedDecoder
 from glassformer.accelerate.rules import CaptureError
 from glassformer.core.attention import Attention
@@ -105,3 +105,10 @@ def test_a_long_text_stays_on_the_fast_path():
     assert isinstance(replayed, ReplayedDecoder)
     for piece in ids.split(1000, dim=1):
         torch.testing.assert_close(replayed.step(piece), cached.step(piece), atol=1e-4, rtol=0)
+
+
+def test_no_new_tensor_is_taken_for_one_that_was_freed():
+    """The recorder knows tensors by their addresses, which the allocator gives out again."""
+    config = decoder_only().config
+    recorder = InstructionRecorder(config, stand_in(16), stand_in(16), {})
+    assert not recorder._follows([stand_in(16) for _ in range(200)])

@@ -124,7 +124,8 @@ class InstructionRecorder(TorchFunctionMode):
         self._in_bytes: dict[tuple[_Operands, bytes], _Operands] = {}
         self._instructions: dict[bool, list[Instruction]] = {False: [], True: []}
         self._stored = {False: 0, True: 0}
-        self._names, self._results, self._weights = count(1), list[Tensor](), list[object]()
+        self._results = [x, memory]  # kept alive, or another tensor could get the address of one
+        self._names, self._weights = count(1), list[object]()
         self._context: Context  # of the attention that is running
         self._reaches: dict[int, tuple[int, int]] = {}
         self._position_bias: Tensor | None = None
