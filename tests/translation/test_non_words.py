@@ -161,3 +161,20 @@ def test_even_a_model_that_shuffles_and_drops_words_breaks_nothing(format, monke
         else:  # a document gets no broken passage, with a warning or without
             assert is_whole(output, kept), (text, output)
             assert output.count("{") == text.count("{"), (text, output)
+
+
+@pytest.mark.parametrize(
+    ("frame", "typed", "written"),
+    [
+        ("Delete the files {} before you start.", "part{}.txt", "part{}.txt"),
+        ("The winners are {} and Tom.", "{}7", "{}7"),
+        ("The prices are {} today.", "{}.5", "{},5"),
+        ("The values are {}.", "{{v{}}}", "{{v{}}}"),
+    ],
+)
+@pytest.mark.parametrize("count", [6, 14, 40])
+def test_a_long_list_comes_through_whole(frame, typed, written, count):
+    source, wanted = (", ".join(map(x.format, range(1, count + 1))) for x in (typed, written))
+    with warnings.catch_warnings(action="error"):
+        (output,) = gf.load("starter").translate(frame.format(source))
+    assert wanted in output and len(output) < len(wanted) + 2 * len(frame)

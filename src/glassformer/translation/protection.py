@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import cycle
+from itertools import cycle, pairwise
 from typing import NamedTuple
 
 import regex
@@ -30,6 +30,7 @@ _LOOK_ALIKES = str.maketrans("“”„«»‘’‚–—‑−", '"""""\'\'\'-
 _NUMERALS = ("17", "28", "36", "45", "59", "67", "78", "86", "95")
 _TIMES = ("16:25", "18:35", "19:40", "14:55", "15:20")
 _LONE_LETTER = regex.compile(r"(?<![\w'’.-])[b-z](?![\w'’.-])")  # in English, a variable
+_BETWEEN_ITEMS = regex.compile(r" ?[,;] ?")
 _GAP = regex.compile("  +")
 _SMALL_NUMBER = regex.compile("[1-9][0-9]{0,3}")
 _SOME_WORD = regex.compile(r"\p{L}[\p{L}\p{M}'’]|\p{Lo}")
@@ -113,7 +114,7 @@ class Protector:
         spans = merge_spans(spans, [Span(*one[:2], "number", one[2]) for one in in_words])
         all_caps = is_all_caps(replace_spans(sentence, shaped, ""))
         unreadable, changes, all_caps_words = self._words(sentence, spans, all_caps)
-        spans = _merge_neighbours(sorted(spans + unreadable), sentence)
+        spans = _merge_lists(_merge_neighbours(sorted(spans + unreadable), sentence), sentence)
         gaps = (gap.span() for gap in _GAP.finditer(sentence))
         changes += [(*gap, " ") for gap in gaps if not overlapping(spans, *gap)]
 
@@ -211,6 +212,28 @@ def _merge_neighbours(spans: list[Span], sentence: str) -> list[Span]:
         else:
             merged.append(span)
     return merged
+
+
+def _merge_lists(spans: list[Span], sentence: str) -> list[Span]:
+    """The middle of a list is one span, since a model loses count among many stand-ins."""
+    runs = list[list[Span]]()
+    for span in spans:
+        last = runs[-1][-1] if runs and "term" not in (runs[-1][-1].kind, span.kind) else None
+        if last and _BETWEEN_ITEMS.fullmatch(sentence, last.end, span.start):
+            runs[-1].append(span)
+        else:
+            runs.append([span])
+
+    def as_one(run: list[Span]) -> Span:
+        start, end, kinds = run[0].start, run[-1].end, {one.kind for one in run}
+        rest = (sentence[a.end : b.start] + b.kept for a, b in pairwise(run))
+        kind = kinds.pop() if len(kinds) == 1 else "code"
+        return Span(start, end, kind, "".join([run[0].kept, *rest]))
+
+    for run in runs:
+        if len(run) > 3:  # either end may belong to a clause: "In 1990, 1994, 1998, 45 people came"
+            run[1:-1] = [as_one(run[1:-1])]
+    return [span for run in runs for span in run]
 
 
 def apply_stand_ins(source: ProtectedSentence, translation: str) -> str:
