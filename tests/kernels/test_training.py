@@ -49,6 +49,15 @@ def test_products_of_any_shape_and_layout(kernel_path, seed, monkeypatch):
     assert (error <= rounding * lengths + 1e-6).all()
 
 
+@pytest.mark.parametrize("shape", [(1, 128, 40), (5, 128, 300), (4, 96, 96), (3, 40, 64)])
+def test_a_symmetric_product_is_the_whole_one(kernel_path, shape):
+    x = torch.randn(shape, generator=torch.Generator().manual_seed(0))
+    gram = product(x, x.mT, out=torch.full((*shape[:2], shape[1]), torch.nan), symmetric=True)
+    torch.testing.assert_close(gram, product(x, x.mT))
+    squared = product(gram, gram, gram, beta=-2, symmetric=True)
+    assert relative_error(squared, gram @ gram - 2 * gram) < 5e-3
+
+
 @pytest.mark.parametrize("size", [1e-12, 1.0, 1e12])
 def test_products_neither_overflow_nor_lose_a_small_row(kernel_path, size):
     a = torch.full((4, 512), size)  # parallel vectors give the largest sums

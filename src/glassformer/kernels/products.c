@@ -26,11 +26,12 @@ typedef struct {
     int64_t next, across, along; /* `next` leads to the next matrix of a batch */
 } Operand;
 
-/* c = alpha · a b + beta · addend, for each of `count` matrices. `addend` may be c, or null. */
+/* c = alpha · a b + beta · addend, for each of `count` matrices. `addend` may be c, or null.
+ * If c is known to be symmetric, and its panels are whole, the upper half is copied from the lower. */
 typedef struct {
     Operand a, b, addend;
     float *c;
-    int64_t count, rows, inner, columns, threads;
+    int64_t count, rows, inner, columns, threads, symmetric;
     double alpha, beta;
 } Product;
 
@@ -159,12 +160,23 @@ static void multiply_panels(const Product *p, const Panel *a, const Panel *b, in
 #endif
 }
 
+static void mirror(float *c, int64_t size) {
+    for (int64_t row = LINES; row < size; row += LANES)
+        for (int64_t column = 0; column < row - row % LINES; column += LANES) {
+            Floats v[LANES];
+            UNROLLED for (int i = 0; i < LANES; i++) v[i] = load(c + (row + i) * size + column);
+            transpose(v);
+            UNROLLED for (int i = 0; i < LANES; i++) store(c + (column + i) * size + row, v[i]);
+        }
+}
+
 /* One product of the batch, by the worker's team together. `b` has room for all of B. */
 static void multiply_one(Product one, int64_t index, Panel *b, Worker worker) {
     one.a.at += index * one.a.next, one.b.at += index * one.b.next, one.c += index * one.rows * one.columns;
     if (one.addend.at) one.addend.at += index * one.addend.next;
     const Product *p = &one;
     int64_t runs = PARTS(p->inner, DEPTH), panels = PARTS(p->columns, LINES);
+    int halved = p->symmetric && worker.count == 1 && p->rows == p->columns && p->rows % LINES == 0;
     EACH_OF_MINE(i, runs * panels, worker) pack_as(0, b + i, p->b, i % panels * LINES, p->columns, i / panels * DEPTH, p->inner);
     wait_for_all(worker);
     Range own = share_of(PARTS(p->rows, LINES), worker);
@@ -174,9 +186,10 @@ static void multiply_one(Product one, int64_t index, Panel *b, Worker worker) {
             int64_t count = MIN(BLOCK, own.end - first);
             for (int64_t i = 0; i < count; i++) pack_as(AMX || p->a.along == 1, a + i, p->a, (first + i) * LINES, p->rows, run * DEPTH, p->inner);
             for (int64_t j = 0; j < panels; j++)
-                for (int64_t i = 0; i < count; i++)
+                for (int64_t i = halved ? MAX(0, j - first) : 0; i < count; i++)
                     multiply_panels(p, a + i, b + run * panels + j, (first + i) * LINES, j * LINES, run * DEPTH);
         }
+    if (halved) mirror(p->c, p->rows);
 }
 
 typedef struct {

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from glassformer import kernels
 
-_PRODUCT = struct.Struct("18q2d")
+_PRODUCT = struct.Struct("19q2d")
 _LARGE, _BLOCK = 1 << 23, 2048
 # Without VNNI, AVX-512 and NEON multiply floats as fast as the kernel does integers.
 WORTHWHILE = kernels.instructions in ("amx", "avx512-vnni", "avx-vnni", "avx2")
@@ -22,8 +22,12 @@ def product(
     alpha: float = 1.0,
     beta: float = 1.0,
     out: Tensor | None = None,
+    symmetric: bool = False,
 ) -> Tensor:
-    """alpha · a b + beta · addend, of two matrices or two batches of them. No gradient is kept."""
+    """alpha · a b + beta · addend, of two matrices or two batches of them. No gradient is kept.
+
+    Of a result that is known to be `symmetric`, only half may be computed.
+    """
     shape = (*a.shape[:-1], b.size(-1))
     out = a.new_empty(shape) if out is None else out
     fits = a.size(-1) == b.size(-2) and a.shape[:-2] == b.shape[:-2] and out.shape == shape
@@ -40,7 +44,7 @@ def product(
     addend = None if addend is None else addend.contiguous().expand(shape)
     sizes = len(a) if a.dim() == 3 else 1, *a.shape[-2:], b.size(-1), torch.get_num_threads()
     described = *_operand(a), *_operand(b.mT), *_operand(addend), out.data_ptr()
-    if not kernels.loaded().multiply(_PRODUCT.pack(*described, *sizes, alpha, beta)):
+    if not kernels.loaded().multiply(_PRODUCT.pack(*described, *sizes, symmetric, alpha, beta)):
         raise MemoryError
     return out
 

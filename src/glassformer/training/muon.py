@@ -25,8 +25,8 @@ def orthogonalise(matrices: Tensor) -> Tensor:
     spare = torch.empty_like(x)  # fresh memory for each product would cost as much as the product
     gram, factor = x.new_empty(2, len(x), x.size(1), x.size(1))
     for _ in range(_ITERATIONS):
-        product(x, x.mT, out=gram)
-        product(gram, gram, gram, beta=_B, alpha=_C, out=factor)
+        product(x, x.mT, out=gram, symmetric=True)
+        product(gram, gram, gram, beta=_B, alpha=_C, out=factor, symmetric=True)
         x, spare = product(factor, x, x, beta=_A, out=spare), x
     return x
 
