@@ -159,3 +159,16 @@ def test_leaving_early_stops_its_threads():
         for _ in searches:
             raise KeyboardInterrupt
     assert psutil.Process().num_threads() <= threads
+
+
+def test_sources_start_longest_first_whenever_they_came(monkeypatch):
+    monkeypatch.setattr(replayed_search, "_SOURCE_BYTES", 1)  # so one at a time
+    method, lengths = Method(Decoding(start_id=1, end_id=2, max_tokens=2)), [3, 9, 1, 7, 12, 2, 8]
+    with Searches(model(4), 1) as searches:
+        for group in lengths[:2], lengths[2:5], lengths[5:]:
+            searches.add({length: [3] * length for length in group}, method)
+        searches.add({0: [3]}, method, urgent=True)
+        ended = iter(searches)
+        assert [next(ended)[0] for _ in range(3)] == [0, 12, 9]
+        searches.add({10: [3] * 10, 4: [3] * 4}, method)
+        assert [key for key, _ in ended] == [10, 8, 7, 4, 3, 2, 1]

@@ -141,3 +141,8 @@ def test_each_tag_is_looked_for_among_its_own_sentences_only(checkpoint, given, 
     (output,) = Model(checkpoint).translate(text)
     assert (output.count("</b>"), output.count(".<br>")) == (200, 200)
     assert max(searched) < 20
+
+
+def test_lines_that_are_planned_during_the_search_keep_their_places(checkpoint, given):
+    lines = [f"Go to room {n}." + " Now go on." * (n % 3) for n in range(1, 200)]
+    assert Translator(checkpoint).best(lines) == [line.upper() for line in lines]

@@ -114,7 +114,7 @@ class Searches:
         transformer, decoding = self._transformer, method.decoding
         require_memory(transformer, max(sources.values(), key=len), decoding)
         rules = self._replayed and self._replayed.rules_for(decoding, method.n_best)
-        # The longest first, so that they take their many steps in company.
+        # In the queue's own order, which it then keeps at little cost
         for key, source in sorted(sources.items(), key=lambda item: -len(item[1])):
             if self._replayed and rules and self._replayed.can_read(source):
                 limit = output_limit(transformer, source, decoding)

@@ -29,6 +29,7 @@ typedef struct Source {
     int64_t key, found, output_bytes; /* Python reads these four */
     char *outputs;                    /* the best first */
     struct Source *next;
+    int64_t priority; /* while it waits */
     const Rules *rules;
     int64_t length, limit, stops_loops, written, width, is_done; /* `width` rows go on */
     Node *nodes;                                                 /* by step and row */

@@ -39,16 +39,23 @@ typedef struct {
     pthread_t threads[MOST_THREADS];
 } Search;
 
-static void push(Queue *queue, Source *source, int in_front) {
-    source->next = in_front ? queue->first : NULL;
+static void push(Queue *queue, Source *source) {
+    source->next = NULL;
     if (!queue->first) queue->first = queue->last = source;
-    else if (in_front) queue->first = source;
     else queue->last = queue->last->next = source;
+}
+
+/* By falling priority. The way starts at the one that came last, so sources that come in order take one pass. */
+static void insert(Queue *queue, Source *source) {
+    Source **place = queue->last && queue->last->priority >= source->priority ? &queue->last->next : &queue->first;
+    while (*place && (*place)->priority >= source->priority) place = &(*place)->next;
+    source->next = *place, *place = queue->last = source;
 }
 
 static Source *pop(Queue *queue) {
     Source *source = queue->first;
     queue->first = source->next;
+    if (source == queue->last) queue->last = NULL;
     return source;
 }
 
@@ -101,7 +108,7 @@ static void finish(Search *search, Source *source) {
     for (int64_t at = 0; at < source->length; at++) give_back(search, source->records[at]);
     for (int64_t at = 0; at < source->written * source->rules->beam; at++) give_back(search, source->nodes[at].record);
     free(source->nodes), source->nodes = NULL;
-    push(&search->finished, source, 0);
+    push(&search->finished, source);
 }
 
 /* ---- One turn, without the lock. Each returns 0 if memory ran out. ---- */
@@ -219,7 +226,7 @@ static int take_turn(Search *search, int is_caller, Buffer *buffer) {
     pthread_mutex_lock(&search->lock), search->busy--;
 
     search->has_failed |= !is_done;
-    for (int64_t i = 0; i < count; i++) sources[i]->is_done ? finish(search, sources[i]) : push(&search->ready, sources[i], 0);
+    for (int64_t i = 0; i < count; i++) sources[i]->is_done ? finish(search, sources[i]) : push(&search->ready, sources[i]);
     pthread_cond_broadcast(&search->changed);
     return 1;
 }
@@ -255,11 +262,12 @@ int add_source(Search *search, const Rules *rules, const int64_t *ids, int64_t l
     const Setup *setup = &search->setup;
     Source *source = malloc(sizeof *source + 8 * length);
     if (!source) return 0;
-    *source = (Source){.key = key, .rules = rules, .length = length, .limit = limit};
+    /* The longest go first, so that they take their many steps in company. */
+    *source = (Source){.key = key, .rules = rules, .length = length, .limit = limit, .priority = is_urgent ? INT64_MAX : length};
     memcpy(source->ids, ids, 8 * length);
     source->stops_loops = stops_loops && rules->beam == 1 && !is_repetitive(source->ids, length);
     pthread_mutex_lock(&search->lock);
-    push(&search->waiting, source, is_urgent), search->waiting_rows += rules->beam;
+    insert(&search->waiting, source), search->waiting_rows += rules->beam;
     /* Which rows meet in a turn then depends on timing, so the numbers must not. */
     while (setup->steady && search->helpers + 1 < MIN(setup->threads, MOST_THREADS) && !pthread_create(search->threads + search->helpers, 0, help, search)) search->helpers++;
     pthread_cond_broadcast(&search->changed), pthread_mutex_unlock(&search->lock);

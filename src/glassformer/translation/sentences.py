@@ -1,9 +1,10 @@
 """Translating sentences: protect, search, check, and search once more for those that fail."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache, partial
+from itertools import islice
 from typing import NamedTuple
 
 import regex
@@ -32,6 +33,7 @@ from glassformer.translation.restoring import Restored, restore, with_umlauts
 
 _ANY_BREAK = regex.compile(r"[\n\r\v\f\x1c-\x1e\x85\u2028\u2029]+")
 _RETRY_BEAM = 4
+_FIRST_GROUP = 32  # sentences
 # Another search would only hide these behind a word that is well spelt and wrong.
 _NOT_RETRIED = "unknown", "respelt", "invented"
 PENALTY = 0.5  # each problem multiplies the confidence by this
@@ -87,24 +89,29 @@ class SentenceTranslator:
         ids = self._preprocessor.source_ids(prefix + source.text)
         return ModelInput(prefix, source, ids, checked)
 
-    def attempts(self, requests: Sequence[ModelInput]) -> list[list[Attempt]]:
+    def attempts(self, requests: Iterable[ModelInput]) -> list[list[Attempt]]:
         """For each request its best outputs, best first.
 
-        Each is checked while the other searches go on, and a second search joins those.
+        Each is read and checked while other searches go on, and a second search joins those.
         """
-        asked, found = dict(enumerate(requests)), dict[int, list[Attempt]]()
-        transformer, rows = self._checkpoint.transformer, len(requests) * self._decoding.beam
+        asked, found = dict[int, ModelInput](), dict[int, list[Attempt]]()
+        left = enumerate(requests)
+        group = dict(islice(left, _FIRST_GROUP))
+        transformer, rows = self._checkpoint.transformer, len(group) * self._decoding.beam
         with Searches(transformer, rows, self._tap) as searches:
-            for checked in True, False:
-                sources = {at: one.ids for at, one in asked.items() if one.checked == checked}
-                searches.add(sources, Method(self._decoding, self._n_best, stops_loops=checked))
+            while group:
+                for checked in True, False:
+                    sources = {at: one.ids for at, one in group.items() if one.checked == checked}
+                    searches.add(sources, Method(self._decoding, self._n_best, checked))
+                asked |= group
+                group = dict(islice(left, len(asked)))  # doubling keeps the queue cheap to sort
             for at, hypotheses in searches:
                 attempts = [self._checked(asked[at], one) for one in hypotheses]
                 if at not in found and _should_retry(best := attempts[0]):
                     asked[at] = self._retry_input(best)
                     searches.add({at: asked[at].ids}, self._retry_method(best), urgent=True)
                 found[at] = self._better(found[at], attempts) if at in found else attempts
-        return [found[at] for at in range(len(requests))]
+        return [found[at] for at in asked]
 
     def _retry_method(self, failed: Attempt) -> Method:
         beam = max(_RETRY_BEAM, self._decoding.beam)

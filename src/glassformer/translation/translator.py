@@ -1,7 +1,8 @@
 """Translating lines of text: into sentences, through the model, and back, with what went wrong."""
 
 import gc
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Generator, Iterable, Iterator, Sequence
+from itertools import chain, tee
 from typing import Any, NamedTuple
 
 from glassformer.checkpoints.checkpoint import Checkpoint, Decoding
@@ -38,6 +39,12 @@ class Result(NamedTuple):
     def for_document(self) -> Translated:
         is_broken = has_problem(self.problems, "broken")
         return Translated(self.translations[0].text, [x.message for x in self.problems], is_broken)
+
+
+class _Sentence(NamedTuple):
+    request: ModelInput
+    part: PlannedPart
+    aligned: bool
 
 
 class Translator:
@@ -97,58 +104,62 @@ class Translator:
 
     def translating(self, texts: Sequence[str]) -> Generator[None, None, list[Result]]:
         """Like `translate` without its warnings, and pausing after each few sentences."""
-        places = [f"Line {count}" for count in range(1, len(texts) + 1)]
-        return self._work(texts, places, _TOKENS_PER_YIELD)
-
-    def _results(self, texts: Sequence[str], places: Sequence[str]) -> list[Result]:
-        work, was_collecting = self._work(texts, places, None), gc.isenabled()
-        gc.disable()  # the plans hold no cycles, yet would make it walk all of torch's objects
-        try:
-            while True:
-                next(work)
-        except StopIteration as done:
-            return list(done.value)
-        finally:
-            if was_collecting:
-                gc.enable()
-
-    def _work(
-        self, texts: Sequence[str], places: Sequence[str], size: int | None
-    ) -> Generator[None, None, list[Result]]:
         plans = []
-        for text, place in zip(texts, places, strict=True):
-            plans.append((yield from self._planner.plans(text, place)))
-        lines = [plan for of_text in plans for plan in of_text]
-        if size is None and not self._has_warned and (warning := self._vocabulary_warning(lines)):
-            self._has_warned = True
-            warn(f"{warning[0].upper()}{warning[1:]}.")
-        yield from self._search(lines, size)
-        for plan in lines:
-            plan.parts[:] = [new for part in plan.parts for new in self._split_if_misordered(part)]
-        yield from self._search(lines, size)
+        for count, text in enumerate(texts, 1):
+            plans.append((yield from self._planner.plans(text, f"Line {count}")))
+        for lines in chain(*plans), self._reordered(plans):
+            for batch in _short_batches(self._waiting(lines)):
+                self._search(batch)
+                yield
         results = list(map(self._result, plans))
-        for result, of_text in zip(results, plans, strict=True) if size else ():
+        for result, of_text in zip(results, plans, strict=True):
             if warning := self._vocabulary_warning(of_text):  # each text may be another client's
                 result.problems.insert(0, Problem("untranslated", warning))
         return results
 
-    def _search(self, plans: list[LinePlan], size: int | None) -> Iterator[None]:
-        """Fills in the outputs of the parts that have none, `size` tokens at a time."""
-        batches, tokens = [list[tuple[ModelInput, PlannedPart, bool]]()], 0
+    def _results(self, texts: Sequence[str], places: Sequence[str]) -> list[Result]:
+        plans = list[list[LinePlan]]()
+
+        def planned() -> Iterator[LinePlan]:
+            """The search starts on the first lines while the others are planned."""
+            for text, place in zip(texts, places, strict=True):
+                plans.append(_without_pauses(self._planner.plans(text, place)))
+                yield from plans[-1]
+            if not self._has_warned and (warning := self._vocabulary_warning([*chain(*plans)])):
+                self._has_warned = True
+                warn(f"{warning[0].upper()}{warning[1:]}.")
+
+        was_collecting = gc.isenabled()
+        gc.disable()  # the plans hold no cycles, yet would make it walk all of torch's objects
+        try:
+            for lines in planned(), self._reordered(plans):
+                self._search(self._waiting(lines))
+            return list(map(self._result, plans))
+        finally:
+            if was_collecting:
+                gc.enable()
+
+    def _waiting(self, plans: Iterable[LinePlan]) -> Iterator[_Sentence]:
         for plan in plans:
             for place, part in plan.placed():
                 if part.request and not part.outputs:
-                    if size and tokens >= size:
-                        batches.append([])
-                        tokens = 0
                     aligned = self._aligned or plan.line.has_tags_within(place)
-                    batches[-1].append((part.request, part, aligned))
-                    tokens += len(part.request.ids)
-        for batch in filter(None, batches):
-            found = self._sentences.attempts([request for request, *_ in batch])
-            for (_, part, aligned), attempts in zip(batch, found, strict=True):
-                part.outputs = [self._sentences.output(x, aligned) for x in attempts]
-            yield
+                    yield _Sentence(part.request, part, aligned)
+
+    def _search(self, sentences: Iterable[_Sentence]) -> None:
+        """Fills in their parts' outputs."""
+        asked, answered = tee(sentences)
+        found = self._sentences.attempts(one.request for one in asked)
+        for one, attempts in zip(answered, found, strict=True):
+            one.part.outputs = [self._sentences.output(x, one.aligned) for x in attempts]
+
+    def _reordered(self, plans: list[list[LinePlan]]) -> Iterator[LinePlan]:
+        """Those with a sentence whose placeholders changed places, which is cut into parts."""
+        for plan in chain(*plans):
+            parts = [new for part in plan.parts for new in self._split_if_misordered(part)]
+            if len(parts) > len(plan.parts):
+                plan.parts[:] = parts
+                yield plan
 
     def _split_if_misordered(self, part: PlannedPart) -> list[PlannedPart]:
         if part.request and has_problem(part.outputs[0].problems, "order"):
@@ -218,3 +229,23 @@ class Translator:
             confidence *= PENALTY ** len(line.problems)
         score, placed = sum(one.score for one in outputs) + 0.0, zip(places, outputs, strict=True)
         return Translation(text, score, confidence, alignment, list(placed)), problems
+
+
+def _without_pauses(planning: Generator[None, None, list[LinePlan]]) -> list[LinePlan]:
+    try:
+        while True:
+            next(planning)
+    except StopIteration as done:
+        return list(done.value)
+
+
+def _short_batches(sentences: Iterable[_Sentence]) -> Iterator[list[_Sentence]]:
+    batch, tokens = [], 0
+    for one in sentences:
+        batch.append(one)
+        tokens += len(one.request.ids)
+        if tokens >= _TOKENS_PER_YIELD:
+            yield batch
+            batch, tokens = [], 0
+    if batch:
+        yield batch
