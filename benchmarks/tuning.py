@@ -46,9 +46,9 @@ def ours(task: str, file: Path) -> list[tuple[float, int]]:
 
     update, notes = Trainer.update, []
 
-    def timed(trainer, step, rate):
+    def timed(trainer, step, *rest):
         began, batches = time.perf_counter(), trainer._batches
-        result = update(trainer, step, rate)
+        result = update(trainer, step, *rest)
         tokens = int(batches.sources.lengths[batches.rows(step)].sum())
         notes.append((time.perf_counter() - began, tokens))
         return result

@@ -308,8 +308,8 @@ def test_a_lora_resumes_to_the_same_weights_and_keeps_the_base(tmp_path, labelle
     options["settings"] = {"save_seconds": 0, "learning_rate": 0.01}
     whole, update = gf.train(labelled, output=tmp_path / "whole", **options), Trainer.update
 
-    def failing(self, step, rate):
-        return update(self, step, rate) if step < 5 else 1 / 0
+    def failing(self, step, *rest):
+        return update(self, step, *rest) if step < 5 else 1 / 0
 
     with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
         patch.setattr(Trainer, "update", failing)

@@ -150,7 +150,7 @@ def test_minutes_fit_the_schedule_to_the_clock(pairs, tmp_path, monkeypatch, no_
     monkeypatch.setattr(time, "monotonic", lambda: 2.0 * len(rates))  # two seconds a step
     monkeypatch.setattr(
         "glassformer.training.loop.Trainer.update",
-        lambda _, step, rate: rates.append(rate) or (1.0, 1),
+        lambda _, step, rate, reverse: rates.append(rate) or (1.0, 1),
     )
     gf.train(pairs, output=tmp_path / "m", minutes=1, steps=500, settings=SMALL | {"warmup": 3})
     assert len(rates) == 30
@@ -176,6 +176,8 @@ def test_what_is_left_out_is_counted(cli, tmp_path, no_curves):
         (["--set", "dropout=much"], "a number"),
         (["--set", "dropout=nan"], "dropout"),
         (["--set", "word_dropout=1"], "word_dropout must be below 1"),
+        (["--set", "both_directions=1"], "both_directions must be below 1"),
+        (["--set", "embedding_ratio=0"], "embedding_ratio must be above 0"),
         (["--set", "optimizer=sgd"], "adam, muon, paper"),
         (["--set", "epochs=2"], "--epochs"),
         (["--set", "dropout"], "KEY=VALUE"),

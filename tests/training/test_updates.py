@@ -150,7 +150,7 @@ def test_adam_steps_at_its_share_of_muons_rate():
     before = embedding.detach().clone()
     for parameter in model.parameters():
         parameter.grad = torch.ones_like(parameter)
-    Optimizer(model, settings_for(adam_ratio=0.7, weight_decay=0.0)).step(0.1)
+    Optimizer(model, settings_for(adam_ratio=0.7, embedding_ratio=1, weight_decay=0.0)).step(0.1)
     torch.testing.assert_close(embedding.detach(), before - 0.07)
 
 

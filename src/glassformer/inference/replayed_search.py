@@ -30,7 +30,7 @@ _FEW_ROWS = 12
 _MOST_ROWS, _MOST_CACHED_ROWS, _CACHED_WEIGHTS = 128, 32, 4_000_000
 # The keys and values of the sources that are under way, at a width of 512. Weights in 8 bits are
 # quicker to read, and so need fewer rows to share the cost.
-_SOURCE_BYTES, _INT8_SOURCE_BYTES = 96 << 20, 12 << 20
+_SOURCE_BYTES, _INT8_SOURCE_BYTES = 96 << 20, 9 << 20
 
 
 class ReplayedSearch(Search):

@@ -1,5 +1,6 @@
 """Training batches. Batch n depends only on the seed and n, so a run can resume anywhere."""
 
+import copy
 import math
 from abc import ABC, abstractmethod
 from typing import NamedTuple
@@ -85,6 +86,12 @@ class PairBatches(RowBatches):
     ) -> None:
         super().__init__(sources, targets, tokens, seed)
         self._start_id = start_id
+
+    def reversed(self) -> "PairBatches":
+        """The same rows, from their targets to their sources."""
+        other = copy.copy(self)
+        other.sources, other.targets = self.targets, self.sources
+        return other
 
     def tensors(self, rows: RowIndices, device: torch.device) -> Batch:
         ids, mask = pad([self.sources[row] for row in rows], device)

@@ -37,6 +37,7 @@ def choose_settings(
     parameters: int,
     d_model: int,
     had_dropout: bool = True,
+    is_reversible: bool = False,  # pairs in two languages, with one vocabulary
 ) -> Hyperparameters:
     given = request.settings
     fine_tuning, language_model = request.init is not None, task in ("lm", "chat")
@@ -75,6 +76,9 @@ def choose_settings(
     # A language model that has never met dropout is thrown far off by it.
     tuning_dropout = 0.1 if had_dropout or not language_model else 0.0
     repeats_texts = tunes_classifier and epochs >= 8 and not request.file.is_dir()
+    new_translator = task == "translation" and not fine_tuning and optimizer == "muon"
+    adds_sinusoids = given.get("positions", "sinusoidal").startswith("sinusoidal")
+    drowns_positions = new_translator and adds_sinusoids and given.get("scale_embeddings", True)
     chosen = {
         "dropout": tuning_dropout if fine_tuning else _dropout(epochs, tokens / parameters),
         "word_dropout": 0.15 if repeats_texts else 0.0,
@@ -84,6 +88,9 @@ def choose_settings(
         "learning_rate": rates[optimizer],
         "adam_ratio": 1.0 if steps < 1000 else 0.4,  # in a short run the embeddings lag behind
         "head_ratio": max(1.0, _HEAD_RATE / rate) if has_new_head and rate else 1.0,
+        "embedding_ratio": 0.4 if drowns_positions else 1.0,
+        "bias_ratio": 0.15 if new_translator else 1.0,
+        "both_directions": 0.5 if new_translator and is_reversible and epochs >= 30 else 0.0,
         "warmup": 4000 if optimizer == "paper" else round(min(100 / width_factor**2, steps / 10)),
         "weight_decay": 0.05 if optimizer == "muon" else 0.0,
         "label_smoothing": 0.0 if language_model else 0.1,

@@ -4,11 +4,13 @@ from dataclasses import replace
 from typing import Any
 
 import torch
+from torch import Tensor
 
 from glassformer.checkpoints.checkpoint import Checkpoint, Decoding
 from glassformer.checkpoints.lora import train_only_adapters
 from glassformer.checkpoints.weights import assemble, count_parameters
 from glassformer.core.config import PRESETS, Config
+from glassformer.core.embedding import Embedder
 from glassformer.core.transformer import Transformer
 from glassformer.devices import total_memory
 from glassformer.errors import ConfigError, InputError
@@ -149,6 +151,23 @@ def freeze_all_but_adapters(transformer: Transformer) -> None:
     train_only_adapters(transformer)
     if transformer.config.num_labels:
         transformer.output_head.requires_grad_()
+
+
+def token_tables(transformer: Transformer) -> set[Tensor]:
+    return {one.tokens.weight for one in transformer.modules() if isinstance(one, Embedder)}
+
+
+@torch.no_grad()
+def shrink_embeddings(transformer: Transformer, ratio: float) -> None:
+    """Smaller embeddings let the sinusoids stand out, so that word order is learnt sooner."""
+    for table in token_tables(transformer):
+        table *= ratio
+    if transformer.config.tie_output and transformer.config.decoder_layers:
+        decoder = transformer.decoder
+        last_norm = decoder.final_norm or decoder.get_submodule(
+            f"layers.{len(decoder.layers) - 1}.feed_forward.norm"
+        )
+        last_norm.get_parameter("weight").div_(ratio)  # so the logits keep their size
 
 
 def with_dropout(checkpoint: Checkpoint, dropout: float) -> Checkpoint:

@@ -92,7 +92,8 @@ class Loop:
                     progress.step + 1,
                     min(before, 0.999),
                 )
-                loss, tokens = self.trainer.update(progress.step, rate)
+                reverse = before < self.settings.both_directions and progress.step % 2 == 1
+                loss, tokens = self.trainer.update(progress.step, rate, reverse)
                 progress.step += 1
                 progress.loss += loss * tokens
                 progress.tokens += tokens

@@ -10,6 +10,7 @@ from torch import Tensor, nn
 
 from glassformer.core.transformer import Transformer
 from glassformer.devices import device_of
+from glassformer.training.initialisation import token_tables
 from glassformer.training.muon import Muon
 from glassformer.training.settings import Hyperparameters
 
@@ -53,14 +54,19 @@ class Optimizer:
             else:
                 others[name] = parameter
 
-        last = set(transformer.output_head.w_out.parameters())
+        last, tables = set(transformer.output_head.w_out.parameters()), token_tables(transformer)
 
         def settings_of(name: str) -> dict[str, Any]:
+            parameter = others[name]
             share = settings.adam_ratio if settings.optimizer == "muon" else 1.0
-            return {
-                "weight_decay": settings.weight_decay if others[name].dim() == 2 else 0.0,
-                "share": share * (settings.head_ratio if others[name] in last else 1.0),
-            }
+            decay = settings.weight_decay if parameter.dim() == 2 else 0.0
+            if parameter in last:
+                share *= settings.head_ratio
+            if parameter in tables:  # smaller steps for a smaller table, which decays as fast
+                share, decay = share * settings.embedding_ratio, decay / settings.embedding_ratio
+            if ".layers." in name and parameter.dim() == 1:
+                share *= settings.bias_ratio
+            return {"weight_decay": decay, "share": share}
 
         groups = [
             {"params": [others[name] for name in alike], **chosen}

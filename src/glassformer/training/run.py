@@ -8,17 +8,22 @@ from pathlib import Path
 
 import torch
 
+from glassformer.checkpoints.checkpoint import Checkpoint
 from glassformer.checkpoints.folder import save_folder
 from glassformer.checkpoints.lora import with_lora
 from glassformer.corpus.filtering import LeftOut, usable_pairs
-from glassformer.errors import TrainingError
+from glassformer.errors import ConfigError, TrainingError
 from glassformer.text.tokenizer import Tokenizer
 from glassformer.text.vocabulary import WordTokenizer
 from glassformer.training.data import Say, open_pairs
 from glassformer.training.defaults import choose_settings
 from glassformer.training.display import Display
 from glassformer.training.distributed import join_process_group
-from glassformer.training.initialisation import freeze_all_but_adapters, with_dropout
+from glassformer.training.initialisation import (
+    freeze_all_but_adapters,
+    shrink_embeddings,
+    with_dropout,
+)
 from glassformer.training.loop import Loop
 from glassformer.training.report import missing_characters
 from glassformer.training.run_folder import RunFolder, RunPlan, fingerprint
@@ -66,6 +71,8 @@ def run(
             f"{settings.learning_rate:.2g}, dropout {settings.dropout:g}, {words}"
             f"batches of {settings.batch_tokens:,} tokens"
         )
+        if share := settings.both_directions:
+            display.say(f"For the first {share:.0%} of the run, it learns the other direction too")
         Loop(folder, request, settings, group, display, started, publish_watch).run(must_end)
 
 
@@ -105,9 +112,21 @@ def _prepare(request: Request, stores: Path, start: Path, say: Say) -> Hyperpara
         parameters=parameters,
         d_model=checkpoint.config.d_model,
         had_dropout=checkpoint.config.dropout > 0,
+        is_reversible=_is_reversible(checkpoint) and len(set(checkpoint.language_pair or ())) == 2,
     )
+    if settings.both_directions and not _is_reversible(checkpoint):
+        raise ConfigError("both_directions needs a translator with one vocabulary and no prefix.")
+    if request.init is None:
+        shrink_embeddings(checkpoint.transformer, settings.embedding_ratio)
     save_folder(with_dropout(checkpoint, settings.dropout), start)
     return settings
+
+
+def _is_reversible(checkpoint: Checkpoint) -> bool:
+    """Whether the stored ids of a target could be read as a source."""
+    is_shared = checkpoint.source_tokenizer is checkpoint.target_tokenizer
+    has_prefix = checkpoint.prefix or checkpoint.task_prefixes
+    return checkpoint.config.is_encoder_decoder and is_shared and not has_prefix
 
 
 def _check_alphabet(request: Request, tokenizer: Tokenizer, say: Say) -> None:

@@ -50,6 +50,9 @@ class Hyperparameters:
     adam_ratio: float = 0.4
     balancing_loss: float = 0.01
     head_ratio: float = 1.0
+    bias_ratio: float = 1.0
+    embedding_ratio: float = 1.0
+    both_directions: float = 0.0
 
 
 _TYPES: dict[str, Any] = {
@@ -145,6 +148,8 @@ def _checked(key: str, value: Any) -> Any:
     value = list(value) if isinstance(value, tuple) else value  # as a stored plan has it
     if kind in (int, float) and not _LEAST.get(key, 0) <= value < math.inf:
         raise ConfigError(f"{key} must be {_LEAST.get(key, 0)} or more, not {value}.")
-    if key in ("dropout", "word_dropout", "label_smoothing") and value >= 1:
+    if key in ("dropout", "word_dropout", "label_smoothing", "both_directions") and value >= 1:
         raise ConfigError(f"{key} must be below 1, not {value}.")
+    if key == "embedding_ratio" and not value:
+        raise ConfigError(f"{key} must be above 0.")
     return value

@@ -10,7 +10,7 @@ from torch.nn.parallel import DistributedDataParallel
 from glassformer.accelerate.training import prepare_for_training
 from glassformer.core.transformer import Transformer
 from glassformer.errors import TrainingError
-from glassformer.training.batches import Batches
+from glassformer.training.batches import Batches, PairBatches
 from glassformer.training.distributed import ProcessGroup
 from glassformer.training.loss import Objective
 from glassformer.training.optimizer import Optimizer
@@ -37,13 +37,19 @@ class Trainer:
         self._per_step = settings.accumulate * group.size
         self.steps_per_epoch = batches.per_epoch / self._per_step
 
-    def update(self, step: int, rate: float) -> tuple[float, int]:
-        """Take step 0, 1, …. Returns the mean loss of this process, and the group's token count."""
+    def update(self, step: int, rate: float, reverse: bool = False) -> tuple[float, int]:
+        """Take step 0, 1, …. Returns the mean loss of this process, and the group's token count.
+
+        In `reverse`, a translator learns to write its sources.
+        """
         group, batches, objective = self._group, self._batches, self._objective
         if not self._transformer.training:
             self._transformer.train()
         indices = range(step * self._per_step, (step + 1) * self._per_step)
         rows = {index: batches.rows(index) for index in indices}
+        if reverse:
+            assert isinstance(batches, PairBatches)
+            batches = batches.reversed()
         tokens = sum(map(batches.label_count, rows.values()))
         own = indices[group.rank :: group.size]
         total = torch.zeros((), device=group.device)

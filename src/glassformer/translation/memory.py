@@ -7,7 +7,6 @@ from functools import cached_property
 from typing import Any
 
 import regex
-from rapidfuzz import fuzz, process
 
 from glassformer.corpus.filtering import LeftOut
 from glassformer.corpus.formats.pairs import LineTally, Pair
@@ -79,6 +78,8 @@ class Memory(Lookup):
         return self.exact(text) or self._search(text, 1, 0)[0]["target"]
 
     def _search(self, text: str, count: int, floor: float) -> list[dict[str, Any]]:
+        from rapidfuzz import fuzz, process
+
         found = process.extract(
             _key(text), self._sources, scorer=fuzz.ratio, limit=count, score_cutoff=100 * floor
         )

@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Literal, NamedTuple
 
 import regex
-from rapidfuzz.distance.Levenshtein import distance
 
 from glassformer.checkpoints.outputs import UNKNOWN_MARK
 from glassformer.text.spans import STAND_INS, UNSPACED
@@ -73,7 +72,7 @@ def respelt_names(source: str, output: str, is_rare: Callable[[str], bool]) -> I
     for name in _NAME.findall(source):
         if name not in output and is_rare(name):
             written = (word for word in _WORDS.findall(output) if word not in source)
-            if near := next((x for x in written if distance(name, x, score_cutoff=1) == 1), None):
+            if near := next(filter(regex.compile(f"(?:{name}){{e<=1}}").fullmatch, written), None):
                 yield Problem("respelt", f'the model wrote "{near}" for "{name}"')
 
 
