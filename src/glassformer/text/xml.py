@@ -2,15 +2,18 @@
 
 import re
 from collections.abc import Callable, Container, Iterable, Iterator
-from typing import Any, AnyStr
-
-from lxml import etree
+from typing import TYPE_CHECKING, Any, AnyStr
 
 from glassformer.errors import InputError
 from glassformer.text.lines import MAX_LINE_CHARACTERS
 from glassformer.text.streams import InputFile
 
-Element = etree._Element
+if TYPE_CHECKING:
+    from lxml import etree
+
+    Element = etree._Element
+else:  # lxml takes 4 MB, and most programs read no XML
+    Element = Any
 
 MAX_NESTING = 100
 XML_LANG = "{http://www.w3.org/XML/1998/namespace}lang"
@@ -22,6 +25,8 @@ def parse_xml(
     content: bytes, malformed: Callable[[int, str], Exception], encoding: str | None = None
 ) -> Element:
     """`malformed` makes the error for a line and a cause."""
+    from lxml import etree
+
     parser = etree.XMLParser(encoding=encoding, resolve_entities=False, strip_cdata=False)
     try:
         root = etree.fromstring(content, parser)
@@ -42,6 +47,8 @@ def stream_xml(
 
     Tags are in lower case, without their namespace. With no `root`, only the limits are checked.
     """
+    from lxml import etree
+
     # Told not to resolve entities, this parser would start afresh after an unknown one.
     parser = etree.XMLPullParser(
         ("start", "end"), resolve_entities="internal", remove_comments=True, remove_pis=True
@@ -72,12 +79,12 @@ def stream_xml(
 
 
 def _events(
-    file: InputFile, parser: etree.XMLPullParser, piece: str | bytes | None
+    file: InputFile, parser: "etree.XMLPullParser", piece: str | bytes | None
 ) -> Iterator[tuple[str, Any]]:
     """None ends the input. The events before a fault come first: they may name its cause."""
     try:
         parser.close() if piece is None else parser.feed(piece)
-    except etree.XMLSyntaxError as error:
+    except SyntaxError as error:  # lxml's is one
         yield from parser.read_events()
         raise InputError(
             f"{file} is not well-formed XML ({error.msg}). Mend it, or export it again."
