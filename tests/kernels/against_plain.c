@@ -36,7 +36,7 @@ static void products(int64_t rows, int64_t inner, int64_t outputs) {
     pack_int8(&bytes, w, 0, outputs);
     linear(&(Matrix){w, b, 0, 0, 0, 0, inner, outputs}, x, y, rows, 0, 3);
     linear(&bytes, x, y + size, rows, 0, 3);
-    multiply((int64_t[]){AT(x), 0, inner, 1, AT(w), 0, inner, 1, AT(b), 0, 0, 1, AT(y + 2 * size), 1, rows, inner, outputs, 3, word(1), word(1)});
+    multiply((int64_t[]){AT(x), 0, inner, 1, AT(w), 0, inner, 1, AT(b), 0, 0, 1, AT(y + 2 * size), 1, rows, inner, outputs, 3, 0, word(1), word(1)});
     FOR(i, size) {
         double expected = dot(x + i / outputs * inner, w + i % outputs * inner, inner) + b[i % outputs];
         NEAR(y[i], expected, 1e-4);

@@ -49,7 +49,15 @@ def translator(**config):
 
 
 @pytest.mark.parametrize(
-    "config", [{}, {"norm_placement": "pre"}, {"tie_output": False}, {"source_vocab_size": 7}]
+    "config",
+    [
+        {},
+        {"norm_placement": "pre"},
+        {"norm_placement": "both", "norm": "rms"},
+        {"qk_norm": True, "parallel_residual": True, "norm_placement": "pre"},
+        {"tie_output": False},
+        {"source_vocab_size": 7},
+    ],
 )
 def test_smaller_embeddings_leave_the_head_as_it_was(config):
     plain, small, x = translator(**config), translator(**config), torch.randn(1, 3, 16)

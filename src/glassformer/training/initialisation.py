@@ -4,7 +4,7 @@ from dataclasses import replace
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from glassformer.checkpoints.checkpoint import Checkpoint, Decoding
 from glassformer.checkpoints.lora import train_only_adapters
@@ -163,11 +163,9 @@ def shrink_embeddings(transformer: Transformer, ratio: float) -> None:
     for table in token_tables(transformer):
         table *= ratio
     if transformer.config.tie_output and transformer.config.decoder_layers:
-        decoder = transformer.decoder
-        last_norm = decoder.final_norm or decoder.get_submodule(
-            f"layers.{len(decoder.layers) - 1}.feed_forward.norm"
-        )
-        last_norm.get_parameter("weight").div_(ratio)  # so the logits keep their size
+        modules = transformer.decoder.modules()
+        *_, last_norm = (one for one in modules if isinstance(one, nn.LayerNorm | nn.RMSNorm))
+        last_norm.weight.div_(ratio)  # so the logits keep their size
 
 
 def with_dropout(checkpoint: Checkpoint, dropout: float) -> Checkpoint:
