@@ -46,3 +46,8 @@ class Embedder(nn.Module):
             x = tap("norm", self.norm(x))
         dropped: Tensor = self.dropout(x)
         return dropped
+
+
+def token_tables(model: nn.Module) -> set[nn.Embedding]:
+    """One, if its embedders share it."""
+    return {one.tokens for one in model.modules() if isinstance(one, Embedder)}

@@ -4,13 +4,13 @@ from dataclasses import replace
 from typing import Any
 
 import torch
-from torch import Tensor, nn
+from torch import nn
 
 from glassformer.checkpoints.checkpoint import Checkpoint, Decoding
 from glassformer.checkpoints.lora import train_only_adapters
 from glassformer.checkpoints.weights import assemble, count_parameters
 from glassformer.core.config import PRESETS, Config
-from glassformer.core.embedding import Embedder
+from glassformer.core.embedding import token_tables
 from glassformer.core.transformer import Transformer
 from glassformer.devices import total_memory
 from glassformer.errors import ConfigError, InputError
@@ -153,15 +153,11 @@ def freeze_all_but_adapters(transformer: Transformer) -> None:
         transformer.output_head.requires_grad_()
 
 
-def token_tables(transformer: Transformer) -> set[Tensor]:
-    return {one.tokens.weight for one in transformer.modules() if isinstance(one, Embedder)}
-
-
 @torch.no_grad()
 def shrink_embeddings(transformer: Transformer, ratio: float) -> None:
     """Smaller embeddings let the sinusoids stand out, so that word order is learnt sooner."""
     for table in token_tables(transformer):
-        table *= ratio
+        table.weight.mul_(ratio)
     if transformer.config.tie_output and transformer.config.decoder_layers:
         modules = transformer.decoder.modules()
         *_, last_norm = (one for one in modules if isinstance(one, nn.LayerNorm | nn.RMSNorm))

@@ -8,9 +8,9 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from glassformer.core.embedding import token_tables
 from glassformer.core.transformer import Transformer
 from glassformer.devices import device_of
-from glassformer.training.initialisation import token_tables
 from glassformer.training.muon import Muon
 from glassformer.training.settings import Hyperparameters
 
@@ -54,7 +54,8 @@ class Optimizer:
             else:
                 others[name] = parameter
 
-        last, tables = set(transformer.output_head.w_out.parameters()), token_tables(transformer)
+        last = set(transformer.output_head.w_out.parameters())
+        tables = {table.weight for table in token_tables(transformer)}
 
         def settings_of(name: str) -> dict[str, Any]:
             parameter = others[name]

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from glassformer.core.embedding import Embedder
+from glassformer.core.embedding import token_tables
 
 
 def drop_words(model: nn.Module, rate: float) -> None:
@@ -15,5 +15,5 @@ def drop_words(model: nn.Module, rate: float) -> None:
         return vectors * (torch.rand_like(vectors[..., :1]) >= rate)
 
     if rate:
-        for table in {one.tokens for one in model.modules() if isinstance(one, Embedder)}:
+        for table in token_tables(model):
             table.register_forward_hook(hide)
